@@ -1,0 +1,68 @@
+#pragma once
+
+#include <concepts>
+#include <cstdio>
+#include <initializer_list>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+
+namespace tgraph {
+
+/// What the library throws for bad input and failed devices. The message names the cause.
+class error : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+namespace detail {
+
+/// Text or a number in a message. Erasing the type here keeps each `fail` call cheap to compile.
+class message_part {
+ public:
+  // NOLINTBEGIN(google-explicit-constructor)
+  message_part(const char* text) : text_(text) {}
+  message_part(std::string_view text) : text_(text) {}
+  message_part(const std::string& text) : text_(text) {}
+  template <std::integral Integer> message_part(Integer number) : format_("%.0Lf"), number_(number) {}
+  template <std::floating_point Real> message_part(Real number) : format_("%Lg"), number_(number) {}
+  // NOLINTEND(google-explicit-constructor)
+
+  void append_to(std::string& message) const {
+    char digits[32] = "";
+    if (format_ != nullptr) static_cast<void>(std::snprintf(digits, sizeof digits, format_, number_));
+    message.append(text_).append(digits);
+  }
+
+ private:
+  std::string_view text_;
+  const char* format_ = nullptr;
+  long double number_ = 0;
+};
+
+[[gnu::noinline]] inline std::string join(std::initializer_list<message_part> parts) {
+  std::string message;
+  for (const message_part& part : parts) part.append_to(message);
+  return message;
+}
+
+[[noreturn, gnu::noinline]] inline void throw_error(std::initializer_list<message_part> parts) {
+  throw error(join(parts));
+}
+
+template <class T>
+concept printable = std::convertible_to<const T&, message_part>;
+
+template <printable... Part> std::string concatenate(const Part&... parts) { return join({parts...}); }
+
+}  // namespace detail
+
+/// Throws an `error` whose message is the given text and numbers, joined.
+template <detail::printable... Part> [[noreturn]] void fail(const Part&... parts) { detail::throw_error({parts...}); }
+
+/// Throws as `fail` does unless `condition` holds.
+template <detail::printable... Part> void require(bool condition, const Part&... parts) {
+  if (!condition) detail::throw_error({parts...});
+}
+
+}  // namespace tgraph

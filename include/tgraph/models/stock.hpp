@@ -1,0 +1,17 @@
+#pragma once
+
+#include <tgraph/formats/checkpoint.hpp>
+#include <tgraph/runtime/model.hpp>
+#include <tgraph/runtime/options.hpp>
+#include <tgraph/runtime/report.hpp>
+
+// The precompiled architectures. Link tgraph::models; neither nvcc nor Boost is needed to call them.
+namespace tgraph {
+
+/// Loads a checkpoint of any stock architecture.
+model load(const checkpoint& file, const options& options = {});
+
+/// What `load` would run and how much memory it would take, without loading any weights.
+plan_report describe(const checkpoint& file, const options& options = {});
+
+}  // namespace tgraph

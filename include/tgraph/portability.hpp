@@ -1,0 +1,39 @@
+#pragma once
+
+#include <concepts>
+#include <cstdint>
+
+/// Marks a function, such as a pointwise op's `apply`, that runs on both the CPU and the GPU.
+#ifdef __CUDACC__
+#define TGRAPH_HOST_DEVICE __host__ __device__ __forceinline__
+#else
+#define TGRAPH_HOST_DEVICE inline
+#endif
+
+#ifdef __CUDA_ARCH__
+#define TGRAPH_UNROLL _Pragma("unroll")
+#define TGRAPH_ROLLED _Pragma("unroll 1")
+#else
+#define TGRAPH_UNROLL
+#define TGRAPH_ROLLED
+#endif
+
+namespace tgraph {
+
+/// An index into a model's vocabulary.
+using token = std::int32_t;
+
+namespace detail {
+
+using byte = std::uint8_t;
+
+template <std::integral T> TGRAPH_HOST_DEVICE constexpr T divide_up(T value, int divisor) {
+  return (value + divisor - 1) / divisor;
+}
+
+template <std::integral T> TGRAPH_HOST_DEVICE constexpr T round_up(T value, int multiple) {
+  return divide_up(value, multiple) * multiple;
+}
+
+}  // namespace detail
+}  // namespace tgraph

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <tgraph/portability.hpp>
+#include <tgraph/runtime/report.hpp>
+
+#include <span>
+
+namespace tgraph::detail {
+
+/// The cache is pages of this many positions, behind a table for each sequence.
+inline constexpr int page_positions = 64;
+
+/// The most rows of logits that one step returns. It bounds their buffer.
+inline constexpr int most_outputs = 64;
+
+/// One token of a step.
+struct step_row {
+  tgraph::token token;
+  int sequence;
+  int index;         ///< In the sequence: its cache cell, and how far it may attend.
+  int positions[4];  ///< For rope, one for each axis.
+};
+
+struct step {
+  std::span<const step_row> rows;
+  std::span<const int> outputs;  ///< The rows whose logits are wanted.
+};
+
+/// A back end with a model's weights in it. The only virtual call is the one for a whole step.
+class engine {
+ public:
+  engine() = default;
+  engine(const engine&) = delete;
+  engine& operator=(const engine&) = delete;
+  virtual ~engine() = default;
+
+  /// Returns `[outputs][vocabulary]` logits in host memory, valid until the next step.
+  virtual std::span<const float> run(const step& step) = 0;
+
+  /// Points entry `entry` of the page tables, which are laid end to end, at `page`.
+  virtual void map_page(int entry, int page) = 0;
+
+  plan_report report;
+  step_counts counts;
+};
+
+}  // namespace tgraph::detail

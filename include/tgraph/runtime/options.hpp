@@ -1,0 +1,35 @@
+#pragma once
+
+#include <cstddef>
+#include <functional>
+
+namespace tgraph {
+
+enum class device {
+  automatic,  ///< A GPU if there is one that the program was built for, or else the CPU.
+  cpu,
+  cuda,
+};
+
+/// How one-token steps run on a GPU. Longer steps always use `kernels`.
+enum class lowering {
+  automatic,   ///< `persistent` where the card and the graph allow it, or else `kernels`.
+  persistent,  ///< One cooperative kernel a step. Loading fails, naming the cause, if that is not possible.
+  kernels,     ///< One kernel a stage, replayed as a CUDA graph.
+};
+
+/// Called now and then during a long load, with the work done so far and its total.
+using progress_callback = std::function<void(std::size_t done, std::size_t total)>;
+
+/// Everything that is decided when a model loads.
+struct options {
+  tgraph::device device = device::automatic;
+  tgraph::lowering lowering = lowering::automatic;
+  int context = 0;    ///< The most tokens a sequence may hold. 0: the trained length, but at most 4096.
+  int batch = 512;    ///< The most tokens in one step. Longer inputs take several steps.
+  int sequences = 1;  ///< The most sequences alive at once.
+  int threads = 0;    ///< CPU threads. 0: one for each core that the process may use.
+  progress_callback progress{};
+};
+
+}  // namespace tgraph

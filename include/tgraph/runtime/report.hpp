@@ -1,0 +1,54 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace tgraph {
+
+/// What a loaded model is, with every `automatic` and 0 among its options resolved.
+struct model_info {
+  std::string architecture;
+  std::string device;    ///< "cpu", or the GPU's name.
+  std::string lowering;  ///< Of one-token steps: "threads", "persistent" or "kernels".
+  int vocabulary = 0;
+  int layers = 0;
+  int context = 0;
+  int batch = 0;
+  int sequences = 0;
+};
+
+/// Bytes on the device that runs the model.
+struct memory_report {
+  std::size_t weights = 0;
+  std::size_t cache = 0;
+  std::size_t work_space = 0;
+
+  std::size_t total() const { return weights + cache + work_space; }
+};
+
+struct stage_report {
+  std::string section;               ///< "embed", "layer" or "head".
+  std::string name;                  ///< The fused op, such as "norm > matmul | matmul | matmul".
+  std::vector<std::string> fused;    ///< The traced ops that it stands for.
+  std::vector<std::string> inputs;   ///< Weights, settings and caches by name; activations as "%7".
+  std::vector<std::string> outputs;  ///< Likewise. Numbers are unique within a section.
+};
+
+/// How a model runs a one-token step. The stages of section "layer" repeat for each layer.
+struct plan_report {
+  model_info model;
+  memory_report memory;
+  std::vector<stage_report> stages;
+};
+
+/// How the steps so far were run.
+struct step_counts {
+  std::int64_t steps = 0;
+  std::int64_t persistent_steps = 0;
+  std::int64_t graph_captures = 0;
+  std::int64_t graph_replays = 0;
+};
+
+}  // namespace tgraph
