@@ -48,7 +48,8 @@ inline constexpr format_info known_formats[] = {
     {format_id{23}, "IQ4_XS", 256, 136}, {format_id{24}, "I8", 1, 1},         {format_id{25}, "I16", 1, 2},
     {format_id{26}, "I32", 1, 4},        {format_id{27}, "I64", 1, 8},        {format_id{28}, "F64", 1, 8},
     {format_id{29}, "IQ1_M", 256, 56},   {format_id{30}, "BF16", 1, 2},       {format_id{34}, "TQ1_0", 256, 54},
-    {format_id{35}, "TQ2_0", 256, 66},   {format_id{39}, "MXFP4", 32, 17},
+    {format_id{35}, "TQ2_0", 256, 66},   {format_id{39}, "MXFP4", 32, 17},    {format_id{40}, "NVFP4", 64, 36},
+    {format_id{41}, "Q1_0", 128, 18},
 };
 
 }  // namespace detail

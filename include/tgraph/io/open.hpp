@@ -1,0 +1,22 @@
+#pragma once
+
+#include <tgraph/formats/checkpoint.hpp>
+#include <tgraph/formats/format_id.hpp>
+#include <tgraph/runtime/options.hpp>
+
+#include <optional>
+#include <string>
+
+namespace tgraph {
+
+struct open_options {
+  /// Q8_0 or Q4_0: converts the F32, F16 and BF16 matrices whose rows are whole blocks.
+  std::optional<format_id> quantize{};
+  /// Called on the calling thread while matrices are converted, with bytes of input. It may throw to cancel.
+  progress_callback progress{};
+};
+
+/// Opens a GGUF file or a Hugging Face folder. Either way the result uses GGUF's keys, names and conventions.
+checkpoint open_checkpoint(const std::string& path, const open_options& options = {});
+
+}  // namespace tgraph
