@@ -1,0 +1,44 @@
+# Decides whether to build for CUDA and for which cards, and finds the toolkit.
+
+if(NOT DEFINED TGRAPH_CUDA AND NOT TGRAPH_SANITIZE)
+  # The toolkit's installer does not put nvcc on the PATH.
+  find_program(TGRAPH_NVCC NAMES ${CMAKE_CUDA_COMPILER} $ENV{CUDACXX} nvcc
+               HINTS ${CUDAToolkit_ROOT} ENV CUDA_PATH PATHS /usr/local/cuda PATH_SUFFIXES bin)
+  if(TGRAPH_NVCC)
+    set(found_nvcc ON)
+    if(NOT CMAKE_CUDA_COMPILER AND NOT DEFINED ENV{CUDACXX})
+      set(CMAKE_CUDA_COMPILER ${TGRAPH_NVCC} CACHE FILEPATH "The CUDA compiler")
+    endif()
+  endif()
+endif()
+option(TGRAPH_CUDA "Build the CUDA back end; on if nvcc is found" ${found_nvcc})
+if(NOT TGRAPH_CUDA)
+  message(STATUS "tgraph: building for the CPU only")
+  return()
+endif()
+if(TGRAPH_SANITIZE)
+  message(FATAL_ERROR "TGRAPH_SANITIZE needs -DTGRAPH_CUDA=OFF. For kernels, use compute-sanitizer.")
+endif()
+
+set(TGRAPH_FALLBACK_ARCHITECTURES "80;86-real;89-real;90a-real;120-real"
+    CACHE STRING "The default of CMAKE_CUDA_ARCHITECTURES on a machine without a supported card")
+
+# "native" would be an error without a card, and would leave out Hopper's own instructions.
+if(NOT CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
+  execute_process(COMMAND nvidia-smi --query-gpu=compute_cap --format=csv,noheader OUTPUT_VARIABLE cards ERROR_QUIET)
+  string(REGEX MATCHALL "(^|\n)([89]|[1-9][0-9])\\.[0-9]" cards "${cards}")
+  list(TRANSFORM cards REPLACE "[.\n]" "")
+  list(TRANSFORM cards REPLACE "^90$" "90a")
+  list(TRANSFORM cards APPEND "-real")
+  list(REMOVE_DUPLICATES cards)
+  if(NOT cards)
+    set(cards ${TGRAPH_FALLBACK_ARCHITECTURES})
+  endif()
+  set(CMAKE_CUDA_ARCHITECTURES ${cards} CACHE STRING "The cards to compile for" FORCE)
+endif()
+
+enable_language(CUDA)
+find_package(CUDAToolkit REQUIRED)
+# FindCUDAToolkit misses CUDA 13's include/cccl.
+find_package(CCCL CONFIG REQUIRED HINTS ${CUDAToolkit_LIBRARY_DIR}/cmake)
+message(STATUS "tgraph: building for the CPU and for CUDA architectures ${CMAKE_CUDA_ARCHITECTURES}")

@@ -1,0 +1,61 @@
+# Each dependency is sought in .deps/ (see tools/deps.sh), then on the system, and last downloaded.
+
+include(FetchContent)
+list(PREPEND CMAKE_PREFIX_PATH ${PROJECT_SOURCE_DIR}/.deps/usr)
+
+function(tgraph_download name url)
+  message(STATUS "tgraph: downloading ${name}. Without access to GitHub, run tools/deps.sh first.")
+  set(BUILD_SHARED_LIBS OFF)
+  FetchContent_Declare(${name} URL ${url} SYSTEM ${ARGN})
+  FetchContent_MakeAvailable(${name})
+  return(PROPAGATE ${name}_SOURCE_DIR)
+endfunction()
+
+find_package(Threads REQUIRED)
+
+find_path(TGRAPH_HANA_INCLUDE_DIR boost/hana.hpp)
+if(NOT TGRAPH_HANA_INCLUDE_DIR)
+  # Naming a folder without a CMakeLists.txt leaves Hana's own build out.
+  tgraph_download(hana https://github.com/boostorg/hana/archive/refs/tags/boost-1.81.0.tar.gz SOURCE_SUBDIR include)
+  set(TGRAPH_HANA_INCLUDE_DIR ${hana_SOURCE_DIR}/include)
+endif()
+add_library(tgraph_hana INTERFACE)
+target_include_directories(tgraph_hana SYSTEM INTERFACE ${TGRAPH_HANA_INCLUDE_DIR})
+
+if(NOT TARGET nlohmann_json::nlohmann_json)
+  find_package(nlohmann_json 3.11 CONFIG QUIET)
+endif()
+if(NOT TARGET nlohmann_json::nlohmann_json)
+  tgraph_download(json https://github.com/nlohmann/json/releases/download/v3.11.3/json.tar.xz)
+endif()
+
+find_path(TGRAPH_PCRE2_INCLUDE_DIR pcre2.h)
+find_library(TGRAPH_PCRE2_LIBRARY NAMES libpcre2-8.a pcre2-8 NAMES_PER_DIR)
+if(TARGET pcre2-8-static)
+  # The embedder builds its own.
+elseif(TGRAPH_PCRE2_INCLUDE_DIR AND TGRAPH_PCRE2_LIBRARY)
+  add_library(pcre2-8-static UNKNOWN IMPORTED)
+  set_target_properties(pcre2-8-static PROPERTIES IMPORTED_LOCATION ${TGRAPH_PCRE2_LIBRARY}
+                                                  INTERFACE_INCLUDE_DIRECTORIES ${TGRAPH_PCRE2_INCLUDE_DIR})
+else()
+  set(PCRE2_SUPPORT_JIT ON CACHE BOOL "")
+  set(PCRE2_STATIC_PIC ON CACHE BOOL "")
+  set(PCRE2_BUILD_PCRE2GREP OFF CACHE BOOL "")
+  set(PCRE2_BUILD_TESTS OFF CACHE BOOL "")
+  tgraph_download(pcre2 https://github.com/PCRE2Project/pcre2/releases/download/pcre2-10.45/pcre2-10.45.tar.bz2)
+endif()
+
+if(TGRAPH_BUILD_EXAMPLES OR TGRAPH_BUILD_TESTS)
+  find_package(CLI11 2.1 CONFIG QUIET)
+  if(NOT TARGET CLI11::CLI11)
+    tgraph_download(cli11 https://github.com/CLIUtils/CLI11/archive/refs/tags/v2.5.0.tar.gz)
+  endif()
+endif()
+
+if(TGRAPH_BUILD_TESTS)
+  find_package(Catch2 3.4 CONFIG QUIET)
+  if(NOT TARGET Catch2::Catch2WithMain)
+    tgraph_download(catch2 https://github.com/catchorg/Catch2/archive/refs/tags/v3.7.1.tar.gz)
+    list(APPEND CMAKE_MODULE_PATH ${catch2_SOURCE_DIR}/extras)
+  endif()
+endif()

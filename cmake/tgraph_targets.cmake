@@ -1,0 +1,50 @@
+# How tgraph's own libraries and programs are declared. A new source file needs no edit to the build.
+
+# Sets `result` to the sources in `folder` that this build can compile.
+function(tgraph_glob result folder)
+  set(patterns ${folder}/*.cpp)
+  if(TGRAPH_CUDA)
+    list(APPEND patterns ${folder}/*.cu)
+  endif()
+  file(GLOB ${result} CONFIGURE_DEPENDS ${patterns})
+  return(PROPAGATE ${result})
+endfunction()
+
+function(tgraph_set_up_target target)
+  # nvcc's generated host code cannot pass -Wpedantic.
+  target_compile_options(${target} PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wpedantic>"
+                                           "$<$<COMPILE_LANGUAGE:CUDA>:-Xcompiler=-Wall,-Wextra>")
+  set_target_properties(${target} PROPERTIES COMPILE_WARNING_AS_ERROR ${TGRAPH_WARNINGS_AS_ERRORS})
+  get_target_property(sources ${target} SOURCES)
+  if(sources MATCHES "\\.cu(;|$)")
+    target_link_libraries(${target} PRIVATE tgraph::cuda)
+  endif()
+endfunction()
+
+# Builds src/NAME/ as tgraph::NAME.
+function(tgraph_add_library name)
+  cmake_parse_arguments(PARSE_ARGV 1 link "" "" "PUBLIC;PRIVATE")
+  set(target tgraph_${name})
+  tgraph_glob(sources src/${name})
+  if(sources)
+    add_library(${target} STATIC ${sources})
+    target_link_libraries(${target} PUBLIC tgraph::tgraph ${link_PUBLIC} PRIVATE ${link_PRIVATE})
+    target_include_directories(${target} PRIVATE src)
+    if(sources MATCHES "\\.cu(;|$)")
+      target_compile_definitions(${target} PRIVATE TGRAPH_WITH_CUDA)
+    endif()
+    tgraph_set_up_target(${target})
+  else()
+    add_library(${target} INTERFACE)
+    target_link_libraries(${target} INTERFACE tgraph::tgraph ${link_PUBLIC})
+  endif()
+  add_library(tgraph::${name} ALIAS ${target})
+endfunction()
+
+function(tgraph_add_program target)
+  cmake_parse_arguments(PARSE_ARGV 1 program "" "" "SOURCES;LINK")
+  add_executable(${target} ${program_SOURCES})
+  target_link_libraries(${target} PRIVATE ${program_LINK})
+  tgraph_set_up_target(${target})
+  set_property(GLOBAL APPEND PROPERTY tgraph_programs ${target})
+endfunction()

@@ -1,0 +1,32 @@
+# The targets behind the `demo` and `test` workflows.
+
+# Makes `goal` build `target` with TGRAPH_JOBS compilers. A preset can only hold a fixed number and Make has no
+# job pools, so there the goal starts a build of its own.
+function(tgraph_add_parallel_goal goal target)
+  if(CMAKE_GENERATOR MATCHES "Makefiles")
+    add_custom_target(${goal} COMMAND ${CMAKE_COMMAND} -E env --unset=MAKEFLAGS --unset=MAKELEVEL
+                      ${CMAKE_COMMAND} --build ${PROJECT_BINARY_DIR} --target ${target} --parallel ${TGRAPH_JOBS}
+                      USES_TERMINAL VERBATIM)
+  else()
+    add_custom_target(${goal})
+    add_dependencies(${goal} ${target})
+  endif()
+endfunction()
+
+get_property(programs GLOBAL PROPERTY tgraph_programs)
+add_custom_target(programs)
+foreach(program IN LISTS programs)
+  add_dependencies(programs ${program})
+endforeach()
+tgraph_add_parallel_goal(parallel_programs programs)
+
+if(TARGET tgraph_command)
+  set(demo_model ${PROJECT_SOURCE_DIR}/models/SmolLM2-135M-Instruct)
+  tgraph_add_parallel_goal(parallel_command tgraph_command)
+  add_custom_target(demo
+    COMMAND ${PROJECT_SOURCE_DIR}/tools/download_model.sh HuggingFaceTB/SmolLM2-135M-Instruct ${demo_model}
+    COMMAND ${CMAKE_COMMAND} -E echo "> Why is the sky blue?"
+    COMMAND tgraph_command run ${demo_model} --chat -p "Why is the sky blue?" -n 200 --temp 0
+    USES_TERMINAL VERBATIM)
+  add_dependencies(demo parallel_command)
+endif()

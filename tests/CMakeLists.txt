@@ -1,0 +1,68 @@
+include(Catch)
+
+# Each folder of C++ tests is one program, which links only what it tests.
+set(libraries_for_io tgraph::io)
+set(libraries_for_text tgraph::text)
+set(libraries_for_models tgraph::models)
+set(libraries_for_cuda tgraph::cuda tgraph::models)
+set(properties_for_cuda RESOURCE_LOCK gpu) # A persistent kernel wants the whole card.
+
+file(GLOB folders CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *)
+list(REMOVE_ITEM folders CMakeLists.txt compile_fail support)
+if(NOT TGRAPH_CUDA)
+  list(REMOVE_ITEM folders cuda)
+endif()
+foreach(folder IN LISTS folders)
+  tgraph_glob(sources ${folder})
+  if(sources)
+    tgraph_add_program(test_${folder} SOURCES ${sources}
+                       LINK tgraph::tgraph ${libraries_for_${folder}} Catch2::Catch2WithMain)
+    target_include_directories(test_${folder} PRIVATE .)
+    # Catch2 exits with 4 when a test skips, but tells CTest so only from version 3.7.1.
+    catch_discover_tests(test_${folder} TEST_PREFIX "${folder}: " DISCOVERY_MODE PRE_TEST
+                         PROPERTIES LABELS ${folder} SKIP_RETURN_CODE 4 ${properties_for_${folder}})
+  endif()
+endforeach()
+
+# Shows that the headers compile without Hopper's instructions, whichever cards the rest is built for.
+tgraph_glob(sources cuda/portable)
+if(sources AND TGRAPH_CUDA)
+  add_library(portable_kernels OBJECT ${sources})
+  target_include_directories(portable_kernels PRIVATE .)
+  set_target_properties(portable_kernels PROPERTIES CUDA_ARCHITECTURES 80-real)
+  tgraph_set_up_target(portable_kernels)
+  set_property(GLOBAL APPEND PROPERTY tgraph_programs portable_kernels)
+endif()
+
+tgraph_glob(sources compile_fail)
+foreach(source IN LISTS sources)
+  cmake_path(GET source STEM name)
+  add_test(NAME "compile_fail: ${name}"
+           COMMAND ${CMAKE_COMMAND} -DCOMPILER=${CMAKE_CXX_COMPILER} -DHANA=${TGRAPH_HANA_INCLUDE_DIR}
+                   -DSOURCE=${source} -P ${PROJECT_SOURCE_DIR}/cmake/expect_compile_error.cmake
+           WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+  set_tests_properties("compile_fail: ${name}" PROPERTIES LABELS compile_fail)
+endforeach()
+
+find_program(TGRAPH_PYTHON python3 DOC "The Python that runs the command's tests and the oracles")
+
+# A script that gets the path of the tgraph command, and exits with 77 to skip.
+function(tgraph_add_script_test label name script)
+  if(TGRAPH_PYTHON)
+    add_test(NAME "${label}: ${name}" COMMAND ${TGRAPH_PYTHON} -B ${script} $<TARGET_FILE:tgraph_command> ${ARGN})
+    set_tests_properties("${label}: ${name}" PROPERTIES SKIP_RETURN_CODE 77 LABELS ${label})
+  else()
+    add_test(NAME "${label}: ${name}" COMMAND ${CMAKE_COMMAND} -E echo "Skipped: Python was not found")
+    set_tests_properties("${label}: ${name}" PROPERTIES SKIP_REGULAR_EXPRESSION Skipped LABELS ${label})
+  endif()
+endfunction()
+
+if(TARGET tgraph_command)
+  foreach(folder cli oracle)
+    file(GLOB scripts CONFIGURE_DEPENDS ${folder}/test_*.py)
+    foreach(script IN LISTS scripts)
+      string(REGEX REPLACE "^.*/test_(.*)\\.py$" "\\1" name ${script})
+      tgraph_add_script_test(${folder} ${name} ${script})
+    endforeach()
+  endforeach()
+endif()

@@ -1,0 +1,65 @@
+#!/usr/bin/env bash
+# Unpacks tgraph's dependencies from Debian 12's packages into .deps/, where the build looks first.
+# It needs no root, keeps its own package lists, and changes nothing on the system.
+#
+#     [DEBIAN_MIRROR=URL] tools/deps.sh
+set -euo pipefail
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+mirror=${DEBIAN_MIRROR:-http://deb.debian.org/debian}
+keyring=/usr/share/keyrings/debian-archive-keyring.gpg
+# Debian 12 itself has only Catch2 2.
+packages=(libboost1.81-dev libcli11-dev libpcre2-dev nlohmann-json3-dev libcatch2-dev/bookworm-backports)
+
+if [[ -f $root/.deps/packages && $(<"$root/.deps/packages") == "${packages[*]}" ]]; then
+  echo "The dependencies are already in $root/.deps" >&2
+  exit 0
+fi
+if ! command -v apt-get >/dev/null || [[ ! -r $keyring ]]; then
+  echo "deps.sh: this needs Debian's apt-get and $keyring. Elsewhere, leave it out: CMake downloads what it lacks." >&2
+  exit 1
+fi
+
+# Beside the result, so that one rename completes it.
+work=$(mktemp -d "$root/.deps.XXXXXX")
+trap 'rm -rf "$work"' EXIT
+cd "$work"
+mkdir -p lists/partial cache empty unpacked
+touch status
+for suite in bookworm bookworm-backports; do
+  echo "deb [signed-by=$keyring] $mirror $suite main"
+done >sources.list
+
+# The system's settings still supply proxies, but its hooks act on the system's own lists.
+cat >apt.conf <<CONFIGURATION
+#clear APT::Update::Pre-Invoke;
+#clear APT::Update::Post-Invoke;
+#clear APT::Update::Post-Invoke-Success;
+#clear Acquire::IndexTargets::deb::DEP-11;
+Dir::Etc::SourceList "$work/sources.list";
+Dir::Etc::SourceParts "$work/empty";
+Dir::Etc::Preferences "$work/status";
+Dir::Etc::PreferencesParts "$work/empty";
+Dir::State::Lists "$work/lists";
+Dir::State::Status "$work/status";
+Dir::Cache "$work/cache";
+Acquire::Languages "none";
+Acquire::Retries "3";
+APT::Sandbox::User "$(id -un 2>/dev/null || echo root)";
+CONFIGURATION
+apt-get -q -c apt.conf update --error-on=any >&2
+apt-get -q -c apt.conf download "${packages[@]}" >&2
+
+for package in ./*.deb; do
+  wanted=()
+  # Hana is 3 of Boost's 180 MB, and stands alone.
+  [[ $package != ./libboost* ]] || wanted=(./usr/include/boost/hana ./usr/include/boost/hana.hpp)
+  dpkg-deb --fsys-tarfile "$package" | tar -x -C unpacked --exclude=./usr/share/{doc,man} "${wanted[@]}"
+done
+# Links to shared libraries dangle. Without them, everything links statically.
+find unpacked -xtype l -delete
+
+echo "${packages[*]}" >unpacked/packages
+rm -rf "$root/.deps"
+mv unpacked "$root/.deps"
+echo "Unpacked the dependencies into $root/.deps" >&2
