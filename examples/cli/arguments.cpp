@@ -1,0 +1,236 @@
+// The only file that includes CLI11, which is slow to compile.
+#include "arguments.hpp"
+
+#include <tgraph/text/chat_format.hpp>
+
+#include <CLI/CLI.hpp>
+#include <algorithm>
+#include <charconv>
+#include <concepts>
+#include <functional>
+#include <limits>
+#include <random>
+#include <string_view>
+#include <utility>
+
+#include "commands.hpp"
+#include "files.hpp"
+
+namespace cli {
+namespace {
+
+template <class T>
+concept number = std::integral<T> || std::floating_point<T>;
+
+template <number Number> std::string spell(Number value) {
+  char digits[32];
+  return {digits, std::to_chars(digits, digits + sizeof digits, value).ptr};
+}
+
+template <number Number> struct bounds {
+  Number least = 0;
+  Number most = std::numeric_limits<Number>::max();
+
+  /// Stricter than CLI11, which reads "010" as 8 and lets NaN through a range check.
+  Number parse(std::string_view text) const {
+    Number value{};
+    const auto [end, status] = std::from_chars(text.data(), text.data() + text.size(), value);
+    if (status == std::errc{} && end == text.data() + text.size() && value >= least && value <= most) return value;
+    throw usage_error("\"" + std::string(text) + "\" is not a " + (std::integral<Number> ? "whole " : "") +
+                      "number from " + spell(least) + " to " + spell(most));
+  }
+};
+
+std::vector<tgraph::token> parse_tokens(std::string_view list) {
+  std::vector<tgraph::token> tokens;
+  for (std::size_t start = 0; start <= list.size();) {
+    const std::size_t end = std::min(list.find(',', start), list.size());
+    tokens.push_back(bounds<tgraph::token>{}.parse(list.substr(start, end - start)));
+    start = end + 1;
+  }
+  return tokens;
+}
+
+/// A flag with one value. If `take` throws `usage_error`, the message gains the flag's name.
+CLI::Option* add_value(CLI::App& app, const std::string& name, const std::string& kind, const std::string& help,
+                       const std::function<void(const std::string&)>& take) {
+  const CLI::callback_t callback = [name, take](const CLI::results_t& values) {
+    try {
+      take(values.front());
+    } catch (const usage_error& error) {
+      throw CLI::ValidationError(name.substr(name.find(',') + 1), error.what());
+    }
+    return true;
+  };
+  return app.add_option(name, callback, help)->type_name(kind);
+}
+
+CLI::Option* add_text(CLI::App& app, const std::string& name, const std::string& kind, const std::string& help,
+                      std::string& target) {
+  return add_value(app, name, kind, help, [&target](const std::string& text) { target = text; });
+}
+
+template <number Number>
+CLI::Option* add_number(CLI::App& app, const std::string& name, const std::string& help, Number& target,
+                        bounds<Number> range = {}) {
+  return add_value(app, name, std::integral<Number> ? "N" : "X", help,
+                   [&target, range](const std::string& text) { target = range.parse(text); });
+}
+
+template <number Number>
+void add_number_with_default(CLI::App& app, const std::string& name, const std::string& help, Number& target,
+                             bounds<Number> range = {}) {
+  add_number(app, name, help + " (default " + spell(target) + ")", target, range);
+}
+
+template <std::copyable Value>
+void add_choice(CLI::App& app, const std::string& name, const std::string& help, Value& target,
+                const std::vector<std::pair<std::string, Value>>& choices) {
+  std::string listed;
+  for (const auto& choice : choices) listed += (listed.empty() ? "" : "|") + choice.first;
+  add_value(app, name, "NAME", help + ": " + listed, [&target, choices, listed](const std::string& text) {
+    const auto found = std::ranges::find_if(choices, [&](const auto& choice) {
+      return std::ranges::equal(choice.first, text,
+                                [](unsigned char a, unsigned char b) { return std::tolower(a) == std::tolower(b); });
+    });
+    if (found == choices.end()) throw usage_error("\"" + text + "\" is not one of " + listed);
+    target = found->second;
+  });
+}
+
+CLI::App& add_command(CLI::App& app, const std::string& name, const std::string& help, arguments& result,
+                      void (*command)(const arguments&)) {
+  CLI::App& subcommand = *app.add_subcommand(name, help);
+  add_text(subcommand, "MODEL", "PATH", "A GGUF file or a Hugging Face folder", result.model)->required();
+  subcommand.preparse_callback([&result, command](std::size_t) { result.command = command; });
+  return subcommand;
+}
+
+void add_model_flags(CLI::App& app, arguments& result, const std::string& default_context) {
+  using tgraph::device, tgraph::lowering, tgraph::format_id;
+  tgraph::options& options = result.options;
+  app.option_defaults()->group("Loading");
+  add_choice(app, "--device", "Where the model runs", options.device,
+             {{"auto", device::automatic}, {"cpu", device::cpu}, {"cuda", device::cuda}});
+  add_choice(app, "--lowering", "How a GPU runs one-token steps", options.lowering,
+             {{"auto", lowering::automatic}, {"persistent", lowering::persistent}, {"kernels", lowering::kernels}});
+  add_number(app, "--context", "The most tokens in a sequence (default: " + default_context + ")", options.context);
+  add_number_with_default(app, "--batch", "The most tokens in one step", options.batch, {.least = 1});
+  add_number(app, "--threads", "CPU threads (default: one a core)", options.threads, {.most = 4096});
+  add_choice(app, "--quantize", "Convert F32, F16 and BF16 matrices at load", result.quantize,
+             {{"q8_0", format_id::q8_0}, {"q4_0", format_id::q4_0}});
+}
+
+/// The text comes from exactly one of two flags.
+void add_text_flags(CLI::App& app, arguments& result) {
+  CLI::Option* text = add_text(app, "-p,--prompt", "TEXT", "The text", result.text);
+  CLI::Option* file = add_value(app, "-f,--file", "FILE", "A file with the text; - for standard input",
+                                [&result](const std::string& path) { result.text_file = path; });
+  app.final_callback([text, file] {
+    if (text->count() + file->count() != 1) throw CLI::ValidationError("give either -p TEXT or -f FILE");
+  });
+}
+
+void add_generation_flags(CLI::App& app, arguments& result) {
+  add_number(app, "-n,--max-tokens", "The most tokens in an answer (default: until it ends)",
+             result.generation.max_tokens);
+  add_text(app, "--system", "TEXT", "The system prompt (default: the chat template's)", result.system);
+  std::vector<std::pair<std::string, std::string>> formats;
+  for (const std::string_view name : tgraph::chat_format::names()) formats.emplace_back(name, name);
+  add_choice(app, "--chat-format", "Overrides the model's chat template", result.chat_format, formats);
+
+  tgraph::sampling_options& sampling = result.generation.sampling;
+  app.option_defaults()->group("Sampling");
+  add_number_with_default(app, "--temp", "Temperature; 0 always takes the likeliest token", sampling.temperature,
+                          {.most = 1000});
+  add_number_with_default(app, "--top-k", "Keep the N likeliest tokens; 0 keeps all", sampling.top_k);
+  add_number_with_default(app, "--top-p", "Keep the likeliest tokens that sum to X", sampling.top_p,
+                          {.least = 1e-9F, .most = 1});
+  add_number_with_default(app, "--min-p", "Keep tokens at least X times as likely as the first", sampling.min_p,
+                          {.most = 1});
+  add_number(app, "--seed", "Makes the sampling repeatable (default: random)", sampling.seed);
+}
+
+void add_bench_flags(CLI::App& app, arguments& result) {
+  bench_arguments& bench = result.bench;
+  constexpr bounds<int> length{.most = 1'000'000'000};  // Any two add up without overflow.
+  add_number_with_default(app, "-p,--prompt-tokens", "Prompt length; 0 leaves the test out", bench.prompt, length);
+  add_number_with_default(app, "-n,--decode-tokens", "Tokens to decode; 0 leaves the test out", bench.generated,
+                          length);
+  add_number_with_default(app, "-d,--depth", "Tokens already in the cache", bench.depth, length);
+  add_number_with_default(app, "--sequences", "Sequences, fed in turn", result.options.sequences, {.least = 1});
+  app.add_flag("--json", bench.json, "Print one JSON object a line");
+  app.final_callback([&bench] {
+    if (bench.prompt == 0 && bench.generated == 0) throw CLI::ValidationError("-p 0 and -n 0 leave no test to run");
+  });
+}
+
+void add_commands(CLI::App& app, arguments& result) {
+  const std::string usual_context = "the trained length, at most 4096";
+
+  CLI::App& run = add_command(app, "run", "Continue a prompt, or answer it with --chat", result, cli::run);
+  add_text_flags(run, result);
+  run.add_flag("--chat", result.chat, "Treat the text as a user's message; --system and --chat-format imply this");
+  add_generation_flags(run, result);
+  add_model_flags(run, result, "the prompt and the answer");
+
+  CLI::App& chat =
+      add_command(app, "chat", "Answer each line of standard input in one conversation", result, cli::chat);
+  add_generation_flags(chat, result);
+  add_model_flags(chat, result, usual_context);
+
+  CLI::App& logits = add_command(app, "logits", "Write the logits after each token", result, cli::logits);
+  add_value(logits, "--tokens", "1,2,3", "Token ids", [&result](const std::string& list) {
+    result.tokens = parse_tokens(list);
+  })->required();
+  add_text(logits, "--out", "FILE", "Gets little-endian f32 [tokens][vocabulary]", result.out)->required();
+  add_model_flags(logits, result, "the tokens given");
+
+  CLI::App& perplexity = add_command(app, "perplexity", "Measure the perplexity of a text", result, cli::perplexity);
+  add_text_flags(perplexity, result);
+  add_model_flags(perplexity, result, usual_context);
+
+  CLI::App& plan =
+      add_command(app, "plan", "Show the stages, what each fused, and the memory needed", result, cli::plan);
+  plan.add_flag("--dot", result.dot, "Print a Graphviz graph");
+  add_model_flags(plan, result, usual_context);
+
+  CLI::App& bench = add_command(app, "bench", "Measure prompt and decode speed", result, cli::bench);
+  add_bench_flags(bench, result);
+  add_model_flags(bench, result, "the depth and the longer test");
+
+  add_text_flags(add_command(app, "tokenize", "Print the token ids of a text", result, cli::tokenize), result);
+}
+
+}  // namespace
+
+std::optional<arguments> parse_arguments(int count, const char* const* words) {
+  arguments result;
+  result.generation.sampling.seed = std::random_device{}();
+
+  CLI::App app("Runs language models on an NVIDIA GPU or the CPU.", "tgraph");
+  app.set_version_flag("--version", "tgraph " TGRAPH_VERSION);
+  app.require_subcommand(0, 1);  // With a least of 1, a misspelt command would be reported as a missing one.
+  add_commands(app, result);
+  app.footer(
+      "Each subcommand has its own --help. For example:\n"
+      "  tgraph run model.gguf --chat -p \"Why is the sky blue?\"\n"
+      "  tgraph bench model.gguf -p 0 -n 128");
+
+  try {
+    app.parse(count, words);
+    if (result.command == nullptr) throw CLI::RequiredError("A subcommand");
+    return result;
+  } catch (const CLI::CallForHelp&) {
+    print(app.help());
+  } catch (const CLI::CallForVersion& version) {
+    print(std::string(version.what()) + '\n');
+  } catch (const CLI::ParseError& error) {
+    const auto chosen = app.get_subcommands();
+    const std::string command = chosen.empty() ? "" : chosen.front()->get_name() + ' ';
+    throw usage_error(std::string(error.what()) + "\nSee \"tgraph " + command + "--help\".");
+  }
+  return std::nullopt;
+}
+
+}  // namespace cli

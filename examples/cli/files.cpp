@@ -1,0 +1,79 @@
+#include "files.hpp"
+
+#include <cerrno>
+#include <filesystem>
+#include <memory>
+#include <system_error>
+#include <utility>
+
+namespace cli {
+namespace {
+
+void check(bool succeeded, std::string_view name) {
+  if (succeeded) return;
+  const int cause = errno;
+  throw std::system_error(cause, std::generic_category(), std::string(name));
+}
+
+std::string read_all(std::FILE* file, std::string_view name) {
+  std::string text;
+  char block[1 << 14];
+  while (std::feof(file) == 0) {
+    text.append(block, std::fread(block, 1, sizeof block, file));
+    check(std::ferror(file) == 0, name);
+  }
+  return text;
+}
+
+}  // namespace
+
+void print(std::string_view text) {
+  if (text.empty()) return;
+  check(std::fwrite(text.data(), 1, text.size(), stdout) == text.size() && std::fflush(stdout) == 0, "standard output");
+}
+
+void note(std::string_view text) { std::fwrite(text.data(), 1, text.size(), stderr); }
+
+std::string read_text(const arguments& arguments) {
+  if (!arguments.text_file) return arguments.text;
+  const std::string& path = *arguments.text_file;
+  if (path == "-") return read_all(stdin, "standard input");
+
+  const auto close = [](std::FILE* file) { std::fclose(file); };
+  const std::unique_ptr<std::FILE, decltype(close)> file(std::fopen(path.c_str(), "rb"), close);
+  check(file != nullptr, path);
+  return read_all(file.get(), path);
+}
+
+std::optional<std::string> read_line() {
+  std::string line;
+  int next = 0;
+  while ((next = std::getchar()) != EOF && next != '\n') line += static_cast<char>(next);
+  check(std::ferror(stdin) == 0, "standard input");
+  if (next == EOF && line.empty()) return std::nullopt;
+  if (line.ends_with('\r')) line.pop_back();
+  return line;
+}
+
+output_file::output_file(std::string path) : path_(std::move(path)), file_(std::fopen(path_.c_str(), "wb")) {
+  check(file_ != nullptr, path_);
+}
+
+output_file::~output_file() {
+  if (finished_) return;
+  if (file_ != nullptr) std::fclose(file_);
+  std::error_code ignored;
+  // Devices, pipes and links such as /dev/stdout stay.
+  if (is_regular_file(std::filesystem::symlink_status(path_, ignored))) std::filesystem::remove(path_, ignored);
+}
+
+void output_file::write(std::span<const std::byte> bytes) {
+  check(std::fwrite(bytes.data(), 1, bytes.size(), file_) == bytes.size(), path_);
+}
+
+void output_file::finish() {
+  check(std::fclose(std::exchange(file_, nullptr)) == 0, path_);
+  finished_ = true;
+}
+
+}  // namespace cli

@@ -1,0 +1,97 @@
+#include <tgraph/models/stock.hpp>
+
+#include <map>
+#include <span>
+#include <sstream>
+#include <string>
+#include <vector>
+
+#include "commands.hpp"
+#include "files.hpp"
+#include "loading.hpp"
+#include "spelling.hpp"
+
+namespace cli {
+namespace {
+
+using section = std::span<const tgraph::stage_report>;
+
+std::vector<section> sections_of(const tgraph::plan_report& report) {
+  std::vector<section> sections;
+  for (section rest = report.stages; !rest.empty(); rest = rest.subspan(sections.back().size())) {
+    std::size_t length = 1;
+    while (length < rest.size() && rest[length].section == rest.front().section) ++length;
+    sections.push_back(rest.first(length));
+  }
+  return sections;
+}
+
+std::string title(section stages, const tgraph::model_info& model) {
+  const std::string& name = stages.front().section;
+  return name == "layer" ? name + " x " + std::to_string(model.layers) : name;
+}
+
+std::string as_text(const tgraph::plan_report& report) {
+  const tgraph::model_info& model = report.model;
+  const tgraph::memory_report& memory = report.memory;
+  std::ostringstream out;
+  out << "model    " << model.architecture << ", " << counted(model.layers, "layer") << ", vocabulary "
+      << model.vocabulary << '\n';
+  out << "runs on  " << placement(model) << ", context " << model.context << ", batch " << model.batch << '\n';
+  out << "memory   " << mebibytes(memory.total()) << ": weights " << mebibytes(memory.weights) << ", cache "
+      << mebibytes(memory.cache) << ", work space " << mebibytes(memory.work_space) << '\n';
+  for (const section stages : sections_of(report)) {
+    out << '\n' << title(stages, model) << '\n';
+    for (const tgraph::stage_report& stage : stages) {
+      out << "  " << stage.name << '\n';
+      if (stage.fused.size() > 1) out << "      fuses   " << joined(stage.fused, ", ") << '\n';
+      out << "      reads   " << joined(stage.inputs, ", ") << '\n';
+      out << "      writes  " << joined(stage.outputs, ", ") << '\n';
+    }
+  }
+  return out.str();
+}
+
+/// Stages are boxes. What a section reads from outside, such as a weight, is plain text.
+void draw(std::ostream& out, section stages) {
+  const std::string prefix = stages.front().section + ':';
+  std::map<std::string, std::string> writers;
+  for (std::size_t index = 0; index < stages.size(); ++index) {
+    const tgraph::stage_report& stage = stages[index];
+    const std::string node = literal(prefix + std::to_string(index));
+    const std::string fused = stage.fused.size() > 1 ? "\n(" + joined(stage.fused, ", ") + ')' : "";
+    out << "    " << node << " [shape=box, label=" << literal(stage.name + fused) << "];\n";
+    for (const std::string& input : stage.inputs) {
+      if (const auto writer = writers.find(input); writer != writers.end()) {
+        out << "    " << writer->second << " -> " << node << " [label=" << literal(input) << "];\n";
+      } else {
+        const std::string source = literal(prefix + input);
+        out << "    " << source << " [shape=plaintext, label=" << literal(input) << "];\n";
+        out << "    " << source << " -> " << node << ";\n";
+      }
+    }
+    for (const std::string& output : stage.outputs) writers[output] = node;
+  }
+}
+
+std::string as_dot(const tgraph::plan_report& report) {
+  std::ostringstream out;
+  out << "digraph " << literal(report.model.architecture) << " {\n";
+  for (const section stages : sections_of(report)) {
+    out << "  subgraph " << literal("cluster_" + stages.front().section) << " {\n";
+    out << "    label=" << literal(title(stages, report.model)) << ";\n";
+    draw(out, stages);
+    out << "  }\n";
+  }
+  out << "}\n";
+  return out.str();
+}
+
+}  // namespace
+
+void plan(const arguments& arguments) {
+  const tgraph::plan_report report = tgraph::describe(open_file(arguments), arguments.options);
+  print(arguments.dot ? as_dot(report) : as_text(report));
+}
+
+}  // namespace cli

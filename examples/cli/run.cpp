@@ -1,0 +1,55 @@
+#include <tgraph/text/chat_format.hpp>
+#include <tgraph/text/generator.hpp>
+#include <tgraph/text/tokenizer.hpp>
+
+#include <limits>
+#include <vector>
+
+#include "commands.hpp"
+#include "files.hpp"
+#include "loading.hpp"
+#include "spelling.hpp"
+#include "stopwatch.hpp"
+
+namespace cli {
+namespace {
+
+/// Room for an answer whose length was not given.
+constexpr int usual_answer = 4096;
+
+std::vector<tgraph::message> one_turn(const std::string& system, const std::string& text) {
+  if (system.empty()) return {{tgraph::role::user, text}};
+  return {{tgraph::role::system, system}, {tgraph::role::user, text}};
+}
+
+}  // namespace
+
+void run(const arguments& arguments) {
+  const std::string text = read_text(arguments);
+  const tgraph::tokenizer tokenizer(arguments.model);
+  tgraph::generation_options options = arguments.generation;
+  std::vector<tgraph::token> prompt;
+  if (arguments.chat || !arguments.chat_format.empty() || !arguments.system.empty()) {
+    const tgraph::chat_format format(tokenizer, arguments.chat_format);
+    prompt = format.encode(one_turn(arguments.system, text));
+    options.stop_tokens.push_back(format.end_of_turn());
+  } else {
+    prompt = tokenizer.encode(text);
+  }
+  tgraph::require(!prompt.empty(), "the prompt is empty, and the model has no start token to begin from");
+
+  const bool is_limited = options.max_tokens != std::numeric_limits<int>::max();
+  tgraph::model model = load_to_fit(arguments, prompt.size(), is_limited ? options.max_tokens : usual_answer);
+  tgraph::generator generator(model, tokenizer, options);
+
+  const stopwatch timer;
+  const tgraph::generation answer = generator.complete(prompt, print);
+  const double seconds = timer.seconds();
+  print("\n");
+  if (answer.reason == tgraph::stop_reason::context_full)
+    note("The answer stops here because the context of " + counted(model.info().context, "token") + " is full.\n");
+  note(counted(prompt.size(), "token") + " read and " + std::to_string(answer.tokens.size()) + " written in " +
+       fixed(seconds, 2) + " s (" + placement(model.info()) + ")\n");
+}
+
+}  // namespace cli
