@@ -1,0 +1,150 @@
+#include "convert.hpp"
+
+#include <sched.h>
+#include <tgraph/error.hpp>
+#include <tgraph/formats/quantize.hpp>
+#include <tgraph/io/checks.hpp>
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <cstddef>
+#include <cstring>
+#include <memory>
+#include <stop_token>
+#include <string_view>
+#include <system_error>
+#include <thread>
+#include <vector>
+
+namespace tgraph::detail {
+namespace {
+
+constexpr std::size_t piece_bytes = 1U << 20;
+
+/// Some rows of one matrix.
+struct piece {
+  std::string_view name;
+  stored_tensor from;
+  format_id format;
+  std::int64_t head_size;  ///< 0 if the rows keep their order.
+  byte* to;                ///< The start of the whole converted matrix.
+  std::int64_t first_row;
+  std::int64_t end_row;
+
+  std::size_t input_bytes() const { return from.row_bytes() * static_cast<std::size_t>(end_row - first_row); }
+};
+
+std::size_t bytes_of(format_id format, std::int64_t values) {
+  const format_info& info = *find_format(format);
+  return static_cast<std::size_t>(values / info.block_values * info.block_bytes);
+}
+
+bool can_quantize(std::string_view name, const stored_tensor& tensor) {
+  // Routers and convolution kernels are tiny, and always read as floats.
+  for (const char* kept : {"ffn_gate_inp", "ssm_conv1d"})
+    if (name.find(kept) != std::string_view::npos) return false;
+  return is_float(tensor.format) && tensor.rows() > 1 && tensor.columns() % encoded_block_values == 0;
+}
+
+bool quantize_row(const piece& work, const byte* from, byte* to) {
+  const block_encoder encode = find_encoder(work.format);
+  const std::size_t from_step = bytes_of(work.from.format, encoded_block_values);
+  const std::size_t to_step = bytes_of(work.format, encoded_block_values);
+  std::array<float, encoded_block_values> values{};
+  for (const byte* end = from + work.from.row_bytes(); from != end; from += from_step, to += to_step) {
+    widen_floats(work.from.format, from, values);
+    if (!encode(values, to)) return false;
+  }
+  return true;
+}
+
+bool convert(const piece& work) {
+  const std::size_t row_bytes = bytes_of(work.format, work.from.columns());
+  for (std::int64_t row = work.first_row; row < work.end_row; ++row) {
+    const byte* from = work.from.row(work.head_size == 0 ? row : unpaired_row(row, work.head_size));
+    byte* to = work.to + static_cast<std::size_t>(row) * row_bytes;
+    if (work.format == work.from.format) {
+      std::memcpy(to, from, row_bytes);
+    } else if (!quantize_row(work, from, to)) {
+      return false;
+    }
+  }
+  return true;
+}
+
+/// Points each matrix that changes at new memory, and returns the work that fills it.
+std::vector<piece> plan_pieces(checkpoint& model, const paired_heads& reorder, const open_options& options) {
+  std::vector<piece> pieces;
+  for (auto& [name, tensor] : model.tensors) {
+    const auto paired = reorder.find(name);
+    const std::int64_t head_size = paired == reorder.end() ? 0 : paired->second;
+    const format_id format = options.quantize && can_quantize(name, tensor) ? *options.quantize : tensor.format;
+    if (tensor.bytes.empty() || (format == tensor.format && head_size == 0)) continue;
+
+    // Left uninitialised, so that the workers share the page faults.
+    const std::size_t size = bytes_of(format, tensor.columns() * tensor.rows());
+    const std::shared_ptr<byte[]> converted = std::make_unique_for_overwrite<byte[]>(size);
+    model.storage.push_back(converted);
+
+    const auto step = static_cast<std::int64_t>(piece_bytes / tensor.row_bytes()) + 1;
+    for (std::int64_t row = 0; row < tensor.rows(); row += step)
+      pieces.push_back({name, tensor, format, head_size, converted.get(), row, std::min(row + step, tensor.rows())});
+    tensor = {format, tensor.extents, {converted.get(), size}};
+  }
+  return pieces;
+}
+
+std::size_t usable_cores() {
+  cpu_set_t cores{};
+  if (::sched_getaffinity(0, sizeof cores, &cores) != 0) return std::thread::hardware_concurrency();
+  return static_cast<std::size_t>(CPU_COUNT(&cores));
+}
+
+/// Returns a piece that could not be quantised, or null.
+const piece* run_pieces(const std::vector<piece>& pieces, const progress_callback& progress) {
+  std::size_t total = 0;
+  for (const piece& work : pieces) total += work.input_bytes();
+
+  std::atomic<std::size_t> next = 0;
+  std::atomic<std::size_t> done = 0;
+  std::atomic<const piece*> failed = nullptr;
+  const auto run_one = [&] {
+    const std::size_t index = next++;
+    if (index >= pieces.size() || failed != nullptr) return false;
+    if (!convert(pieces[index])) failed = &pieces[index];
+    done += pieces[index].input_bytes();
+    return true;
+  };
+
+  std::vector<std::jthread> workers;  // Stopped and joined if `progress` throws.
+  const std::size_t threads = std::min(usable_cores(), pieces.size());
+  try {
+    while (workers.size() + 1 < threads)
+      workers.emplace_back([&](const std::stop_token& stop) {
+        while (!stop.stop_requested() && run_one()) {
+        }
+      });
+  } catch (const std::system_error&) {  // NOLINT(bugprone-empty-catch): the threads that did start do the work.
+  }
+
+  do {
+    if (const std::size_t so_far = done; progress && so_far < total) progress(so_far, total);
+  } while (run_one());
+  for (std::jthread& worker : workers) worker.join();
+  if (progress && failed == nullptr) progress(total, total);
+  return failed;
+}
+
+}  // namespace
+
+void convert_matrices(checkpoint& model, const paired_heads& reorder, const open_options& options) {
+  const std::vector<piece> pieces = plan_pieces(model, reorder, options);
+  if (pieces.empty()) return;
+  if (const piece* failed = run_pieces(pieces, options.progress))
+    fail(model.source, ": tensor ", in_quotes(failed->name), " holds a value that is not finite, or too large for ",
+         find_format(failed->format)->name);
+  model.metadata.erase("general.file_type");
+}
+
+}  // namespace tgraph::detail

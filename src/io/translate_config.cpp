@@ -1,0 +1,167 @@
+#include <tgraph/error.hpp>
+
+#include <algorithm>
+#include <cmath>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "translation.hpp"
+
+namespace tgraph::detail {
+namespace {
+
+constexpr int max_blocks = 4096;
+constexpr int max_head_size = 65536;
+
+/// Keys that change the maths and have no translation, each with the value that changes nothing.
+constexpr std::pair<std::string_view, std::string_view> neutral_values[] = {
+    {"attn_logit_softcapping", "null"},
+    {"attention_chunk_size", "null"},
+    {"attention_multiplier", "null"},
+    {"clip_qkv", "null"},
+    {"dual_chunk_attention_config", "null"},
+    {"embedding_multiplier", "1"},
+    {"is_causal", "true"},
+    {"logit_scale", "1"},
+    {"logits_scaling", "1"},
+    {"no_rope_layers", "null"},
+    {"per_layer_config", "{}"},
+    {"residual_multiplier", "1"},
+    {"rope_interleaved", "false"},
+    {"rope_traditional", "false"},
+    {"scale_depth", "null"},
+    {"scale_emb", "1"},
+    {"use_bidirectional_attention", "false"},
+};
+
+const folder_architecture& find_architecture(const config& file) {
+  const std::string type = file.text("model_type");
+  std::string known;
+  for (const folder_architecture& architecture : folder_architectures) {
+    if (architecture.model_type == (type == "gemma3" ? "gemma3_text" : type)) return architecture;
+    known += concatenate(architecture.model_type, ", ");
+  }
+  file.refuse("model_type", concatenate("the supported architectures are ", known, "and gemma3"));
+}
+
+void reject_untranslated(const config& settings, const folder_architecture& architecture) {
+  for (const auto& [key, value] : neutral_values) settings.allow_only(key, value);
+  for (const char* key : {"quantization_config", "quantization"})
+    if (settings.has(key))
+      settings.refuse(key, "quantised folders are not supported. Use the original, or a GGUF file.");
+  // Phi-3's own code is the one that transformers adopted.
+  if (settings.section("auto_map").has("AutoModelForCausalLM") && architecture.model_type != "phi3")
+    settings.refuse("auto_map", "a model that brings its own code is not supported");
+
+  const bool is_gemma = architecture.gguf_name == "gemma3";
+  settings.allow_only(is_gemma ? "hidden_activation" : "hidden_act", concatenate("\"", architecture.activation, "\""));
+  if (!is_gemma)
+    for (const char* key : {"final_logit_softcapping", "query_pre_attn_scalar"}) settings.allow_only(key, "null");
+}
+
+void translate_sizes(translation& result) {
+  const config& settings = result.settings;
+  const folder_architecture& fallback = *result.architecture;
+  const int width = settings.count("hidden_size");
+  result.blocks = settings.count("num_hidden_layers");
+  if (result.blocks > max_blocks) settings.refuse("num_hidden_layers", concatenate("the limit is ", max_blocks));
+
+  result.heads = settings.count("num_attention_heads", fallback.heads);
+  const bool ungrouped = fallback.kv_heads == 0 || settings.is_null("num_key_value_heads");
+  result.kv_heads = settings.count("num_key_value_heads", ungrouped ? result.heads : fallback.kv_heads);
+  if (result.heads % result.kv_heads != 0)
+    settings.refuse("num_key_value_heads", concatenate("it should divide the ", result.heads, " attention heads"));
+
+  result.head_size = settings.count("head_dim", fallback.head_size != 0 ? fallback.head_size : width / result.heads);
+  if (result.head_size == 0 || result.head_size % 2 != 0 || result.head_size > max_head_size)
+    settings.refuse("head_dim", concatenate("the head size, ", result.head_size, ", should be even, from 2 to 2^16"));
+  result.context = settings.count("max_position_embeddings", fallback.context);
+
+  result.set("block_count", result.blocks);
+  result.set("context_length", result.context);
+  result.set("embedding_length", width);
+  result.set("feed_forward_length", settings.count("intermediate_size"));
+  result.set("attention.head_count", result.heads);
+  result.set("attention.head_count_kv", result.kv_heads);
+  result.set("attention.key_length", result.head_size);
+  result.set("attention.value_length", result.head_size);
+  result.set("attention.layer_norm_rms_epsilon", settings.positive("rms_norm_eps", fallback.epsilon));
+}
+
+/// For each block, whether "layer_types" gives it a window. Empty without that key.
+std::vector<bool> listed_windows(const translation& result) {
+  const config& settings = result.settings;
+  if (!settings.has("layer_types")) return {};
+  std::vector<bool> windowed;
+  for (const std::string& type : settings.texts("layer_types")) {
+    if (type != "sliding_attention" && type != "full_attention")
+      settings.refuse("layer_types", "only full_attention and sliding_attention are supported");
+    windowed.push_back(type == "sliding_attention");
+  }
+  if (std::ssize(windowed) != result.blocks) settings.refuse("layer_types", "it should have one entry for each layer");
+  return windowed;
+}
+
+int window_pattern(const config& settings, const std::vector<bool>& windowed) {
+  if (windowed.empty()) return settings.count("sliding_window_pattern", 6);
+  const auto period =
+      static_cast<std::size_t>(std::find(windowed.begin(), windowed.end(), false) - windowed.begin()) + 1;
+  for (std::size_t block = 0; block < windowed.size(); ++block)
+    if (windowed[block] != ((block + 1) % period != 0))
+      settings.refuse("layer_types", "full attention must come at a fixed interval");
+  return static_cast<int>(period);
+}
+
+void translate_window(translation& result) {
+  const config& settings = result.settings;
+  const folder_architecture& architecture = *result.architecture;
+  const std::vector<bool> windowed = listed_windows(result);
+  if (architecture.windows == window_rule::on_request) {
+    if (!settings.flag("use_sliding_window", false)) return;
+    if (windowed.empty() ? settings.count("max_window_layers", 28, 0) >= result.blocks
+                         : std::find(windowed.begin(), windowed.end(), true) == windowed.end())
+      return;
+  }
+
+  const int window = settings.is_null("sliding_window") ? 0 : settings.count("sliding_window", architecture.window);
+  if (architecture.windows == window_rule::alternating) {
+    result.set("attention.sliding_window", window == 0 ? result.context : window);
+    result.set("attention.sliding_window_pattern", window_pattern(settings, windowed));
+  } else if (window != 0) {
+    // GGUF gives these architectures no window. Up to its length, having none is the same.
+    result.set("context_length", std::min(result.context, window));
+  }
+}
+
+void translate_gemma_scales(translation& result) {
+  const config& settings = result.settings;
+  if (settings.has("final_logit_softcapping"))
+    result.set("final_logit_softcapping", settings.positive("final_logit_softcapping"));
+
+  // GGUF implies the attention scale, and knows the one model that differs by its 62 blocks.
+  const double width = settings.count("hidden_size");
+  const double implied = result.blocks == 62 ? width / result.heads : result.head_size;
+  result.query_gain = static_cast<float>(std::sqrt(implied / settings.positive("query_pre_attn_scalar", 256)));
+}
+
+}  // namespace
+
+translation translate_config(const config& file) {
+  const folder_architecture& architecture = find_architecture(file);
+  const bool is_multimodal = file.text("model_type") == "gemma3";
+  translation result{is_multimodal ? file.section("text_config") : file, &architecture};
+  if (is_multimodal) reject_untranslated(file, architecture);
+  reject_untranslated(result.settings, architecture);
+
+  result.model.set("general.architecture", architecture.gguf_name);
+  result.tied = file.flag("tie_word_embeddings", result.settings.flag("tie_word_embeddings", architecture.tied));
+  translate_sizes(result);
+  translate_window(result);
+  translate_rope(result);
+  if (architecture.gguf_name == "gemma3") translate_gemma_scales(result);
+  return result;
+}
+
+}  // namespace tgraph::detail

@@ -1,0 +1,167 @@
+#include <tgraph/error.hpp>
+
+#include <algorithm>
+#include <cmath>
+#include <initializer_list>
+#include <iterator>
+#include <numbers>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "translation.hpp"
+
+namespace tgraph::detail {
+namespace {
+
+/// One set of rope settings, whichever way the config spells them.
+struct rope_settings {
+  config parameters;
+  double base;
+  int dimensions;
+
+  /// An unknown rope key is taken to matter.
+  void allow_keys(std::initializer_list<std::string_view> own) const {
+    constexpr std::string_view shared[] = {
+        "rope_type", "type", "rope_theta", "partial_rotary_factor", "original_max_position_embeddings", "finetuned"};
+    for (const std::string& key : parameters.keys())
+      if (std::ranges::find(shared, key) == std::end(shared) && std::ranges::find(own, key) == own.end())
+        parameters.refuse(key, "that setting is not supported with this kind of rope");
+  }
+
+  std::string_view type_key() const { return parameters.has("rope_type") ? "rope_type" : "type"; }
+  std::string type() const { return parameters.text(type_key(), "default"); }
+};
+
+int original_context(const translation& result, const rope_settings& rope) {
+  constexpr std::string_view key = "original_max_position_embeddings";
+  return result.settings.count(key, rope.parameters.count(key, result.context, 2), 2);
+}
+
+void translate_linear(translation& result, const rope_settings& rope) {
+  rope.allow_keys({"factor"});
+  result.set("rope.scaling.type", "linear");
+  result.set("rope.scaling.factor", rope.parameters.positive("factor"));
+}
+
+void translate_yarn(translation& result, const rope_settings& rope) {
+  const config& parameters = rope.parameters;
+  rope.allow_keys({"factor", "attention_factor", "mscale", "mscale_all_dim", "beta_fast", "beta_slow", "truncate"});
+  parameters.allow_only("beta_fast", "32");
+  parameters.allow_only("beta_slow", "1");
+  parameters.allow_only("truncate", "true");
+
+  const int original = original_context(result, rope);
+  const double factor = parameters.positive("factor", static_cast<double>(result.context) / original);
+  if (factor < 1) parameters.refuse("factor", "it should be at least 1");
+  const auto magnitude = [&](double weight) { return 1 + 0.1 * weight * std::log(factor); };
+  const double implied =
+      parameters.has("mscale") && parameters.has("mscale_all_dim")
+          ? magnitude(parameters.positive("mscale")) / magnitude(parameters.positive("mscale_all_dim"))
+          : magnitude(1);
+
+  result.set("rope.scaling.type", "yarn");
+  result.set("rope.scaling.factor", factor);
+  result.set("rope.scaling.original_context_length", original);
+  // The config gives the whole multiplier, but GGUF's comes on top of YaRN's usual one.
+  result.set("rope.scaling.attn_factor", parameters.positive("attention_factor", implied) / magnitude(1));
+}
+
+/// Pairs that turned few times over the original context are slowed by `factor`, those that turned often are left
+/// alone, and those between are blended.
+void translate_llama3(translation& result, const rope_settings& rope) {
+  rope.allow_keys({"factor", "low_freq_factor", "high_freq_factor"});
+  const double factor = rope.parameters.positive("factor");
+  const double few = rope.parameters.positive("low_freq_factor");
+  const double often = rope.parameters.positive("high_freq_factor");
+  if (often < few) rope.parameters.refuse("high_freq_factor", "it should be at least low_freq_factor");
+
+  const int original = original_context(result, rope);
+  std::vector<float> divisors;
+  for (int pair = 0; pair < rope.dimensions / 2; ++pair) {
+    const double turns = original * std::pow(rope.base, -2.0 * pair / rope.dimensions) / (2 * std::numbers::pi);
+    const double kept = turns >= often ? 1 : std::max(0.0, turns - few) / std::max(often - few, 1e-30);
+    divisors.push_back(static_cast<float>(1 / (kept + (1 - kept) / factor)));
+  }
+  result.add_vector("rope_freqs.weight", divisors);
+}
+
+void translate_longrope(translation& result, const rope_settings& rope) {
+  rope.allow_keys({"factor", "attention_factor", "short_factor", "long_factor"});
+  for (const std::string_view length : {"short", "long"}) {
+    const std::string key = concatenate(length, "_factor");
+    const std::vector<float> divisors = rope.parameters.positives(key);
+    if (std::ssize(divisors) != rope.dimensions / 2)
+      rope.parameters.refuse(key, concatenate("it should have ", rope.dimensions / 2, " entries"));
+    result.add_vector(concatenate("rope_factors_", length, ".weight"), divisors);
+  }
+
+  const int original = original_context(result, rope);
+  const double factor = rope.parameters.positive("factor", static_cast<double>(result.context) / original);
+  const double implied = factor <= 1 ? 1 : std::sqrt(1 + std::log(factor) / std::log(original));
+  result.set("rope.scaling.original_context_length", original);
+  result.set("rope.scaling.attn_factor", rope.parameters.positive("attention_factor", implied));
+}
+
+void translate_scaling(translation& result, const rope_settings& rope) {
+  const folder_architecture& architecture = *result.architecture;
+  std::string type = rope.type();
+  if (architecture.model_type == "phi3" && (type == "su" || type == "yarn")) type = "longrope";  // Its early names.
+
+  if (type == "default") {
+    rope.allow_keys({});
+  } else if (type.empty() || std::ranges::count(architecture.rope_scalings, type) == 0) {
+    rope.parameters.refuse(rope.type_key(), concatenate("that is not supported for ", architecture.model_type));
+  } else if (type == "linear") {
+    translate_linear(result, rope);
+  } else if (type == "yarn") {
+    translate_yarn(result, rope);
+  } else if (type == "llama3") {
+    translate_llama3(result, rope);
+  } else {
+    translate_longrope(result, rope);
+  }
+}
+
+int rotated_dimensions(const translation& result, const config& parameters) {
+  constexpr std::string_view key = "partial_rotary_factor";
+  const config& holder = parameters.has(key) ? parameters : result.settings;
+  if (!result.architecture->partial_rope) holder.allow_only(key, "1");
+  const double share = holder.positive(key, 1);
+  const int dimensions = share > 1 ? 0 : static_cast<int>(result.head_size * share);
+  if (dimensions == 0 || dimensions % 2 != 0) holder.refuse(key, "it should select whole pairs of a head's values");
+  return dimensions;
+}
+
+void translate_window_rope(translation& result, const config& parameters) {
+  const double base = parameters.positive("rope_theta", result.settings.positive("rope_local_base_freq", 10'000));
+  const rope_settings rope{parameters, base, rotated_dimensions(result, parameters)};
+  if (rope.type() != "default") parameters.refuse(rope.type_key(), "sliding-window layers cannot be scaled");
+  rope.allow_keys({});
+  result.set("rope.freq_base_swa", base);
+}
+
+}  // namespace
+
+void translate_rope(translation& result) {
+  const config& settings = result.settings;
+  config current = settings.section("rope_parameters");
+  double base = settings.positive("rope_theta", result.architecture->rope_base);
+  if (result.architecture->windows == window_rule::alternating) {
+    for (const std::string& key : current.keys())
+      if (key != "full_attention" && key != "sliding_attention") current.refuse(key, "that is not a layer type");
+    translate_window_rope(result, current.section("sliding_attention"));
+    current = current.section("full_attention");
+  }
+  base = current.positive("rope_theta", base);
+
+  // People add "rope_scaling" by hand to lengthen the context, so it wins over the newer spelling.
+  const config older = settings.section("rope_scaling");
+  const config& parameters = older.keys().empty() ? current : older;
+  const rope_settings rope{parameters, parameters.positive("rope_theta", base), rotated_dimensions(result, parameters)};
+  result.set("rope.freq_base", rope.base);
+  result.set("rope.dimension_count", rope.dimensions);
+  translate_scaling(result, rope);
+}
+
+}  // namespace tgraph::detail
