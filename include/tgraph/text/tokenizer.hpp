@@ -36,14 +36,14 @@ class tokenizer {
   /// Reads the tokenizer of a GGUF file or a Hugging Face folder.
   explicit tokenizer(const std::filesystem::path& model);
 
-  /// Reads the tokenizer in a GGUF checkpoint's metadata.
+  /// Reads the tokenizer in a checkpoint's GGUF metadata, or in the folder that the checkpoint was opened from.
   explicit tokenizer(const checkpoint& file);
 
   /// Takes any bytes, not only UTF-8, in time about linear in their number.
   std::vector<token> encode(std::string_view text, const encode_options& options = {}) const;
 
-  /// Encodes the parts as one text. It adds no start token.
-  std::vector<token> encode(std::span<const prompt_part> parts) const;
+  /// Encodes the parts as one text. `add_start` is as in `encode_options`.
+  std::vector<token> encode(std::span<const prompt_part> parts, bool add_start = true) const;
 
   /// The bytes of a whole text, less its special tokens. Use `text_decoder` for tokens that arrive one by one.
   std::string decode(std::span<const token> tokens) const;

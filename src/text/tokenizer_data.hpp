@@ -1,0 +1,51 @@
+#pragma once
+
+#include "merger.hpp"
+#include "rewrite.hpp"
+#include "spelling_matcher.hpp"
+#include "splitter.hpp"
+#include "vocabulary.hpp"
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace tgraph {
+struct checkpoint;
+}
+
+namespace tgraph::detail {
+
+/// A tokenizer, whichever file it came from. The members from `raw_tokens` to `merges` apply in their order.
+struct tokenizer_data {
+  std::string source;
+  vocabulary tokens;
+
+  spelling_matcher raw_tokens;
+  std::vector<rewrite> normalizers;
+  spelling_matcher normalized_tokens;
+  std::vector<rewrite> word_rewrites;
+  std::vector<splitter> splitters;
+  merge_rules merges;
+
+  token start = no_token;
+  bool adds_start = false;
+  std::vector<token> stops;
+  bool opens_with_space = false;  ///< Encoding adds a space, which decoding takes away.
+  std::string chat_template;
+
+  /// Ignores repeats and ids outside the vocabulary, which files use to say "none".
+  void add_stop(token id);
+
+  /// Makes special the tokens that shape a prompt, which files often mark as merely added.
+  /// It needs `start` and `stops`, and must precede the merges.
+  void protect_markup();
+
+  /// Fills the matchers. It needs `normalizers`.
+  void index_added_tokens();
+};
+
+tokenizer_data read_gguf_tokenizer(const checkpoint& file);
+tokenizer_data read_hugging_face_tokenizer(const std::string& folder);
+
+}  // namespace tgraph::detail
