@@ -30,6 +30,7 @@ void merge_rules::add_pair(const vocabulary& tokens, std::string_view both, std:
 }
 
 void merger::encode(std::string_view word, std::vector<token>& output) {
+  if (word.empty()) return;
   require(word.size() <= std::numeric_limits<int>::max(), "cannot tokenize a word of ", word.size(), " bytes");
   if (rules_.prefers_whole_words) {
     const token id = tokens_.letters() == alphabet::bytes ? tokens_.find_ordinary(vocabulary::spell_bytes(word))
@@ -40,21 +41,36 @@ void merger::encode(std::string_view word, std::vector<token>& output) {
   // Some byte-level vocabularies lack bytes. Their own tokenizers skip those in text, but stray ones should show.
   const bool is_lost = rules_.unknown == no_token && !first_character(word).is_whole() &&
                        first_character(word).size == word.size() && tokens_.of_byte(word[0]) == no_token;
-  word_ = is_lost ? replacement_character : word;
+  if (is_lost) word = replacement_character;
+  follows_unknown_ = false;
+
+  // To SentencePiece a whole text is one word, but it falls apart wherever no token holds both neighbours.
+  std::size_t done = 0;
+  for (std::size_t at = 0; tokens_.letters() == alphabet::characters;) {
+    at += first_character(word.substr(at)).size;
+    if (at == word.size()) break;
+    if (tokens_.may_join(word[at - 1], word[at])) continue;
+    merge(word.substr(done, at - done), output);
+    done = at;
+  }
+  merge(word.substr(done), output);
+}
+
+void merger::merge(std::string_view stretch, std::vector<token>& output) {
+  word_ = stretch;
   add_symbols();
   if (symbols_.empty()) return;
+  queue_.start(symbols_.size());
   symbols_.back().next = -1;
   for (int left = 0; left >= 0; left = symbols_[left].next) propose(left);
 
-  while (!heap_.empty()) {
-    std::pop_heap(heap_.begin(), heap_.end());
-    const proposal best = heap_.back();
-    heap_.pop_back();
+  while (!queue_.empty()) {
+    const proposal best = queue_.pop();
     symbol& left = symbols_[best.left];
     if (left.begin == left.end || left.next < 0 || symbols_[left.next].end != best.end) continue;
 
     symbol& right = symbols_[left.next];
-    left = {left.begin, right.end, left.previous, right.next, best.merge.id};
+    left = {left.begin, right.end, left.previous, right.next, best.result};
     right.end = right.begin;
     if (left.next >= 0) symbols_[left.next].previous = best.left;
     propose(left.previous);
@@ -93,14 +109,10 @@ std::optional<merge_rules::merge> merger::find_merge(const symbol& left, const s
 void merger::propose(int left) {
   if (left < 0 || symbols_[left].next < 0) return;
   const symbol& right = symbols_[symbols_[left].next];
-  if (const auto merge = find_merge(symbols_[left], right)) {
-    heap_.push_back({*merge, left, right.end});
-    std::push_heap(heap_.begin(), heap_.end());
-  }
+  if (const auto found = find_merge(symbols_[left], right)) queue_.push({found->rank, found->id, left, right.end});
 }
 
-void merger::emit(std::vector<token>& output) const {
-  bool follows_unknown = false;
+void merger::emit(std::vector<token>& output) {
   for (int index = 0; index >= 0; index = symbols_[index].next) {
     const symbol& each = symbols_[index];
     const std::string_view bytes = word_.substr(each.begin, each.end - each.begin);
@@ -110,10 +122,10 @@ void merger::emit(std::vector<token>& output) const {
       output.push_back(each.id);
     } else if (!is_unknown) {
       for (const char value : bytes) output.push_back(tokens_.of_byte(value));
-    } else if (rules_.unknown != no_token && !(follows_unknown && rules_.fuses_unknown)) {
+    } else if (rules_.unknown != no_token && !(follows_unknown_ && rules_.fuses_unknown)) {
       output.push_back(rules_.unknown);
     }
-    follows_unknown = is_unknown;
+    follows_unknown_ = is_unknown;
   }
 }
 

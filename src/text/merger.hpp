@@ -1,5 +1,6 @@
 #pragma once
 
+#include "merge_queue.hpp"
 #include "vocabulary.hpp"
 
 #include <cstdint>
@@ -35,7 +36,7 @@ struct merge_rules {
   bool fuses_unknown = true;  ///< A run of characters without tokens becomes one `unknown`.
 };
 
-/// Turns words into tokens by merging neighbours, in O(n log n). Its buffers serve one word after another.
+/// Turns words into tokens by merging neighbours. Its buffers serve one word after another.
 class merger {
  public:
   merger(const vocabulary& tokens, const merge_rules& rules) : tokens_(tokens), rules_(rules) {}
@@ -51,27 +52,19 @@ class merger {
     token id;
   };
 
-  struct proposal {
-    merge_rules::merge merge;
-    int left;
-    int end;  ///< Of the right symbol. If that has moved, the proposal is stale.
-
-    bool operator<(const proposal& other) const {
-      return merge.rank != other.merge.rank ? merge.rank > other.merge.rank : left > other.left;
-    }
-  };
-
+  void merge(std::string_view stretch, std::vector<token>& output);
   void add_symbols();
   void add_symbol(std::size_t begin, std::size_t size, token id);
   std::optional<merge_rules::merge> find_merge(const symbol& left, const symbol& right) const;
   void propose(int left);
-  void emit(std::vector<token>& output) const;
+  void emit(std::vector<token>& output);
 
   const vocabulary& tokens_;
   const merge_rules& rules_;
   std::string_view word_;
+  bool follows_unknown_ = false;
   std::vector<symbol> symbols_;
-  std::vector<proposal> heap_;
+  merge_queue queue_;
 };
 
 }  // namespace tgraph::detail

@@ -57,7 +57,9 @@ vocabulary::vocabulary(std::vector<vocabulary_entry> entries, alphabet letters)
   ids_.reserve(entries_.size());
   pieces_.reserve(entries_.size());
   for (token id = 0; id < size(); ++id) {
-    if (!entries_[id].spelling.empty()) ids_.emplace(entries_[id].spelling, id);
+    const std::string& spelling = entries_[id].spelling;
+    if (!spelling.empty()) ids_.emplace(spelling, id);
+    for (std::size_t at = 1; at < spelling.size(); ++at) neighbours_.set(pair_index(spelling[at - 1], spelling[at]));
     pieces_.push_back(piece_of(entries_[id], letters));
   }
   for (int value = 0; value < 256; ++value) {

@@ -3,6 +3,7 @@
 #include <tgraph/portability.hpp>
 
 #include <array>
+#include <bitset>
 #include <cstddef>
 #include <string>
 #include <string_view>
@@ -69,15 +70,21 @@ class vocabulary {
 
   token of_byte(char value) const { return byte_tokens_[static_cast<unsigned char>(value)]; }
 
+  /// Whether these two bytes are neighbours in any token's spelling.
+  bool may_join(char left, char right) const { return neighbours_[pair_index(left, right)]; }
+
   /// Bytes in the byte-level alphabet.
   static std::string spell_bytes(std::string_view bytes);
 
  private:
+  static std::size_t pair_index(unsigned char left, unsigned char right) { return std::size_t{left} * 256 + right; }
+
   alphabet letters_ = alphabet::bytes;
   std::vector<vocabulary_entry> entries_;
   std::vector<std::string> pieces_;
   std::unordered_map<std::string_view, token> ids_;
   std::array<token, 256> byte_tokens_{};
+  std::bitset<65536> neighbours_;
 };
 
 }  // namespace tgraph::detail
