@@ -43,6 +43,7 @@ class pipeline_reader {
     if (const json& type = member(model, "type"); type != "BPE" && !(type.is_null() && model.contains("merges")))
       unsupported("the tokenizer model ", type);
     for (const char* key : {"dropout", "continuing_subword_prefix", "end_of_word_suffix"})
+      // NOLINTNEXTLINE(readability-container-size-empty): a JSON string is never empty().
       if (const json& value = member(model, key); !value.is_null() && value != "" && value != 0)
         unsupported("the BPE setting ", key);
 

@@ -1,0 +1,145 @@
+#include <tgraph/text/conversation.hpp>
+#include <tgraph/text/generator.hpp>
+
+#include <algorithm>
+#include <deque>
+#include <memory>
+
+#include "vocabularies.hpp"
+
+using namespace tgraph;
+using namespace tgraph::testing;
+
+namespace {
+
+constexpr token turn_start = 256, turn_end = 257, text_end = 258, padding = 259;
+
+/// Favours the tokens of `script` in turn, and then the end of the text. Its padding scores higher still.
+struct scripted_engine : detail::engine {
+  explicit scripted_engine(int context) {
+    report.model.vocabulary = token_limit = padding + 1;
+    report.model.context = context;
+    report.model.batch = 8;
+    report.model.sequences = 2;
+  }
+
+  std::span<const float> run(const detail::step& step) override {
+    for (const detail::step_row& row : step.rows) {
+      cache.resize(row.index);
+      cache.push_back(row.token);
+      ++rows_run;
+    }
+    if (step.outputs.empty()) return {};
+    logits.assign(padding + 1, 0);
+    logits[padding] = 2;
+    logits[script.empty() ? text_end : script.front()] = 1;
+    if (!script.empty()) script.pop_front();
+    return logits;
+  }
+  void map_page(int /*entry*/, int /*page*/) override {}
+
+  void say(std::string_view text) {
+    for (const char value : text) script.push_back(static_cast<unsigned char>(value));
+  }
+
+  std::deque<token> script;
+  std::vector<token> cache;
+  std::vector<float> logits;
+  int rows_run = 0;
+};
+
+struct scripted_model {
+  static constexpr int context = 100;
+
+  scripted_engine* engine = new scripted_engine(context);
+  tgraph::model model{std::unique_ptr<detail::engine>(engine)};
+  tgraph::tokenizer tokenizer{
+      byte_level().add({"<|im_start|>", "<|im_end|>", "<|endoftext|>"}, gguf_vocabulary::control)};
+
+  generation complete(std::string_view prompt, const generation_options& options, const text_callback& on_text = {}) {
+    return generator(model, tokenizer, options).complete(prompt, on_text);
+  }
+};
+
+}  // namespace
+
+TEST_CASE_METHOD(scripted_model, "a generator streams whole characters until a stop token") {
+  engine->say("a€");
+  engine->script.push_back(turn_start);
+  strings streamed;
+  const generation answer = complete("a long prompt", {}, [&](std::string_view text) { streamed.emplace_back(text); });
+  CHECK(streamed == strings{"a", "€"});
+  CHECK(answer.text == "a€");
+  CHECK(answer.tokens == std::vector<token>{'a', 0xE2, 0x82, 0xAC, turn_start});
+  CHECK(answer.reason == stop_reason::stop_token);
+  CHECK(answer.prompt_tokens == 13);
+  CHECK(tokenizer.decode(engine->cache) == "a long prompta€");
+}
+
+TEST_CASE_METHOD(scripted_model, "a generator says why it stopped") {
+  engine->say("ab€d");
+  const auto check = [](const generation& answer, std::string_view text, stop_reason reason) {
+    CHECK(answer.text == text);
+    CHECK(answer.reason == reason);
+  };
+  SECTION("the caller's stop token") { check(complete("x", {.stop_tokens = {'b'}}), "a", stop_reason::stop_token); }
+  SECTION("the limit") { check(complete("x", {.max_tokens = 3}), "ab\uFFFD", stop_reason::token_limit); }
+  SECTION("a limit of none") { check(complete("x", {.max_tokens = 0}), "", stop_reason::token_limit); }
+  SECTION("the context") { check(complete(std::string(context - 2, 'x'), {}), "ab", stop_reason::context_full); }
+  SECTION("the callback") {
+    check(complete("x", {}, [](std::string_view text) { return text != "b"; }), "ab", stop_reason::cancelled);
+  }
+}
+
+TEST_CASE_METHOD(scripted_model, "a generator runs only what its cache lacks") {
+  generator generator(model, tokenizer);
+  CHECK(generator.complete("abcdef").cached_tokens == 0);
+  CHECK(generator.complete("abcxy").cached_tokens == 3);
+  CHECK(generator.complete("abcxy").cached_tokens == 4);
+  CHECK(engine->rows_run == 6 + 2 + 1);
+  CHECK(tokenizer.decode(engine->cache) == "abcxy");
+}
+
+TEST_CASE_METHOD(scripted_model, "the seed decides a sampled text") {
+  const auto sample = [&](std::uint64_t seed) {
+    return complete("x", {.sampling = {.temperature = 1, .seed = seed}, .max_tokens = 20}).tokens;
+  };
+  CHECK(sample(1) == sample(1));
+  CHECK(sample(1) != sample(2));
+}
+
+TEST_CASE_METHOD(scripted_model, "a bad prompt or limit is an error that names the cause") {
+  CHECK_THAT(error_of([&] { complete("", {}); }), says("empty"));
+  CHECK_THAT(error_of([&] { complete(std::string(context + 1, 'x'), {}); }), says("101") && says("context of 100"));
+  CHECK_THAT(error_of([&] { complete("x", {.max_tokens = -1}); }), says("max_tokens"));
+  CHECK_THAT(error_of([&] { generator(model, tokenizer).complete(std::vector<token>{999}); }), says("999"));
+}
+
+TEST_CASE_METHOD(scripted_model, "a conversation keeps its turns, and runs each once") {
+  conversation chat(model, tokenizer, {.system = "S", .format = "chatml"});
+  engine->say("A");
+  engine->script.push_back(turn_end);
+  const generation first = chat.reply("Q");
+  CHECK(first.text == "A");
+
+  const generation second = chat.reply("R");
+  CHECK(second.cached_tokens == first.prompt_tokens + 1);
+  CHECK(engine->rows_run == second.prompt_tokens);
+  CHECK(tokenizer.decode(engine->cache) == "system\nS\nuser\nQ\nassistant\nA\nuser\nR\nassistant\n");
+  CHECK(chat.messages().size() == 5);
+
+  chat.messages().clear();
+  chat.reply("T");
+  CHECK(tokenizer.decode(engine->cache) == "user\nT\nassistant\n");
+}
+
+TEST_CASE_METHOD(scripted_model, "a reply that fails leaves the conversation as it was") {
+  conversation chat(model, tokenizer, {.format = "chatml"});
+  CHECK_THAT(error_of([&] { chat.reply(std::string(context, 'x')); }), says("context"));
+  engine->say("ab");
+  CHECK(error_of([&] { chat.reply("Q", [](std::string_view) { fail("the reader left"); }); }) == "the reader left");
+  CHECK(chat.messages().empty());
+
+  CHECK(chat.reply("Q").text == "b");
+  CHECK(tokenizer.decode(engine->cache) == "user\nQ\nassistant\nb");
+}

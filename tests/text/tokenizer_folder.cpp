@@ -1,0 +1,98 @@
+#include <catch2/generators/catch_generators.hpp>
+
+#include "vocabularies.hpp"
+
+using namespace tgraph;
+using namespace tgraph::testing;
+
+namespace {
+
+constexpr std::string_view document = R"({
+  "added_tokens": [{"id": 5, "content": "<s>", "special": true}, {"id": 6, "content": "<e>", "special": false},
+                   {"id": 7, "content": "<f>", "special": true}],
+  "normalizer": null,
+  "pre_tokenizer": {"type": "ByteLevel", "add_prefix_space": false},
+  "post_processor": null,
+  "model": {"type": "BPE", "vocab": {"a": 0, "b": 1, "Ġ": 2, "ab": 3, "Ġab": 4}, "merges": ["a b", ["Ġ", "ab"]]}
+})";
+
+struct tokenizer_folder : temporary_folder {
+  tokenizer_folder() { write("tokenizer.json", document); }
+
+  void edit(std::string_view from, std::string_view to) const {
+    write("tokenizer.json", std::string(document).replace(document.find(from), from.size(), to));
+  }
+  tokenizer read() const { return tokenizer(path()); }
+  std::string failure() const {
+    return error_of([&] { read(); });
+  }
+};
+
+}  // namespace
+
+TEST_CASE_METHOD(tokenizer_folder, "tokenizer.json alone is enough, with merges in either spelling") {
+  CHECK(read().encode("ab ab<e>") == std::vector<token>{3, 4, 6});
+  CHECK(read().stop_tokens().empty());
+
+  checkpoint opened;
+  opened.source = path();
+  CHECK(tokenizer(opened).encode("ab") == std::vector<token>{3});
+}
+
+TEST_CASE_METHOD(tokenizer_folder, "the start and stop tokens come from the files beside tokenizer.json") {
+  write("tokenizer_config.json", R"({"bos_token": {"content": "<s>"}, "eos_token": "<e>", "add_bos_token": true})");
+  write("generation_config.json", R"({"eos_token_id": [6, 7, 99]})");
+  const tokenizer tokenizer = read();
+  CHECK(tokenizer.encode("ab") == std::vector<token>{5, 3});
+  CHECK(pieces_of(tokenizer, tokenizer.stop_tokens()) == strings{"<e>", "<f>"});
+  CHECK(tokenizer.is_special(6));
+}
+
+TEST_CASE_METHOD(tokenizer_folder, "the post-processor may add the start token") {
+  edit(R"("post_processor": null)", R"("post_processor": {"type": "TemplateProcessing",
+      "single": [{"SpecialToken": {"id": "<s>"}}, {"Sequence": {"id": "A"}}], "special_tokens": {"<s>": {"ids": [5]}}})");
+  CHECK(read().encode("ab") == std::vector<token>{5, 3});
+}
+
+TEST_CASE_METHOD(tokenizer_folder, "the chat template is a file, a setting or the default of a list") {
+  write("tokenizer_config.json", R"({"chat_template": "setting"})");
+  CHECK(read().chat_template() == "setting");
+  write("tokenizer_config.json",
+        R"({"chat_template": [{"name": "default", "template": "plain"}, {"name": "tools", "template": "other"}]})");
+  CHECK(read().chat_template() == "plain");
+  write("chat_template.jinja", "\xEF\xBB\xBFone\r\ntwo");
+  CHECK(read().chat_template() == "one\ntwo");
+}
+
+TEST_CASE_METHOD(tokenizer_folder, "a byte-order mark and CRLF change nothing") {
+  std::string saved = "\xEF\xBB\xBF";
+  for (const char letter : document) saved += letter == '\n' ? std::string("\r\n") : std::string(1, letter);
+  write("tokenizer.json", saved);
+  CHECK(read().encode("ab ab") == std::vector<token>{3, 4});
+}
+
+TEST_CASE_METHOD(tokenizer_folder, "a tokenizer.json that cannot be followed is an error that names the cause") {
+  const auto [from, to, cause] = GENERATE(table<const char*, const char*, const char*>({
+      {R"("BPE")", R"("Unigram")", "\"Unigram\" is not supported"},
+      {R"("ByteLevel")", R"("Whitespace")", "\"Whitespace\" is not supported"},
+      {R"("normalizer": null)", R"("normalizer": {"type": "NFKC"})", "\"NFKC\" is not supported"},
+      {R"("ByteLevel")", R"("Split", "behavior": "Isolated", "pattern": {"Regex": "(a"})", "\"(a\" is invalid"},
+      {R"("a": 0)", R"("a": -1)", "token id -1"},
+      {R"("a": 0)", R"("a": 4000000000)", "token id 4000000000"},
+      {R"("a b")", R"("b a")", "needs a token that is missing"},
+      {R"("a b")", "3", "not laid out as a tokenizer"},
+      {R"("vocab")", R"("words")", "vocab"},
+      {"]]}", "", "not valid JSON"},
+  }));
+  edit(from, to);
+  CHECK_THAT(failure(), says(path("tokenizer.json")) && says(cause));
+}
+
+TEST_CASE_METHOD(tokenizer_folder, "a missing or mistaken file is an error that names it") {
+  write("tokenizer_config.json", R"({"eos_token": "<end>"})");
+  CHECK_THAT(failure(), says("tokenizer_config.json") && says("eos_token") && says("<end>"));
+  write("tokenizer.json", lfs_pointer);
+  CHECK_THAT(failure(), says("git lfs pull"));
+  remove("tokenizer.json");
+  CHECK_THAT(failure(), says("no tokenizer.json"));
+}
