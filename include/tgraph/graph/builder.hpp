@@ -1,0 +1,133 @@
+#pragma once
+
+#include <tgraph/graph/op_table.hpp>
+#include <tgraph/graph/wiring.hpp>
+
+#include <string_view>
+#include <type_traits>
+
+namespace tgraph {
+
+class builder;
+
+/// A handle on a value of the graph being traced.
+template <class Kind> struct [[nodiscard]] value {
+  builder* graph;
+  int id;
+};
+
+namespace kinds {
+struct tensor;
+struct matrix;
+struct vector;
+struct number;
+struct angles;
+template <class Element> struct cache;
+}  // namespace kinds
+
+/// The element type of a cache of IEEE halves.
+struct f16 {};
+
+using tensor = value<kinds::tensor>;  ///< Floats for each token.
+using matrix = value<kinds::matrix>;  ///< Weights in any format, with their bias if the file has one.
+using vector = value<kinds::vector>;  ///< Learned floats, the same for every token.
+using number = value<kinds::number>;  ///< A setting, fixed when the model loads.
+using angles = value<kinds::angles>;  ///< Rope's frequencies and scaling.
+template <class Element = f16> using cache = value<kinds::cache<Element>>;  ///< A row for each past token.
+
+/// The parameter type of every op: it names a mismatch, and records the caller's line.
+template <class Kind> struct operand_must_be {
+  /// A vector or a number can stand for a tensor that is the same for every token.
+  template <class Given>
+  static constexpr bool accepts =
+      std::is_same_v<Given, Kind> || (std::is_same_v<Kind, kinds::tensor> &&
+                                      (std::is_same_v<Given, kinds::vector> || std::is_same_v<Given, kinds::number>));
+
+  // NOLINTBEGIN(google-explicit-constructor)
+  template <class Given>
+    requires accepts<Given>
+  constexpr operand_must_be(value<Given> given, int at = __builtin_LINE())
+      : graph(given.graph), id(given.id), line(at) {}
+  template <class Given> operand_must_be(value<Given> given, int at = 0) = delete;
+  // NOLINTEND(google-explicit-constructor)
+
+  builder* graph;
+  int id;
+  int line;
+};
+
+using tensor_operand = operand_must_be<kinds::tensor>;
+
+namespace detail {
+struct builder_access;
+}
+
+/// Gives a layer function its weights, settings and caches. They are bound by name when the model loads: in layer 3,
+/// "attn_q" is the tensor "blk.3.attn_q.weight" or else "attn_q.weight". The same name gives the same value.
+class builder {
+ public:
+  constexpr tgraph::matrix matrix(const char* name) { return {this, leaf({detail::role::matrix, name})}; }
+  constexpr tgraph::vector vector(const char* name) { return {this, leaf({detail::role::vector, name})}; }
+
+  /// The setting `ARCHITECTURE.key`: one number, or an array with one for each layer.
+  constexpr tgraph::number number(const char* key) { return {this, leaf({detail::role::number, key})}; }
+  constexpr tgraph::number number(const char* key, double fallback) {
+    return {this, leaf({detail::role::number, key, true, fallback})};
+  }
+  constexpr tgraph::number literal(double constant) { return number("", constant); }
+
+  /// The settings under `ARCHITECTURE.prefix`: dimension_count, freq_base, scaling.type and so on.
+  constexpr tgraph::angles angles(const char* prefix = "rope") { return {this, leaf({detail::role::angles, prefix})}; }
+
+  /// Each layer has its own. It takes the shape of what is stored in it.
+  template <class Element = f16> constexpr tgraph::cache<Element> cache(const char* name) {
+    return {this, leaf({detail::role::cache, name})};
+  }
+
+ private:
+  friend struct detail::builder_access;
+
+  constexpr int leaf(const detail::slot& wanted) {
+    for (int id = 0; id < wires_.slots.size; ++id) {
+      const detail::slot& known = wires_.slots[id];
+      if (known.role == wanted.role && std::string_view(known.name) == wanted.name &&
+          known.has_default == wanted.has_default && known.default_number == wanted.default_number)
+        return id;
+    }
+    return wires_.slots.push(wanted);
+  }
+
+  detail::wiring<detail::most_traced_ops, 2 * detail::most_traced_ops> wires_;
+  detail::bounded_list<const char*, detail::most_traced_ops> keys_;
+};
+
+namespace detail {
+
+struct builder_access {
+  static constexpr auto& wires(builder& graph) { return graph.wires_; }
+  static constexpr auto& keys(builder& graph) { return graph.keys_; }
+};
+
+/// Appends a node. An op without a result writes its last operand, which is a cache.
+template <operation Op, class Result> constexpr Result emit(builder& graph, node added) {
+  auto& wires = builder_access::wires(graph);
+  builder_access::keys(graph).push(enrolled<Op>::key);
+  added.outputs.push(std::is_void_v<Result> ? added.inputs[added.inputs.size - 1] : wires.slots.push({}));
+  wires.add(added);
+  if constexpr (!std::is_void_v<Result>) return {&graph, added.outputs[0]};
+}
+
+}  // namespace detail
+
+/// The callable that adds `Op` to a graph: `inline constexpr tgraph::function<my_op> my_function;`
+template <operation Op, class Signature = typename Op::signature> struct function;
+
+template <operation Op, class Result, class First, class... Rest>
+struct function<Op, Result(value<First>, value<Rest>...)> {
+  constexpr Result operator()(operand_must_be<First> first, operand_must_be<Rest>... rest) const {
+    return detail::emit<Op, Result>(*first.graph,
+                                    {.inputs = {{first.id, rest.id...}, 1 + sizeof...(Rest)}, .line = first.line});
+  }
+};
+
+}  // namespace tgraph

@@ -1,0 +1,84 @@
+#pragma once
+
+#include <tgraph/graph/wiring.hpp>
+#include <tgraph/portability.hpp>
+
+#include <concepts>
+#include <string>
+
+namespace tgraph {
+
+/// The size of one token's part of a value: `rows` rows, such as heads, of `columns` values each.
+struct shape {
+  int columns = 1;
+  int rows = 1;
+
+  constexpr int size() const { return columns * rows; }
+  friend constexpr bool operator==(shape, shape) = default;
+};
+
+/// Where a value's elements lie in its buffer, counted in the order of its rows and columns.
+struct layout {
+  int columns = 0;  ///< Elements in a run. 0: they are all adjacent, and the strides do not apply.
+  int row_stride = 0;
+  int column_stride = 1;
+
+  TGRAPH_HOST_DEVICE constexpr bool is_dense() const { return columns == 0; }
+  TGRAPH_HOST_DEVICE constexpr int operator()(int index) const {
+    return is_dense() ? index : index / columns * row_stride + index % columns * column_stride;
+  }
+};
+
+/// A part of a value, or the value in another order.
+struct selection {
+  int offset = 0;
+  tgraph::layout layout{};
+};
+
+/// What a shape rule learns about an operand when the model loads.
+struct operand {
+  std::string name;  ///< Of the tensor or setting, or of the op that computes it.
+  tgraph::shape shape;
+  double number = 0;         ///< A setting's value.
+  bool is_constant = false;  ///< The same for every token.
+};
+
+/// How a value is spread over devices.
+enum class split {
+  mirrored,  ///< Each device has all of it.
+  columns,   ///< Each has a part of every row.
+  rows,      ///< Each has some of the rows.
+  partial,   ///< It is the sum of what the devices have.
+  illegal,
+};
+
+/// The splits of an op's operands.
+using splits = detail::bounded_list<split, detail::most_operands>;
+
+/// The base of every op. An op is an empty type with:
+///
+///     static constexpr const char* name;
+///     using signature = tensor(tensor, number);                     // its operands and its result
+///     static shape result(const operand& x, const operand& number);  // checks sizes at load
+///
+/// It may also replace `shard`, whose default is always safe. An op that only rules produce needs just a name.
+struct op {
+  static constexpr split shard(const splits& operands) {
+    return operands.count(split::mirrored) == operands.size ? split::mirrored : split::illegal;
+  }
+};
+
+/// Marks an op whose two operands patterns may swap.
+struct commutative {};
+
+/// Marks an op that only reinterprets its first operand, and so never runs. If it picks or reorders elements, it has
+/// `static selection select(const operand&...)`.
+struct reinterprets {};
+
+/// Marks an op that indexes the rows of its first operand by token id.
+struct indexes_by_token {};
+
+template <class T>
+concept operation = std::derived_from<T, op>;
+
+}  // namespace tgraph

@@ -1,0 +1,70 @@
+#pragma once
+
+#include <tgraph/ops/pointwise.hpp>
+
+#include <math.h>  // NOLINT(modernize-deprecated-headers): CUDA's device overloads are in the global namespace.
+
+namespace tgraph {
+namespace ops {
+
+/// `1 / (1 + e^-x)`
+struct sigmoid : activation {
+  static constexpr const char* name = "sigmoid";
+  static TGRAPH_HOST_DEVICE float apply(float x) {
+#ifdef __CUDA_ARCH__
+    return __fdividef(1, 1 + __expf(-x));
+#else
+    return 1 / (1 + expf(-x));
+#endif
+  }
+};
+
+/// `x * sigmoid(x)`
+struct silu : activation {
+  static constexpr const char* name = "silu";
+  static TGRAPH_HOST_DEVICE float apply(float x) { return x * sigmoid::apply(x); }
+};
+
+/// `x/2 * (1 + tanh(sqrt(2/pi) * (x + 0.044715 x^3)))`
+struct gelu : activation {
+  static constexpr const char* name = "gelu";
+  static TGRAPH_HOST_DEVICE float apply(float x) {
+    return x * sigmoid::apply(1.5957691216F * x * (1 + 0.044715F * x * x));  // (1 + tanh(y)) / 2 = sigmoid(2y)
+  }
+};
+
+/// `x/2 * (1 + erf(x / sqrt(2)))`
+struct gelu_erf : activation {
+  static constexpr const char* name = "gelu_erf";
+  static TGRAPH_HOST_DEVICE float apply(float x) { return 0.5F * x * (1 + erff(x * 0.70710678F)); }
+};
+
+struct relu : activation {
+  static constexpr const char* name = "relu";
+  static TGRAPH_HOST_DEVICE float apply(float x) { return x < 0 ? 0 : x; }
+};
+
+struct tanh : activation {
+  static constexpr const char* name = "tanh";
+  static TGRAPH_HOST_DEVICE float apply(float x) { return tanhf(x); }
+};
+
+/// `ln(1 + e^x)`
+struct softplus : activation {
+  static constexpr const char* name = "softplus";
+  static TGRAPH_HOST_DEVICE float apply(float x) { return x > 20 ? x : log1pf(expf(x)); }
+};
+
+}  // namespace ops
+
+inline constexpr function<ops::sigmoid> sigmoid;
+inline constexpr function<ops::silu> silu;
+inline constexpr function<ops::gelu> gelu;
+inline constexpr function<ops::gelu_erf> gelu_erf;
+inline constexpr function<ops::relu> relu;
+inline constexpr function<ops::softplus> softplus;
+
+// A function, so that it overloads the C library's tanh and does not clash with it.
+constexpr tensor tanh(tensor_operand x) { return function<ops::tanh>{}(x); }
+
+}  // namespace tgraph

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <tgraph/error.hpp>
+#include <tgraph/graph/builder.hpp>
+#include <tgraph/split/rules.hpp>
+
+namespace tgraph {
+namespace ops {
+
+/// An op on each row alone. Attention and cache writes can apply those below to a head as they read it.
+struct head_step : op {
+  static constexpr split shard(const splits& operands) { return whole_rows_split(operands); }
+};
+
+/// Scales each row to unit root mean square, then by a learned gain.
+///
+///     y[i] = gain[i] * x[i] / sqrt(mean(x^2) + epsilon)
+struct rms_norm : head_step {
+  static constexpr const char* name = "rms_norm";
+  using signature = tensor(tensor x, vector gain, number epsilon);
+
+  static shape result(const operand& x, const operand& gain, const operand& epsilon) {
+    require(gain.shape == shape{x.shape.columns}, gain.name, " has ", gain.shape.size(), " values, but the rows of ",
+            x.name, " have ", x.shape.columns);
+    require(epsilon.number >= 0, epsilon.name, " is negative");
+    return x.shape;
+  }
+};
+
+}  // namespace ops
+
+inline constexpr function<ops::rms_norm> rms_norm;
+
+}  // namespace tgraph

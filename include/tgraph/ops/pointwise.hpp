@@ -1,0 +1,123 @@
+#pragma once
+
+#include <tgraph/error.hpp>
+#include <tgraph/graph/builder.hpp>
+#include <tgraph/portability.hpp>
+#include <tgraph/split/rules.hpp>
+
+#include <concepts>
+#include <initializer_list>
+
+namespace tgraph {
+namespace detail {
+
+/// Tensors must agree exactly. A constant may instead have one row, one column or both, and is then repeated.
+inline shape common_shape(std::initializer_list<const operand*> operands) {
+  const operand* widest = *operands.begin();
+  for (const operand* each : operands)
+    if (widest->is_constant && (!each->is_constant || each->shape.size() > widest->shape.size())) widest = each;
+  const shape result = widest->shape;
+  for (const operand* each : operands) {
+    const auto [columns, rows] = each->shape;
+    const bool repeats = (columns == 1 || columns == result.columns) && (rows == 1 || rows == result.rows);
+    require(each->is_constant ? repeats : each->shape == result, each->name, " is ", columns, " by ", rows, ", but ",
+            widest->name, " is ", result.columns, " by ", result.rows);
+  }
+  return result;
+}
+
+}  // namespace detail
+
+/// The base of ops that treat each element alone. One more member makes such an op run, and fuse, everywhere:
+///
+///     static TGRAPH_HOST_DEVICE float apply(float x, float y);  // a float for each operand
+struct pointwise : op {
+  static constexpr split shard(const splits& operands) { return common_split(operands); }
+  template <std::same_as<operand>... Operand> static shape result(const Operand&... operands) {
+    return detail::common_shape({&operands...});
+  }
+};
+
+/// A pointwise op of one operand. It can be the gate of a gated matmul.
+struct activation : pointwise {
+  using signature = tensor(tensor);
+};
+
+namespace ops {
+
+struct add : pointwise, commutative {
+  static constexpr const char* name = "add";
+  using signature = tensor(tensor, tensor);
+  static constexpr split shard(const splits& operands) {
+    return operands.count(split::partial) == 2 ? split::partial : common_split(operands);
+  }
+  static TGRAPH_HOST_DEVICE float apply(float a, float b) { return a + b; }
+};
+
+struct subtract : pointwise {
+  static constexpr const char* name = "subtract";
+  using signature = tensor(tensor, tensor);
+  static constexpr split shard(const splits& operands) { return add::shard(operands); }
+  static TGRAPH_HOST_DEVICE float apply(float a, float b) { return a - b; }
+};
+
+struct multiply : pointwise, commutative {
+  static constexpr const char* name = "multiply";
+  using signature = tensor(tensor, tensor);
+  static constexpr split shard(const splits& operands) { return multilinear_split(operands); }
+  static TGRAPH_HOST_DEVICE float apply(float a, float b) { return a * b; }
+};
+
+/// `x * factor + bias`
+struct scale : pointwise {
+  static constexpr const char* name = "scale";
+  using signature = tensor(tensor, number, number);
+  static TGRAPH_HOST_DEVICE float apply(float x, float factor, float bias) { return x * factor + bias; }
+};
+
+/// `Outer` with its operand `Position` computed by `Inner`. Inner's operands come first.
+template <std::derived_from<pointwise> Outer, int Position, std::derived_from<pointwise> Inner>
+struct chain : pointwise {
+  static constexpr const char* name = "chain";
+};
+
+}  // namespace ops
+
+namespace detail {
+
+/// Evaluates a pointwise op, fused or not, on an array with a float for each operand.
+template <std::derived_from<pointwise> Op> struct formula {
+  template <class... Operand> static constexpr int count(float (*)(Operand...)) { return sizeof...(Operand); }
+  static constexpr int arity = count(static_cast<decltype(&Op::apply)>(nullptr));
+
+  static TGRAPH_HOST_DEVICE float evaluate(const float* operands) {
+    return spread(operands, std::make_integer_sequence<int, arity>{});
+  }
+  template <int... Index> static TGRAPH_HOST_DEVICE float spread(const float* operands, indices<Index...> /*all*/) {
+    return Op::apply(operands[Index]...);
+  }
+};
+
+template <class Outer, int Position, class Inner> struct formula<ops::chain<Outer, Position, Inner>> {
+  static constexpr int arity = formula<Inner>::arity + formula<Outer>::arity - 1;
+
+  static TGRAPH_HOST_DEVICE float evaluate(const float* operands) {
+    float outer[formula<Outer>::arity];
+    TGRAPH_UNROLL
+    for (int i = 0; i < formula<Outer>::arity; ++i)
+      outer[i] =
+          i == Position ? formula<Inner>::evaluate(operands) : operands[formula<Inner>::arity + i - (i > Position)];
+    return formula<Outer>::evaluate(outer);
+  }
+};
+
+}  // namespace detail
+
+constexpr tensor operator+(tensor_operand a, tensor_operand b) { return function<ops::add>{}(a, b); }
+constexpr tensor operator-(tensor_operand a, tensor_operand b) { return function<ops::subtract>{}(a, b); }
+constexpr tensor operator*(tensor_operand a, tensor_operand b) { return function<ops::multiply>{}(a, b); }
+constexpr tensor operator+(tensor_operand a, double b) { return a + a.graph->literal(b); }
+constexpr tensor operator*(tensor_operand a, double b) { return a * a.graph->literal(b); }
+inline constexpr function<ops::scale> scale;
+
+}  // namespace tgraph

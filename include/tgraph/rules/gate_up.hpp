@@ -1,0 +1,16 @@
+#pragma once
+
+#include <tgraph/graph/pattern.hpp>
+#include <tgraph/ops/matmul.hpp>
+
+namespace tgraph::rules {
+
+/// `activation(gate * x) * (up * x)` reads `x` once, and stores neither product.
+struct gate_up {
+  using product = patterns::on<ops::matmul, patterns::same<0>>;
+  using from = patterns::on<ops::multiply, patterns::on<activation, product>, product>;
+  template <class Activation>
+  static auto to(ops::multiply, Activation, ops::matmul, ops::matmul) -> ops::gated<Activation>;
+};
+
+}  // namespace tgraph::rules

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <tgraph/graph/pattern.hpp>
+#include <tgraph/ops/attention.hpp>
+#include <tgraph/ops/rope.hpp>
+
+namespace tgraph::rules {
+
+/// A store or an attention applies `Step` to each head as it reads it.
+template <class Reader, std::derived_from<ops::head_step> Step> struct head_prologue {
+  using from = patterns::on<Reader, patterns::on<Step>>;
+  template <class Element, class... Later, class First>
+  static auto to(ops::store<Element, Later...>, First) -> ops::store<Element, First, Later...>;
+  template <class Element, class... Later, class First>
+  static auto to(ops::attention<Element, Later...>, First) -> ops::attention<Element, First, Later...>;
+};
+
+// A head is read in rope's pairs, so there can be only one rope, and it is fused first.
+using rope_into_store = head_prologue<ops::bare_store, ops::any_rope>;
+using norm_into_store = head_prologue<ops::any_store, ops::rms_norm>;
+using rope_into_attention = head_prologue<ops::bare_attention, ops::any_rope>;
+using norm_into_attention = head_prologue<ops::any_attention, ops::rms_norm>;
+
+}  // namespace tgraph::rules

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <tgraph/graph/rewrite.hpp>
+#include <tgraph/rules/epilogue.hpp>
+#include <tgraph/rules/gate_up.hpp>
+#include <tgraph/rules/head_prologue.hpp>
+#include <tgraph/rules/norm_prologue.hpp>
+#include <tgraph/rules/pointwise_chain.hpp>
+#include <tgraph/rules/self_attention.hpp>
+#include <tgraph/rules/shared_input.hpp>
+
+#include <boost/hana/append.hpp>
+
+namespace tgraph::rules {
+
+/// Every op runs alone. It is what the other sets are tested against.
+inline constexpr auto unfused = rule_set<>;
+
+/// For steps of any length. Order is priority: a norm joins its matmuls only once they are one op.
+inline constexpr auto batch = rule_set<gate_up, pointwise_chain, epilogue, shared_input, norm_prologue, rope_into_store,
+                                       norm_into_store, rope_into_attention, norm_into_attention>;
+
+/// For steps of one token.
+inline constexpr auto decode = boost::hana::append(batch, boost::hana::type_c<stores_into_attention>);
+
+}  // namespace tgraph::rules

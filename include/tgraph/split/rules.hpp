@@ -1,0 +1,31 @@
+#pragma once
+
+#include <tgraph/graph/op.hpp>
+
+// The building blocks of ops' `shard` functions.
+namespace tgraph {
+
+/// For an op that treats each element alone: the one split shared by the operands that are not mirrored.
+constexpr split common_split(const splits& operands) {
+  split result = split::mirrored;
+  for (const split each : operands) {
+    if (each == split::mirrored || each == result) continue;
+    if (each == split::partial || result != split::mirrored) return split::illegal;
+    result = each;
+  }
+  return result;
+}
+
+/// For an op that needs whole rows.
+constexpr split whole_rows_split(const splits& operands) {
+  const split common = common_split(operands);
+  return common == split::columns ? split::illegal : common;
+}
+
+/// For a product: a reduction can wait, since the op is linear in one operand when the rest are mirrored.
+constexpr split multilinear_split(const splits& operands) {
+  const bool is_linear = operands.count(split::partial) == 1 && operands.count(split::mirrored) == operands.size - 1;
+  return is_linear ? split::partial : common_split(operands);
+}
+
+}  // namespace tgraph
