@@ -27,6 +27,10 @@ namespace detail {
 
 using byte = std::uint8_t;
 
+// Device code cannot call std::min and std::max.
+template <std::totally_ordered T> TGRAPH_HOST_DEVICE constexpr T lesser(T a, T b) { return b < a ? b : a; }
+template <std::totally_ordered T> TGRAPH_HOST_DEVICE constexpr T greater(T a, T b) { return a < b ? b : a; }
+
 template <std::integral T> TGRAPH_HOST_DEVICE constexpr T divide_up(T value, int divisor) {
   return (value + divisor - 1) / divisor;
 }

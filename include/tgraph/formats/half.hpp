@@ -55,6 +55,9 @@ TGRAPH_HOST_DEVICE std::uint16_t narrow_to_half(float value) {
 #endif
 }
 
+/// Keeps a NaN.
+TGRAPH_HOST_DEVICE float clamp_to_half(float value) { return lesser(greater(value, -65504.0F), 65504.0F); }
+
 TGRAPH_HOST_DEVICE float read_half(const byte* from) { return widen_half(read_unaligned<std::uint16_t>(from)); }
 
 }  // namespace tgraph::detail

@@ -42,6 +42,8 @@ class engine {
 
   plan_report report;
   step_counts counts;
+  int token_limit = 1 << 30;   ///< Token ids are below it.
+  int rewind_limit = 1 << 30;  ///< A sequence that goes back further has lost what its windows need.
 };
 
 }  // namespace tgraph::detail

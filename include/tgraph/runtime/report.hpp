@@ -30,7 +30,7 @@ struct memory_report {
 
 struct stage_report {
   std::string section;               ///< "embed", "layer" or "head".
-  std::string name;                  ///< The fused op, such as "norm > matmul | matmul | matmul".
+  std::string name;                  ///< The fused op, such as "normed_matmul".
   std::vector<std::string> fused;    ///< The traced ops that it stands for.
   std::vector<std::string> inputs;   ///< Weights, settings and caches by name; activations as "%7".
   std::vector<std::string> outputs;  ///< Likewise. Numbers are unique within a section.

@@ -3,7 +3,6 @@
 #include <tgraph/error.hpp>
 #include <tgraph/runtime/engine.hpp>
 
-#include <algorithm>
 #include <functional>
 #include <memory>
 #include <span>
@@ -77,18 +76,18 @@ class scheduler {
     require(!input.empty(), "there are no tokens to feed");
     require(input.size() <= static_cast<std::size_t>(info_.context - length(slot)), length(slot) + input.size(),
             " tokens do not fit the context of ", info_.context, "; shorten the input or open a longer context");
+    const int limit = engine_->token_limit;
     for (const token id : input)
-      require(id >= 0 && id < info_.vocabulary, "token id ", id, " is out of range: the vocabulary has ",
-              info_.vocabulary, " entries");
+      require(id >= 0 && id < limit, "token id ", id, " is out of range: the vocabulary has ", limit, " entries");
   }
 
   std::span<const float> feed_in_steps(int slot, std::span<const token> input, const callback* each) {
-    const std::size_t most = each != nullptr ? std::min(info_.batch, most_outputs) : info_.batch;
+    const std::size_t most = each != nullptr ? lesser(info_.batch, most_outputs) : info_.batch;
     const std::size_t vocabulary = info_.vocabulary;
     std::span<const float> logits;
     while (!input.empty()) {
       const int first = length(slot);
-      const int count = static_cast<int>(std::min(most, input.size()));
+      const int count = static_cast<int>(lesser(most, input.size()));
       for (int i = 0; i < count; ++i) rows_[i] = append(slot, input[i]);
       input = input.subspan(count);
 

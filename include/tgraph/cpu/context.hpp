@@ -1,0 +1,52 @@
+#pragma once
+
+#include <tgraph/cpu/team.hpp>
+#include <tgraph/runtime/operands.hpp>
+
+#include <cstddef>
+#include <cstdint>
+
+namespace tgraph::cpu::detail {
+
+using namespace tgraph::detail;  // NOLINT(google-build-using-namespace)
+
+struct range {
+  int begin;
+  int end;
+};
+
+/// Bytes that a stage may use as it likes.
+struct scratch_size {
+  std::size_t shared = 0;
+  std::size_t each_thread = 0;
+};
+
+/// What one thread knows while it runs a stage. The team meets after every stage.
+struct context {
+  detail::team& team;
+  int thread;
+  int tokens;
+  const step_row* rows;
+  const int* page_tables;
+  int pages_each;
+  byte* shared_scratch;
+  byte* own_scratch;
+
+  /// This thread's part of `count` equal tasks.
+  range share(int count) const {
+    const auto boundary = [&](int index) { return static_cast<int>(std::int64_t{count} * index / team.size()); };
+    return {boundary(thread), boundary(thread + 1)};
+  }
+
+  const int* pages_of(const step_row& row) const {
+    return page_tables + static_cast<std::size_t>(row.sequence) * pages_each;
+  }
+};
+
+/// How the CPU runs an op:
+///
+///     static void run(const parameters<Op>&, const context&);
+///     static scratch_size scratch(const parameters<Op>&, int most_tokens);  // if it needs any
+template <operation Op> struct body;
+
+}  // namespace tgraph::cpu::detail

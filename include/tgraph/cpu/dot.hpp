@@ -1,0 +1,167 @@
+#pragma once
+
+#include <tgraph/cpu/context.hpp>
+#include <tgraph/cpu/vector_units.hpp>
+#include <tgraph/formats/supported.hpp>
+
+#include <math.h>  // NOLINT(modernize-deprecated-headers)
+
+#include <cstdint>
+
+// Dot products of a row of weights, as its file stores it, with a token's activations.
+namespace tgraph::cpu::detail {
+
+/// A row as signed bytes in groups of 16. Activations keep the sum of a group's values where weights keep its offset.
+/// It is padded with zeros to a multiple of 256 values.
+struct coded_row {
+  std::int8_t* codes;
+  float* scales;
+  float* offsets;
+
+  static std::size_t bytes(int columns) { return round_up(std::size_t{1} * columns, 256) / 16 * 24; }
+  static coded_row at(byte* start, int columns) {
+    const std::size_t padded = round_up(columns, 256);
+    auto* scales = reinterpret_cast<float*>(start + padded);
+    return {reinterpret_cast<std::int8_t*>(start), scales, scales + padded / 16};
+  }
+};
+
+/// One scale for every 32 values. `values` is padded as `to` is.
+inline void quantise_row(const float* values, int columns, const coded_row& to) {
+  for (int first = 0; first < round_up(columns, 256); first += 32) {
+    std::uint32_t largest = 0;  // Comparing bits vectorises, and keeps a NaN.
+    for (int i = 0; i < 32; ++i) largest = greater(largest, bits_of(values[first + i]) & 0x7fffffffU);
+    const float scale = float_from_bits(largest) / 127;
+    const float inverse = scale > 1e-30F ? 1 / scale : 0;
+    for (int start = first; start < first + 32; start += 16) {
+      std::int8_t codes[16];
+      int sum = 0;
+      for (int i = 0; i < 16; ++i)
+        sum += codes[i] = static_cast<std::int8_t>(bits_of(values[start + i] * inverse + 0x1.8p23F));
+      memcpy(to.codes + start, codes, sizeof codes);
+      to.scales[start / 16] = scale;
+      to.offsets[start / 16] = scale * sum;
+    }
+  }
+}
+
+template <formats::quantised_format Format> void unpack_row(const byte* row, int columns, const coded_row& to) {
+  constexpr int groups = Format::block_values / 16;
+  for (int first = 0; first < columns / 16; first += groups, row += Format::block_bytes)
+    for (int group = 0; group < groups; ++group) {
+      std::int8_t codes[16];
+      for (int i = 0; i < 16; ++i) codes[i] = static_cast<std::int8_t>(Format::level(Format::code(row, group, i)));
+      memcpy(to.codes + 16 * (first + group), codes, sizeof codes);
+      const auto [scale, offset] = formats::scale_in_block<Format>(row, group);
+      to.scales[first + group] = scale;
+      to.offsets[first + group] = offset;
+    }
+  for (int group = columns / 16; group % 16 != 0; ++group) to.scales[group] = to.offsets[group] = 0;
+}
+
+namespace portable {
+
+inline float dot(const coded_row& weights, const coded_row& x, int columns) {
+  float total = 0;
+  for (int group = 0; group < columns / 16; ++group) {
+    int sum = 0;
+    for (int i = 16 * group; i < 16 * group + 16; ++i) sum += weights.codes[i] * x.codes[i];
+    total += weights.scales[group] * x.scales[group] * sum + weights.offsets[group] * x.offsets[group];
+  }
+  return total;
+}
+
+template <formats::float_format Format> float dot(const byte* row, const float* x, int columns) {
+  float total = 0;
+  for (int i = 0; i < columns; ++i) total += formats::value_in_row<Format>(row, i) * x[i];
+  return total;
+}
+
+}  // namespace portable
+
+#ifdef TGRAPH_AVX2
+namespace avx2 {
+
+/// Eight sums of four products.
+TGRAPH_AVX2 inline __m256 multiply_bytes(__m256i weights, __m256i x) {
+  const __m256i pairs = _mm256_maddubs_epi16(_mm256_abs_epi8(weights), _mm256_sign_epi8(x, weights));
+  return _mm256_cvtepi32_ps(_mm256_madd_epi16(pairs, _mm256_set1_epi16(1)));
+}
+
+TGRAPH_AVX2 inline float dot(const coded_row& weights, const coded_row& x, int columns) {
+  __m256 totals[2] = {};
+  for (int group = 0; group < columns / 16; group += 8) {
+    const __m256 scales = _mm256_mul_ps(_mm256_loadu_ps(weights.scales + group), _mm256_loadu_ps(x.scales + group));
+    totals[1] =
+        _mm256_fmadd_ps(_mm256_loadu_ps(weights.offsets + group), _mm256_loadu_ps(x.offsets + group), totals[1]);
+    for (int i = 0; i < 8; i += 2) {
+      const __m256 sums =
+          multiply_bytes(load_bytes(weights.codes + 16 * (group + i)), load_bytes(x.codes + 16 * (group + i)));
+      const __m256i pick = _mm256_setr_epi32(i, i, i, i, i + 1, i + 1, i + 1, i + 1);
+      totals[i / 2 % 2] = _mm256_fmadd_ps(sums, _mm256_permutevar8x32_ps(scales, pick), totals[i / 2 % 2]);
+    }
+  }
+  return sum_lanes(_mm256_add_ps(totals[0], totals[1]));
+}
+
+/// Q8_0 needs no unpacking.
+TGRAPH_AVX2 inline float dot_q8_0(const byte* row, const coded_row& x, int columns) {
+  __m256 total = {};
+  for (int first = 0; first < columns; first += 32, row += formats::q8_0::block_bytes) {
+    __builtin_prefetch(row + 2048);
+    const float scale = _cvtsh_ss(read_unaligned<std::uint16_t>(row)) * x.scales[first / 16];
+    total =
+        _mm256_fmadd_ps(multiply_bytes(load_bytes(row + 2), load_bytes(x.codes + first)), _mm256_set1_ps(scale), total);
+  }
+  return sum_lanes(total);
+}
+
+template <formats::float_format Format> TGRAPH_AVX2 __m256 widen(const byte* from) {
+  if constexpr (Format::id == format_id::f16) return _mm256_cvtph_ps(load_half_bytes(from));
+  if constexpr (Format::id == format_id::f32) return _mm256_castsi256_ps(load_bytes(from));
+  return _mm256_castsi256_ps(_mm256_slli_epi32(_mm256_cvtepu16_epi32(load_half_bytes(from)), 16));
+}
+
+template <formats::float_format Format> TGRAPH_AVX2 float dot(const byte* row, const float* x, int columns) {
+  __m256 totals[4] = {};
+  int done = 0;
+  for (; done + 32 <= columns; done += 32) {
+    __builtin_prefetch(row + done * Format::block_bytes + 2048);
+    for (int i = 0; i < 4; ++i)
+      totals[i] = _mm256_fmadd_ps(widen<Format>(row + (done + 8 * i) * Format::block_bytes),
+                                  _mm256_loadu_ps(x + done + 8 * i), totals[i]);
+  }
+  float total = sum_lanes(_mm256_add_ps(_mm256_add_ps(totals[0], totals[1]), _mm256_add_ps(totals[2], totals[3])));
+  for (; done < columns; ++done) total += formats::value_in_row<Format>(row, done) * x[done];
+  return total;
+}
+
+}  // namespace avx2
+#endif
+
+/// The best way that this processor has to multiply a format's rows. One of `floats` and `unpack` is set.
+struct row_kernels {
+  float (*floats)(const byte* row, const float* x, int columns) = nullptr;
+  void (*unpack)(const byte* row, int columns, const coded_row& to) = nullptr;
+  float (*unpacked)(const coded_row& weights, const coded_row& x, int columns) = portable::dot;
+  float (*packed)(const byte* row, const coded_row& x, int columns) = nullptr;
+
+  explicit row_kernels(format_id format, [[maybe_unused]] bool use_avx2 = has_avx2()) {
+    formats::supported::visit(format, [&]<class Format>(Format) {
+      if constexpr (formats::float_format<Format>) {
+        floats = portable::dot<Format>;
+#ifdef TGRAPH_AVX2
+        if (use_avx2) floats = avx2::dot<Format>;
+#endif
+      } else {
+        unpack = unpack_row<Format>;
+      }
+    });
+#ifdef TGRAPH_AVX2
+    if (use_avx2) unpacked = avx2::dot;
+    if (use_avx2 && format == format_id::q8_0) packed = avx2::dot_q8_0;
+#endif
+  }
+};
+
+}  // namespace tgraph::cpu::detail

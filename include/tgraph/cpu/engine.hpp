@@ -1,0 +1,161 @@
+#pragma once
+
+#include <tgraph/cpu/context.hpp>
+#include <tgraph/cpu/memory.hpp>
+#include <tgraph/runtime/describe.hpp>
+#include <tgraph/runtime/engine.hpp>
+
+#include <cstring>
+#include <new>
+#include <span>
+#include <type_traits>
+#include <vector>
+
+namespace tgraph::cpu::detail {
+
+/// An op's body with its type erased.
+struct stage_kind {
+  std::size_t record_bytes;
+  scratch_size (*record)(operand_cursor operands, int most_tokens, void* to);
+  void (*run)(const void* record, const context& context);
+};
+
+template <operation Op> constexpr stage_kind kind_of() {
+  static_assert(std::is_trivially_copyable_v<parameters<Op>>);
+  return {round_up(sizeof(parameters<Op>), 16),
+          [](operand_cursor operands, [[maybe_unused]] int most_tokens, void* to) {
+            [[maybe_unused]] const auto* record = new (to) parameters<Op>(operands);
+            if constexpr (requires { &body<Op>::scratch; }) return body<Op>::scratch(*record, most_tokens);
+            return scratch_size{};
+          },
+          [](const void* record, const context& context) {
+            body<Op>::run(*static_cast<const parameters<Op>*>(record), context);
+          }};
+}
+
+template <class Stages> inline constexpr stage_kind kinds_of[1] = {};
+template <operation... Op> inline constexpr stage_kind kinds_of<type_list<Op...>>[sizeof...(Op)] = {kind_of<Op>()...};
+
+/// A model's stages and the memory that they need, before any is allocated. Matrices stay where the file is mapped.
+struct schedule {
+  bound_model model;
+  const stage_kind* kinds;
+  std::vector<stage> stages;
+  memory_plan memory;
+  int threads;
+  std::vector<byte> records;
+  scratch_size scratch;
+  plan_report report;
+
+  schedule(bound_model bound, std::span<const graph_view> graphs, const stage_kind* stage_kinds, const options& wanted)
+      : model(std::move(bound)),
+        kinds(stage_kinds),
+        stages(list_stages(model, graphs)),
+        memory(model, stages, model.info.batch, memory_plan::reuse),
+        threads(wanted.threads > 0 ? wanted.threads : usable_cores()),
+        report{model.info, {model.constants.size(), model.cache_bytes}, describe_stages(graphs)} {
+    write_records({});
+    report.model.device = "cpu";
+    report.model.lowering = "threads";
+    for (const stored_tensor& matrix : model.matrices) report.memory.weights += matrix.bytes.size();
+    report.memory.work_space =
+        logits_offset() + sizeof(float) * lesser(model.info.batch, most_outputs) * model.info.vocabulary;
+  }
+
+  // The work space is the activations, the scratch and then the logits.
+  std::size_t scratch_offset(int thread) const { return memory.bytes + scratch.shared + thread * scratch.each_thread; }
+  std::size_t logits_offset() const { return scratch_offset(threads); }
+
+  void write_records(addresses where) {
+    for (const stored_tensor& matrix : model.matrices)
+      where.matrices.push_back(reinterpret_cast<std::uintptr_t>(matrix.bytes.data()));
+    where.constants = reinterpret_cast<std::uintptr_t>(model.constants.data());
+    std::size_t used = 0;
+    for (const stage& each : stages) {
+      const stage_kind& kind = kinds[each.op];
+      records.resize(used + kind.record_bytes);
+      const int tokens = each.is_in_head() ? lesser(model.info.batch, most_outputs) : model.info.batch;
+      const scratch_size needed = kind.record({model, each, memory, where}, tokens, &records[used]);
+      scratch = {greater(scratch.shared, round_up(needed.shared, 64)),
+                 greater(scratch.each_thread, round_up(needed.each_thread, 64))};
+      used += kind.record_bytes;
+    }
+  }
+};
+
+class engine final : public tgraph::detail::engine {
+ public:
+  engine(bound_model bound, std::span<const graph_view> graphs, const stage_kind* kinds, const options& wanted)
+      : schedule_(std::move(bound), graphs, kinds, wanted),
+        memory_(writable_bytes(schedule_.report.memory)),
+        work_space_(memory_.address() + schedule_.model.cache_bytes),
+        page_tables_(static_cast<std::size_t>(schedule_.model.pages_each()) * schedule_.model.info.sequences),
+        team_(schedule_.threads) {
+    schedule_.write_records({{}, 0, memory_.address(), work_space_, work_space_ + schedule_.logits_offset()});
+    report = schedule_.report;
+    token_limit = schedule_.model.token_limit;
+    rewind_limit = schedule_.model.rewind_limit;
+  }
+
+  std::span<const float> run(const step& step) override {
+    step_ = step;
+    team_.run([](void* self, int thread) { static_cast<engine*>(self)->run_stages(thread); }, this);
+    return {pointer_to<float>(work_space_ + schedule_.logits_offset()), step.outputs.size() * report.model.vocabulary};
+  }
+
+  void map_page(int entry, int page) override { page_tables_[entry] = page; }
+
+ private:
+  static std::size_t writable_bytes(const memory_report& needed) {
+    require(needed.cache + needed.work_space <= installed_memory(), "too little memory: the cache needs ",
+            needed.cache >> 20, " MiB and the work space ", needed.work_space >> 20, " MiB, but this machine has ",
+            installed_memory() >> 20, " MiB; use a shorter context, a smaller batch or fewer sequences");
+    return needed.cache + needed.work_space;
+  }
+
+  void run_stages(int thread) {
+    context context{team_,
+                    thread,
+                    static_cast<int>(step_.rows.size()),
+                    step_.rows.data(),
+                    page_tables_.data(),
+                    schedule_.model.pages_each(),
+                    pointer_to<byte>(work_space_ + schedule_.memory.bytes),
+                    pointer_to<byte>(work_space_ + schedule_.scratch_offset(thread))};
+    const byte* record = schedule_.records.data();
+    for (const stage& each : schedule_.stages) {
+      if (each.is_in_head() && context.rows != output_rows_) {
+        if (step_.outputs.empty()) return;
+        if (thread == 0) keep_only_outputs();
+        team_.sync();
+        context.tokens = static_cast<int>(step_.outputs.size());
+        context.rows = output_rows_;
+      }
+      const stage_kind& kind = schedule_.kinds[each.op];
+      kind.run(record, context);
+      record += kind.record_bytes;
+      team_.sync();
+    }
+  }
+
+  /// Moves the rows whose logits are wanted to the front, so that the head sees no others.
+  void keep_only_outputs() {
+    const int buffer = schedule_.model.hidden_buffer;
+    const std::size_t stride = memory_plan::token_stride(schedule_.model.buffer_sizes[buffer]);
+    auto* hidden = pointer_to<float>(work_space_ + schedule_.memory.offsets[buffer]);
+    for (std::size_t i = 0; i < step_.outputs.size(); ++i) {
+      std::memmove(hidden + i * stride, hidden + step_.outputs[i] * stride, stride * sizeof(float));
+      output_rows_[i] = step_.rows[step_.outputs[i]];
+    }
+  }
+
+  schedule schedule_;
+  pages memory_;
+  std::uintptr_t work_space_;
+  std::vector<int> page_tables_;
+  step step_;
+  step_row output_rows_[most_outputs] = {};
+  team team_;
+};
+
+}  // namespace tgraph::cpu::detail

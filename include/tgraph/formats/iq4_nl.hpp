@@ -1,0 +1,13 @@
+#pragma once
+
+#include <tgraph/formats/blocks.hpp>
+
+namespace tgraph::detail::formats {
+
+/// A half, then 32 indices of uneven levels.
+struct iq4_nl : tabulated<format_id::iq4_nl, scales::half, levels(-127, -104, -83, -65, -49, -35, -22, -10),
+                          levels(1, 13, 25, 38, 53, 69, 89, 113)> {
+  static TGRAPH_HOST_DEVICE int code(const byte* block, int group, int i) { return field<4, 16>(block + 2, group, i); }
+};
+
+}  // namespace tgraph::detail::formats

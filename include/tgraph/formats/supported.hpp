@@ -1,0 +1,61 @@
+#pragma once
+
+#include <tgraph/formats/floats.hpp>
+#include <tgraph/formats/iq4_nl.hpp>
+#include <tgraph/formats/iq4_xs.hpp>
+#include <tgraph/formats/mxfp4.hpp>
+#include <tgraph/formats/q2_k.hpp>
+#include <tgraph/formats/q3_k.hpp>
+#include <tgraph/formats/q4_0.hpp>
+#include <tgraph/formats/q4_1.hpp>
+#include <tgraph/formats/q4_k.hpp>
+#include <tgraph/formats/q5_0.hpp>
+#include <tgraph/formats/q5_1.hpp>
+#include <tgraph/formats/q5_k.hpp>
+#include <tgraph/formats/q6_k.hpp>
+#include <tgraph/formats/q8_0.hpp>
+
+#include <cstddef>
+
+namespace tgraph::detail::formats {
+
+template <class T>
+concept weight_format = quantised_format<T> || float_format<T>;
+
+template <weight_format... Format> struct format_list {
+  /// Calls `visit(Format{})` for the format with this id. False if there is none.
+#ifdef __CUDACC__
+#pragma nv_exec_check_disable
+#endif
+  template <class Visitor> static TGRAPH_HOST_DEVICE bool visit(format_id id, Visitor&& visit) {
+    return ((id == Format::id && (visit(Format{}), true)) || ...);
+  }
+
+  static constexpr bool contains(format_id id) { return ((id == Format::id) || ...); }
+};
+
+/// The commonest come first, as kernels test them in this order.
+using supported =
+    format_list<q4_k, q6_k, q8_0, q5_k, f16, bf16, q4_0, iq4_xs, q3_k, q2_k, q5_0, q5_1, q4_1, iq4_nl, mxfp4, f32>;
+
+/// Value `column` of a row as a file stores it.
+template <weight_format Format> TGRAPH_HOST_DEVICE float value_in_row(const byte* row, int column) {
+  const byte* block = row + static_cast<std::size_t>(column / Format::block_values) * Format::block_bytes;
+  if constexpr (float_format<Format>) {
+    return Format::widen(read_unaligned<typename Format::storage>(block));
+  } else {
+    const int group = column % Format::block_values / 16;
+    const auto [scale, offset] = scale_in_block<Format>(block, group);
+    const float scaled = scale * Format::level(Format::code(block, group, column % 16));
+    return Format::scale_kind::has_offsets ? scaled + offset : scaled;
+  }
+}
+
+/// A slow and simple decoder, for vectors and embeddings.
+inline void decode_row(format_id format, const byte* row, int columns, float* to) {
+  float (*value)(const byte*, int) = nullptr;
+  supported::visit(format, [&]<class Format>(Format) { value = value_in_row<Format>; });
+  for (int column = 0; column < columns; ++column) to[column] = value(row, column);
+}
+
+}  // namespace tgraph::detail::formats

@@ -1,0 +1,150 @@
+#pragma once
+
+#include <tgraph/formats/supported.hpp>
+
+#include <cstddef>
+#include <cstdint>
+
+// How a GPU keeps a matrix: tiles of 16 rows by 256 columns, row of tiles after row of tiles, padded with zeros.
+// Decode and prefill read the same copy.
+//
+// Lane (g = lane / 4, t = lane % 4) of a warp owns columns 64t to 64t + 63 of rows g and g + 8, as 16 steps of four
+// columns. Its words are interleaved with the other lanes' four at a time, so that every load is 16 bytes wide.
+namespace tgraph::detail::formats {
+
+inline constexpr int tile_rows = 16;
+inline constexpr int tile_columns = 256;
+
+/// The part of a file's matrix that makes one tile.
+struct tile_source {
+  const byte* start;
+  std::size_t row_bytes;
+  int rows;     ///< From `start` to the end of the matrix.
+  int columns;  ///< Likewise.
+
+  /// Null in the padding.
+  template <weight_format Format> TGRAPH_HOST_DEVICE const byte* block(int row, int column) const {
+    if (row >= rows || column >= columns) return nullptr;
+    return start + row * row_bytes + column / Format::block_values * Format::block_bytes;
+  }
+};
+
+/// Where a lane's word `word` is, in bytes.
+TGRAPH_HOST_DEVICE constexpr int lane_word_offset(int lane, int word) {
+  return word / 4 * 512 + lane * 16 + word % 4 * 4;
+}
+
+template <weight_format Format> struct tile;
+
+/// Codes come first, in planes of 8, 4, 2 and 1 bits, a byte of a word for each column of a step. Then come each
+/// row's 16 fine bytes, and each row's coarse ones.
+template <quantised_format Format> struct tile<Format> {
+  using scale_kind = typename Format::scale_kind;
+  static constexpr int bits = Format::bits;
+  static constexpr int fine_offset = 512 * bits;
+  static constexpr int coarse_offset = fine_offset + tile_rows * 16;
+  static constexpr int bytes = coarse_offset + tile_rows * scale_kind::coarse_bytes;
+  static constexpr bool is_signed = !scale_kind::has_offsets && !Format::has_levels;
+
+  /// Which of a lane's words holds a step's plane of `width` bits, for row g (`lower` is 0) or g + 8.
+  static TGRAPH_HOST_DEVICE constexpr int plane_word(int lower, int width, int step) {
+    return 2 * (lower * bits + (bits & -2 * width)) + step % (2 * width);
+  }
+  static TGRAPH_HOST_DEVICE constexpr int plane_shift(int width, int step) { return step / (2 * width) * width; }
+
+  static TGRAPH_HOST_DEVICE std::uint32_t pack(const tile_source& source, int index) {
+    if (4 * index < fine_offset) return pack_codes(source, index / 4 % 32, index / 128 * 4 + index % 4);
+    std::uint32_t word = 0;
+    for (int i = 0; i < 4; ++i) word |= static_cast<std::uint32_t>(scale_byte(source, 4 * index + i)) << 8 * i;
+    return word;
+  }
+
+  static TGRAPH_HOST_DEVICE float value(const byte* tile, int row, int column) {
+    const int lane = row % 8 * 4 + column / 64;
+    const int step = column % 64 / 4;
+    int code = 0;
+    for (int width = 8; width > 0; width /= 2) {
+      if ((bits & width) == 0) continue;
+      const int plane = tile[lane_word_offset(lane, plane_word(row / 8, width, step)) + column % 4];
+      code = code << width | (plane >> plane_shift(width, step) & ((1 << width) - 1));
+    }
+    if (is_signed) code -= code >> (bits - 1) << bits;
+    const auto [scale, offset] = scale_of(tile, row, column / 16);
+    return scale * Format::level(code) + offset;
+  }
+
+  static TGRAPH_HOST_DEVICE affine scale_of(const byte* tile, int row, int group) {
+    const byte* fine = tile + fine_offset + row * 16;
+    const byte* coarse = tile + coarse_offset + row * scale_kind::coarse_bytes;
+    return scale_kind::at([fine](int i) { return int{fine[i]}; }, [coarse](int i) { return int{coarse[i]}; }, group);
+  }
+
+ private:
+  static TGRAPH_HOST_DEVICE std::uint32_t pack_codes(const tile_source& source, int lane, int lane_word) {
+    const int row = lane / 4 + lane_word / (2 * bits) * 8;
+    int first_step = lane_word % (2 * bits);
+    int width = 8;
+    for (; first_step >= 2 * (bits & width); width /= 2) first_step -= 2 * (bits & width);
+
+    std::uint32_t word = 0;
+    for (int step = first_step; step < 16; step += 2 * width) {
+      const int column = lane % 4 * 64 + step * 4;
+      const byte* block = source.block<Format>(row, column);
+      for (int i = 0; block != nullptr && i < 4; ++i) {
+        const int code = Format::code(block, column % Format::block_values / 16, column % 16 + i);
+        const std::uint32_t plane = code >> (bits & (width - 1)) & ((1 << width) - 1);
+        word |= plane << (8 * i + plane_shift(width, step));
+      }
+    }
+    return word;
+  }
+
+  static TGRAPH_HOST_DEVICE int scale_byte(const tile_source& source, int offset) {
+    const bool is_fine = offset < coarse_offset;
+    const int in_row = is_fine ? 16 : scale_kind::coarse_bytes;
+    const int index = offset - (is_fine ? fine_offset : coarse_offset);
+    const int in_block = in_row * Format::block_values / tile_columns;
+    if (in_block == 0) return 0;
+    const byte* block = source.block<Format>(index / in_row, index % in_row / in_block * Format::block_values);
+    if (block == nullptr) return 0;
+    return is_fine ? Format::fine(block, index % in_block) : Format::coarse(block, index % in_block);
+  }
+};
+
+/// A step of 16-bit floats is the four registers of an mma fragment: columns 0 and 2 of row g, the same of row g + 8,
+/// and then columns 1 and 3 of each. A step of 32-bit floats is row g's four, and then row g + 8's.
+template <float_format Format> struct tile<Format> {
+  using storage = typename Format::storage;
+  static constexpr int bytes = tile_rows * tile_columns * sizeof(storage);
+
+  static TGRAPH_HOST_DEVICE std::uint32_t pack(const tile_source& source, int index) {
+    const int lane = index / 4 % 32;
+    const auto read = [&](int lower, int step, int i) -> std::uint32_t {
+      const byte* from = source.block<Format>(lane / 4 + 8 * lower, lane % 4 * 64 + step * 4 + i);
+      return from == nullptr ? 0 : read_unaligned<storage>(from);
+    };
+    if (sizeof(storage) == 4) return read(index / 128 % 2, index / 256, index % 4);
+    return read(index % 2, index / 128, index / 2 % 2) | read(index % 2, index / 128, index / 2 % 2 + 2) << 16;
+  }
+
+  static TGRAPH_HOST_DEVICE float value(const byte* tile, int row, int column) {
+    const int lane = row % 8 * 4 + column / 64;
+    const int step = column % 64 / 4;
+    const int offset = sizeof(storage) == 4
+                           ? lane_word_offset(lane, step * 8 + row / 8 * 4 + column % 4)
+                           : lane_word_offset(lane, step * 4 + column % 2 * 2 + row / 8) + (column & 2);
+    return Format::widen(read_unaligned<storage>(tile + offset));
+  }
+};
+
+inline int tile_bytes(format_id format) {
+  int bytes = 0;
+  supported::visit(format, [&]<class Format>(Format) { bytes = tile<Format>::bytes; });
+  return bytes;
+}
+
+inline std::size_t tiled_bytes(format_id format, std::size_t rows, std::size_t columns) {
+  return divide_up(rows, tile_rows) * divide_up(columns, tile_columns) * tile_bytes(format);
+}
+
+}  // namespace tgraph::detail::formats

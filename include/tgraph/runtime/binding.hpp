@@ -1,0 +1,246 @@
+#pragma once
+
+#include <tgraph/error.hpp>
+#include <tgraph/formats/supported.hpp>
+#include <tgraph/runtime/bound_model.hpp>
+#include <tgraph/runtime/options.hpp>
+#include <tgraph/runtime/rope_table.hpp>
+#include <tgraph/runtime/settings.hpp>
+
+#include <cstring>
+#include <span>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace tgraph::detail {
+
+inline constexpr int most_layers = 4096;
+inline constexpr int most_context = 1 << 24;
+inline constexpr int most_sequences = 4096;
+inline constexpr int most_batch = 1 << 16;
+inline constexpr int largest_extent = 1 << 24;
+
+/// The graphs of every architecture, in this order.
+enum section_kind { embed_section, layer_section, head_section };
+inline constexpr const char* section_names[] = {"embed", "layer", "head"};
+
+/// Finds each name of the unfused graphs in a file, and runs every op's shape rule.
+class binder {
+ public:
+  binder(const checkpoint& file, const options& wanted, std::span<const graph_view> graphs) : file_(file) {
+    resolve(wanted);
+    bound_value x = bind_section(graphs, embed_section, none, {});
+    for (int layer = 0; layer < model_.info.layers; ++layer) x = bind_section(graphs, layer_section, layer, x);
+    model_.hidden_buffer = x.buffer;
+    x = bind_section(graphs, head_section, none, x);
+    require(x.buffer != none && x.buffer != model_.hidden_buffer && model_.buffer_sizes[x.buffer] == x.shape.size() &&
+                x.part.layout.is_dense(),
+            "a model's head must end in an op that computes its result");
+    model_.logits_buffer = x.buffer;
+    model_.info.vocabulary = x.shape.size();
+    model_.storage = file.storage;
+  }
+
+  bound_model take() && { return std::move(model_); }
+
+ private:
+  void resolve(const options& wanted) {
+    const auto check = [](const char* name, int given, int least, int most) {
+      require(given >= least && given <= most, "the option \"", name, "\" is ", given, ", but should be from ", least,
+              " to ", most);
+      return given;
+    };
+    const settings known(file_);
+    model_info& info = model_.info;
+    info.architecture = known.architecture();
+    info.layers = known.count("block_count", most_layers);
+    info.context = check("context", wanted.context, 0, most_context);
+    if (info.context == 0)
+      info.context = lesser(known.has("context_length") ? known.count("context_length") : 4096, 4096);
+    info.sequences = check("sequences", wanted.sequences, 1, most_sequences);
+    info.batch = check("batch", wanted.batch, 1, most_batch);
+    if (info.context < most_batch) info.batch = lesser(info.batch, info.context * info.sequences);
+    check("threads", wanted.threads, 0, 1024);
+  }
+
+  bound_value bind_section(std::span<const graph_view> graphs, section_kind kind, int layer, const bound_value& input) {
+    const graph_view& graph = graphs[kind];
+    std::vector<bound_value> values(graph.slots.size());
+    for (std::size_t id = 0; id < values.size(); ++id) bind_leaf(graph.slots[id], layer, values[id]);
+    if (graph.input != none) values[graph.input] = input;
+
+    std::vector<int> windows(values.size());
+    for (const int id : graph.order) {
+      try {
+        infer(graph, id, values, windows);
+      } catch (const error& fault) {
+        fail(file_.source, ": ", graph.ops[id].name, " in ",
+             layer != none ? concatenate("layer ", layer) : section_names[kind], ": ", fault.what());
+      }
+    }
+    for (std::size_t id = 0; id < values.size(); ++id)
+      if (graph.slots[id].role == role::cache) place_cache(values[id], windows[id]);
+    model_.sections.push_back({kind, std::move(values)});
+    return model_.sections.back().values[graph.output];
+  }
+
+  void bind_leaf(const slot& leaf, int layer, bound_value& value) {
+    value.name = leaf.name;
+    const settings known(file_, layer == none ? 0 : layer);
+    switch (leaf.role) {
+      case role::matrix: return bind_matrix(layer, value);
+      case role::vector: return bind_vector(find_tensor(layer, value.name), value);
+      case role::number: return bind_number(leaf, known, value);
+      case role::angles: return bind_angles(rope_table(known, leaf.name), value);
+      default: value.shape.rows = 0;
+    }
+  }
+
+  /// Replaces `name` by the tensor's full name.
+  const stored_tensor& find_tensor(int layer, std::string& name) const {
+    const std::string own = layer == none ? name : concatenate("blk.", layer, ".", name);
+    for (const std::string& full : {concatenate(own, ".weight"), own, concatenate(name, ".weight")}) {
+      if (const stored_tensor* found = file_.find_tensor(full)) return check_tensor(name = full, *found);
+    }
+    fail(file_.source, ": the tensor \"", own, ".weight\" is missing");
+  }
+
+  const stored_tensor& check_tensor(const std::string& name, const stored_tensor& tensor) const {
+    const format_info* format = find_format(tensor.format);
+    require(formats::supported::contains(tensor.format), file_.source, ": the tensor \"", name, "\" is in the format ",
+            format != nullptr ? format->name : "?",
+            ", which is not supported; use a file in Q4_K_M or Q8_0, for example");
+    std::int64_t rows = 1;
+    for (int axis = 0; axis < 4; ++axis) {
+      const std::int64_t extent = tensor.extents[axis];
+      require(extent >= 1 && extent <= largest_extent && (rows *= axis > 0 ? extent : 1) <= largest_extent,
+              file_.source, ": the tensor \"", name, "\" should have from 1 to ", largest_extent, " rows and columns");
+    }
+    require(
+        tensor.columns() % format->block_values == 0 &&
+            std::cmp_equal(tensor.bytes.size(), tensor.columns() / format->block_values * format->block_bytes * rows),
+        file_.source, ": the tensor \"", name, "\" has ", tensor.bytes.size(), " bytes, which do not make ", rows,
+        " rows of ", tensor.columns(), " values in ", format->name);
+    return tensor;
+  }
+
+  void bind_matrix(int layer, bound_value& value) {
+    const stored_tensor& tensor = find_tensor(layer, value.name);
+    value.shape = {static_cast<int>(tensor.columns()), static_cast<int>(tensor.rows())};
+    const auto is_same = [&](const stored_tensor& other) {
+      return other.bytes.data() == tensor.bytes.data() && other.extents == tensor.extents &&
+             other.format == tensor.format;
+    };
+    for (value.matrix = 0; value.matrix < std::ssize(model_.matrices) && !is_same(model_.matrices[value.matrix]);)
+      ++value.matrix;
+    if (value.matrix == std::ssize(model_.matrices)) model_.matrices.push_back(tensor);
+
+    const std::string bias_name =
+        concatenate(std::string_view(value.name).substr(0, value.name.rfind(".weight")), ".bias");
+    if (const stored_tensor* found = file_.find_tensor(bias_name)) {
+      bound_value bias;
+      bind_vector(check_tensor(bias.name = bias_name, *found), bias);
+      require(bias.shape == shape{value.shape.rows}, file_.source, ": the tensor \"", bias_name, "\" has ",
+              bias.shape.size(), " values, but its matrix has ", value.shape.rows, " rows");
+      value.offset = bias.offset;
+    }
+  }
+
+  void bind_vector(const stored_tensor& tensor, bound_value& value) {
+    require(tensor.columns() * tensor.rows() <= largest_extent, file_.source, ": the tensor \"", value.name,
+            "\" is too large for a vector");
+    value.shape = {static_cast<int>(tensor.columns()), static_cast<int>(tensor.rows())};
+    std::vector<float> floats(value.shape.size());
+    formats::decode_row(tensor.format, tensor.bytes.data(), value.shape.size(), floats.data());
+    value.offset = add_constant(floats.data(), floats.size() * sizeof(float));
+    value.is_constant = true;
+  }
+
+  void bind_number(const slot& leaf, const settings& known, bound_value& value) {
+    const bool is_literal = value.name.empty();
+    const bool takes_default = is_literal || (leaf.has_default && !known.has(leaf.name));
+    value.number = takes_default ? leaf.default_number : known.number(leaf.name);
+    value.name = is_literal ? concatenate(value.number) : known.full_key(leaf.name);
+    const auto narrow = static_cast<float>(value.number);
+    value.offset = add_constant(&narrow, sizeof narrow);
+    value.is_constant = true;
+  }
+
+  void bind_angles(rope_table table, bound_value& value) {
+    value.shape = {table.dimensions, table.sectioned_pairs()};
+    value.angles = {nullptr, nullptr, table.dimensions, table.magnitude, {}};
+    std::memcpy(value.angles.sections, table.sections, sizeof table.sections);
+    // Layers mostly agree, and one copy stays in the device's cache.
+    if (table.turns != last_table_.turns || table.stretch != last_table_.stretch) {
+      const std::size_t bytes = table.turns.size() * sizeof(double);
+      last_table_offset_ = add_constant(table.turns.data(), bytes);
+      model_.constants.resize(last_table_offset_ + 2 * bytes);
+      std::memcpy(&model_.constants[last_table_offset_ + bytes], table.stretch.data(), bytes);
+      last_table_ = std::move(table);
+    }
+    value.offset = last_table_offset_;
+  }
+
+  /// Constants are aligned and padded for 16-byte loads.
+  std::size_t add_constant(const void* data, std::size_t bytes) {
+    const std::size_t offset = model_.constants.size();
+    model_.constants.resize(offset + round_up(bytes, 16));
+    std::memcpy(&model_.constants[offset], data, bytes);
+    return offset;
+  }
+
+  void infer(const graph_view& graph, int id, std::vector<bound_value>& values, std::vector<int>& windows) {
+    const node& current = graph.nodes[id];
+    const op_facts& facts = graph.ops[id];
+    const operand* operands[most_operands];
+    bool is_constant = facts.is_pointwise;
+    for (int i = 0; i < current.inputs.size; ++i) {
+      operands[i] = &values[current.inputs[i]];
+      is_constant = is_constant && operands[i]->is_constant;
+    }
+    const shape result = facts.result(operands);
+    const bound_value& first = values[current.inputs[0]];
+    if (facts.indexes_by_token) model_.token_limit = lesser(model_.token_limit, first.shape.rows);
+
+    const int window = facts.window_operand == none ? 0 : static_cast<int>(operands[facts.window_operand]->number);
+    for (const int input : current.inputs)
+      if (!current.outputs.contains(input))
+        windows[input] = greater(windows[input], window > 0 ? window : most_context);
+
+    bound_value& output = values[current.outputs[0]];
+    if (facts.reinterprets) {
+      output = first;
+      if (facts.select != nullptr) select(output, facts.select(operands));
+    } else if (graph.slots[current.outputs[0]].role == role::activation) {
+      output.name = concatenate("the result of ", facts.name, " on line ", current.line);
+      output.is_constant = is_constant;
+      output.buffer = static_cast<int>(model_.buffer_sizes.size());
+      model_.buffer_sizes.push_back(result.size());
+    }
+    output.shape = result;
+  }
+
+  static void select(bound_value& value, const selection& part) {
+    require(value.part.layout.is_dense(), value.name, " is already a strided view; copy it first");
+    value.part = {value.part.offset + part.offset, part.layout};
+  }
+
+  void place_cache(bound_value& value, int window) {
+    const int ring_pages = divide_up(window + model_.info.batch, page_positions);
+    const bool is_ring = ring_pages < model_.pages_each();
+    if (is_ring) model_.rewind_limit = lesser(model_.rewind_limit, ring_pages * page_positions - window);
+    const auto [head_size, heads] = value.shape;
+    value.cache = {nullptr, heads, head_size, tile_positions * round_up(head_size, 16) * 2, is_ring ? ring_pages : 0};
+    value.offset = model_.cache_bytes;
+    const std::size_t pages = std::size_t{1} * model_.info.sequences * (is_ring ? ring_pages : model_.pages_each());
+    model_.cache_bytes += round_up(pages * heads * (page_positions / tile_positions) * value.cache.tile_bytes, 256);
+  }
+
+  const checkpoint& file_;
+  bound_model model_;
+  rope_table last_table_;
+  std::size_t last_table_offset_ = 0;
+};
+
+}  // namespace tgraph::detail

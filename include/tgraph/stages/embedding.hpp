@@ -1,0 +1,15 @@
+#pragma once
+
+#include <tgraph/ops/embedding.hpp>
+#include <tgraph/runtime/operands.hpp>
+
+namespace tgraph::detail {
+
+template <> struct parameters<ops::embedding> {
+  matrix_view table;
+  output_view y;
+
+  explicit parameters(operand_cursor& operands) : table(operands.matrix()), y(operands.output()) {}
+};
+
+}  // namespace tgraph::detail

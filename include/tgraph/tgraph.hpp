@@ -1,0 +1,15 @@
+#pragma once
+
+// Everything needed to write a model and run it on the CPU. <tgraph/tgraph.cuh> adds the GPU.
+#include <tgraph/cpu/load.hpp>
+#include <tgraph/error.hpp>
+#include <tgraph/models/decoder.hpp>
+#include <tgraph/ops/activations.hpp>
+#include <tgraph/ops/attention.hpp>
+#include <tgraph/ops/embedding.hpp>
+#include <tgraph/ops/heads.hpp>
+#include <tgraph/ops/matmul.hpp>
+#include <tgraph/ops/norm.hpp>
+#include <tgraph/ops/pointwise.hpp>
+#include <tgraph/ops/rope.hpp>
+#include <tgraph/runtime/model.hpp>

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <tgraph/models/stock.hpp>
+
+// Each architecture is compiled for each back end in a file of its own, so that builds run in parallel and this
+// table needs neither Hana nor nvcc.
+namespace tgraph::detail {
+
+struct entry_points {
+  model (*load)(const checkpoint&, const options&);
+  plan_report (*describe)(const checkpoint&, const options&);
+};
+
+template <class Architecture> entry_points cpu_entry_points();
+template <class Architecture> entry_points gpu_entry_points();
+
+/// Whether there is a card that this program has code for.
+bool has_usable_gpu();
+
+}  // namespace tgraph::detail

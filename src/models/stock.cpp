@@ -1,0 +1,44 @@
+#include <tgraph/models/llama.hpp>
+#include <tgraph/models/stock.hpp>
+
+#include <string_view>
+
+#include "entries.hpp"
+
+namespace tgraph {
+namespace {
+
+using detail::entry_points;
+
+template <class Architecture> entry_points on_device(const options& wanted) {
+  const bool insists = wanted.device == device::cuda || wanted.lowering != lowering::automatic;
+  require(wanted.device != device::cpu || wanted.lowering == lowering::automatic,
+          "a lowering is a way to run on a GPU, but the CPU was asked for");
+#ifdef TGRAPH_WITH_CUDA
+  if (insists || (wanted.device == device::automatic && detail::has_usable_gpu()))
+    return detail::gpu_entry_points<Architecture>();
+#else
+  require(!insists, "this program was built without CUDA; install the CUDA Toolkit and build again, or use the CPU");
+#endif
+  return detail::cpu_entry_points<Architecture>();
+}
+
+entry_points choose(const checkpoint& file, const options& wanted) {
+  const std::string_view name = file.text("general.architecture");
+  const auto has = [&](const char* tensor) { return file.find_tensor(tensor) != nullptr; };
+  if (name == "llama") {
+    require(file.number("llama.expert_count", 0) == 0, file.source, ": llama models with experts are not supported");
+    return has("rope_freqs.weight") ? on_device<models::llama<true>>(wanted) : on_device<models::llama<false>>(wanted);
+  }
+  fail(file.source, ": the architecture \"", name, "\" is not supported; the stock ones are llama");
+}
+
+}  // namespace
+
+model load(const checkpoint& file, const options& options) { return choose(file, options).load(file, options); }
+
+plan_report describe(const checkpoint& file, const options& options) {
+  return choose(file, options).describe(file, options);
+}
+
+}  // namespace tgraph
