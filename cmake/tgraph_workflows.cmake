@@ -26,7 +26,7 @@ if(TARGET tgraph_command)
   add_custom_target(demo
     COMMAND ${PROJECT_SOURCE_DIR}/tools/download_model.sh HuggingFaceTB/SmolLM2-135M-Instruct ${demo_model}
     COMMAND ${CMAKE_COMMAND} -E echo "> Why is the sky blue?"
-    COMMAND tgraph_command run ${demo_model} --chat -p "Why is the sky blue?" -n 200 --temp 0
+    COMMAND tgraph_command run ${demo_model} -p "Why is the sky blue?" -n 200 --temp 0
     USES_TERMINAL VERBATIM)
   add_dependencies(demo parallel_command)
 endif()

@@ -168,10 +168,11 @@ void add_bench_flags(CLI::App& app, arguments& result) {
 void add_commands(CLI::App& app, arguments& result) {
   const std::string usual_context = "the trained length, at most 4096";
 
-  CLI::App& run = add_command(app, "run", "Continue a prompt, or answer it with --chat", result, cli::run);
+  CLI::App& run = add_command(app, "run", "Answer a prompt, or continue it", result, cli::run);
   add_text_flags(run, result);
-  run.add_flag("--chat", result.chat, "Treat the text as a user's message; --system and --chat-format imply this");
+  CLI::Option* raw = run.add_flag("--raw", result.raw, "Continue the text even if the model has a chat template");
   add_generation_flags(run, result);
+  raw->excludes("--system", "--chat-format");
   add_model_flags(run, result, "the prompt and the answer");
 
   CLI::App& chat =
@@ -214,7 +215,7 @@ std::optional<arguments> parse_arguments(int count, const char* const* words) {
   add_commands(app, result);
   app.footer(
       "Each subcommand has its own --help. For example:\n"
-      "  tgraph run model.gguf --chat -p \"Why is the sky blue?\"\n"
+      "  tgraph run model.gguf -p \"Why is the sky blue?\"\n"
       "  tgraph bench model.gguf -p 0 -n 128");
 
   try {

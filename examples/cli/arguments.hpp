@@ -35,7 +35,7 @@ struct arguments {
   std::optional<std::string> text_file;
 
   tgraph::generation_options generation{.sampling = {.temperature = 0.8F, .top_k = 40, .top_p = 0.95F, .min_p = 0.05F}};
-  bool chat = false;
+  bool raw = false;
   std::string chat_format;
   std::string system;
 

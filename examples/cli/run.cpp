@@ -22,6 +22,18 @@ std::vector<tgraph::message> one_turn(const std::string& system, const std::stri
   return {{tgraph::role::system, system}, {tgraph::role::user, text}};
 }
 
+/// A model tuned for chat often takes a bare question for a finished turn, and ends its text at once.
+bool is_chat(const arguments& arguments, const tgraph::tokenizer& tokenizer) {
+  return !arguments.raw &&
+         (!tokenizer.chat_template().empty() || !arguments.chat_format.empty() || !arguments.system.empty());
+}
+
+tgraph::chat_format format_for(const arguments& arguments, const tgraph::tokenizer& tokenizer) try {
+  return tgraph::chat_format(tokenizer, arguments.chat_format);
+} catch (const tgraph::error& error) {
+  tgraph::fail(error.what(), "\nName a format with --chat-format, or continue the text as it is with --raw.");
+}
+
 }  // namespace
 
 void run(const arguments& arguments) {
@@ -29,8 +41,8 @@ void run(const arguments& arguments) {
   const tgraph::tokenizer tokenizer(arguments.model);
   tgraph::generation_options options = arguments.generation;
   std::vector<tgraph::token> prompt;
-  if (arguments.chat || !arguments.chat_format.empty() || !arguments.system.empty()) {
-    const tgraph::chat_format format(tokenizer, arguments.chat_format);
+  if (is_chat(arguments, tokenizer)) {
+    const tgraph::chat_format format = format_for(arguments, tokenizer);
     prompt = format.encode(one_turn(arguments.system, text));
     options.stop_tokens.push_back(format.end_of_turn());
   } else {
@@ -48,6 +60,8 @@ void run(const arguments& arguments) {
   print("\n");
   if (answer.reason == tgraph::stop_reason::context_full)
     note("The answer stops here because the context of " + counted(model.info().context, "token") + " is full.\n");
+  if (answer.reason == tgraph::stop_reason::stop_token && answer.tokens.empty())
+    note("The model added nothing: its first token ended the text.\n");
   note(counted(prompt.size(), "token") + " read and " + std::to_string(answer.tokens.size()) + " written in " +
        fixed(seconds, 2) + " s (" + placement(model.info()) + ")\n");
 }
