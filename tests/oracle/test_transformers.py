@@ -1,0 +1,256 @@
+"""Compares the tgraph command with transformers, on Hugging Face folders.
+
+usage: test_transformers.py TGRAPH [--only NAME,...] [arguments for tgraph]
+
+A NAME is a check or the part of one before its hyphen, such as "llama" or "real".
+TGRAPH_TEST_MODEL names the folder of a real model. Exits with 77 if nothing failed but a check could not run.
+"""
+
+import argparse
+import functools
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+SKIPPED = 77
+
+try:
+    import numpy as np
+    import torch
+    import transformers
+except ImportError as missing:
+    print(f"skipped: {missing}")
+    sys.exit(SKIPPED)
+
+# The families in TINY_MODELS that tgraph can run. The others are checked only when --only names them.
+FAMILIES = ["llama", "mistral"]
+
+MAX_NMSE = 1e-4
+MAX_PERPLEXITY_CHANGE = 0.01
+CONTEXT = 64
+TOKENS = 48
+ENGLISH_TEXT = Path("/usr/share/common-licenses/GPL-3")
+
+SIZES = {
+    "vocab_size": 257,
+    "hidden_size": 128,
+    "intermediate_size": 224,
+    "num_hidden_layers": 2,
+    "num_attention_heads": 4,
+    "num_key_value_heads": 2,
+    "head_dim": 64,
+    "max_position_embeddings": 256,
+    "pad_token_id": 0,
+    "bos_token_id": 1,
+    "eos_token_id": 2,
+}
+
+
+@dataclass
+class Tiny:
+    """A random model. `settings` override SIZES."""
+
+    model_type: str
+    settings: dict[str, Any] = field(default_factory=dict)
+    dtype: torch.dtype = torch.float32
+    shard_size: str = "1GB"
+
+
+def rope(kind: str, **parameters: Any) -> dict[str, Any]:
+    return {"rope_parameters": {"rope_type": kind, "rope_theta": 5000.0, **parameters}}
+
+
+def long_rope(original_context: int) -> dict[str, Any]:
+    factors = {"short_factor": np.linspace(1, 2, 24).tolist(), "long_factor": np.linspace(1.5, 9, 24).tolist()}
+    return {
+        "hidden_size": 256,
+        "original_max_position_embeddings": original_context,
+        **rope("longrope", partial_rotary_factor=0.75, **factors),
+    }
+
+
+AWKWARD = {
+    "hidden_size": 96,
+    "head_dim": 80,
+    "num_attention_heads": 6,
+    "num_key_value_heads": 3,
+    "tie_word_embeddings": True,
+    **rope("llama3", factor=8.0, low_freq_factor=1.0, high_freq_factor=4.0, original_max_position_embeddings=64),
+}
+YARN = {"factor": 4.0, "original_max_position_embeddings": 64}
+GEMMA = {
+    "num_hidden_layers": 3,
+    "layer_types": ["sliding_attention", "full_attention", "sliding_attention"],
+    "sliding_window": 8,
+    "query_pre_attn_scalar": 64,
+    "rope_parameters": {
+        "full_attention": {"rope_type": "linear", "factor": 8.0, "rope_theta": 1e6},
+        "sliding_attention": {"rope_type": "default", "rope_theta": 500.0},
+    },
+}
+
+TINY_MODELS = {
+    "llama-plain": Tiny("llama"),
+    "llama-awkward": Tiny("llama", AWKWARD, torch.bfloat16, shard_size="200KB"),
+    "llama-odd": Tiny("llama", {**AWKWARD, "intermediate_size": 211}),
+    "llama-biases": Tiny("llama", {"attention_bias": True, "mlp_bias": True}, torch.float16),
+    "llama-linear": Tiny("llama", rope("linear", factor=4.0)),
+    "llama-yarn": Tiny("llama", rope("yarn", **YARN)),
+    "llama-mscale": Tiny("llama", rope("yarn", mscale=1.0, mscale_all_dim=1.0, **YARN)),
+    "mistral": Tiny("mistral", {"sliding_window": CONTEXT}, torch.bfloat16),
+    "qwen2": Tiny("qwen2", rope("yarn", **YARN)),
+    "qwen3": Tiny("qwen3", {"head_dim": 128, "tie_word_embeddings": True}, torch.bfloat16),
+    # transformers picks the factors by the input's length and tgraph by the context's, so both lie on one side.
+    "phi3-short": Tiny("phi3", long_rope(CONTEXT)),
+    "phi3-long": Tiny("phi3", long_rope(TOKENS // 2)),
+    "gemma3-text": Tiny("gemma3_text", {**GEMMA, "final_logit_softcapping": 3.0, "query_pre_attn_scalar": 100}),
+    "gemma3-multimodal": Tiny("gemma3", GEMMA, torch.bfloat16),
+}
+
+
+class Skipped(Exception):
+    pass
+
+
+class Failed(Exception):
+    pass
+
+
+@dataclass
+class Command:
+    path: str
+    extra: list[str]
+
+    def run(self, *arguments: str | Path) -> str:
+        line = [self.path, *map(str, arguments), *self.extra]
+        result = subprocess.run(line, capture_output=True, text=True, check=False)
+        if result.returncode != 0:
+            raise Failed(f"tgraph exited with {result.returncode}: {result.stderr.strip()}")
+        return result.stdout
+
+
+def make_config(tiny: Tiny) -> Any:
+    settings = SIZES | tiny.settings
+    if tiny.model_type != "gemma3":
+        return transformers.AutoConfig.for_model(tiny.model_type, **settings)
+    vision = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
+    return transformers.AutoConfig.for_model("gemma3", text_config=settings, vision_config=vision)
+
+
+def save_random_model(tiny: Tiny, folder: Path) -> None:
+    """transformers' own initial values (unit norms, zero biases, nearly flat attention) would hide mistakes."""
+    torch.manual_seed(0)
+    model = transformers.AutoModelForCausalLM.from_config(make_config(tiny))
+    with torch.no_grad():
+        for parameter in model.parameters():
+            if parameter.dim() == 1:
+                parameter.add_(0.2 * torch.randn_like(parameter))
+            else:
+                parameter.normal_(std=parameter.shape[-1] ** -0.5)
+    model.to(tiny.dtype).save_pretrained(folder, max_shard_size=tiny.shard_size)
+
+
+def compare_logits(command: Command, folder: Path, tokens: list[int], scratch: Path, *arguments: str) -> str:
+    model = transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32, attn_implementation="eager")
+    with torch.no_grad():
+        want = model(torch.tensor([tokens])).logits.double().numpy().ravel()
+
+    out = scratch / "logits.f32"
+    command.run("logits", folder, "--tokens", ",".join(map(str, tokens)), "--out", out, *arguments)
+    got = np.fromfile(out, dtype="<f4")
+    if got.size != want.size:
+        raise Failed(f"{got.size} logits, not {want.size}")
+    nmse = np.sum((got - want) ** 2) / np.sum(want**2)
+    if not nmse <= MAX_NMSE:
+        raise Failed(f"NMSE {nmse:.2e}, over {MAX_NMSE:.0e}")
+    return f"NMSE {nmse:.2e}"
+
+
+def check_tiny(tiny: Tiny, command: Command, scratch: Path) -> str:
+    save_random_model(tiny, scratch / "model")
+    tokens = np.random.default_rng(0).integers(SIZES["vocab_size"], size=TOKENS).tolist()
+    tokens[-1] = SIZES["vocab_size"] - 1
+    return compare_logits(command, scratch / "model", tokens, scratch, "--context", str(CONTEXT))
+
+
+def real_model() -> Path:
+    folder = os.environ.get("TGRAPH_TEST_MODEL")
+    if not folder or not Path(folder, "config.json").exists():
+        raise Skipped("TGRAPH_TEST_MODEL does not name a model folder")
+    return Path(folder)
+
+
+def check_real_logits(command: Command, scratch: Path) -> str:
+    folder = real_model()
+    text = (
+        "The lighthouse keeper climbed 142 steps each evening. From the top she could see three villages, a ruined "
+        "mill and, on clear days, the coast of France.\n\ndef area(radius):\n    return 3.14159 * radius ** 2\n"
+    )
+    return compare_logits(command, folder, transformers.AutoTokenizer.from_pretrained(folder).encode(text), scratch)
+
+
+def check_real_perplexity(command: Command, scratch: Path) -> str:
+    folder = real_model()
+    if not ENGLISH_TEXT.exists():
+        raise Skipped(f"{ENGLISH_TEXT} is missing")
+    text = scratch / "text.txt"
+    text.write_text(" ".join(ENGLISH_TEXT.read_text().split()[:2000]))
+
+    plain = float(command.run("perplexity", folder, "-f", text).split()[-1])
+    quantised = float(command.run("perplexity", folder, "-f", text, "--quantize", "q8_0").split()[-1])
+    report = f"perplexity {plain:.4f}, and {quantised:.4f} at Q8_0"
+    # Two equally broken runs would agree too, but no working model finds English this surprising.
+    if not (1 < plain < 100 and abs(quantised / plain - 1) <= MAX_PERPLEXITY_CHANGE):
+        raise Failed(report)
+    return report
+
+
+CHECKS: dict[str, Callable[[Command, Path], str]] = {
+    **{name: functools.partial(check_tiny, tiny) for name, tiny in TINY_MODELS.items()},
+    "real-logits": check_real_logits,
+    "real-perplexity": check_real_perplexity,
+}
+
+
+def run_check(name: str, command: Command) -> str:
+    with tempfile.TemporaryDirectory() as scratch:
+        try:
+            outcome, report = "ok", CHECKS[name](command, Path(scratch))
+        except Skipped as reason:
+            outcome, report = "skipped", str(reason)
+        except Failed as reason:
+            outcome, report = "FAILED", str(reason)
+    print(f"{outcome:8}{name:20}{report}", flush=True)
+    return outcome
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
+    parser.add_argument("tgraph")
+    parser.add_argument("--only", default=",".join([*FAMILIES, "real"]), help="from: " + ", ".join(CHECKS))
+    arguments, extra = parser.parse_known_args()
+    if not any(argument.startswith("--device") for argument in extra):
+        extra += ["--device", "cpu"]
+
+    names = []
+    for wanted in arguments.only.split(","):
+        matches = [name for name in CHECKS if wanted in (name, name.split("-")[0])]
+        if not matches:
+            parser.error(f"there is no check called {wanted}")
+        names += matches
+
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    outcomes = {run_check(name, Command(arguments.tgraph, extra)) for name in names}
+    if "FAILED" in outcomes:
+        return 1
+    return SKIPPED if "skipped" in outcomes else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
