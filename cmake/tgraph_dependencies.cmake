@@ -26,7 +26,8 @@ if(NOT TARGET nlohmann_json::nlohmann_json)
   find_package(nlohmann_json 3.11 CONFIG QUIET)
 endif()
 if(NOT TARGET nlohmann_json::nlohmann_json)
-  tgraph_download(json https://github.com/nlohmann/json/releases/download/v3.11.3/json.tar.xz)
+  tgraph_download(json https://github.com/nlohmann/json/releases/download/v3.11.3/json.tar.xz
+                  URL_HASH SHA256=d6c65aca6b1ed68e7a182f4757257b107ae403032760ed6ef121c9d55e81757d)
 endif()
 
 find_path(TGRAPH_PCRE2_INCLUDE_DIR pcre2.h)
@@ -42,20 +43,23 @@ else()
   set(PCRE2_STATIC_PIC ON CACHE BOOL "")
   set(PCRE2_BUILD_PCRE2GREP OFF CACHE BOOL "")
   set(PCRE2_BUILD_TESTS OFF CACHE BOOL "")
-  tgraph_download(pcre2 https://github.com/PCRE2Project/pcre2/releases/download/pcre2-10.45/pcre2-10.45.tar.bz2)
+  tgraph_download(pcre2 https://github.com/PCRE2Project/pcre2/releases/download/pcre2-10.45/pcre2-10.45.tar.bz2
+                  URL_HASH SHA256=21547f3516120c75597e5b30a992e27a592a31950b5140e7b8bfde3f192033c4)
 endif()
 
 if(TGRAPH_BUILD_EXAMPLES OR TGRAPH_BUILD_TESTS)
   find_package(CLI11 2.1 CONFIG QUIET)
   if(NOT TARGET CLI11::CLI11)
-    tgraph_download(cli11 https://github.com/CLIUtils/CLI11/archive/refs/tags/v2.5.0.tar.gz)
+    tgraph_download(cli11 https://github.com/CLIUtils/CLI11/archive/refs/tags/v2.5.0.tar.gz
+                    URL_HASH SHA256=17e02b4cddc2fa348e5dbdbb582c59a3486fa2b2433e70a0c3bacb871334fd55)
   endif()
 endif()
 
 if(TGRAPH_BUILD_TESTS)
   find_package(Catch2 3.4 CONFIG QUIET)
   if(NOT TARGET Catch2::Catch2WithMain)
-    tgraph_download(catch2 https://github.com/catchorg/Catch2/archive/refs/tags/v3.7.1.tar.gz)
+    tgraph_download(catch2 https://github.com/catchorg/Catch2/archive/refs/tags/v3.7.1.tar.gz
+                    URL_HASH SHA256=c991b247a1a0d7bb9c39aa35faf0fe9e19764213f28ffba3109388e62ee0269c)
     list(APPEND CMAKE_MODULE_PATH ${catch2_SOURCE_DIR}/extras)
   endif()
 endif()

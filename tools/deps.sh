@@ -6,7 +6,6 @@
 set -euo pipefail
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
-mirror=${DEBIAN_MIRROR:-http://deb.debian.org/debian}
 keyring=/usr/share/keyrings/debian-archive-keyring.gpg
 # Debian 12 itself has only Catch2 2.
 packages=(libboost1.81-dev libcli11-dev libpcre2-dev nlohmann-json3-dev libcatch2-dev/bookworm-backports)
@@ -17,6 +16,18 @@ if [[ -f $root/.deps/packages && $(<"$root/.deps/packages") == "${packages[*]}" 
 fi
 if ! command -v apt-get >/dev/null || [[ ! -r $keyring ]]; then
   echo "deps.sh: this needs Debian's apt-get and $keyring. Elsewhere, leave it out: CMake downloads what it lacks." >&2
+  exit 1
+fi
+
+# The mirror that the system already uses is known to be reachable.
+system_mirror() {
+  # shellcheck disable=SC2016
+  apt-get indextargets --no-release-info --format '$(RELEASE) $(COMPONENT) $(REPO_URI)' |
+    awk '$1 ~ /^(bookworm|trixie|(old)*stable)$/ && $2 == "main" && $3 ~ /debian/ && !found++ { print $3 }'
+}
+mirror=${DEBIAN_MIRROR:-$(system_mirror)}
+if [[ -z $mirror ]]; then
+  echo "deps.sh: apt's sources name no Debian mirror. Set DEBIAN_MIRROR to the address of one." >&2
   exit 1
 fi
 
