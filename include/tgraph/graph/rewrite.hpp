@@ -7,6 +7,7 @@
 #include <boost/hana/type.hpp>
 
 #include <iterator>
+#include <type_traits>
 
 namespace tgraph {
 
@@ -116,7 +117,8 @@ struct rewrite_until_stable {
 };
 
 template <graph Graph, const auto& Rules>
-using fused = typename decltype(hana::fold_left(Rules, hana::type_c<Graph>, rewrite_until_stable{}))::type;
+using fused =  // Folding an empty set gives back a reference.
+    typename std::remove_cvref_t<decltype(hana::fold_left(Rules, hana::type_c<Graph>, rewrite_until_stable{}))>::type;
 
 }  // namespace detail
 }  // namespace tgraph
