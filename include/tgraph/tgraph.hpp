@@ -1,6 +1,12 @@
 #pragma once
 
 // Everything needed to write a model and run it on the CPU. <tgraph/tgraph.cuh> adds the GPU.
+
+// These report misuse. Coming first keeps the compiler's "included from" lines few.
+#include <tgraph/graph/builder.hpp>
+#include <tgraph/graph/trace.hpp>
+#include <tgraph/runtime/program.hpp>
+
 #include <tgraph/cpu/load.hpp>
 #include <tgraph/error.hpp>
 #include <tgraph/models/decoder.hpp>

@@ -9,6 +9,7 @@
 namespace tgraph {
 
 class builder;
+struct pointwise;
 
 /// A handle on a value of the graph being traced.
 template <class Kind> struct [[nodiscard]] value {
@@ -99,6 +100,7 @@ class builder {
 
   detail::wiring<detail::most_traced_ops, 2 * detail::most_traced_ops> wires_;
   detail::bounded_list<const char*, detail::most_traced_ops> keys_;
+  bool has_overflowed_ = false;
 };
 
 namespace detail {
@@ -106,16 +108,26 @@ namespace detail {
 struct builder_access {
   static constexpr auto& wires(builder& graph) { return graph.wires_; }
   static constexpr auto& keys(builder& graph) { return graph.keys_; }
+  static constexpr bool& has_overflowed(builder& graph) { return graph.has_overflowed_; }
 };
 
 /// Appends a node. An op without a result writes its last operand, which is a cache.
 template <operation Op, class Result> constexpr Result emit(builder& graph, node added) {
   auto& wires = builder_access::wires(graph);
-  builder_access::keys(graph).push(enrolled<Op>::key);
-  added.outputs.push(std::is_void_v<Result> ? added.inputs[added.inputs.size - 1] : wires.slots.push({}));
-  wires.add(added);
+  if (wires.nodes.size == most_traced_ops) {
+    builder_access::has_overflowed(graph) = true;  // `traced` says so more clearly than a failure here could.
+  } else {
+    builder_access::keys(graph).push(enrolled<Op>::key);
+    added.outputs.push(std::is_void_v<Result> ? added.inputs[added.inputs.size - 1] : wires.slots.push({}));
+    wires.add(added);
+  }
   if constexpr (!std::is_void_v<Result>) return {&graph, added.outputs[0]};
 }
+
+template <class Kind> using float_for = float;
+
+template <class Op, class... Float>
+concept applies_to = requires(Float... operands) { Op::apply(operands...); };
 
 }  // namespace detail
 
@@ -124,6 +136,9 @@ template <operation Op, class Signature = typename Op::signature> struct functio
 
 template <operation Op, class Result, class First, class... Rest>
 struct function<Op, Result(value<First>, value<Rest>...)> {
+  static_assert(!std::is_base_of_v<pointwise, Op> || detail::applies_to<Op, float, detail::float_for<Rest>...>,
+                "tgraph: a pointwise op needs a static apply that takes one float for each operand of its signature");
+
   constexpr Result operator()(operand_must_be<First> first, operand_must_be<Rest>... rest) const {
     return detail::emit<Op, Result>(*first.graph,
                                     {.inputs = {{first.id, rest.id...}, 1 + sizeof...(Rest)}, .line = first.line});

@@ -10,6 +10,7 @@ namespace tgraph::detail {
 struct trace_result {
   wiring<most_traced_ops, 2 * most_traced_ops> wires{};
   bounded_list<const char*, most_traced_ops> keys{};
+  bool has_overflowed = false;
 };
 
 /// Renumbers a trace depth first from its output. C++ leaves the order of a call's arguments open, so without this
@@ -18,6 +19,7 @@ class canonical_order : public trace_result {
  public:
   constexpr canonical_order(builder& graph, int input, int output)
       : source_(&builder_access::wires(graph)), source_keys_(&builder_access::keys(graph)) {
+    has_overflowed = builder_access::has_overflowed(graph);
     if (input != none) wires.input = visit_value(input);
     wires.output = visit_value(output);
     ++wires.slots[wires.output].uses;  // An output counts as a use, so no rule can fuse it away.
@@ -89,9 +91,15 @@ template <block_function auto Function> constexpr trace_result run_trace() {
   }
 }
 
+template <auto Function>
+concept is_traceable = requires { typename std::bool_constant<run_trace<Function>().has_overflowed>; };
+
 /// The graph type of a constexpr function over handles.
 template <block_function auto Function> struct traced {
+  static_assert(is_traceable<Function>,
+                "tgraph: a model's functions, and all that they call, must be constexpr; the next error says where");
   static constexpr trace_result trace = run_trace<Function>();
+  static_assert(!trace.has_overflowed, "tgraph: too many ops: one function may have at most 256");
 
   // Every pass stores a copy, so it is just large enough for an all-reduce and two fusions for each op.
   static constexpr auto wires = [] {

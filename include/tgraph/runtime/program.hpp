@@ -7,17 +7,37 @@
 #include <tgraph/split/inference.hpp>
 
 #include <span>
+#include <type_traits>
 #include <vector>
 
 namespace tgraph {
+namespace detail {
+
+template <class T>
+concept has_embed = requires(builder& graph) {
+  { T::embed(graph) } -> std::same_as<tensor>;
+};
+template <class T>
+concept has_layer = requires(builder& graph, tensor x) {
+  { T::layer(graph, x) } -> std::same_as<tensor>;
+};
+template <class T>
+concept has_head = requires(builder& graph, tensor x) {
+  { T::head(graph, x) } -> std::same_as<tensor>;
+};
+
+/// An unmet constraint would name the missing function only after a page of candidates.
+template <class T> struct architecture_check : std::true_type {
+  static_assert(has_embed<T>, "tgraph: an architecture needs: static constexpr tensor embed(builder&)");
+  static_assert(has_layer<T>, "tgraph: an architecture needs: static constexpr tensor layer(builder&, tensor)");
+  static_assert(has_head<T>, "tgraph: an architecture needs: static constexpr tensor head(builder&, tensor)");
+};
+
+}  // namespace detail
 
 /// A model's three functions. `static void prepare(checkpoint&)`, if there is one, may first edit a copy of the file.
 template <class T>
-concept architecture = requires(builder& graph, tensor x) {
-  { T::embed(graph) } -> std::same_as<tensor>;
-  { T::layer(graph, x) } -> std::same_as<tensor>;
-  { T::head(graph, x) } -> std::same_as<tensor>;
-};
+concept architecture = detail::architecture_check<T>::value;
 
 namespace detail {
 
