@@ -132,9 +132,10 @@ class binder {
       return other.bytes.data() == tensor.bytes.data() && other.extents == tensor.extents &&
              other.format == tensor.format;
     };
-    for (value.matrix = 0; value.matrix < std::ssize(model_.matrices) && !is_same(model_.matrices[value.matrix]);)
-      ++value.matrix;
-    if (value.matrix == std::ssize(model_.matrices)) model_.matrices.push_back(tensor);
+    std::size_t place = 0;
+    while (place < model_.matrices.size() && !is_same(model_.matrices[place])) ++place;
+    if (place == model_.matrices.size()) model_.matrices.push_back(tensor);
+    value.matrix = static_cast<int>(place);
 
     const std::string bias_name =
         concatenate(std::string_view(value.name).substr(0, value.name.rfind(".weight")), ".bias");
@@ -214,6 +215,8 @@ class binder {
       if (facts.select != nullptr) select(output, facts.select(operands));
     } else if (graph.slots[current.outputs[0]].role == role::activation) {
       output.name = concatenate("the result of ", facts.name, " on line ", current.line);
+      for (const int input : current.inputs)  // A matrix with too many rows is noticed only by a later op.
+        if (values[input].matrix != none) output.name += concatenate(" (from ", values[input].name, ")");
       output.is_constant = is_constant;
       output.buffer = static_cast<int>(model_.buffer_sizes.size());
       model_.buffer_sizes.push_back(result.size());
