@@ -164,6 +164,8 @@ class binder {
     value.number = takes_default ? leaf.default_number : known.number(leaf.name);
     value.name = is_literal ? concatenate(value.number) : known.full_key(leaf.name);
     const auto narrow = static_cast<float>(value.number);
+    require(is_literal || narrow - narrow == 0, file_.source, ": the setting \"", value.name, "\" is ", value.number,
+            ", which is too large for a float");
     value.offset = add_constant(&narrow, sizeof narrow);
     value.is_constant = true;
   }
