@@ -32,6 +32,7 @@ class binder {
     resolve(wanted);
     bound_value x = bind_section(graphs, embed_section, none, {});
     for (int layer = 0; layer < model_.info.layers; ++layer) x = bind_section(graphs, layer_section, layer, x);
+    require(x.buffer != none, "a model's last layer must give a tensor for each token, not the constant ", x.name);
     model_.hidden_buffer = x.buffer;
     x = bind_section(graphs, head_section, none, x);
     require(x.buffer != none && x.buffer != model_.hidden_buffer && model_.buffer_sizes[x.buffer] == x.shape.size() &&
