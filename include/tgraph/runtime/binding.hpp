@@ -80,8 +80,13 @@ class binder {
              layer != none ? concatenate("layer ", layer) : section_names[kind], ": ", fault.what());
       }
     }
-    for (std::size_t id = 0; id < values.size(); ++id)
-      if (graph.slots[id].role == role::cache) place_cache(values[id], windows[id]);
+    for (std::size_t id = 0; id < values.size(); ++id) {
+      if (graph.slots[id].role != role::cache) continue;
+      require(kind != head_section,
+              "a model's head runs only for tokens whose logits are wanted, so it cannot keep the cache \"",
+              values[id].name, "\"; use a layer");
+      place_cache(values[id], windows[id]);
+    }
     model_.sections.push_back({kind, std::move(values)});
     return model_.sections.back().values[graph.output];
   }
