@@ -24,6 +24,9 @@ class settings {
     const std::string full = full_key(key);
     const metadata_value* found = file_->find_metadata(full);
     const bool is_per_layer = found != nullptr && found->is_array && layer_ < std::ssize(found->numbers);
+    if (found != nullptr && found->numbers.size() > 1)
+      require(is_per_layer, file_->source, ": the setting \"", full, "\" has ", found->numbers.size(),
+              " numbers, but none for layer ", layer_);
     const double result = is_per_layer ? found->numbers[layer_] : file_->number(full);
     require(result - result == 0, file_->source, ": the setting \"", full, "\" is not a finite number");
     return result;
