@@ -1,10 +1,18 @@
 # Decides whether to build for CUDA and for which cards, and finds the toolkit.
 
+set(oldest_toolkit 12.4) # For C++20 and CCCL's CMake package. Debian 12's own toolkit is older.
+
 if(NOT DEFINED TGRAPH_CUDA AND NOT TGRAPH_SANITIZE)
   # The toolkit's installer does not put nvcc on the PATH.
   find_program(TGRAPH_NVCC NAMES ${CMAKE_CUDA_COMPILER} $ENV{CUDACXX} nvcc
                HINTS ${CUDAToolkit_ROOT} ENV CUDA_PATH PATHS /usr/local/cuda PATH_SUFFIXES bin)
   if(TGRAPH_NVCC)
+    execute_process(COMMAND ${TGRAPH_NVCC} --version OUTPUT_VARIABLE banner ERROR_QUIET)
+  endif()
+  if(TGRAPH_NVCC AND banner MATCHES "release ([0-9.]+)" AND CMAKE_MATCH_1 VERSION_LESS oldest_toolkit)
+    message(WARNING "${TGRAPH_NVCC} is from CUDA ${CMAKE_MATCH_1}, but tgraph needs ${oldest_toolkit} or later "
+                    "to use a GPU. Set CUDACXX to a newer nvcc, and delete the build folder.")
+  elseif(TGRAPH_NVCC)
     set(found_nvcc ON)
     if(NOT CMAKE_CUDA_COMPILER AND NOT DEFINED ENV{CUDACXX})
       set(CMAKE_CUDA_COMPILER ${TGRAPH_NVCC} CACHE FILEPATH "The CUDA compiler")
@@ -12,6 +20,8 @@ if(NOT DEFINED TGRAPH_CUDA AND NOT TGRAPH_SANITIZE)
   endif()
 endif()
 option(TGRAPH_CUDA "Build the CUDA back end; on if nvcc is found" ${found_nvcc})
+set(TGRAPH_FALLBACK_ARCHITECTURES "80;86-real;89-real;90a-real;120-real"
+    CACHE STRING "The default of CMAKE_CUDA_ARCHITECTURES on a machine without a supported card")
 if(NOT TGRAPH_CUDA)
   message(STATUS "tgraph: building for the CPU only")
   return()
@@ -19,9 +29,6 @@ endif()
 if(TGRAPH_SANITIZE)
   message(FATAL_ERROR "TGRAPH_SANITIZE needs -DTGRAPH_CUDA=OFF. For kernels, use compute-sanitizer.")
 endif()
-
-set(TGRAPH_FALLBACK_ARCHITECTURES "80;86-real;89-real;90a-real;120-real"
-    CACHE STRING "The default of CMAKE_CUDA_ARCHITECTURES on a machine without a supported card")
 
 # "native" would be an error without a card, and would leave out Hopper's own instructions.
 if(NOT CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
@@ -38,7 +45,7 @@ if(NOT CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
 endif()
 
 enable_language(CUDA)
-find_package(CUDAToolkit REQUIRED)
+find_package(CUDAToolkit ${oldest_toolkit} REQUIRED)
 # FindCUDAToolkit misses CUDA 13's include/cccl.
 find_package(CCCL CONFIG REQUIRED HINTS ${CUDAToolkit_LIBRARY_DIR}/cmake)
 message(STATUS "tgraph: building for the CPU and for CUDA architectures ${CMAKE_CUDA_ARCHITECTURES}")

@@ -1,4 +1,4 @@
-# The targets behind the `demo` and `test` workflows.
+# The targets behind the workflow presets.
 
 # Makes `goal` build `target` with TGRAPH_JOBS compilers. A preset can only hold a fixed number and Make has no
 # job pools, so there the goal starts a build of its own.
@@ -19,6 +19,12 @@ foreach(program IN LISTS programs)
   add_dependencies(programs ${program})
 endforeach()
 tgraph_add_parallel_goal(parallel_programs programs)
+
+if(TGRAPH_SANITIZE STREQUAL "thread" AND TGRAPH_BUILD_TESTS)
+  add_custom_target(threaded_tests)
+  add_dependencies(threaded_tests test_cpu test_io)
+  tgraph_add_parallel_goal(parallel_threaded_tests threaded_tests)
+endif()
 
 if(TARGET tgraph_command)
   set(demo_model ${PROJECT_SOURCE_DIR}/models/SmolLM2-135M-Instruct)
