@@ -1,0 +1,38 @@
+#!/usr/bin/env bash
+# Checks formatting and runs the linters, on the given files or on all that git tracks. It needs .deps/ but no build.
+# Tools: clang-format-22, clang-tidy-22 (older ones cannot parse CUDA 13), ruff and mypy.
+#
+#     tools/lint.sh [FILE...]
+set -uo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit 1
+
+files=("$@")
+[[ $# -gt 0 ]] || mapfile -t files < <(git ls-files)
+status=0
+
+# check WANTED UNWANTED COMMAND... passes the files whose paths match only the first pattern to `xargs COMMAND`.
+check() {
+  printf '%s\n' "${files[@]}" | awk -v wanted="$1" -v unwanted="$2" '$0 ~ wanted && $0 !~ unwanted' |
+    xargs -r -d '\n' "${@:3}" || status=1
+}
+
+check '[.](hpp|cpp|cuh|cu)$' '^$' clang-format-22 --dry-run --Werror
+check '[.]py$' '^$' ruff check --quiet
+check '[.]py$' '^$' ruff format --check --quiet
+check '[.]py$' '^tests/' mypy --no-error-summary
+
+# nvcc's command lines mean nothing to clang, so the flags are given here and not taken from a build.
+flags=(-std=c++20 -Iinclude -Isrc -Itests -isystem .deps/usr/include '-DTGRAPH_VERSION=""')
+tidy() { check "$1" "$2" -P "$(nproc)" -I {} clang-tidy-22 --quiet {} -- "${flags[@]}" "${@:3}"; }
+
+if nvcc=$(command -v nvcc); then
+  toolkit=$(dirname "$(dirname "$(readlink -f "$nvcc")")")
+  flags+=(-isystem "$toolkit/include" -isystem "$toolkit/include/cccl" -DTGRAPH_WITH_CUDA)
+  tidy '[.]cu$' '^$' -xcuda --cuda-path="$toolkit" --cuda-host-only --cuda-gpu-arch=sm_90a -nocudalib \
+    -Wno-unknown-cuda-version
+  tidy '[.]cpp$' '^tests/compile_fail/'
+else
+  echo "lint.sh: nvcc is not on the PATH, so clang-tidy leaves the CUDA code out" >&2
+  tidy '[.]cpp$' '^tests/(compile_fail|cuda)/'
+fi
+exit $status
