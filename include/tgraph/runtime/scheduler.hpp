@@ -46,17 +46,23 @@ class scheduler {
   std::span<const token> tokens(int slot) const { return std::span(tokens_).subspan(start_of(slot), length(slot)); }
 
   void truncate(int slot, int wanted) {
+    check_not_feeding();
     require(wanted >= 0 && wanted <= length(slot), "cannot truncate a sequence of ", length(slot), " tokens to ",
             wanted);
     shorten(slot, wanted);
   }
 
   std::span<const float> feed(int slot, std::span<const token> input, const callback* each) {
+    check_not_feeding();
     check(slot, input);
     const int before = length(slot);
     try {
-      return feed_in_steps(slot, input, each);
+      is_feeding_ = true;
+      const std::span<const float> logits = feed_in_steps(slot, input, each);
+      is_feeding_ = false;
+      return logits;
     } catch (...) {
+      is_feeding_ = false;
       shorten(slot, before);
       throw;
     }
@@ -71,6 +77,11 @@ class scheduler {
 
   int length(int slot) const { return slots_[slot].length; }
   std::size_t start_of(int slot) const { return static_cast<std::size_t>(slot) * info_.context; }
+
+  /// Another step would overwrite the logits that a callback has yet to get.
+  void check_not_feeding() const {
+    require(!is_feeding_, "a logits callback cannot feed or truncate a sequence of its model");
+  }
 
   void check(int slot, std::span<const token> input) const {
     require(!input.empty(), "there are no tokens to feed");
@@ -130,6 +141,7 @@ class scheduler {
   int free_count_;
   std::vector<step_row> rows_;
   std::vector<int> outputs_;
+  bool is_feeding_ = false;
 };
 
 }  // namespace tgraph::detail
