@@ -53,7 +53,7 @@ template <architecture Architecture, const auto& Rules> struct program {
   using layer = fused<unfused_graph<&Architecture::layer>, Rules>;
   using head = fused<unfused_graph<&Architecture::head>, Rules>;
   using stages = decltype(all_stages(plan<embed>::stages, plan<layer>::stages, plan<head>::stages));
-  static constexpr graph_view graphs[] = {view_of<embed>(), view_of<layer>(), view_of<head>()};
+  static constexpr graph_view graphs[3] = {view_of<embed>(), view_of<layer>(), view_of<head>()};
 };
 
 /// The vocabulary can be megabytes, and no graph reads it.
