@@ -116,7 +116,7 @@ void add_model_flags(CLI::App& app, arguments& result, const std::string& defaul
              {{"auto", lowering::automatic}, {"persistent", lowering::persistent}, {"kernels", lowering::kernels}});
   add_number(app, "--context", "The most tokens in a sequence (default: " + default_context + ")", options.context);
   add_number_with_default(app, "--batch", "The most tokens in one step", options.batch, {.least = 1});
-  add_number(app, "--threads", "CPU threads (default: one a core)", options.threads, {.most = 4096});
+  add_number(app, "--threads", "CPU threads (default: one a core)", options.threads, {.most = 1024});
   add_choice(app, "--quantize", "Convert F32, F16 and BF16 matrices at load", result.quantize,
              {{"q8_0", format_id::q8_0}, {"q4_0", format_id::q4_0}});
 }
@@ -194,6 +194,8 @@ void add_commands(CLI::App& app, arguments& result) {
   CLI::App& plan =
       add_command(app, "plan", "Show the stages, what each fused, and the memory needed", result, cli::plan);
   plan.add_flag("--dot", result.dot, "Print a Graphviz graph");
+  plan.add_flag("--profile", result.profile, "Load the model, and time each stage of a one-token step");
+  add_number_with_default(plan, "-d,--depth", "Tokens already in the cache, for --profile", result.bench.depth, {.most = 1 << 24});
   add_model_flags(plan, result, usual_context);
 
   CLI::App& bench = add_command(app, "bench", "Measure prompt and decode speed", result, cli::bench);

@@ -42,6 +42,7 @@ struct arguments {
   std::vector<tgraph::token> tokens;
   std::string out;
   bool dot = false;
+  bool profile = false;
   bench_arguments bench;
 };
 

@@ -31,6 +31,18 @@ std::string title(section stages, const tgraph::model_info& model) {
   return name == "layer" ? name + " x " + std::to_string(model.layers) : name;
 }
 
+std::string duration(const tgraph::stage_report& stage) {
+  const std::string whole = fixed(stage.microseconds, 2) + " us";
+  return stage.waiting_microseconds > 0 ? whole + ", of which " + fixed(stage.waiting_microseconds, 2) + " for its input" : whole;
+}
+
+tgraph::plan_report profile(const arguments& arguments) {
+  tgraph::model model = load_to_fit(arguments, arguments.bench.depth + 1, 0);
+  tgraph::sequence sequence = model.start();
+  if (arguments.bench.depth > 0) sequence.feed(std::vector<tgraph::token>(arguments.bench.depth));
+  return sequence.profile();
+}
+
 std::string as_text(const tgraph::plan_report& report) {
   const tgraph::model_info& model = report.model;
   const tgraph::memory_report& memory = report.memory;
@@ -44,6 +56,7 @@ std::string as_text(const tgraph::plan_report& report) {
     out << '\n' << title(stages, model) << '\n';
     for (const tgraph::stage_report& stage : stages) {
       out << "  " << stage.name << '\n';
+      if (stage.microseconds > 0) out << "      takes   " << duration(stage) << '\n';
       if (stage.fused.size() > 1) out << "      fuses   " << joined(stage.fused, ", ") << '\n';
       out << "      reads   " << joined(stage.inputs, ", ") << '\n';
       out << "      writes  " << joined(stage.outputs, ", ") << '\n';
@@ -90,7 +103,7 @@ std::string as_dot(const tgraph::plan_report& report) {
 }  // namespace
 
 void plan(const arguments& arguments) {
-  const tgraph::plan_report report = tgraph::describe(open_file(arguments), arguments.options);
+  const tgraph::plan_report report = arguments.profile ? profile(arguments) : tgraph::describe(open_file(arguments), arguments.options);
   print(arguments.dot ? as_dot(report) : as_text(report));
 }
 

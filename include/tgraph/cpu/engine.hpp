@@ -2,6 +2,7 @@
 
 #include <tgraph/cpu/context.hpp>
 #include <tgraph/cpu/memory.hpp>
+#include <tgraph/runtime/clock.hpp>
 #include <tgraph/runtime/describe.hpp>
 #include <tgraph/runtime/engine.hpp>
 
@@ -107,6 +108,12 @@ class engine final : public tgraph::detail::engine {
     return {pointer_to<float>(work_space_ + schedule_.logits_offset()), step.outputs.size() * report.model.vocabulary};
   }
 
+  void time_stages(const step& step, std::span<stage_report> stages) override {
+    timed_ = stages.data();
+    run(step);
+    timed_ = nullptr;
+  }
+
   void map_page(int entry, int page) override { page_tables_[entry] = page; }
 
  private:
@@ -136,9 +143,12 @@ class engine final : public tgraph::detail::engine {
         context.rows = output_rows_;
       }
       const stage_kind& kind = schedule_.kinds[each.op];
+      const bool is_timed = thread == 0 && timed_ != nullptr;
+      const double start = is_timed ? microseconds_now() : 0;
       kind.run(record, context);
       record += kind.record_bytes;
       team_.sync();
+      if (is_timed) timed_[each.op].microseconds += microseconds_now() - start;
     }
   }
 
@@ -158,6 +168,7 @@ class engine final : public tgraph::detail::engine {
   std::uintptr_t work_space_;
   std::vector<int> page_tables_;
   step step_;
+  stage_report* timed_ = nullptr;
   step_row output_rows_[most_outputs] = {};
   team team_;
 };

@@ -37,6 +37,9 @@ class engine {
   /// Returns `[outputs][vocabulary]` logits in host memory, valid until the next step.
   virtual std::span<const float> run(const step& step) = 0;
 
+  /// Runs a one-token step, and adds each stage's time in it, over all layers, to `stages`.
+  virtual void time_stages(const step& step, std::span<stage_report> /*stages*/) { run(step); }
+
   /// Points entry `entry` of the page tables, which are laid end to end, at `page`.
   virtual void map_page(int entry, int page) = 0;
 

@@ -38,6 +38,9 @@ class sequence {
   /// Keeps only the first `length` tokens.
   void truncate(int length) { scheduler_->truncate(slot_, length); }
 
+  /// The model's plan with the time of each stage, for one more token. The sequence is left as it was.
+  plan_report profile() { return scheduler_->profile(slot_); }
+
   std::span<const token> tokens() const { return scheduler_->tokens(slot_); }
   int size() const { return static_cast<int>(tokens().size()); }
 

@@ -34,6 +34,8 @@ struct stage_report {
   std::vector<std::string> fused;    ///< The traced ops that it stands for.
   std::vector<std::string> inputs;   ///< Weights, settings and caches by name; activations as "%7".
   std::vector<std::string> outputs;  ///< Likewise. Numbers are unique within a section.
+  double microseconds = 0;           ///< From `sequence::profile`: the time that it adds to a step, for each layer.
+  double waiting_microseconds = 0;   ///< The part of that before it has its inputs, where that is known.
 };
 
 /// How a model runs a one-token step. The stages of section "layer" repeat for each layer.

@@ -68,6 +68,26 @@ class scheduler {
     }
   }
 
+  plan_report profile(int slot) {
+    constexpr int repeats = 20;
+    const token any = 0;
+    feed(slot, {&any, 1}, nullptr);
+    plan_report report = engine_->report;
+    try {
+      for (int i = 0; i < repeats; ++i) engine_->time_stages({std::span(rows_).first(1), std::span(outputs_).first(1)}, report.stages);
+    } catch (...) {
+      shorten(slot, length(slot) - 1);
+      throw;
+    }
+    shorten(slot, length(slot) - 1);
+    for (stage_report& stage : report.stages) {
+      const int runs = repeats * (stage.section == "layer" ? info_.layers : 1);
+      stage.microseconds /= runs;
+      stage.waiting_microseconds /= runs;
+    }
+    return report;
+  }
+
  private:
   struct slot_state {
     bool is_open = false;

@@ -1,0 +1,95 @@
+#pragma once
+
+#include <tgraph/cuda/body.cuh>
+#include <tgraph/stages/attention.hpp>
+
+// How one token's attention is cut up. A bundle is up to eight query heads that share a cached head. Each bundle's
+// positions are split over blocks, and within a block over streams of tiles.
+namespace tgraph::gpu::detail {
+
+inline constexpr int bundle_heads = 8;
+inline constexpr int attention_streams = block_warps / 2;  ///< Two warps share a stream, with half the values each.
+inline constexpr int most_splits = 32;
+
+/// A context this short stays on one block, which saves the combining step.
+inline constexpr int most_unsplit_tiles = 16;
+
+/// What a split leaves for every eight outputs: those, normalised, and four copies of the log of its weights' sum.
+inline constexpr int partial_floats = 12;
+
+/// Bytes into shared memory. The queries come first.
+struct attention_layout {
+  int row_bytes;  ///< Of a query, a key or a value as halves, with padding that spreads queries over the banks.
+  int heads;      ///< The most in a bundle.
+
+  TGRAPH_HOST_DEVICE int fresh(int is_value) const { return (bundle_heads + is_value) * row_bytes; }
+  TGRAPH_HOST_DEVICE int statistics(int stream, int head) const { return fresh(2) + (stream * bundle_heads + head) * 8; }
+  TGRAPH_HOST_DEVICE int sums(int stream, int head) const { return statistics(attention_streams, 0) + (stream * heads + head) * (2 * row_bytes - 16); }
+};
+
+struct attention_plan {
+  attention_layout layout;
+  int bundles_a_head;
+  int bundles;
+  int chunk_shift;
+  int multiprocessors;
+  float* partials;
+
+  attention_plan(const attention_core& core, stage_needs& needs)
+      : layout{2 * round_up(core.keys.head_size, 16) + 16, lesser(core.group, bundle_heads)},
+        bundles_a_head(divide_up(core.group, bundle_heads)),
+        bundles(core.keys.heads * bundles_a_head),
+        chunk_shift(lesser(2, chunk_shift_for(2 * core.keys.tile_bytes))),  // A chunk stays within a page.
+        multiprocessors(needs.multiprocessors),
+        partials(pointer_to<float>(needs.scratch_address)) {
+    needs.shared_bytes = layout.sums(attention_streams, 0);
+    const std::size_t pieces = core.keys.heads * core.group * core.keys.head_size / 8;
+    needs.scratch_bytes = multiprocessors / bundles * pieces * partial_floats * sizeof(float);
+  }
+
+  TGRAPH_HOST_DEVICE int splits_allowed(int blocks) const { return greater(1, lesser(most_splits, blocks / bundles)); }
+  int blocks(int tokens) const { return bundles * splits_allowed(multiprocessors / tokens); }
+};
+
+/// The cached positions that a token sees, and how they are split.
+struct attention_span {
+  int first;
+  int last;  ///< Below `first` if there are none.
+  int first_tile;
+  int tiles;
+  int tiles_a_split;
+  int splits = 1;
+
+  TGRAPH_HOST_DEVICE attention_span(const attention_plan& plan, int first_position, int last_position, int blocks)
+      : first(first_position),
+        last(last_position),
+        first_tile(first >> 4 >> plan.chunk_shift << plan.chunk_shift),
+        tiles(last < first ? 0 : (last >> 4) + 1 - first_tile),
+        tiles_a_split(tiles) {
+    if (tiles <= most_unsplit_tiles) return;
+    tiles_a_split = divide_up(divide_up(tiles, 1 << plan.chunk_shift), plan.splits_allowed(blocks)) << plan.chunk_shift;
+    splits = divide_up(tiles, tiles_a_split);
+  }
+};
+
+/// One block's task.
+struct attention_share {
+  int split;
+  int cached_head;
+  int first_head;
+  int heads;
+  int first_tile;
+  int tiles;
+
+  TGRAPH_HOST_DEVICE attention_share(const attention_plan& plan, const attention_span& span, int group, int task) : split(task / plan.bundles) {
+    const int bundle = task - split * plan.bundles;
+    cached_head = plan.bundles_a_head == 1 ? bundle : bundle / plan.bundles_a_head;
+    const int skipped = (bundle - cached_head * plan.bundles_a_head) * bundle_heads;
+    first_head = cached_head * group + skipped;
+    heads = lesser(bundle_heads, group - skipped);
+    first_tile = span.first_tile + split * span.tiles_a_split;
+    tiles = lesser(span.tiles_a_split, span.tiles - split * span.tiles_a_split);
+  }
+};
+
+}  // namespace tgraph::gpu::detail

@@ -1,0 +1,92 @@
+#pragma once
+
+#include <tgraph/cuda/loads.cuh>
+#include <tgraph/cuda/resources.cuh>
+#include <tgraph/cuda/warp.cuh>
+#include <tgraph/runtime/operands.hpp>
+
+#include <concepts>
+
+namespace tgraph::gpu::detail {
+
+/// How a GPU runs an op on one token. Both lowerings call the same body, through a context of their own.
+///
+///     struct record;                        // plain data, made from (operand_cursor&, stage_needs&)
+///     static int blocks(record, tokens);    // how many blocks each token can use in a kernel of its own
+///     static void run(record, context&);    // every thread of every block calls it
+///
+/// and, if it needs them,
+///
+///     static void stream(record, producer&);    // names the tiles that `run` will read, in order
+///     static void finish(record, context&);     // runs after every block's `run`
+///     static bool launch(record, launcher&);    // its own kernels, for the steps where it returns true
+///     static constexpr bool needs_kernel_boundary = true;
+template <operation Op> struct body;
+
+inline constexpr int block_warps = 16;
+inline constexpr int block_threads = 32 * block_warps;
+
+/// The most bytes that arrive in shared memory together.
+inline constexpr int chunk_bytes = 18432;
+
+/// A chunk is up to `1 << shift` tiles.
+TGRAPH_HOST_DEVICE constexpr int chunk_shift_for(int tile_bytes) {
+  int shift = 3;
+  while (tile_bytes << shift > chunk_bytes) --shift;
+  return shift;
+}
+
+/// Tiles that travel together, from one place or from two.
+struct chunk_source {
+  const byte* first;
+  const byte* second;
+  int bytes_each;
+  int readers;  ///< How many times the chunk will be released.
+};
+
+/// What a record learns of its surroundings and asks of them.
+struct stage_needs {
+  int multiprocessors;
+  int most_tokens;
+  bool has_own_kernels;  ///< False in the persistent kernel.
+  std::uintptr_t scratch_address;  ///< Of global memory that only this stage uses while it runs. It starts as zeros in the persistent kernel.
+  std::size_t scratch_bytes = 0;
+  int shared_bytes = 0;
+};
+
+/// The record of a body that needs nothing but its views.
+template <operation Op> struct plain_record : parameters<Op> {
+  plain_record(operand_cursor& operands, stage_needs& /*needs*/) : parameters<Op>(operands) {}
+};
+
+/// A step as kernels see it.
+struct step_view {
+  const step_row* rows;
+  const int* page_tables;
+  int pages_each;
+};
+
+/// A block's place in a stage, which producers and consumers must agree on.
+struct block_place {
+  int block;
+  int blocks;
+};
+
+/// Calls `visit(index)` with whole warps for `0..count-1` and a little beyond, spread over the blocks.
+TGRAPH_DEVICE void for_each_element(const auto& context, int count, std::invocable<int> auto visit) {
+  TGRAPH_ROLLED
+  for (int first = 32 * (context.warp * context.blocks + context.block); first < count; first += block_threads * context.blocks)
+    visit(first + context.lane);
+}
+
+/// Uses the first `block_warps` floats of shared memory. CUB's would wait for the persistent kernel's producer too.
+TGRAPH_DEVICE float block_sum(const auto& context, float value) {
+  value = warp_sum(value);
+  if (context.lane == 0) at<float>(context.shared, 4 * context.warp) = value;
+  context.sync();
+  value = warp_sum<1, block_warps / 2>(at<float>(context.shared, 4 * (context.lane % block_warps)));
+  context.sync();
+  return value;
+}
+
+}  // namespace tgraph::gpu::detail

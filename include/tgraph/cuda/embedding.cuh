@@ -1,0 +1,30 @@
+#pragma once
+
+#include <tgraph/cuda/body.cuh>
+#include <tgraph/formats/tile.hpp>
+#include <tgraph/stages/embedding.hpp>
+
+namespace tgraph::gpu::detail {
+
+template <> struct body<ops::embedding> {
+  using record = plain_record<ops::embedding>;
+
+  static int blocks(const record& stage, int /*tokens*/) { return divide_up(stage.table.columns, block_threads); }
+
+  static TGRAPH_DEVICE void run(const record& stage, auto& context) {
+    using namespace formats;
+    const matrix_view& table = stage.table;
+    for_each_element(context, table.columns, [&](int column) {
+      if (column >= table.columns) return;
+      const unsigned row = context.row().token;
+      const std::size_t index = std::size_t{row / tile_rows} * divide_up(table.columns, tile_columns) + column / tile_columns;
+      float value = 0;
+      supported::visit(table.format, [&]<class Format>(Format) {
+        value = tile<Format>::value(table.data + index * tile<Format>::bytes, row % tile_rows, column & (tile_columns - 1));
+      });
+      context.write(stage.y, column, value);
+    });
+  }
+};
+
+}  // namespace tgraph::gpu::detail

@@ -1,0 +1,188 @@
+#pragma once
+
+#include <tgraph/cuda/graph_cache.cuh>
+#include <tgraph/cuda/kernels_lowering.cuh>
+#include <tgraph/cuda/persistent/lowering.cuh>
+#include <tgraph/cuda/upload.cuh>
+#include <tgraph/runtime/describe.hpp>
+#include <tgraph/runtime/engine.hpp>
+
+#include <optional>
+#include <utility>
+
+namespace tgraph::gpu::detail {
+
+/// Everything that was compiled for an architecture.
+struct compiled_model {
+  erased_program one_token;
+  erased_program batch;
+  persistent_kernel kernel;
+};
+
+/// Hands out the parts of one allocation.
+struct bump_allocator {
+  std::uintptr_t next = 0;
+
+  std::uintptr_t take(std::size_t bytes) { return std::exchange(next, next + round_up(bytes, 256)); }
+};
+
+/// Constructing one only plans. `load` allocates all that it will ever need.
+class engine final : public tgraph::detail::engine {
+ public:
+  engine(bound_model bound, const compiled_model& code, const options& wanted)
+      : model_(std::move(bound)), one_token_(model_, code.one_token, card_, 1), batch_(model_, code.batch, card_, model_.info.batch) {
+    if (wanted.lowering != lowering::kernels) {
+      const std::string& obstacle = persistent_.emplace(model_, code.one_token, code.kernel, card_).obstacle();
+      require(obstacle.empty() || wanted.lowering == lowering::automatic, "the persistent kernel cannot run: ", obstacle);
+      if (!obstacle.empty()) persistent_.reset();
+    }
+    report = {model_.info, {}, describe_stages(code.one_token.graphs)};
+    report.model.device = card_.name;
+    report.model.lowering = persistent_ ? "persistent" : "kernels";
+    token_limit = model_.token_limit;
+    rewind_limit = model_.rewind_limit;
+    lay_out({});
+  }
+
+  void load(const progress_callback& progress) {
+    allocate();
+    cudaStream_t stream = stream_.get();
+    const std::size_t weights = report.memory.weights;
+    check(cudaMemsetAsync(memory_.get() + weights, 0, report.memory.total() - weights, stream), "clearing the cache");
+    check(cudaMemcpyAsync(pointer_to<byte>(where_.constants), model_.constants.data(), model_.constants.size(), cudaMemcpyHostToDevice, stream), "copying weights");
+    upload_matrices(model_.matrices, memory_.get(), stream, progress);
+    model_.storage.clear();
+
+    where_.logits = address_of(device_logits_);
+    batch_.place(where_);
+    where_.logits = address_of(host_logits_);  // One token's logits cross while the head is still running.
+    one_token_.place(where_);
+    if (persistent_) {
+      where_.work_space = persistent_work_space_;
+      persistent_->place(where_, host_alarm_, stream);
+      persistent_->calibrate(page_tables_);
+    }
+  }
+
+  std::span<const float> run(const step& step) override {
+    const device_scope scope(card_.device);
+    send_new_pages();
+    if (persistent_ && step.rows.size() == 1) {
+      persistent_->run(step.rows[0], pages_of(step.rows[0]));
+      ++counts.persistent_steps;
+    } else {
+      run_kernels(step);
+    }
+    return {host_logits_, step.outputs.size() * model_.info.vocabulary};
+  }
+
+  void time_stages(const step& step, std::span<stage_report> stages) override {
+    run(step);
+    const device_scope scope(card_.device);
+    if (persistent_) return persistent_->time_stages(step.rows[0], pages_of(step.rows[0]), stages);
+    one_token_.time_stages(launcher_for(1), table_, stages);
+  }
+
+  void map_page(int entry, int page) override {
+    host_page_tables_[entry] = page;
+    first_new_page_ = lesser(first_new_page_, entry);
+    last_new_page_ = greater(last_new_page_, entry);
+  }
+
+  persistent_lowering* persistent() { return persistent_ ? &*persistent_ : nullptr; }
+
+ private:
+  const int* pages_of(const step_row& row) const { return page_tables_ + static_cast<std::size_t>(row.sequence) * model_.pages_each(); }
+  launcher launcher_for(int tokens) const { return {card_, stream_.get(), {nullptr, page_tables_, model_.pages_each()}, tokens}; }
+  std::size_t logits_bytes() const { return sizeof(float) * lesser(model_.info.batch, most_outputs) * model_.info.vocabulary; }
+  std::size_t page_tables_bytes() const { return sizeof(int) * model_.pages_each() * model_.info.sequences; }
+
+  void lay_out(bump_allocator memory) {
+    std::uintptr_t mark = memory.next;
+    const auto bytes_since_mark = [&] { return memory.next - std::exchange(mark, memory.next); };
+    where_.matrices.clear();
+    for (const stored_tensor& matrix : model_.matrices) where_.matrices.push_back(memory.take(bytes_on_device(matrix)));
+    where_.constants = memory.take(model_.constants.size());
+    report.memory.weights = bytes_since_mark();
+    where_.caches = memory.take(model_.cache_bytes);
+    report.memory.cache = bytes_since_mark();
+    where_.work_space = memory.take(greater(one_token_.work_space_bytes(), batch_.work_space_bytes()));
+    persistent_work_space_ = memory.take(persistent_ ? persistent_->work_space_bytes() : 0);
+    device_logits_ = pointer_to<float>(memory.take(logits_bytes()));
+    table_ = pointer_to<step_table>(memory.take(step_table::bytes(model_.info.batch)));
+    page_tables_ = pointer_to<int>(memory.take(page_tables_bytes()));
+    report.memory.work_space = bytes_since_mark();
+  }
+
+  std::size_t lay_out_on_host(bump_allocator memory) {
+    host_logits_ = pointer_to<float>(memory.take(logits_bytes()));
+    host_table_ = pointer_to<step_table>(memory.take(step_table::bytes(model_.info.batch)));
+    host_page_tables_ = pointer_to<int>(memory.take(page_tables_bytes()));
+    host_alarm_ = pointer_to<word>(memory.take(sizeof(word)));
+    return memory.next;
+  }
+
+  void allocate() {
+    std::size_t free = 0;
+    std::size_t total = 0;
+    check(cudaMemGetInfo(&free, &total), "asking for the free memory");
+    const memory_report& needed = report.memory;
+    require(needed.total() <= free, "too little memory: the weights need ", needed.weights >> 20, " MiB, the cache ", needed.cache >> 20,
+            " MiB and the work space ", needed.work_space >> 20, " MiB, but the ", card_.name, " has ", free >> 20,
+            " MiB free; use a shorter context, a smaller model or the CPU");
+    stream_ = make_stream();
+    memory_ = allocate_on_device(needed.total());
+    lay_out({address_of(memory_.get())});
+    pinned_ = allocate_pinned(lay_out_on_host({}));
+    lay_out_on_host({address_of(pinned_.get())});
+    std::memset(host_page_tables_, 0, page_tables_bytes());
+  }
+
+  void send_new_pages() {
+    if (first_new_page_ > last_new_page_) return;
+    check(cudaMemcpyAsync(page_tables_ + first_new_page_, host_page_tables_ + first_new_page_, sizeof(int) * (last_new_page_ + 1 - first_new_page_),
+                          cudaMemcpyHostToDevice, stream_.get()), "copying the page tables");
+    first_new_page_ = no_page;
+    last_new_page_ = 0;
+  }
+
+  void run_kernels(const step& step) {
+    cudaStream_t stream = stream_.get();
+    const step_signature signature{static_cast<int>(step.rows.size()), static_cast<int>(step.outputs.size())};
+    host_table_->fill(step);
+    graphs_.run(signature, stream, counts, [&] {
+      const auto [tokens, outputs] = signature;
+      (tokens == 1 ? one_token_ : batch_).launch(launcher_for(tokens), outputs, host_table_, table_);
+      if (tokens > 1 && outputs > 0)
+        check(cudaMemcpyAsync(host_logits_, device_logits_, sizeof(float) * outputs * model_.info.vocabulary, cudaMemcpyDeviceToHost, stream), "copying the logits");
+    });
+    check(cudaStreamSynchronize(stream), "running a step");
+  }
+
+  static constexpr int no_page = 0x7fffffff;
+
+  card card_;
+  bound_model model_;
+  kernels_lowering one_token_;
+  kernels_lowering batch_;
+  std::optional<persistent_lowering> persistent_;
+
+  owned_stream stream_;
+  device_bytes memory_;
+  pinned_bytes pinned_;
+  graph_cache graphs_;
+
+  addresses where_;
+  std::uintptr_t persistent_work_space_ = 0;
+  float* device_logits_ = nullptr;
+  float* host_logits_ = nullptr;
+  step_table* table_ = nullptr;
+  step_table* host_table_ = nullptr;
+  int* page_tables_ = nullptr;
+  int* host_page_tables_ = nullptr;
+  word* host_alarm_ = nullptr;
+  int first_new_page_ = no_page;
+  int last_new_page_ = 0;
+};
+
+}  // namespace tgraph::gpu::detail

@@ -1,0 +1,92 @@
+#pragma once
+
+#include <tgraph/cuda/stage_list.cuh>
+
+#include <cstring>
+#include <span>
+
+namespace tgraph::gpu::detail {
+
+/// Kernels read a step from this table, so that one graph serves every step of its signature.
+struct step_table {
+  int outputs[most_outputs];
+  step_row output_rows[most_outputs];
+  step_row rows[1];  ///< As many as the batch.
+
+  static std::size_t bytes(int tokens) { return sizeof(step_table) + (tokens - 1) * sizeof(step_row); }
+
+  void fill(const step& step) {
+    std::memcpy(rows, step.rows.data(), step.rows.size_bytes());
+    for (std::size_t i = 0; i < step.outputs.size(); ++i) output_rows[i] = step.rows[outputs[i] = step.outputs[i]];
+  }
+};
+
+/// A kernel fetches the table from the host sooner than a copy engine does.
+template <int = 0> __global__ void fetch_words(const word* from, word* to, int count) {
+  wait_for_previous_kernel();
+  if (const int index = blockIdx.x * blockDim.x + threadIdx.x; index < count) to[index] = __ldcv(from + index);
+}
+
+/// Moves the rows whose logits are wanted to the front, so that the head sees no others. They are in ascending order.
+template <int = 0> __global__ void keep_only_outputs(float* hidden, int stride, const int* outputs, int count) {
+  wait_for_previous_kernel();
+  const std::size_t column = blockIdx.x * blockDim.x + threadIdx.x;
+  for (int i = 0; i < count && column < stride; ++i) hidden[column + std::size_t{1} * i * stride] = hidden[column + std::size_t{1} * outputs[i] * stride];
+}
+
+/// A kernel for each stage.
+class kernels_lowering {
+ public:
+  kernels_lowering(const bound_model& model, const erased_program& program, const card& card, int most_tokens)
+      : model_(&model), stages_(model, program, card, most_tokens, memory_plan::reuse) {}
+
+  std::size_t work_space_bytes() const { return stages_.work_space_bytes(); }
+
+  void place(const addresses& where) {
+    stages_.place(where);
+    hidden_ = pointer_to<float>(where.work_space + stages_.memory().offsets[model_->hidden_buffer]);
+  }
+
+  void launch(launcher launch, int outputs, const step_table* on_host, step_table* table) const {
+    const int words = static_cast<int>(step_table::bytes(launch.tokens) / sizeof(word));
+    launch(fetch_words<>, {dim3(divide_up(words, 256)), 256}, reinterpret_cast<const word*>(on_host), reinterpret_cast<word*>(table), words);
+    launch.step.rows = table->rows;
+    std::size_t index = 0;
+    for (; !stages_.stages()[index].is_in_head(); ++index) stages_.launch(index, launch);
+    if (outputs == 0) return;
+
+    if (outputs < launch.tokens) {
+      const int stride = memory_plan::token_stride(model_->buffer_sizes[model_->hidden_buffer]);
+      launch(keep_only_outputs<>, {dim3(divide_up(stride, 256)), 256}, hidden_, stride, table->outputs, outputs);
+    }
+    launch.tokens = outputs;
+    launch.step.rows = table->output_rows;
+    for (; index < stages_.stages().size(); ++index) stages_.launch(index, launch);
+  }
+
+  /// Launches the stages of the last one-token step again, with events between them that keep them from overlapping.
+  void time_stages(launcher launch, const step_table* table, std::span<stage_report> reports) const {
+    launch.step.rows = table->rows;
+    std::vector<owned<cudaEvent_t, cudaEventDestroy>> events;
+    for (std::size_t index = 0; index <= stages_.stages().size(); ++index) {
+      if (index > 0) stages_.launch(index - 1, launch);
+      cudaEvent_t event = nullptr;
+      check(cudaEventCreate(&event), "creating an event");
+      events.emplace_back(event);
+      check(cudaEventRecord(event, launch.stream), "recording an event");
+    }
+    check(cudaStreamSynchronize(launch.stream), "running a step");
+    for (std::size_t index = 0; index < stages_.stages().size(); ++index) {
+      float milliseconds = 0;
+      check(cudaEventElapsedTime(&milliseconds, events[index].get(), events[index + 1].get()), "reading an event");
+      reports[stages_.stages()[index].op].microseconds += 1e3 * milliseconds;
+    }
+  }
+
+ private:
+  const bound_model* model_;
+  stage_list stages_;
+  float* hidden_ = nullptr;
+};
+
+}  // namespace tgraph::gpu::detail

@@ -1,0 +1,83 @@
+#pragma once
+
+#include <tgraph/cuda/body.cuh>
+#include <tgraph/cuda/tile_dot.cuh>
+#include <tgraph/stages/projection.hpp>
+
+// A strip is one row of tiles. A unit is the strips behind 16 outputs: one from each matrix of a branch.
+namespace tgraph::gpu::detail {
+
+struct alignas(16) strip {
+  const byte* data;
+  format_id format;
+  std::uint16_t tile_bytes;
+  std::uint16_t chunk_shift;
+};
+
+/// How a one-token projection lays out shared memory: the warps' sums of squares, the inputs in the forms that its
+/// matrices need, and each warp's part of each product.
+struct matvec_layout {
+  static constexpr int coded_offset = block_warps * sizeof(float);
+
+  int column_tiles;
+  int float_offset;
+  int partials_offset;
+  int units_at_once;
+  bool has_plain_input;  ///< Dense and aligned, so that it can be read four floats at a time.
+
+  TGRAPH_HOST_DEVICE int sharing_warps() const { return lesser(column_tiles, block_warps); }
+};
+
+template <std::derived_from<ops::projection> Op> struct projection_record : parameters<Op> {
+  using branches = typename parameters<Op>::branches;
+
+  matvec_layout layout{};
+  int units = 0;
+  int first_unit[branches::count];
+  strip first_strips[branches::matrices];
+  byte* scratch;
+
+  projection_record(operand_cursor& operands, stage_needs& needs) : parameters<Op>(operands), scratch(pointer_to<byte>(needs.scratch_address)) {
+    for (int branch = 0; branch < branches::count; ++branch) {
+      first_unit[branch] = units;
+      units += divide_up(this->rows_of(branch), formats::tile_rows);
+    }
+    bool has_floats = false;
+    bool has_codes = false;
+    for (int i = 0; i < branches::matrices; ++i) {
+      const matrix_view& matrix = this->matrices[i];
+      const int bytes = formats::tile_bytes(matrix.format);
+      first_strips[i] = {matrix.data, matrix.format, static_cast<std::uint16_t>(bytes), static_cast<std::uint16_t>(chunk_shift_for(bytes))};
+      (find_format(matrix.format)->block_values == 1 ? has_floats : has_codes) = true;
+    }
+
+    const input_view& x = this->input.x;
+    layout.has_plain_input = x.layout.is_dense() && x.token_stride != 0 && address_of(x.data) % 16 == 0 && this->input.columns % 4 == 0;
+    layout.column_tiles = divide_up(this->input.columns, formats::tile_columns);
+    layout.float_offset = matvec_layout::coded_offset + (has_codes ? layout.column_tiles * coded_input_bytes : 0);
+    layout.partials_offset = layout.float_offset + (has_floats ? layout.column_tiles * float_input_bytes : 0);
+    const int unit_bytes = branches::most_matrices * layout.sharing_warps() * formats::tile_rows * sizeof(float);
+    layout.units_at_once = lesser(lesser(block_warps, 16384 / unit_bytes), divide_up(units, needs.multiprocessors));
+    needs.shared_bytes = layout.partials_offset + layout.units_at_once * unit_bytes;
+  }
+
+  TGRAPH_DEVICE int branch_of(int unit) const {
+    int branch = 0;
+    TGRAPH_UNROLL
+    for (int later = 1; later < branches::count; ++later) branch += unit >= first_unit[later];
+    return branch;
+  }
+
+  TGRAPH_DEVICE int first_row_of(int unit, int branch) const {
+    return (branches::count == 1 ? unit : unit - first_unit[branch]) * formats::tile_rows;
+  }
+
+  TGRAPH_DEVICE strip strip_of(int unit, int branch, int part) const {
+    strip found = first_strips[branches::first_matrix(branch) + part];
+    const unsigned index = branches::count == 1 ? unit : unit - first_unit[branch];
+    found.data += std::size_t{index} * static_cast<unsigned>(layout.column_tiles * found.tile_bytes);
+    return found;
+  }
+};
+
+}  // namespace tgraph::gpu::detail

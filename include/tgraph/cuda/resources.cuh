@@ -1,0 +1,112 @@
+#pragma once
+
+#include <tgraph/cuda/warp.cuh>
+#include <tgraph/error.hpp>
+
+#include <cuda_runtime.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <type_traits>
+
+// Owners of CUDA objects, and what the library needs to know of a card.
+namespace tgraph::gpu::detail {
+
+// TEMPORARY
+inline int tuning(const char* name, int fallback) { const char* v = getenv(name); return v ? atoi(v) : fallback; }
+
+inline void check(cudaError_t status, const char* doing) {
+  if (status == cudaSuccess) return;
+  static_cast<void>(cudaGetLastError());  // The host program's next check should not find our error.
+  fail(status == cudaErrorMemoryAllocation ? "too little memory: " : "", "CUDA failed while ", doing, ": ", cudaGetErrorString(status));
+}
+
+template <auto Destroy> struct destroyer {
+  void operator()(auto* handle) const { static_cast<void>(Destroy(handle)); }
+};
+
+template <class Handle, auto Destroy> using owned = std::unique_ptr<std::remove_pointer_t<Handle>, destroyer<Destroy>>;
+
+using device_bytes = owned<byte*, cudaFree>;
+using pinned_bytes = owned<byte*, cudaFreeHost>;
+using owned_stream = owned<cudaStream_t, cudaStreamDestroy>;
+
+inline device_bytes allocate_on_device(std::size_t bytes) {
+  void* start = nullptr;
+  check(cudaMalloc(&start, bytes), "allocating GPU memory");
+  return device_bytes(static_cast<byte*>(start));
+}
+
+/// Host memory that kernels can reach at the same address.
+inline pinned_bytes allocate_pinned(std::size_t bytes) {
+  void* start = nullptr;
+  check(cudaHostAlloc(&start, bytes, cudaHostAllocMapped), "allocating pinned host memory");
+  return pinned_bytes(static_cast<byte*>(start));
+}
+
+inline owned_stream make_stream() {
+  cudaStream_t stream = nullptr;
+  check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "creating a stream");
+  return owned_stream(stream);
+}
+
+inline std::uintptr_t address_of(const void* pointer) { return reinterpret_cast<std::uintptr_t>(pointer); }
+
+/// Makes a card current for a scope.
+class device_scope {
+ public:
+  explicit device_scope(int device) : device_(device) {
+    check(cudaGetDevice(&previous_), "finding the current GPU");
+    if (previous_ != device_) check(cudaSetDevice(device_), "selecting the GPU");
+  }
+  device_scope(const device_scope&) = delete;
+  device_scope& operator=(const device_scope&) = delete;
+  ~device_scope() {
+    if (previous_ != device_) static_cast<void>(cudaSetDevice(previous_));
+  }
+
+ private:
+  int device_;
+  int previous_ = 0;
+};
+
+template <int = 0> __global__ void report_architecture() {}
+
+/// The current card.
+struct card {
+  int device = 0;
+  std::string name;
+  int multiprocessors = 0;
+  int capability = 0;    ///< 90 for Hopper.
+  int compiled_for = 0;  ///< Of the code that it would run, which may be older.
+  int shared_bytes = 0;  ///< The most for one block.
+  double bytes_per_nanosecond = 0;
+
+  card() {
+    int count = 0;
+    const cudaError_t status = cudaGetDeviceCount(&count);
+    static_cast<void>(cudaGetLastError());
+    require(status == cudaSuccess && count > 0, "there is no usable NVIDIA GPU: ", cudaGetErrorString(status));
+    check(cudaGetDevice(&device), "finding the current GPU");
+    cudaDeviceProp properties{};
+    check(cudaGetDeviceProperties(&properties, device), "reading the GPU's properties");
+    name = properties.name;
+    multiprocessors = properties.multiProcessorCount;
+    capability = 10 * properties.major + properties.minor;
+    shared_bytes = static_cast<int>(properties.sharedMemPerBlockOptin);
+    int kilohertz = 0;
+    check(cudaDeviceGetAttribute(&kilohertz, cudaDevAttrMemoryClockRate, device), "reading the GPU's properties");
+    bytes_per_nanosecond = 2e-6 * kilohertz * properties.memoryBusWidth / 8;
+
+    cudaFuncAttributes code{};
+    const bool has_code = cudaFuncGetAttributes(&code, report_architecture<>) == cudaSuccess;
+    static_cast<void>(cudaGetLastError());
+    require(capability >= 80, "the ", name, " is too old: compute capability 8.0 or later is needed");
+    require(has_code, "this program has no code for the ", name, "; build it with -DCMAKE_CUDA_ARCHITECTURES=", capability);
+    compiled_for = code.ptxVersion;
+  }
+};
+
+}  // namespace tgraph::gpu::detail

@@ -1,0 +1,97 @@
+#pragma once
+
+#include <tgraph/cuda/stage_kernel.cuh>
+
+#include <new>
+#include <span>
+#include <type_traits>
+#include <vector>
+
+namespace tgraph::gpu::detail {
+
+/// An op's body with its type erased.
+struct stage_kind {
+  int record_bytes;
+  bool needs_kernel_boundary;
+  void (*record)(operand_cursor operands, stage_needs& needs, void* to);
+  void (*launch)(const void* record, int shared_bytes, const launcher& launch);
+};
+
+template <class Op>
+concept needs_kernel_boundary = body<Op>::needs_kernel_boundary;
+
+template <operation Op> constexpr stage_kind kind_of() {
+  static_assert(requires { sizeof(body<Op>); }, "tgraph: this op has no gpu body");
+  static_assert(std::is_trivially_copyable_v<record_of<Op>>);
+  return {sizeof(record_of<Op>), needs_kernel_boundary<Op>,
+          [](operand_cursor operands, stage_needs& needs, void* to) { new (to) record_of<Op>(operands, needs); },
+          [](const void* record, int shared_bytes, const launcher& launch) { launch_stage<Op>(*static_cast<const record_of<Op>*>(record), shared_bytes, launch); }};
+}
+
+/// An architecture under one rule set, with its types erased.
+struct erased_program {
+  std::span<const graph_view> graphs;
+  std::span<const stage_kind> kinds;
+};
+
+template <operation... Op> std::span<const stage_kind> kinds_of(type_list<Op...> /*stages*/) {
+  static constexpr stage_kind kinds[] = {kind_of<Op>()...};
+  return kinds;
+}
+
+/// What comes before each record.
+struct alignas(16) stage_header {
+  int op;
+  int shared_bytes;
+};
+
+/// A step's records, a fixed distance apart, and the work space that they address: activations, and then scratch.
+class stage_list {
+ public:
+  stage_list(const bound_model& model, const erased_program& program, const card& card, int tokens, memory_plan::policy buffers)
+      : model_(&model), kinds_(program.kinds), stages_(list_stages(model, program.graphs)), memory_(model, stages_, tokens, buffers),
+        needs_{card.multiprocessors, tokens, buffers == memory_plan::reuse, 0} {
+    for (const stage_kind& kind : kinds_) stride_ = greater<std::size_t>(stride_, round_up(sizeof(stage_header) + kind.record_bytes, 128));
+    records_.resize(stride_ * stages_.size());
+    place({std::vector<std::uintptr_t>(model.matrices.size())});
+  }
+
+  void place(const addresses& where) {
+    std::size_t scratch_offset = bytes_ = memory_.bytes;
+    for (std::size_t index = 0; index < stages_.size(); ++index) {
+      const stage& current = stages_[index];
+      stage_needs needs = needs_;
+      needs.scratch_address = where.work_space + scratch_offset;
+      if (current.is_in_head()) needs.most_tokens = lesser(needs.most_tokens, most_outputs);
+      byte* entry = &records_[index * stride_];
+      kinds_[current.op].record({*model_, current, memory_, where}, needs, entry + sizeof(stage_header));
+      new (entry) stage_header{current.op, needs.shared_bytes};
+      bytes_ = greater(bytes_, scratch_offset + round_up(needs.scratch_bytes, 256));
+      if (!needs.has_own_kernels) scratch_offset = bytes_;
+    }
+  }
+
+  void launch(std::size_t index, const launcher& launch) const {
+    kinds_[stages_[index].op].launch(&header(index) + 1, header(index).shared_bytes, launch);
+  }
+
+  const stage_header& header(std::size_t index) const { return *reinterpret_cast<const stage_header*>(&records_[index * stride_]); }
+  const stage_kind& kind(std::size_t index) const { return kinds_[stages_[index].op]; }
+  std::span<const stage> stages() const { return stages_; }
+  std::span<const byte> records() const { return records_; }
+  const memory_plan& memory() const { return memory_; }
+  std::size_t stride() const { return stride_; }
+  std::size_t work_space_bytes() const { return round_up(bytes_, 256); }
+
+ private:
+  const bound_model* model_;
+  std::span<const stage_kind> kinds_;
+  std::vector<stage> stages_;
+  memory_plan memory_;
+  stage_needs needs_;
+  std::size_t stride_ = 0;
+  std::size_t bytes_ = 0;
+  std::vector<byte> records_;
+};
+
+}  // namespace tgraph::gpu::detail

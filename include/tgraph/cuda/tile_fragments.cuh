@@ -1,0 +1,111 @@
+#pragma once
+
+#include <tgraph/cuda/tile_codes.cuh>
+
+// A tile as the left operands of tensor-core products, one step of 16 columns at a time.
+// Within a step, lane t's columns 0, 2, 1 and 3 stand at k = 2t, 2t + 1, 2t + 8 and 2t + 9.
+namespace tgraph::gpu::detail {
+
+template <formats::weight_format Format> class tile_fragments;
+
+template <formats::quantised_format Format> class tile_fragments<Format> {
+ public:
+  TGRAPH_DEVICE tile_fragments(const byte* weights, int lane) : codes_(weights, lane) {
+    TGRAPH_UNROLL
+    for (int lower = 0; lower < 2; ++lower) read_scales(weights, lane, lower);
+  }
+
+  TGRAPH_DEVICE uint4 operator[](int step) const {
+    const uint2 upper = row(0, step);
+    const uint2 lower = row(1, step);
+    return {upper.x, lower.x, upper.y, lower.y};
+  }
+
+ private:
+  using tile = formats::tile<Format>;
+  using kind = typename Format::scale_kind;
+  static constexpr int scale_count = std::same_as<kind, formats::scales::signed_byte> || std::same_as<kind, formats::scales::nibbles> ? 4 : 2;
+
+  TGRAPH_DEVICE void read_scales(const byte* weights, int lane, int lower) {
+    namespace scales = formats::scales;
+    const int row = 8 * lower + (lane >> 2);
+    const int own = 128 * lower + 4 * lane;
+    if constexpr (std::same_as<kind, scales::six_bit>) {
+      const uint4 fine = at<uint4>(weights, tile::fine_offset + row * 16);
+      const word small = six_bit_scales(fine, lane & 3);
+      const __half2 large = pair_from_bits(fine.x);
+      scales_[lower][0] = __hmul2(__low2half2(large), whole_numbers(__byte_perm(small, 0, 0x4140), 0));
+      offsets_[lower][0] = __hmul2(__hneg2(__high2half2(large)), whole_numbers(__byte_perm(small, 0, 0x4342), 0));
+    } else if constexpr (scale_count == 4) {
+      const word small = at<word>(weights, tile::fine_offset + own);
+      const byte* large = weights + tile::coarse_offset + row * kind::coarse_bytes;
+      TGRAPH_UNROLL
+      for (int i = 0; i < 2; ++i) {
+        const word two = __byte_perm(small, 0, i == 0 ? 0x4140 : 0x4342);
+        scales_[lower][i] = __hmul2(__half2half2(at<__half>(large, 0)), kind::has_offsets ? whole_numbers(two & 0x000f000f, 0) : whole_numbers(two, 128));
+        if constexpr (kind::has_offsets) offsets_[lower][i] = __hmul2(__half2half2(__hneg(at<__half>(large, 2))), whole_numbers(two >> 4 & 0x000f000f, 0));
+      }
+    } else {
+      const word pair = at<word>(weights, tile::fine_offset + own);
+      scales_[lower][0] = std::same_as<kind, scales::bfloat> ? __float22half2_rn(unpack_bfloats(pair)) : pair_from_bits(pair);
+      if constexpr (kind::has_offsets) offsets_[lower][0] = at<__half2>(weights, tile::coarse_offset + own);
+    }
+  }
+
+  /// Two small numbers, one in each half of a word, as halves. `sign_bit` is 0 if they are unsigned.
+  static TGRAPH_DEVICE __half2 whole_numbers(word pair, word sign_bit) {
+    const word magic = (0x6400 | sign_bit) * 0x10001;  // The last bits of 1024 count ones.
+    return __hsub2(pair_from_bits(pair ^ magic), pair_from_bits(magic));
+  }
+
+  TGRAPH_DEVICE uint2 row(int lower, int step) const {
+    word four;
+    if constexpr (Format::has_levels) {
+      four = codes_.levels(lower, step);
+    } else {
+      four = codes_.step(lower, step, 0);
+    }
+    const int index = step * scale_count / 16;
+    const auto pick = [index](const __half2* pairs) { return index % 2 == 0 ? __low2half2(pairs[index / 2]) : __high2half2(pairs[index / 2]); };
+    const auto widen = [&](word pair) {
+      const __half2 codes = whole_numbers(pair & 0x00ff00ff, Format::has_levels ? 128 : tile::is_signed ? 1 << (Format::bits - 1) : 0);
+      return bits_of_pair(kind::has_offsets ? __hfma2(codes, pick(scales_[lower]), pick(offsets_[lower])) : __hmul2(codes, pick(scales_[lower])));
+    };
+    return {widen(four), widen(four >> 8)};
+  }
+
+  lane_codes<Format> codes_;
+  __half2 scales_[2][scale_count / 2];
+  __half2 offsets_[2][scale_count / 2];
+};
+
+template <formats::float_format Format> class tile_fragments<Format> {
+ public:
+  TGRAPH_DEVICE tile_fragments(const byte* weights, int lane) : own_(weights + lane * 16) {}
+
+  TGRAPH_DEVICE uint4 operator[](int step) const {
+    if constexpr (Format::id == format_id::f32) {
+      const float4 upper = at<float4>(own_, step * 1024);
+      const float4 lower = at<float4>(own_, step * 1024 + 512);
+      return {pack_halves(upper.x, upper.z), pack_halves(lower.x, lower.z), pack_halves(upper.y, upper.w), pack_halves(lower.y, lower.w)};
+    } else {
+      const uint4 stored = at<uint4>(own_, step * 512);
+      const auto narrow = [](word pair) { return Format::id == format_id::f16 ? pair : bits_of_pair(__float22half2_rn(unpack_bfloats(pair))); };
+      return {narrow(stored.x), narrow(stored.y), narrow(stored.z), narrow(stored.w)};
+    }
+  }
+
+ private:
+  const byte* own_;
+};
+
+TGRAPH_DEVICE void unpack_tile(format_id format, const byte* weights, int lane, uint4 (&fragments)[16]) {
+  const bool is_known = formats::supported::visit(format, [&]<class Format>(Format) {
+    const tile_fragments<Format> tile(weights, lane);
+    TGRAPH_UNROLL
+    for (int step = 0; step < 16; ++step) fragments[step] = tile[step];
+  });
+  __builtin_assume(is_known);
+}
+
+}  // namespace tgraph::gpu::detail

@@ -1,0 +1,97 @@
+#pragma once
+
+#include <tgraph/formats/half.hpp>
+#include <tgraph/portability.hpp>
+
+#include <cuda_fp16.h>
+
+#include <concepts>
+#include <cstdint>
+
+#define TGRAPH_DEVICE __device__ __forceinline__
+
+// What a warp can do on every supported card.
+namespace tgraph::gpu::detail {
+
+using namespace tgraph::detail;
+using word = std::uint32_t;
+
+inline constexpr word all_lanes = ~0U;
+
+template <class T> TGRAPH_DEVICE T& at(byte* base, int offset) { return *reinterpret_cast<T*>(base + offset); }
+template <class T> TGRAPH_DEVICE const T& at(const byte* base, int offset) { return *reinterpret_cast<const T*>(base + offset); }
+
+TGRAPH_DEVICE byte* shared_memory() {
+  extern __shared__ __align__(128) byte dynamic_shared_memory[];
+  return dynamic_shared_memory;
+}
+TGRAPH_DEVICE word shared_address(const void* pointer) { return static_cast<word>(__cvta_generic_to_shared(pointer)); }
+
+/// The shuffle tells the compiler that the lanes agree.
+TGRAPH_DEVICE int warp_index() { return __shfl_sync(all_lanes, static_cast<int>(threadIdx.x / 32), 0); }
+
+template <class T> TGRAPH_DEVICE T exchange(T value, int lane_bits) { return __shfl_xor_sync(all_lanes, value, lane_bits); }
+
+// Every lane gets the result, which CUB's warp reductions do not offer. Lanes that differ in the bits from `First`
+// up to `Last` are combined.
+template <int First = 1, int Last = 16, class T> TGRAPH_DEVICE T warp_sum(T value) {
+  TGRAPH_UNROLL
+  for (int bit = First; bit <= Last; bit *= 2) value += exchange(value, bit);
+  return value;
+}
+template <int First = 1, int Last = 16> TGRAPH_DEVICE float warp_max(float value) {
+  TGRAPH_UNROLL
+  for (int bit = First; bit <= Last; bit *= 2) value = fmaxf(value, exchange(value, bit));
+  return value;
+}
+
+TGRAPH_DEVICE float4 operator*(float4 a, float4 b) { return {a.x * b.x, a.y * b.y, a.z * b.z, a.w * b.w}; }
+TGRAPH_DEVICE float4 operator*(float4 a, float b) { return {a.x * b, a.y * b, a.z * b, a.w * b}; }
+TGRAPH_DEVICE float4 operator+(float4 a, float4 b) { return {a.x + b.x, a.y + b.y, a.z + b.z, a.w + b.w}; }
+TGRAPH_DEVICE float sum(float4 a) { return (a.x + a.y) + (a.z + a.w); }
+TGRAPH_DEVICE float largest_magnitude(float4 a) { return fmaxf(fmaxf(fabsf(a.x), fabsf(a.y)), fmaxf(fabsf(a.z), fabsf(a.w))); }
+
+TGRAPH_DEVICE word bits_of_pair(__half2 pair) { return reinterpret_cast<const word&>(pair); }
+TGRAPH_DEVICE __half2 pair_from_bits(word bits) { return reinterpret_cast<const __half2&>(bits); }
+TGRAPH_DEVICE word pack_halves(float low, float high) { return bits_of_pair(__floats2half2_rn(low, high)); }
+TGRAPH_DEVICE float2 unpack_halves(word bits) { return __half22float2(pair_from_bits(bits)); }
+TGRAPH_DEVICE float2 unpack_bfloats(word bits) { return {__uint_as_float(bits << 16), __uint_as_float(bits & 0xffff0000U)}; }
+TGRAPH_DEVICE float4 unpack_halves(uint2 bits) {
+  const float2 low = unpack_halves(bits.x);
+  const float2 high = unpack_halves(bits.y);
+  return {low.x, low.y, high.x, high.y};
+}
+
+/// `total` (16 by 8) += `a` (16 by 16 halves) times `b` (16 by 8 halves).
+TGRAPH_DEVICE void multiply_add(float (&total)[4], uint4 a, word b_low, word b_high) {
+  asm("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"
+      : "+f"(total[0]), "+f"(total[1]), "+f"(total[2]), "+f"(total[3])
+      : "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w), "r"(b_low), "r"(b_high));
+}
+
+/// Four 8 by 8 matrices of halves from shared memory. Lane `8 * m + r` names row `r` of matrix `m`.
+template <bool Transposed = false> TGRAPH_DEVICE uint4 load_matrices(const byte* row) {
+  uint4 m;
+  if constexpr (Transposed) {
+    asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0,%1,%2,%3}, [%4];"
+                 : "=r"(m.x), "=r"(m.y), "=r"(m.z), "=r"(m.w) : "r"(shared_address(row)) : "memory");
+  } else {
+    asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0,%1,%2,%3}, [%4];"
+                 : "=r"(m.x), "=r"(m.y), "=r"(m.z), "=r"(m.w) : "r"(shared_address(row)) : "memory");
+  }
+  return m;
+}
+
+TGRAPH_DEVICE word transpose_matrix(word halves) {
+  asm volatile("movmatrix.sync.aligned.m8n8.trans.b16 %0, %0;" : "+r"(halves));
+  return halves;
+}
+
+/// Volatile, so that it is issued before the wait that follows it.
+TGRAPH_DEVICE float4 load_constant(const float* from) {
+  float4 v;
+  asm volatile("ld.global.nc.L1::no_allocate.v4.f32 {%0,%1,%2,%3}, [%4];" : "=f"(v.x), "=f"(v.y), "=f"(v.z), "=f"(v.w) : "l"(from));
+  return v;
+}
+
+}  // namespace tgraph::gpu::detail
