@@ -161,6 +161,7 @@ TEST_CASE("a path that is no GGUF file says what it is") {
   CHECK_THAT(error_at(folder.path("absent.gguf")), says("absent.gguf") && says("cannot open"));
   CHECK_THAT(error_at(folder.path()), says(folder.path()) && says("directory"));
   CHECK_THAT(error_at(folder.write("m.gguf", "")), says("m.gguf") && says("empty"));
+  CHECK_THAT(error_at(folder.write("m.safetensors", raw(std::uint64_t{2}) + "{}")), says("Give the folder"));
   REQUIRE(::mkfifo(folder.path("pipe").c_str(), 0600) == 0);
   CHECK_THAT(error_at(folder.path("pipe")), says("not a regular file"));
 

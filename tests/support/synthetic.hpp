@@ -3,6 +3,7 @@
 #include <tgraph/formats/checkpoint.hpp>
 #include <tgraph/formats/supported.hpp>
 
+#include <array>
 #include <cmath>
 #include <cstdint>
 #include <cstring>

@@ -92,6 +92,8 @@ class gguf_parser {
     if (magic != "GGUF") reject_placeholder(bytes_, source());
     require(magic != "tjgg" && magic != "fmgg" && magic != "lmgg", source(),
             ": this is an old GGML file, from before GGUF. Get a GGUF version of the model.");
+    require(magic == "GGUF" || !std::string_view(source()).ends_with(".safetensors"), source(),
+            ": a safetensors file is only part of a model. Give the folder that holds it and config.json.");
     if (!std::string_view("GGUF").starts_with(magic))
       fail(source(), ": this is not a GGUF file: it starts with ", in_quotes(as_text(bytes_).substr(0, 32)));
     take(4);

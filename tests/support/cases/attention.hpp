@@ -5,6 +5,7 @@
 #include <tgraph/ops/heads.hpp>
 #include <tgraph/ops/pointwise.hpp>
 
+#include <algorithm>
 #include <catch2/catch_test_macros.hpp>
 #include <cmath>
 #include <limits>
@@ -89,6 +90,8 @@ inline void check_settings(loader load, const tolerances& limits) {
       CHECK(worst_nmse(feed_showing_all(first, std::span(tokens).first(200)), wanted) <= limits.attention);
       CHECK(worst_nmse(feed_in_chunks(second, tokens, {1, 1, 1, 2, 131, 1, 7}), wanted) <= limits.attention);
       CHECK(worst_nmse(feed_in_chunks(first, std::span(tokens).subspan(200), {1}), wanted) <= limits.attention);
+      first.truncate(400 - 28);  // A cache of a window keeps one batch more.
+      CHECK(worst_nmse(feed_in_chunks(first, std::span(tokens).last(28), {1, 9}), wanted) <= limits.attention);
     }
   }
 }

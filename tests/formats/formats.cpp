@@ -1,0 +1,147 @@
+#include <tgraph/cpu/dot.hpp>
+#include <tgraph/formats/tile.hpp>
+#include <tgraph/io/gguf.hpp>
+
+#include <catch2/catch_test_macros.hpp>
+#include <cmath>
+#include <cstdlib>
+#include <set>
+
+#include "support/reference.hpp"
+
+using namespace tgraph;
+using namespace tgraph::testing;
+namespace formats = detail::formats;
+
+namespace {
+
+/// `tile<Format>` without its type, so that the checks compile once.
+struct tiling {
+  int bytes = 0;
+  std::uint32_t (*pack)(const formats::tile_source&, int) = nullptr;
+  float (*value)(const detail::byte*, int, int) = nullptr;
+
+  explicit tiling(format_id format) {
+    formats::supported::visit(format, [this]<class Format>(Format) {
+      bytes = formats::tile<Format>::bytes;
+      pack = formats::tile<Format>::pack;
+      value = formats::tile<Format>::value;
+    });
+  }
+};
+
+int wrong_values_in_tile(const stored_tensor& matrix, int top, int left) {
+  const tiling tile(matrix.format);
+  const format_info& info = *find_format(matrix.format);
+  const formats::tile_source source{matrix.row(top) + left / info.block_values * info.block_bytes, matrix.row_bytes(),
+                                    static_cast<int>(matrix.rows()) - top, static_cast<int>(matrix.columns()) - left};
+  std::vector<std::uint32_t> words(tile.bytes / 4);
+  for (int i = 0; i < std::ssize(words); ++i) words[i] = tile.pack(source, i);
+
+  int wrong = 0;
+  for (int y = 0; y < formats::tile_rows; ++y) {
+    std::vector<float> wanted = y < source.rows ? decoded_row(matrix, top + y) : std::vector<float>();
+    wanted.resize(left + formats::tile_columns);
+    for (int x = 0; x < formats::tile_columns; ++x)
+      wrong += tile.value(reinterpret_cast<const detail::byte*>(words.data()), y, x) != wanted[left + x];
+  }
+  return wrong;
+}
+
+/// Scratch starts as NaN, since a kernel may not depend on what it held.
+float multiply(const stored_tensor& weights, std::vector<float> x, bool use_avx2) {
+  using cpu::detail::coded_row;
+  const int columns = static_cast<int>(x.size());
+  const cpu::detail::row_kernels kernels(weights.format, use_avx2);
+  if (kernels.floats != nullptr) return kernels.floats(weights.row(0), x.data(), columns);
+
+  std::vector<detail::byte> scratch(2 * coded_row::bytes(columns), 0xff);
+  const coded_row coded = coded_row::at(scratch.data(), columns);
+  const coded_row unpacked = coded_row::at(&scratch[coded_row::bytes(columns)], columns);
+  x.resize(detail::round_up(columns, 256));
+  cpu::detail::quantise_row(x.data(), columns, coded);
+  if (kernels.packed != nullptr) return kernels.packed(weights.row(0), coded, columns);
+  kernels.unpack(weights.row(0), columns, unpacked);
+  return kernels.unpacked(unpacked, coded, columns);
+}
+
+}  // namespace
+
+TEST_CASE("every format decodes as the conformance cases say") {
+  const char* folder = std::getenv("TGRAPH_CONFORMANCE_DIR");
+  if (folder == nullptr || *folder == '\0') SKIP("TGRAPH_CONFORMANCE_DIR is not set");
+  const checkpoint cases = read_gguf(detail::concatenate(folder, "/ops/dequant.gguf"));
+  std::set<format_id> covered{format_id::f32};
+  for (const std::string& name : cases.metadata.at("cases").strings) {
+    INFO(name);
+    const auto all_values = [&](const char* role) {
+      stored_tensor flat = cases.tensors.at(name + role);
+      flat.extents = {flat.columns() * flat.rows(), 1, 1, 1};
+      covered.insert(flat.format);
+      return reference::row_of(flat);
+    };
+    CHECK(nmse(all_values(".x"), all_values(".out")) <= cases.number(name + ".max_nmse"));
+  }
+  CHECK(covered.size() == supported_formats.size());
+}
+
+TEST_CASE("tiles hold every value, and zeros in their padding") {
+  for (const format_id format : supported_formats) {
+    const int block = find_format(format)->block_values;
+    for (const int columns : {block, 512, 256 + 37 * block}) {
+      INFO(name_of(format) << ", " << columns << " columns");
+      synthetic made;
+      made.add_random("matrix", columns, 27, format);
+      std::size_t tiles = 0;
+      for (int top = 0; top < 27; top += formats::tile_rows)
+        for (int left = 0; left < columns; left += formats::tile_columns, ++tiles)
+          CHECK(wrong_values_in_tile(made.file.tensors.at("matrix"), top, left) == 0);
+      CHECK(formats::tiled_bytes(format, 27, columns) == tiles * tiling(format).bytes);
+      CHECK(tiling(format).bytes % 16 == 0);
+    }
+  }
+}
+
+TEST_CASE("the portable and AVX2 row kernels agree") {
+  if (!cpu::detail::has_avx2()) SKIP("this processor has no AVX2");
+  for (const format_id format : supported_formats)
+    for (const int blocks : {1, 3, 12, 37}) {
+      const int columns = blocks * find_format(format)->block_values;
+      INFO(name_of(format) << ", " << columns << " columns");
+      synthetic made;
+      made.add_matrix("weights", columns, 1, format);
+      made.add_random("x", columns, 1);
+      const stored_tensor& weights = made.file.tensors.at("weights");
+      const std::vector<float> x = decoded_row(made.file.tensors.at("x"));
+      CHECK(std::abs(multiply(weights, x, true) - multiply(weights, x, false)) <= 1e-5);
+    }
+}
+
+TEST_CASE("every finite half widens to its value, and floats round to the nearest, ties to even") {
+  const auto exact = [](int bits) {
+    return bits < 1024 ? std::ldexp(static_cast<float>(bits), -24)
+                       : std::ldexp(static_cast<float>(1024 + bits % 1024), bits / 1024 - 25);
+  };
+  int wrong = 0;
+  for (const int sign_bit : {0, 0x8000})
+    for (int magnitude = 0; magnitude < 0x7c00; ++magnitude) {
+      const float sign = sign_bit == 0 ? 1 : -1;
+      const int bits = sign_bit | magnitude;
+      const float middle = sign * (exact(magnitude) + exact(magnitude + 1)) / 2;
+      wrong += detail::bits_of(detail::widen_half(bits)) != detail::bits_of(sign * exact(magnitude));
+      wrong += detail::narrow_to_half(sign * exact(magnitude)) != bits;
+      wrong += detail::narrow_to_half(std::nextafter(middle, 0.0F)) != bits;
+      wrong += detail::narrow_to_half(middle) != bits + bits % 2;
+      wrong += detail::narrow_to_half(std::nextafter(middle, 2 * middle)) != bits + 1;
+    }
+  CHECK(wrong == 0);
+}
+
+TEST_CASE("halves keep infinities and NaN, and clamping keeps only NaN") {
+  CHECK(detail::widen_half(0xfc00) == -INFINITY);
+  CHECK(detail::narrow_to_half(1e30F) == 0x7c00);
+  CHECK(std::isnan(detail::widen_half(detail::narrow_to_half(NAN))));
+  CHECK(detail::clamp_to_half(-INFINITY) == -65504);
+  CHECK(detail::clamp_to_half(1e6F) == 65504);
+  CHECK(std::isnan(detail::clamp_to_half(NAN)));
+}

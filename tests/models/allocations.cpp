@@ -1,0 +1,48 @@
+#include <tgraph/models/stock.hpp>
+
+#include <atomic>
+#include <catch2/catch_test_macros.hpp>
+#include <cstdlib>
+#include <new>
+
+#include "support/synthetic_llama.hpp"
+
+namespace {
+std::atomic<int> allocations = 0;
+}
+
+// These serve the whole test program. Inlined, they would look mismatched to the compiler.
+[[gnu::noinline]] void* operator new(std::size_t bytes, const std::nothrow_t& /*tag*/) noexcept {
+  ++allocations;
+  return std::malloc(bytes + 1);
+}
+[[gnu::noinline]] void* operator new(std::size_t bytes) {
+  if (void* memory = operator new(bytes, std::nothrow)) return memory;
+  throw std::bad_alloc();
+}
+[[gnu::noinline]] void operator delete(void* memory) noexcept { std::free(memory); }
+[[gnu::noinline]] void operator delete(void* memory, std::size_t /*bytes*/) noexcept { std::free(memory); }
+
+TEST_CASE("nothing is allocated after loading") {
+  using namespace tgraph;
+  const checkpoint file = testing::synthetic_llama({.formats = {format_id::q4_0, format_id::f16}}).file;
+  const std::vector<token> tokens = testing::random_tokens(150, 101);
+  int rows_seen = 0;
+  const logits_callback count_row = [&](int /*position*/, std::span<const float> /*logits*/) { ++rows_seen; };
+
+  const int before_loading = allocations;
+  model loaded = load(file, {.device = device::cpu, .batch = 100, .sequences = 2, .threads = 2});
+  const int after_loading = allocations;
+  for (int round = 0; round < 2; ++round) {
+    sequence first = loaded.start();
+    sequence second = loaded.start();
+    first.feed(tokens);
+    for (const token id : tokens) second.feed(id);
+    first.truncate(20);
+    first.feed(tokens, count_row);
+  }
+  const int after_steps = allocations;
+  CHECK(after_loading > before_loading);
+  CHECK(after_steps == after_loading);
+  CHECK(rows_seen == 300);
+}

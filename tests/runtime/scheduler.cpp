@@ -1,0 +1,158 @@
+#include <tgraph/runtime/model.hpp>
+
+#include <algorithm>
+#include <catch2/catch_test_macros.hpp>
+#include <optional>
+#include <vector>
+
+#include "support/errors.hpp"
+#include "support/random.hpp"
+
+using namespace tgraph;
+using testing::check_error, testing::random_tokens;
+
+namespace {
+
+constexpr int vocabulary = 1000;
+
+/// Caches each token through the page tables. Its one logit is the sum of the cached sequence so far.
+class summing_engine final : public detail::engine {
+ public:
+  std::vector<std::size_t> step_sizes;
+  int steps_until_failure = -1;
+
+  summing_engine(int context, int batch, int sequences)
+      : pages_each_(detail::divide_up(context, detail::page_positions)),
+        page_tables_(static_cast<std::size_t>(pages_each_) * sequences, -1),
+        cells_(page_tables_.size() * detail::page_positions) {
+    report.model = {"sum", "none", "none", 1, 1, context, batch, sequences};
+    token_limit = vocabulary;
+  }
+
+  std::span<const float> run(const detail::step& step) override {
+    require(steps_until_failure-- != 0, "the device failed");
+    step_sizes.push_back(step.rows.size());
+    for (const detail::step_row& row : step.rows) cell(row.sequence, row.index) = row.token;
+    logits_.assign(step.outputs.size(), 0);
+    for (std::size_t i = 0; i < logits_.size(); ++i) {
+      const detail::step_row& row = step.rows[step.outputs[i]];
+      for (int index = 0; index <= row.index; ++index) logits_[i] += static_cast<float>(cell(row.sequence, index));
+    }
+    return logits_;
+  }
+
+  void map_page(int entry, int page) override { page_tables_.at(entry) = page; }
+
+ private:
+  token& cell(int sequence, int index) {
+    const int page = page_tables_.at(sequence * pages_each_ + index / detail::page_positions);
+    return cells_.at(page * detail::page_positions + index % detail::page_positions);
+  }
+
+  int pages_each_;
+  std::vector<int> page_tables_;
+  std::vector<token> cells_;
+  std::vector<float> logits_;
+};
+
+struct rig {
+  summing_engine* engine;
+  model loaded;
+
+  rig(int context, int batch, int sequences = 1) : rig(std::make_unique<summing_engine>(context, batch, sequences)) {}
+  explicit rig(std::unique_ptr<summing_engine> owned) : engine(owned.get()), loaded(std::move(owned)) {}
+};
+
+float sum_of(std::span<const token> tokens) {
+  float sum = 0;
+  for (const token id : tokens) sum += static_cast<float>(id);
+  return sum;
+}
+
+}  // namespace
+
+TEST_CASE("input is cut into steps of at most the batch") {
+  rig test(400, 100);
+  sequence text = test.loaded.start();
+  const std::vector<token> tokens = random_tokens(250, vocabulary);
+  CHECK(text.feed(tokens)[0] == sum_of(tokens));
+  CHECK(test.engine->step_sizes == std::vector<std::size_t>{100, 100, 50});
+  CHECK(test.loaded.counts().steps == 3);
+  CHECK(std::ranges::equal(text.tokens(), tokens));
+}
+
+TEST_CASE("a callback gets every position in order") {
+  rig test(400, 100);
+  sequence text = test.loaded.start();
+  text.feed(7);
+  int next = 1;
+  text.feed(random_tokens(150, vocabulary), [&](int position, std::span<const float> logits) {
+    CHECK(position == next++);
+    CHECK(logits[0] == sum_of(text.tokens().first(next)));
+  });
+  CHECK(next == 151);
+  CHECK(std::ranges::max(test.engine->step_sizes) == detail::most_outputs);
+}
+
+TEST_CASE("errors leave the sequence as it was") {
+  rig test(200, 50);
+  sequence text = test.loaded.start();
+  const std::vector<token> kept = random_tokens(60, vocabulary);
+  text.feed(kept);
+  const std::vector<token> filling = random_tokens(140, vocabulary, 2);
+
+  SECTION("bad input") {
+    check_error([&] { text.feed(std::span<const token>()); }, {"no tokens"});
+    check_error([&] { text.feed(std::vector<token>{1, vocabulary}); }, {"token id 1000", "1000 entries"});
+    check_error([&] { text.feed(-1); }, {"token id -1"});
+    check_error([&] { text.feed(std::vector<token>(141)); }, {"201 tokens", "context of 200"});
+    check_error([&] { text.truncate(61); }, {"60 tokens to 61"});
+    check_error([&] { text.truncate(-1); }, {"60 tokens to -1"});
+    CHECK(test.loaded.counts().steps == 2);
+  }
+  SECTION("a failed step") {
+    test.engine->steps_until_failure = 2;
+    check_error([&] { text.feed(filling); }, {"the device failed"});
+  }
+  SECTION("a callback that throws") {
+    const auto stop_late = [](int position, std::span<const float> /*logits*/) { require(position < 170, "stopped"); };
+    check_error([&] { text.feed(filling, stop_late); }, {"stopped"});
+  }
+  SECTION("a callback that uses the model") {
+    const auto feed = [&](int /*position*/, std::span<const float> /*logits*/) { text.feed(1); };
+    const auto truncate = [&](int /*position*/, std::span<const float> /*logits*/) { text.truncate(0); };
+    check_error([&] { text.feed(filling, feed); }, {"callback cannot feed"});
+    check_error([&] { text.feed(filling, truncate); }, {"callback cannot feed or truncate"});
+  }
+  CHECK(std::ranges::equal(text.tokens(), kept));
+  CHECK(text.feed(filling)[0] == sum_of(kept) + sum_of(filling));
+}
+
+TEST_CASE("sequences are limited, free their places and keep the model alive") {
+  std::optional<rig> test(std::in_place, 64, 8, 2);
+  sequence first = test->loaded.start();
+  first.feed(5);
+  {
+    sequence second = test->loaded.start();
+    second.feed(9);
+    check_error([&] { test->loaded.start(); }, {"all 2 sequences are in use"});
+  }
+  first = test->loaded.start();
+  sequence third = test->loaded.start();
+  test.reset();
+  CHECK(first.feed(1)[0] == 1);
+  CHECK(third.feed(2)[0] == 2);
+}
+
+TEST_CASE("pages are neither shared nor lost, however sequences grow and shrink") {
+  constexpr int context = 200;
+  rig test(context, 70, 3);
+  sequence texts[] = {test.loaded.start(), test.loaded.start(), test.loaded.start()};
+  testing::random_numbers random(1);
+  for (int round = 0; round < 500; ++round) {
+    sequence& text = texts[random.below(3)];
+    if (text.size() == context || random.below(4) == 0) text.truncate(random.below(std::max(text.size(), 1)));
+    const float got = text.feed(random_tokens(1 + random.below(context - text.size()), vocabulary, round))[0];
+    REQUIRE(got == sum_of(text.tokens()));
+  }
+}

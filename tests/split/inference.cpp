@@ -1,0 +1,79 @@
+#include <tgraph/models/llama.hpp>
+#include <tgraph/rules/sets.hpp>
+
+#include <catch2/catch_test_macros.hpp>
+
+#include "support/plans.hpp"
+
+using namespace tgraph;
+using detail::shardable, detail::sharded, detail::traced;
+using ops::add, ops::all_reduce, ops::matmul, ops::multiply;
+using testing::runs;
+
+namespace {
+
+constexpr placement policy[] = {{"up", split::rows}, {"down", split::columns}, {"table", split::rows}};
+
+template <auto Function> using spread = sharded<traced<Function>, policy>;
+
+/// Each device has one term of this.
+constexpr tensor partial(builder& g, tensor x) { return g.matrix("down") * (g.matrix("up") * x); }
+
+constexpr tensor sum_of_partials(builder& g, tensor x) { return x + (partial(g, x) + partial(g, x)); }
+constexpr tensor scaled_partial(builder& g, tensor x) { return silu(partial(g, x) * g.vector("gain") * 2.0); }
+constexpr tensor biased_partial(builder& g, tensor x) { return partial(g, x) + g.vector("bias"); }
+constexpr tensor shifted_partial(builder& g, tensor x) { return scale(partial(g, x), g.literal(2), g.literal(1)); }
+constexpr tensor product_of_partials(builder& g, tensor x) { return partial(g, x) * partial(g, x); }
+constexpr tensor forked_partial(builder& g, tensor x) {
+  const tensor shared = partial(g, x);
+  return silu(shared * 2.0) + silu(shared * 3.0);
+}
+constexpr tensor gathered(builder& g) { return embedding(g.matrix("table")); }
+
+constexpr tensor norm_of_columns(builder& g, tensor x) {
+  return rms_norm(g.matrix("up") * x, g.vector("gain"), g.literal(0));
+}
+constexpr tensor rows_after_rows(builder& g, tensor x) { return g.matrix("up") * (g.matrix("up") * x); }
+constexpr tensor whole_after_rows(builder& g, tensor x) { return g.matrix("whole") * (g.matrix("up") * x); }
+constexpr tensor some_heads_into_whole_cache(builder& g, tensor x) {
+  store(g.cache("keys"), heads(g.matrix("up") * x, g.number("size")));
+  return x;
+}
+
+using llama = models::llama<>;
+
+}  // namespace
+
+TEST_CASE("a llama layer has two all-reduces, each just before its residual") {
+  using turned = ops::rope<rope_mode::normal>;
+  using attends = ops::self_attention<ops::attention<f16, turned>, ops::store<f16, turned>, ops::store<f16>>;
+  STATIC_CHECK(runs<detail::fused<sharded<traced<&llama::layer>, llama::tensor_parallel>, rules::decode>,
+                    ops::normed<ops::together<matmul, matmul, matmul>>, attends, matmul, all_reduce, add,
+                    ops::normed<ops::gated<ops::silu>>, matmul, all_reduce, add>);
+}
+
+TEST_CASE("one device needs no all-reduce") {
+  STATIC_CHECK(std::is_same_v<sharded<traced<&llama::layer>, detail::one_device>::ops, traced<&llama::layer>::ops>);
+}
+
+TEST_CASE("an all-reduce waits for as long as the ops are linear") {
+  STATIC_CHECK(runs<spread<sum_of_partials>, matmul, matmul, matmul, matmul, add, all_reduce, add>);
+  STATIC_CHECK(runs<spread<scaled_partial>, matmul, matmul, multiply, multiply, all_reduce, ops::silu>);
+}
+
+TEST_CASE("an all-reduce comes before a bias, a product of sums, a fork and the output") {
+  STATIC_CHECK(runs<spread<biased_partial>, matmul, matmul, all_reduce, add>);
+  STATIC_CHECK(runs<spread<shifted_partial>, matmul, matmul, all_reduce, ops::scale>);
+  STATIC_CHECK(runs<spread<product_of_partials>, matmul, matmul, matmul, matmul, all_reduce, all_reduce, multiply>);
+  STATIC_CHECK(runs<spread<forked_partial>, matmul, matmul, all_reduce, multiply, ops::silu, multiply, ops::silu, add>);
+  STATIC_CHECK(runs<spread<partial>, matmul, matmul, all_reduce>);
+  STATIC_CHECK(runs<spread<gathered>, ops::embedding, all_reduce>);
+}
+
+TEST_CASE("splits that would give wrong results are refused") {
+  STATIC_CHECK(shardable<traced<partial>, policy>);
+  STATIC_CHECK_FALSE(shardable<traced<norm_of_columns>, policy>);
+  STATIC_CHECK_FALSE(shardable<traced<rows_after_rows>, policy>);
+  STATIC_CHECK_FALSE(shardable<traced<whole_after_rows>, policy>);
+  STATIC_CHECK_FALSE(shardable<traced<some_heads_into_whole_cache>, policy>);
+}
