@@ -1,0 +1,5 @@
+// Compiled for sm_80 and never run: every kernel of a model has to build without Hopper's instructions.
+#include <tgraph/cuda/load.cuh>
+#include <tgraph/models/llama.hpp>
+
+template tgraph::model tgraph::gpu::load<tgraph::models::llama<>>(const checkpoint&, const options&);
