@@ -13,7 +13,8 @@ struct cpu_back_end {
   static constexpr tolerances limits{.exact_product = 2e-5,
                                      .float_product = 2e-5,
                                      .quantised_product = 0.024,
-                                     .attention = 1e-10,
+                                     .gather = 1e-14,  // A multiply-add may or may not be fused.
+ .attention = 1e-10,
                                      .float_model = 2e-5,
                                      .quantised_model = 2e-3,
                                      .fusion = 1e-7};

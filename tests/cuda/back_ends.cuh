@@ -23,7 +23,9 @@ template <lowering How> struct gpu_back_end {
   static constexpr tolerances limits{.exact_product = 6e-3,
                                      .float_product = 3e-3,
                                      .quantised_product = 0.024,
-                                     .attention = 2e-6,
+                                     // The persistent kernel keeps a tag in each float's last two bits.
+ .gather = How == lowering::persistent ? 9 * 0x1p-46 : 1e-14,
+ .attention = 2e-6,
                                      .float_model = 2e-5,
                                      .quantised_model = 2e-3,
                                      .fusion = 2e-5};

@@ -16,6 +16,7 @@ struct tolerances {
   double quantised_product;  ///< Of any activations with quantised weights.
 
   // The worst NMSE of one token's results.
+  double gather;           ///< Of a row of a table.
   double attention;        ///< Of queries, keys and values that halves hold exactly.
   double float_model;      ///< Of a llama with F32 or F16 weights.
   double quantised_model;  ///< Of a llama with quantised or BF16 weights.

@@ -17,24 +17,29 @@ template <operation Op, bool StoresOwn> struct token_attention {
   static int blocks(const record& stage, int tokens) { return stage.plan.blocks(tokens); }
 
   static TGRAPH_DEVICE void stream(const record& stage, auto& producer) {
-    if constexpr (std::remove_reference_t<decltype(producer)>::knows_step) {
-      const attention_core& core = stage.core;
-      const int step = 1 << stage.plan.chunk_shift;
-      for_each_share(stage, producer, [&](const attention_span& span, const attention_share& share) {
-        TGRAPH_ROLLED
-        for (int first = 0; first < share.tiles; first += step) {
-          const int count = lesser(step, share.tiles - first);
-          producer.send({tile_of(core.keys, producer, share, first), tile_of(core.values, producer, share, first), count * core.keys.tile_bytes, 2 * count},
-                        span.splits * stage.plan.bundles);
-        }
-      });
-    }
+    const attention_core& core = stage.core;
+    const attention_span span = span_of(stage, producer);
+    const int step = 1 << stage.plan.chunk_shift;
+    for_each_share(stage, span, producer, [&](const attention_share& share) {
+      TGRAPH_ROLLED
+      for (int first = 0; first < share.tiles; first += step) {
+        const int count = lesser(step, share.tiles - first);
+        producer.send({tile_of(core.keys, producer, share, first), tile_of(core.values, producer, share, first), count * core.keys.tile_bytes, 2 * count},
+                      span.splits * stage.plan.bundles);
+      }
+    });
   }
 
-  static TGRAPH_DEVICE void run(const record& stage, auto& context) {
-    for_each_share(stage, context, [&](const attention_span& span, const attention_share& share) {
+  template <class Context> static TGRAPH_DEVICE void run(const record& stage, Context& context) {
+    const attention_span span = span_of(stage, context);
+    const int pieces_a_head = stage.queries.shape.columns / 8;
+    for_each_share(stage, span, context, [&](const attention_share& share) {
       const bool is_last = share.split == span.splits - 1;
+      float sink = -INFINITY;
+      if (is_last && context.warp < share.heads) peek(sink, stage.core.sinks.at(0, share.first_head + context.warp));
+      context.mark(2);
       read_heads(stage, context, share, is_last);
+      context.mark(3);
       context.sync();
       context.mark();
       if (stage.core.keys.head_size <= 128) {  // The sums of wider heads spill from the registers.
@@ -42,20 +47,26 @@ template <operation Op, bool StoresOwn> struct token_attention {
       } else {
         attend<largest_head / 32>(stage, context, span, share);
       }
+      context.mark(4);
       context.sync();
-      if (context.warp < share.heads) merge_streams(stage, context, span, share, is_last);
+      if (context.warp < share.heads) merge_streams(stage, context, span, share, is_last, sink * log2_of_e);
+      context.mark(5);
       context.sync();
+      if constexpr (!Context::is_persistent) {
+        if (span.splits > 1 && context.is_last_block(context.token * stage.plan.bundles + share.bundle, span.splits))
+          merge_splits(stage, context, span.splits, share.first_head * pieces_a_head + context.warp, (share.first_head + share.heads) * pieces_a_head, block_warps);
+      }
     });
+    if (Context::is_persistent && span.splits > 1)
+      merge_splits(stage, context, span.splits, context.warp * context.blocks + context.block, pieces_a_head * stage.queries.shape.rows, block_warps * context.blocks);
   }
 
-  /// Combines the splits: a warp for every eight outputs, and a lane for each split.
-  static TGRAPH_DEVICE void finish(const record& stage, auto& context) {
-    const int splits = span_of(stage, context).splits;
-    if (splits == 1) return;
+ private:
+  /// A warp for every piece of eight outputs, and a lane for each split.
+  static TGRAPH_DEVICE void merge_splits(const record& stage, auto& context, int splits, int first_piece, int pieces, int stride) {
     const bool has_split = context.lane < splits;
-    const int pieces = stage.queries.shape.columns / 8 * stage.queries.shape.rows;
     TGRAPH_ROLLED
-    for (int piece = context.warp * context.blocks + context.block; piece < pieces; piece += block_warps * context.blocks) {
+    for (int piece = first_piece; piece < pieces; piece += stride) {
       float* partial = partial_of(stage, context, piece, context.lane);
       auto x = read<float4, 3>(context, [&](int i) { return load_source{partial + 4 * i, has_split, false}; });
       const float logarithm = has_split ? x[2].x : no_score;
@@ -76,18 +87,16 @@ template <operation Op, bool StoresOwn> struct token_attention {
     }
   }
 
- private:
-  static TGRAPH_DEVICE attention_span span_of(const record& stage, const auto& context) {
+ static TGRAPH_DEVICE attention_span span_of(const record& stage, const auto& context) {
     const int index = context.row().index;
     return {stage.plan, stage.core.first_visible(index), index - StoresOwn, context.blocks};
   }
 
   /// The last blocks go first, as they have the fewest rows of the stages around this one.
-  static TGRAPH_DEVICE void for_each_share(const record& stage, const auto& context, auto visit) {
-    const attention_span span = span_of(stage, context);
+  static TGRAPH_DEVICE void for_each_share(const record& stage, const attention_span& span, const auto& context, auto visit) {
     TGRAPH_ROLLED
     for (int task = context.blocks - 1 - context.block; task < span.splits * stage.plan.bundles; task += context.blocks)
-      visit(span, attention_share(stage.plan, span, stage.core.group, task));
+      visit(attention_share(stage.plan, span, stage.core.group, task));
   }
 
   static TGRAPH_DEVICE const byte* tile_of(const cache_view& cache, const auto& context, const attention_share& share, int tile) {
@@ -119,7 +128,6 @@ template <operation Op, bool StoresOwn> struct token_attention {
 
   template <int MostGroups>
   static TGRAPH_DEVICE void attend(const record& stage, auto& context, const attention_span& span, const attention_share& share) {
-    constexpr bool is_in_shared = std::remove_reference_t<decltype(context)>::has_ring;
     const int stream = context.warp / 2;
     const int shift = stage.plan.chunk_shift;
     if (stream < share.tiles) {
@@ -130,18 +138,11 @@ template <operation Op, bool StoresOwn> struct token_attention {
       running_attention<MostGroups> state(bytes, context.warp % 2, context.lane);
       TGRAPH_ROLLED
       for (int tile = stream; tile < share.tiles; tile += attention_streams) {
-        const byte* keys;
-        const byte* values;
-        if constexpr (is_in_shared) {
-          const int first = tile >> shift << shift;
-          keys = context.acquire(tile >> shift, nullptr) + (tile - first) * bytes;
-          values = keys + lesser(1 << shift, share.tiles - first) * bytes;
-        } else {
-          keys = tile_of(stage.core.keys, context, share, tile);
-          values = tile_of(stage.core.values, context, share, tile);
-        }
+        const int first = tile >> shift << shift;
+        const byte* keys = context.acquire(tile >> shift) + (tile - first) * bytes;
+        const byte* values = keys + lesser(1 << shift, share.tiles - first) * bytes;
         const int start = (share.first_tile + tile) * tile_positions;
-        state.template add<is_in_shared>(keys, values, own_query, span.first - start, span.last - start, cap);
+        state.add(keys, values, own_query, span.first - start, span.last - start, cap);
         context.release(tile >> shift);
       }
       state.save(context.shared, layout, stream, share.heads);
@@ -150,14 +151,13 @@ template <operation Op, bool StoresOwn> struct token_attention {
   }
 
   /// A warp for each head, and a lane for every four values. The last split adds the sink and the token itself.
-  static TGRAPH_DEVICE void merge_streams(const record& stage, auto& context, const attention_span& span, const attention_share& share, bool is_last) {
+  static TGRAPH_DEVICE void merge_streams(const record& stage, auto& context, const attention_span& span, const attention_share& share, bool is_last, float sink) {
     const attention_layout layout = stage.plan.layout;
     const byte* shared = context.shared;
     const int size = stage.core.keys.head_size;
     const int head = share.first_head + context.warp;
     const int streams = lesser(share.tiles, attention_streams);
 
-    const float sink = is_last ? __ldg(stage.core.sinks.at(0, head)) * log2_of_e : -INFINITY;
     float own = -INFINITY;
     if (StoresOwn && is_last) {
       float dot = 0;

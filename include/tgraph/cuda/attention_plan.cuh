@@ -75,6 +75,7 @@ struct attention_span {
 /// One block's task.
 struct attention_share {
   int split;
+  int bundle;
   int cached_head;
   int first_head;
   int heads;
@@ -82,7 +83,7 @@ struct attention_share {
   int tiles;
 
   TGRAPH_HOST_DEVICE attention_share(const attention_plan& plan, const attention_span& span, int group, int task) : split(task / plan.bundles) {
-    const int bundle = task - split * plan.bundles;
+    bundle = task - split * plan.bundles;
     cached_head = plan.bundles_a_head == 1 ? bundle : bundle / plan.bundles_a_head;
     const int skipped = (bundle - cached_head * plan.bundles_a_head) * bundle_heads;
     first_head = cached_head * group + skipped;

@@ -22,7 +22,6 @@ template <int MostGroups> class running_attention {
       : tile_bytes_(tile_bytes), lane_(lane), all_groups_(tile_bytes / 512), first_group_(half * ((all_groups_ + 1) / 2)), groups_((all_groups_ + 1 - half) / 2) {}
 
   /// The tile's positions from `first` to `last` are visible. The other cells may hold anything.
-  template <bool IsInShared>
   TGRAPH_DEVICE void add(const byte* keys, const byte* values, const byte* own_query, int first, int last, float cap) {
     float scores[2][4] = {};
 #pragma unroll 2
@@ -30,7 +29,7 @@ template <int MostGroups> class running_attention {
       TGRAPH_UNROLL
       for (int i = 0; i < 2; ++i)
         if (i == 0 || group + 1 < all_groups_)
-          multiply_add(scores[i], cache_fragment<IsInShared, false>(keys, tile_bytes_, group + i, lane_),
+          multiply_add(scores[i], cache_fragment< false>(keys, tile_bytes_, group + i, lane_),
                        at<word>(own_query, 32 * (group + i)), at<word>(own_query, 32 * (group + i) + 16));
     }
 
@@ -63,7 +62,7 @@ template <int MostGroups> class running_attention {
     for_own_groups([&](int i) {
       TGRAPH_UNROLL
       for (int k = 0; k < 4; ++k) sums_[i][k] *= rescale[k % 2];
-      const uint4 v = cache_fragment<IsInShared, true>(values, tile_bytes_, first_group_ + lesser(i, groups_ - 1), lane_);
+      const uint4 v = cache_fragment< true>(values, tile_bytes_, first_group_ + lesser(i, groups_ - 1), lane_);
       multiply_add(sums_[i], {v.x & keep_early, v.y & keep_early, v.z & keep_late, v.w & keep_late}, early, late);
     });
   }

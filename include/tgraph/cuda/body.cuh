@@ -18,7 +18,6 @@ namespace tgraph::gpu::detail {
 /// and, if it needs them,
 ///
 ///     static void stream(record, producer&);    // names the tiles that `run` will read, in order
-///     static void finish(record, context&);     // runs after every block's `run`
 ///     static bool launch(record, launcher&);    // its own kernels, for the steps where it returns true
 ///     static constexpr bool needs_kernel_boundary = true;
 template <operation Op> struct body;
@@ -44,6 +43,12 @@ struct chunk_source {
   int readers;  ///< How many times the chunk will be released.
 };
 
+/// Weights that a stage starts with. The kernel before it pulls their beginnings into L2.
+struct first_reads {
+  const byte* starts[2];
+  std::size_t bytes_each;
+};
+
 /// What a record learns of its surroundings and asks of them.
 struct stage_needs {
   int multiprocessors;
@@ -52,6 +57,7 @@ struct stage_needs {
   std::uintptr_t scratch_address;  ///< Of global memory that only this stage uses while it runs. It starts as zeros in the persistent kernel.
   std::size_t scratch_bytes = 0;
   int shared_bytes = 0;
+  first_reads reads{};
 };
 
 /// The record of a body that needs nothing but its views.
@@ -59,17 +65,16 @@ template <operation Op> struct plain_record : parameters<Op> {
   plain_record(operand_cursor& operands, stage_needs& /*needs*/) : parameters<Op>(operands) {}
 };
 
-/// A step as kernels see it.
-struct step_view {
-  const step_row* rows;
-  const int* page_tables;
-  int pages_each;
-};
+template <operation Op> using record_of = typename body<Op>::record;
 
-/// A block's place in a stage, which producers and consumers must agree on.
-struct block_place {
-  int block;
-  int blocks;
+template <class Op>
+concept needs_kernel_boundary = body<Op>::needs_kernel_boundary;
+
+/// Which token a block works on.
+template <class T>
+concept token_source = requires(const T& source) {
+  { source.row() } -> std::convertible_to<step_row>;
+  { source.pages() } -> std::convertible_to<const int*>;
 };
 
 /// Calls `visit(index)` with whole warps for `0..count-1` and a little beyond, spread over the blocks.

@@ -12,16 +12,10 @@ TGRAPH_DEVICE int offset_in_tile(int tile_bytes, int position, int dimension) {
 }
 
 /// Sixteen dimensions of a tile as a left operand: positions by dimensions, or the reverse if `Transposed`.
-template <bool IsInShared, bool Transposed> TGRAPH_DEVICE uint4 cache_fragment(const byte* tile, int tile_bytes, int group, int lane) {
-  if constexpr (IsInShared) {
-    const int late = Transposed ? lane >> 4 : lane >> 3 & 1;
-    const int high = Transposed ? lane >> 3 & 1 : lane >> 4;
-    return load_matrices<Transposed>(tile + late * (tile_bytes / 2) + (2 * group + high) * 128 + (lane & 7) * 16);
-  } else {
-    const auto matrix = [&](int late, int high) { return at<word>(tile, late * (tile_bytes / 2) + (2 * group + high) * 128 + lane * 4); };
-    if constexpr (!Transposed) return {matrix(0, 0), matrix(1, 0), matrix(0, 1), matrix(1, 1)};
-    return {transpose_matrix(matrix(0, 0)), transpose_matrix(matrix(0, 1)), transpose_matrix(matrix(1, 0)), transpose_matrix(matrix(1, 1))};
-  }
+template <bool Transposed> TGRAPH_DEVICE uint4 cache_fragment(const byte* tile, int tile_bytes, int group, int lane) {
+  const int late = Transposed ? lane >> 4 : lane >> 3 & 1;
+  const int high = Transposed ? lane >> 3 & 1 : lane >> 4;
+  return load_matrices<Transposed>(tile + late * (tile_bytes / 2) + (2 * group + high) * 128 + (lane & 7) * 16);
 }
 
 /// A warp reads one head for a store, and calls `take(element, half)` for each value. It writes them if `writes`.

@@ -59,7 +59,7 @@ class engine final : public tgraph::detail::engine {
     one_token_.place(where_);
     if (persistent_) {
       where_.work_space = persistent_work_space_;
-      persistent_->place(where_, host_alarm_, stream);
+      persistent_->place(where_, alarm_, stream);
       persistent_->calibrate(page_tables_);
     }
   }
@@ -93,7 +93,7 @@ class engine final : public tgraph::detail::engine {
 
  private:
   const int* pages_of(const step_row& row) const { return page_tables_ + static_cast<std::size_t>(row.sequence) * model_.pages_each(); }
-  launcher launcher_for(int tokens) const { return {card_, stream_.get(), {nullptr, page_tables_, model_.pages_each()}, tokens}; }
+  launcher launcher_for(int tokens) const { return {card_, stream_.get(), {nullptr, page_tables_, model_.pages_each(), counters_, alarm_}, tokens}; }
   std::size_t logits_bytes() const { return sizeof(float) * lesser(model_.info.batch, most_outputs) * model_.info.vocabulary; }
   std::size_t page_tables_bytes() const { return sizeof(int) * model_.pages_each() * model_.info.sequences; }
 
@@ -111,6 +111,8 @@ class engine final : public tgraph::detail::engine {
     device_logits_ = pointer_to<float>(memory.take(logits_bytes()));
     table_ = pointer_to<step_table>(memory.take(step_table::bytes(model_.info.batch)));
     page_tables_ = pointer_to<int>(memory.take(page_tables_bytes()));
+    counters_ = pointer_to<int>(memory.take(most_counters * sizeof(int)));
+    alarm_.on_device = pointer_to<word>(memory.take(sizeof(word)));
     report.memory.work_space = bytes_since_mark();
   }
 
@@ -118,7 +120,7 @@ class engine final : public tgraph::detail::engine {
     host_logits_ = pointer_to<float>(memory.take(logits_bytes()));
     host_table_ = pointer_to<step_table>(memory.take(step_table::bytes(model_.info.batch)));
     host_page_tables_ = pointer_to<int>(memory.take(page_tables_bytes()));
-    host_alarm_ = pointer_to<word>(memory.take(sizeof(word)));
+    alarm_.on_host = pointer_to<word>(memory.take(sizeof(word)));
     return memory.next;
   }
 
@@ -136,6 +138,7 @@ class engine final : public tgraph::detail::engine {
     pinned_ = allocate_pinned(lay_out_on_host({}));
     lay_out_on_host({address_of(pinned_.get())});
     std::memset(host_page_tables_, 0, page_tables_bytes());
+    *alarm_.on_host = no_alarm;
   }
 
   void send_new_pages() {
@@ -156,7 +159,7 @@ class engine final : public tgraph::detail::engine {
       if (tokens > 1 && outputs > 0)
         check(cudaMemcpyAsync(host_logits_, device_logits_, sizeof(float) * outputs * model_.info.vocabulary, cudaMemcpyDeviceToHost, stream), "copying the logits");
     });
-    check(cudaStreamSynchronize(stream), "running a step");
+    finish_step(stream, alarm_);
   }
 
   static constexpr int no_page = 0x7fffffff;
@@ -180,7 +183,8 @@ class engine final : public tgraph::detail::engine {
   step_table* host_table_ = nullptr;
   int* page_tables_ = nullptr;
   int* host_page_tables_ = nullptr;
-  word* host_alarm_ = nullptr;
+  int* counters_ = nullptr;
+  alarm alarm_{};
   int first_new_page_ = no_page;
   int last_new_page_ = 0;
 };

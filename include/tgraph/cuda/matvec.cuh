@@ -1,5 +1,6 @@
 #pragma once
 
+#include <tgraph/cuda/copies.cuh>
 #include <tgraph/cuda/projection_record.cuh>
 
 namespace tgraph::gpu::detail {
@@ -13,11 +14,11 @@ template <std::derived_from<ops::projection> Op> struct matvec {
   static TGRAPH_DEVICE void stream(const record& stage, auto& producer) {
     const int units = stage.units;
     const int tiles = stage.layout.column_tiles;
-    if (Op::is_normed && producer.block == 0) producer.warm(stage.input.gain, round_up(stage.input.columns * 4, 16));
+    if (Op::is_normed && producer.block == 0) prefetch_to_l2(stage.input.gain, round_up(stage.input.columns * 4, 16));
     if (producer.block >= units) return;
     const float sharers = __fdividef(units, ceilf(__fdividef(units - producer.block - 0.5F, producer.blocks)));
     TGRAPH_ROLLED
-    for (int unit = producer.block; unit < units && producer.wants_more(); unit += producer.blocks) {
+    for (int unit = producer.block; unit < units ; unit += producer.blocks) {
       const int branch = stage.branch_of(unit);
       TGRAPH_ROLLED
       for (int part = 0; part < branches::matrices_of(branch); ++part) {
@@ -39,11 +40,13 @@ template <std::derived_from<ops::projection> Op> struct matvec {
     const auto own_unit = [&](int first) { return context.warp < layout.units_at_once ? first + context.warp * context.blocks : units; };
 
     epilogue own(stage, context, own_unit(context.block));
+    context.mark(2);
     if (layout.has_plain_input) {
       read_input<Op::is_normed ? 1 : 4, true>(stage.input, layout, context);
     } else {
       read_input<1, false>(stage.input, layout, context);
     }
+    context.mark(3);
     context.sync();
     context.mark();
 
@@ -60,7 +63,9 @@ template <std::derived_from<ops::projection> Op> struct matvec {
         for (int part = 0; part < branches::matrices_of(branch); ++part)
           multiply(stage.strip_of(unit, branch, part), layout, context, next_tile, to + part * layout.sharing_warps() * formats::tile_rows);
       }
+      context.mark(4);
       context.sync();
+      context.mark(5);
       if (own.unit < units) own.finish(stage, context, partials + context.warp * unit_floats, layout.sharing_warps());
       first += stride;
       if (first >= units) break;
@@ -130,7 +135,7 @@ template <std::derived_from<ops::projection> Op> struct matvec {
       for (int tile = next_tile; tile < tiles; tile += block_warps) {
         const int chunk = tile >> weights.chunk_shift;
         const int first = chunk << weights.chunk_shift;
-        const byte* from = context.acquire(chunk, weights.data + first * weights.tile_bytes) + (tile - first) * weights.tile_bytes;
+        const byte* from = context.acquire(chunk) + (tile - first) * weights.tile_bytes;
         formats::supported::visit(weights.format, [&]<class Format>(Format) {
           const int offset = formats::float_format<Format> ? layout.float_offset + tile * float_input_bytes : matvec_layout::coded_offset + tile * coded_input_bytes;
           add_tile<Format>(from, context.shared + offset, totals, lane);

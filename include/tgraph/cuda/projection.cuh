@@ -2,6 +2,7 @@
 
 #include <tgraph/cuda/matmul.cuh>
 #include <tgraph/cuda/matvec.cuh>
+#include <tgraph/cuda/stage_kernel.cuh>
 
 namespace tgraph::gpu::detail {
 
@@ -13,7 +14,7 @@ struct body<Op> : matvec<Op> {
     int shared_bytes;
 
     record(operand_cursor& operands, stage_needs& needs)
-        : projection_record<Op>(operands, needs), blocks(lesser(this->units, tuning("WAVES", 1) * needs.multiprocessors)), shared_bytes(needs.shared_bytes) {
+        : projection_record<Op>(operands, needs), blocks(lesser(this->units,  needs.multiprocessors)), shared_bytes(needs.shared_bytes) {
       if (needs.has_own_kernels) needs.scratch_bytes = matmul_input::bytes(needs.most_tokens, this->layout.column_tiles);
     }
   };
@@ -22,7 +23,7 @@ struct body<Op> : matvec<Op> {
 
   /// One token is a mat-vec, unless its rows are too long for this card's shared memory.
   static bool launch(const record& stage, const launcher& launch) {
-    if (launch.tokens == 1 && stage.shared_bytes <= launch.card.shared_bytes) return false;
+    if (launch.tokens == 1 && fits_beside_ring(stage.shared_bytes, launch.card)) return false;
     const matmul_input input(stage.scratch, launch.tokens);
     launch(prepare_matmul_input<>, {dim3(launch.tokens), preparing_threads}, stage.input, stage.layout.has_plain_input, input);
     using shape = portable_matmul;

@@ -51,6 +51,12 @@ template <std::derived_from<ops::projection> Op> struct projection_record : para
       (find_format(matrix.format)->block_values == 1 ? has_floats : has_codes) = true;
     }
 
+    for (int i = 0; i < branches::matrices_of(0) && i < 2; ++i) {
+      const std::size_t bytes = formats::tiled_bytes(first_strips[i].format, this->rows_of(0), this->input.columns);
+      needs.reads.starts[i] = first_strips[i].data;
+      needs.reads.bytes_each = i == 0 ? bytes : lesser(bytes, needs.reads.bytes_each);
+    }
+
     const input_view& x = this->input.x;
     layout.has_plain_input = x.layout.is_dense() && x.token_stride != 0 && address_of(x.data) % 16 == 0 && this->input.columns % 4 == 0;
     layout.column_tiles = divide_up(this->input.columns, formats::tile_columns);

@@ -82,6 +82,7 @@ struct card {
   int capability = 0;    ///< 90 for Hopper.
   int compiled_for = 0;  ///< Of the code that it would run, which may be older.
   int shared_bytes = 0;  ///< The most for one block.
+  int l2_bytes = 0;
   double bytes_per_nanosecond = 0;
 
   card() {
@@ -96,6 +97,7 @@ struct card {
     multiprocessors = properties.multiProcessorCount;
     capability = 10 * properties.major + properties.minor;
     shared_bytes = static_cast<int>(properties.sharedMemPerBlockOptin);
+    l2_bytes = properties.l2CacheSize;
     int kilohertz = 0;
     check(cudaDeviceGetAttribute(&kilohertz, cudaDevAttrMemoryClockRate, device), "reading the GPU's properties");
     bytes_per_nanosecond = 2e-6 * kilohertz * properties.memoryBusWidth / 8;

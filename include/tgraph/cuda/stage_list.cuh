@@ -17,9 +17,6 @@ struct stage_kind {
   void (*launch)(const void* record, int shared_bytes, const launcher& launch);
 };
 
-template <class Op>
-concept needs_kernel_boundary = body<Op>::needs_kernel_boundary;
-
 template <operation Op> constexpr stage_kind kind_of() {
   static_assert(requires { sizeof(body<Op>); }, "tgraph: this op has no gpu body");
   static_assert(std::is_trivially_copyable_v<record_of<Op>>);
@@ -53,6 +50,7 @@ class stage_list {
         needs_{card.multiprocessors, tokens, buffers == memory_plan::reuse, 0} {
     for (const stage_kind& kind : kinds_) stride_ = greater<std::size_t>(stride_, round_up(sizeof(stage_header) + kind.record_bytes, 128));
     records_.resize(stride_ * stages_.size());
+    reads_.resize(stages_.size() + 1);
     place({std::vector<std::uintptr_t>(model.matrices.size())});
   }
 
@@ -66,12 +64,14 @@ class stage_list {
       byte* entry = &records_[index * stride_];
       kinds_[current.op].record({*model_, current, memory_, where}, needs, entry + sizeof(stage_header));
       new (entry) stage_header{current.op, needs.shared_bytes};
+      reads_[index] = needs.reads;
       bytes_ = greater(bytes_, scratch_offset + round_up(needs.scratch_bytes, 256));
       if (!needs.has_own_kernels) scratch_offset = bytes_;
     }
   }
 
-  void launch(std::size_t index, const launcher& launch) const {
+  void launch(std::size_t index, launcher launch) const {
+    launch.next_reads = reads_[index + 1];
     kinds_[stages_[index].op].launch(&header(index) + 1, header(index).shared_bytes, launch);
   }
 
@@ -92,6 +92,7 @@ class stage_list {
   std::size_t stride_ = 0;
   std::size_t bytes_ = 0;
   std::vector<byte> records_;
+  std::vector<first_reads> reads_;
 };
 
 }  // namespace tgraph::gpu::detail

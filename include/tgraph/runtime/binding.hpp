@@ -8,6 +8,7 @@
 #include <tgraph/runtime/settings.hpp>
 
 #include <cstring>
+#include <map>
 #include <span>
 #include <string>
 #include <utility>
@@ -158,10 +159,15 @@ class binder {
     require(tensor.columns() * tensor.rows() <= largest_extent, file_.source, ": the tensor \"", value.name,
             "\" is too large for a vector");
     value.shape = {static_cast<int>(tensor.columns()), static_cast<int>(tensor.rows())};
-    std::vector<float> floats(value.shape.size());
-    formats::decode_row(tensor.format, tensor.bytes.data(), value.shape.size(), floats.data());
-    value.offset = add_constant(floats.data(), floats.size() * sizeof(float));
     value.is_constant = true;
+    // One copy of a vector that layers share stays in the device's cache.
+    const auto [known, is_new] = vector_offsets_.try_emplace(value.name);
+    if (is_new) {
+      std::vector<float> floats(value.shape.size());
+      formats::decode_row(tensor.format, tensor.bytes.data(), value.shape.size(), floats.data());
+      known->second = add_constant(floats.data(), floats.size() * sizeof(float));
+    }
+    value.offset = known->second;
   }
 
   void bind_number(const slot& leaf, const settings& known, bound_value& value) {
@@ -250,6 +256,7 @@ class binder {
 
   const checkpoint& file_;
   bound_model model_;
+  std::map<std::string, std::size_t> vector_offsets_;
   rope_table last_table_;
   std::size_t last_table_offset_ = 0;
 };

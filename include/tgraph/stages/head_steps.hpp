@@ -48,21 +48,32 @@ struct step_parameters<ops::rope<Mode, HasFactors, Direction>> {
 
   /// The angle is formed in double: in float it drifts at long contexts.
   TGRAPH_HOST_DEVICE rotation turn(int pair, const step_row& row) const {
-    if (pair >= pairs) return {};
+    const bool is_turned = pair < pairs;
+    pair = is_turned ? pair : 0;  // Without a branch, the loads for several pairs overlap.
     int exponent = pair;
     const int position = position_for(pair, row, exponent);
     double turns = position * angles.turns[exponent] * angles.stretch[pair];
-    if constexpr (HasFactors) turns /= factors[pair];
-    const float angle = 6.2831853F * static_cast<float>(turns - rint(turns));
-    const float signed_magnitude = Direction == rope_direction::forward ? angles.magnitude : -angles.magnitude;
+    if constexpr (HasFactors) turns *= reciprocal(factors[pair]);
+    const float angle = is_turned ? 6.2831853F * static_cast<float>(turns - rint(turns)) : 0;
+    const float magnitude = is_turned ? angles.magnitude : 1;
+    const float signed_magnitude = Direction == rope_direction::forward ? magnitude : -magnitude;
 #ifdef __CUDA_ARCH__
-    return {angles.magnitude * __cosf(angle), signed_magnitude * __sinf(angle)};  // Exact to 2^-21 within half a turn.
+    return {magnitude * __cosf(angle), signed_magnitude * __sinf(angle)};  // Exact to 2^-21 within half a turn.
 #else
-    return {angles.magnitude * cosf(angle), signed_magnitude * sinf(angle)};
+    return {magnitude * cosf(angle), signed_magnitude * sinf(angle)};
 #endif
   }
 
  private:
+  static TGRAPH_HOST_DEVICE double reciprocal(float x) {
+#ifdef __CUDA_ARCH__
+    const double estimate = __fdividef(1, x);  // One Newton step is far cheaper than a division of doubles.
+    return estimate * (2 - x * estimate);
+#else
+    return 1.0 / x;
+#endif
+  }
+
   TGRAPH_HOST_DEVICE int position_for(int pair, const step_row& row, int& exponent) const {
     const int* sections = angles.sections;
     int axis = 0;

@@ -148,7 +148,7 @@ inline void check_large_activations(loader load, const tolerances& limits) {
   }
 }
 
-inline void check_gathers(loader load) {
+inline void check_gathers(loader load, const tolerances& limits) {
   for (const format_id format : supported_formats)
     for (const extent size : extents) {
       if (size.columns % find_format(format)->block_values != 0) continue;
@@ -162,11 +162,10 @@ inline void check_gathers(loader load) {
       tokens[1] = 0;
       const rows wanted = reference::gather(made.file.tensors.at("table.weight"), tokens);
 
-      constexpr double one_rounding = 1e-14;  // A multiply-add may or may not be fused.
       sequence text = load(made.file, sized(size.most_tokens)).start();
-      CHECK(worst_nmse(feed_showing_all(text, tokens), wanted) <= one_rounding);
+      CHECK(worst_nmse(feed_showing_all(text, tokens), wanted) <= limits.gather);
       text.truncate(0);
-      CHECK(worst_nmse(feed_in_chunks(text, tokens, {1, 1, 2, 7, 17, 300}), wanted) <= one_rounding);
+      CHECK(worst_nmse(feed_in_chunks(text, tokens, {1, 1, 2, 7, 17, 300}), wanted) <= limits.gather);
     }
 }
 
@@ -181,7 +180,7 @@ template <back_end BackEnd> void large_activations_stay_right() {
 }
 
 template <back_end BackEnd> void gathers_match_decoded_weights() {
-  matrices::check_gathers(load_fused<BackEnd, matrices::product_plus_row>);
+  matrices::check_gathers(load_fused<BackEnd, matrices::product_plus_row>, BackEnd::limits);
 }
 
 }  // namespace tgraph::testing

@@ -5,18 +5,13 @@
 namespace tgraph::gpu::detail {
 
 /// A body's context in the persistent kernel.
-struct consumer : persistent_block {
-  static constexpr bool has_ring = true;
+struct consumer : ring_reader, only_token {
+  static constexpr bool is_persistent = true;
 
-  int warp = warp_index();
-  byte* shared = shared_memory() + sizeof(ring_control);
-  word next_chunk = 0;
   int stage = 0;
 
-  TGRAPH_DEVICE void sync() const { asm volatile("bar.sync 1, %0;" ::"n"(block_threads) : "memory"); }
-
   TGRAPH_DEVICE void mark(int event = 0) const {
-    if (arguments.timeline != nullptr && threadIdx.x == 0) arguments.timeline[(block * arguments.stages + stage) * 2 + event] = nanoseconds();
+    if (arguments.timeline != nullptr && threadIdx.x == 0) arguments.timeline[(block * arguments.stages + stage) * marks_a_stage + event] = nanoseconds();
   }
 
   /// Polls until every value has this step's tag, and then clears the tags, so that no result depends on them.
@@ -32,7 +27,7 @@ struct consumer : persistent_block {
         peek(values[i], from.address);
         is_missing = true;
       }
-      if (!__any_sync(all_lanes, is_missing) || __any_sync(all_lanes, dog.gives_up(arguments))) break;
+      if (!__any_sync(all_lanes, is_missing) || __any_sync(all_lanes, dog.gives_up(ring.alarm))) break;
     }
     TGRAPH_UNROLL
     for (int i = 0; i < Count; ++i) values[i] = with_tag(values[i], source(i).is_constant ? 0 : tag_bits, 0);
@@ -50,18 +45,7 @@ struct consumer : persistent_block {
     for (int i = 0; i < count; i += 4) store(values + i, float4{});
   }
 
-  /// Chunks are counted from the last `advance`.
-  TGRAPH_DEVICE const byte* acquire(int chunk, const byte* /*source*/) const {
-    wait(full(next_chunk + chunk), next_chunk + chunk);
-    return shared_memory() + control().offsets[(next_chunk + chunk) % ring_slots];
-  }
-  TGRAPH_DEVICE void release(int chunk) const {
-    __syncwarp();
-    if (lane == 0) empty(next_chunk + chunk).arrive();
-  }
-  TGRAPH_DEVICE void advance(int chunks) { next_chunk += chunks; }
-
- private:
+  private:
   static TGRAPH_DEVICE word common_bits(float value) { return __float_as_uint(value); }
   static TGRAPH_DEVICE word common_bits(float4 v) { return common_bits(v.x) & common_bits(v.y) & common_bits(v.z) & common_bits(v.w); }
 

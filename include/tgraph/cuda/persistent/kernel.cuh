@@ -1,7 +1,7 @@
 #pragma once
 
 #include <tgraph/cuda/persistent/consumer.cuh>
-#include <tgraph/cuda/persistent/producer.cuh>
+#include <tgraph/cuda/producer.cuh>
 #include <tgraph/cuda/stage_list.cuh>
 
 #include <type_traits>
@@ -33,43 +33,33 @@ template <operation... Op> struct op_dispatch {
   static TGRAPH_DEVICE void visit(const byte* entry, auto visitor) { visit(entry, visitor, std::make_integer_sequence<int, sizeof...(Op)>{}); }
 };
 
-/// A whole step. The stages' records are read through L1, where the producer, which runs ahead, has left them.
+/// A whole step.
 template <operation... Op>
-__global__ void __launch_bounds__(persistent_threads, 1) run_step([[maybe_unused]] const __grid_constant__ persistent_arguments arguments) {
+__global__ void __launch_bounds__(threads_with_producer, 1) run_step([[maybe_unused]] const __grid_constant__ persistent_arguments arguments) {
 #if __CUDA_ARCH__ == 900
-  const auto entry = [&](int stage) { return arguments.records + stage * arguments.record_stride; };
-  const auto fetch = [&](int stage) {
-    if (const int offset = threadIdx.x % 32 * 32; stage < arguments.stages && offset < arguments.record_stride)
-      asm volatile("prefetch.global.L1 [%0];" ::"l"(entry(stage) + offset));
-  };
-  if (threadIdx.x < 4 * 32) fetch(threadIdx.x / 32);
-  if (threadIdx.x < ring_slots) {
-    persistent_block::full(threadIdx.x).initialise(1);
-    persistent_block::empty(threadIdx.x).initialise(block_warps);
-    fence_async_proxy();
-  }
-  __syncthreads();
+  const record_queue records(arguments);
+  records.open();
+  ring_user::open();
 
   if (warp_index() == block_warps) {
-    producer copier(arguments);
+    producer<only_token> copier(arguments.ring, {arguments});
     TGRAPH_ROLLED
-    for (int stage = 0; stage < arguments.stages; ++stage) {
-      fetch(stage + 4);
-      op_dispatch<Op...>::visit(entry(stage), [&]<class One>([[maybe_unused]] const record_of<One>& record) {
-        if constexpr (streams<One>) body<One>::stream(record, copier);
+    for (int stage = -record_queue::lead; stage < arguments.stages; ++stage) {
+      records.request(stage + record_queue::lead);
+      if (stage < 0) continue;
+      op_dispatch<Op...>::visit(records.acquire(stage), [&]<class One>([[maybe_unused]] const record_of<One>& record) {
+        if constexpr (streams<body<One>>) body<One>::stream(record, copier);
       });
     }
   } else {
-    consumer context{{arguments}};
+    consumer context{{{arguments.ring}}, {arguments}};
     context.mark();
     TGRAPH_ROLLED
     for (; context.stage != arguments.stages; ++context.stage) {
       // Otherwise every body's lane arithmetic is hoisted out of this loop, and spills.
       asm volatile("" : "+r"(context.lane), "+r"(context.warp));
-      op_dispatch<Op...>::visit(entry(context.stage), [&]<class One>(const record_of<One>& record) {
-        body<One>::run(record, context);
-        if constexpr (has_second_phase<One>) body<One>::finish(record, context);
-      });
+      op_dispatch<Op...>::visit(records.acquire(context.stage), [&]<class One>(const record_of<One>& record) { body<One>::run(record, context); });
+      records.release(context.stage);
       context.mark(1);
     }
   }

@@ -1,92 +1,77 @@
 #pragma once
 
-#include <tgraph/cuda/body.cuh>
-#include <tgraph/cuda/hopper.cuh>
+#include <tgraph/cuda/ring.cuh>
 
 // What the persistent kernel's parts agree on.
 //
-// Tags. Blocks never meet at a barrier. Each activation has a buffer of its own, which one stage writes whole in every
-// step. A float's two lowest bits are 1 or 2, turn about from step to step, and readers poll the data until they match.
-//
-// The ring. One warp of each block, the producer, copies tiles into shared memory without regard to stages, so memory
-// stays busy while the other warps, the consumers, wait for their inputs. A chunk has a slot with two barriers: `full`
-// once it has landed, and `empty` once its readers are done.
+// Blocks never meet at a barrier. Each activation has a buffer of its own, which one stage writes whole in every step.
+// A float's two lowest bits are a tag: 1 or 2, turn about from step to step. Readers poll the data until they match.
 namespace tgraph::gpu::detail {
 
 inline constexpr word tag_bits = 3;
-inline constexpr int ring_slots = 32;
-inline constexpr int persistent_threads = block_threads + 32;
-
-/// Deep queues delay the consumers' polls, so the producer asks for no more than memory delivers.
-struct throttle {
-  word bytes_in_flight;        ///< For each block.
-  int piece_bytes;             ///< The most in one copy. Smaller ones smooth the traffic.
-  float nanoseconds_per_byte;  ///< Of the whole card, or 0 for no pacing.
-  int credit;                  ///< Nanoseconds of lateness that may be made up.
-};
-
-/// Why a wait gave up. Late inputs leave the ring in order, so its waits go on until they fail too.
-enum alarm_level : word { no_alarm, input_is_late, ring_is_stuck };
+inline constexpr int marks_a_stage = 8; // TEMPORARY 2
 
 struct persistent_arguments {
   const byte* records;
   int record_stride;
+  int records_offset;  ///< Of their copies, in shared memory.
   int stages;
   step_row row;
   const int* pages;
   word tag;
-  word ring_begin;  ///< Bytes into shared memory.
-  word ring_end;
-  detail::throttle throttle;
-  word patience;  ///< Polls of an input before giving up.
-  word* alarm;
-  word* host_alarm;
+  ring_settings ring;
   word* timeline;  ///< Null, or [block][stage][2]: when it had its inputs, and when it was done.
 };
 
-/// Bounds a wait. Counting polls, and not time, means that a kernel that is swapped out does not fail.
-template <alarm_level Level> struct watchdog {
-  word polls = 0;
-
-  TGRAPH_DEVICE bool gives_up(const persistent_arguments& arguments) {
-    if (++polls % 1024 != 0) return false;
-    if (polls < (Level == input_is_late ? arguments.patience : 1U << 28)) return *static_cast<volatile word*>(arguments.alarm) >= Level;
-    *static_cast<volatile word*>(arguments.alarm) = Level;
-    *static_cast<volatile word*>(arguments.host_alarm) = Level;
-    return true;
-  }
-};
-
-/// The start of shared memory. The stages' own part follows, and then the ring.
-struct alignas(128) ring_control {
-  std::uint64_t full[ring_slots];
-  std::uint64_t empty[ring_slots];
-  word offsets[ring_slots];
-};
-
-/// What a block's producer and consumers share.
-struct persistent_block {
+struct only_token {
   static constexpr int token = 0;
-
   const persistent_arguments& arguments;
-  int block = blockIdx.x;
-  int blocks = gridDim.x;
-  int lane = threadIdx.x % 32;
 
   TGRAPH_DEVICE const step_row& row() const { return arguments.row; }
   TGRAPH_DEVICE const int* pages() const { return arguments.pages; }
+};
 
-  static TGRAPH_DEVICE ring_control& control() { return at<ring_control>(shared_memory(), 0); }
-  static TGRAPH_DEVICE memory_barrier full(word chunk) { return {shared_address(&control().full[chunk % ring_slots])}; }
-  static TGRAPH_DEVICE memory_barrier empty(word chunk) { return {shared_address(&control().empty[chunk % ring_slots])}; }
+/// The stages' records pass through shared memory, since a miss in L1 would cost as much as a small stage.
+class record_queue {
+ public:
+  static constexpr int slots = 16;
+  static constexpr int lead = 3;  ///< How many stages before the producer needs a record it asks for it.
+  static constexpr int barrier_bytes = 2 * slots * sizeof(std::uint64_t);
 
-  TGRAPH_DEVICE void wait(memory_barrier barrier, word chunk) const {
-    const word parity = chunk / ring_slots % 2;
-    if (barrier.has_passed(parity)) return;
-    watchdog<ring_is_stuck> dog;
-    TGRAPH_ROLLED
-    while (!barrier.has_passed(parity) && !dog.gives_up(arguments)) {}
+  static int bytes(int stride) { return barrier_bytes + slots * stride; }
+
+  TGRAPH_DEVICE explicit record_queue(const persistent_arguments& arguments) : arguments_(arguments) {}
+
+  TGRAPH_DEVICE void open() const {
+    if (threadIdx.x >= slots) return;
+    full(threadIdx.x).initialise(1);
+    empty(threadIdx.x).initialise(block_warps);
   }
+
+  TGRAPH_DEVICE void request(word stage) const {
+    if (stage >= arguments_.stages) return;
+    if (stage >= slots) wait_for(empty(stage), stage / slots - 1, arguments_.ring.alarm);
+    __syncwarp();
+    delivery(full(stage), arguments_.record_stride).copy<reuse::soon>(slot(stage), arguments_.records + stage * arguments_.record_stride, arguments_.record_stride);
+  }
+
+  TGRAPH_DEVICE const byte* acquire(word stage) const {
+    wait_for(full(stage), stage / slots, arguments_.ring.alarm);
+    return slot(stage);
+  }
+
+  TGRAPH_DEVICE void release(word stage) const {
+    __syncwarp();
+    if (is_elected()) empty(stage).arrive();
+  }
+
+ private:
+  TGRAPH_DEVICE byte* start() const { return shared_memory() + arguments_.records_offset; }
+  TGRAPH_DEVICE byte* slot(word stage) const { return start() + barrier_bytes + stage % slots * arguments_.record_stride; }
+  TGRAPH_DEVICE memory_barrier full(word stage) const { return {shared_address(start() + stage % slots * 16)}; }
+  TGRAPH_DEVICE memory_barrier empty(word stage) const { return {full(stage).address + 8}; }
+
+  const persistent_arguments& arguments_;
 };
 
 }  // namespace tgraph::gpu::detail

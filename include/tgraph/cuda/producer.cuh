@@ -1,0 +1,83 @@
+#pragma once
+
+#include <tgraph/cuda/ring.cuh>
+
+namespace tgraph::gpu::detail {
+
+/// Fills the ring. It is one warp, in step. Lane s minds slot s, so the waits for room and for landings need no loop.
+template <token_source Token> class producer : public ring_user, public Token {
+ public:
+  TGRAPH_DEVICE producer(const ring_settings& settings, const Token& own_token) : ring_user{settings}, Token(own_token), offset_(settings.begin) {
+    due_ = nanoseconds() + static_cast<int>(ring.throttle.nanoseconds_per_byte * chunk_bytes * (block * 37 % blocks));  // Staggers the blocks.
+  }
+
+  /// `sharers` is how many blocks are dividing the card's bandwidth.
+  TGRAPH_DEVICE void send(const chunk_source& chunk, float sharers) {
+    const word bytes = chunk.second != nullptr ? 2 * chunk.bytes_each : chunk.bytes_each;
+    const word room = (bytes + 127) & ~127U;
+    reserve(bytes, room, chunk.readers);
+    if (ring.throttle.nanoseconds_per_byte != 0) keep_pace(ring.throttle.nanoseconds_per_byte * sharers * bytes);
+    const delivery copies(full(chunk_), bytes);
+    copies.copy<reuse::never>(shared_memory() + offset_, chunk.first, chunk.bytes_each);
+    if (chunk.second != nullptr) copies.copy<reuse::never>(shared_memory() + offset_ + chunk.bytes_each, chunk.second, chunk.bytes_each);
+    ++chunk_;
+    offset_ += room;
+  }
+
+  /// A thread must not end before its copies have.
+  TGRAPH_DEVICE void drain() const {
+    if (slot_.is_flying) wait(full(lane), slot_.chunk);
+  }
+
+ private:
+  // A consumer skips at most 15 chunks. With fewer than 16 in flight, the previous chunk of the slot that it waits on
+  // has therefore landed, and the parity is unambiguous.
+  static constexpr word most_chunks_in_flight = ring_slots - block_warps - 1;
+
+  TGRAPH_DEVICE void reserve(word bytes, word room, int readers) {
+    if (offset_ + room > ring.end) {
+      position_ += ring.end - offset_;
+      offset_ = ring.begin;
+    }
+    position_ += room;
+    issued_ += bytes;
+
+    const bool is_mine = lane == chunk_ % ring_slots;
+    if (slot_.is_held & (is_mine | (position_ - slot_.position > ring.end - ring.begin))) {
+      wait(empty(lane), slot_.chunk);
+      slot_.is_held = slot_.is_flying = false;
+    }
+    if (is_mine) {
+      control().offsets[lane] = offset_;
+      empty(lane).excuse(block_warps - readers);
+    }
+    if (slot_.is_flying & ((chunk_ - slot_.chunk >= most_chunks_in_flight) | (issued_ - slot_.issued > ring.throttle.bytes_in_flight))) {
+      wait(full(lane), slot_.chunk);
+      slot_.is_flying = false;
+    }
+    if (is_mine) slot_ = {chunk_, position_ - room, issued_ - bytes, true, true};
+    __syncwarp();
+  }
+
+  TGRAPH_DEVICE void keep_pace(float duration) {
+    int late = static_cast<int>(nanoseconds() - due_);
+    TGRAPH_ROLLED
+    for (int polls = 0; late < 0 && polls < 4096; ++polls) late = static_cast<int>(nanoseconds() - due_);
+    due_ += static_cast<int>(duration) + (late < 0 ? late : greater(0, late - ring.throttle.credit));
+  }
+
+  word chunk_ = 0;
+  word due_;
+  word offset_;        ///< Where the next chunk goes.
+  word position_ = 0;  ///< Bytes of ring used, without wrapping.
+  word issued_ = 0;    ///< Bytes copied.
+  struct {
+    word chunk;
+    word position;
+    word issued;
+    word is_held;
+    word is_flying;
+  } slot_{};
+};
+
+}  // namespace tgraph::gpu::detail
