@@ -115,8 +115,10 @@ void add_model_flags(CLI::App& app, arguments& result, const std::string& defaul
   add_choice(app, "--lowering", "How a GPU runs one-token steps", options.lowering,
              {{"auto", lowering::automatic}, {"persistent", lowering::persistent}, {"kernels", lowering::kernels}});
   add_number(app, "--context", "The most tokens in a sequence (default: " + default_context + ")", options.context);
-  add_number_with_default(app, "--batch", "The most tokens in one step", options.batch, {.least = 1});
+  add_number(app, "--batch", "The most tokens in one step (default: 2048 on a GPU, 512 on the CPU)", options.batch, {.least = 1});
   add_number(app, "--threads", "CPU threads (default: one a core)", options.threads, {.most = 1024});
+  add_choice(app, "--cache-type", "How keys and values are kept", options.cache_type,
+             {{"f16", tgraph::cache_type::f16}, {"q8_0", tgraph::cache_type::q8_0}});
   add_choice(app, "--quantize", "Convert F32, F16 and BF16 matrices at load", result.quantize,
              {{"q8_0", format_id::q8_0}, {"q4_0", format_id::q4_0}});
 }
@@ -158,7 +160,7 @@ void add_bench_flags(CLI::App& app, arguments& result) {
   add_number_with_default(app, "-n,--decode-tokens", "Tokens to decode; 0 leaves the test out", bench.generated,
                           length);
   add_number_with_default(app, "-d,--depth", "Tokens already in the cache", bench.depth, length);
-  add_number_with_default(app, "--sequences", "Sequences, fed in turn", result.options.sequences, {.least = 1});
+  add_number_with_default(app, "--sequences", "Sequences, fed together", result.options.sequences, {.least = 1});
   app.add_flag("--json", bench.json, "Print one JSON object a line");
   app.final_callback([&bench] {
     if (bench.prompt == 0 && bench.generated == 0) throw CLI::ValidationError("-p 0 and -n 0 leave no test to run");
@@ -194,7 +196,8 @@ void add_commands(CLI::App& app, arguments& result) {
   CLI::App& plan =
       add_command(app, "plan", "Show the stages, what each fused, and the memory needed", result, cli::plan);
   plan.add_flag("--dot", result.dot, "Print a Graphviz graph");
-  plan.add_flag("--profile", result.profile, "Load the model, and time each stage of a one-token step");
+  plan.add_flag("--profile", result.profile, "Load the model, and time each stage");
+  add_number_with_default(plan, "-p,--step-tokens", "Tokens in the step to show", result.step_tokens, {.least = 1, .most = 1 << 16});
   add_number_with_default(plan, "-d,--depth", "Tokens already in the cache, for --profile", result.bench.depth, {.most = 1 << 24});
   add_model_flags(plan, result, usual_context);
 

@@ -43,6 +43,7 @@ struct arguments {
   std::string out;
   bool dot = false;
   bool profile = false;
+  int step_tokens = 1;
   bench_arguments bench;
 };
 

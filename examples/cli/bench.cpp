@@ -26,7 +26,7 @@ struct test {
 /// A model's sequences, each filled to the same depth once and rewound to it for every run.
 class workload {
  public:
-  workload(tgraph::model& model, int depth) : depth_(depth), ids_(0, model.info().vocabulary - 1) {
+  workload(tgraph::model& model, int depth) : model_(&model), depth_(depth), ids_(0, model.info().vocabulary - 1) {
     for (int i = 0; i < model.info().sequences; ++i) {
       sequences_.push_back(model.start());
       if (depth > 0) sequences_.back().feed(random_tokens(depth));
@@ -57,16 +57,16 @@ class workload {
   double time_one_run(const test& test) {
     for (tgraph::sequence& sequence : sequences_) sequence.truncate(depth_);
     const std::vector<tgraph::token> tokens = random_tokens(test.tokens * sequences_.size());
+    std::vector<tgraph::input> inputs(sequences_.size());
     const stopwatch timer;
     for (std::span rest(tokens); !rest.empty();) {
-      for (tgraph::sequence& sequence : sequences_) {
-        sequence.feed(rest.first(test.tokens_a_feed));
-        rest = rest.subspan(test.tokens_a_feed);
-      }
+      for (std::size_t i = 0; i < inputs.size(); ++i, rest = rest.subspan(test.tokens_a_feed)) inputs[i] = {&sequences_[i], rest.first(test.tokens_a_feed)};
+      model_->feed(inputs, {});
     }
     return timer.seconds();
   }
 
+  tgraph::model* model_;
   int depth_;
   std::mt19937 random_;
   std::uniform_int_distribution<tgraph::token> ids_;

@@ -37,10 +37,10 @@ std::string duration(const tgraph::stage_report& stage) {
 }
 
 tgraph::plan_report profile(const arguments& arguments) {
-  tgraph::model model = load_to_fit(arguments, arguments.bench.depth + 1, 0);
+  tgraph::model model = load_to_fit(arguments, arguments.bench.depth + arguments.step_tokens, 0);
   tgraph::sequence sequence = model.start();
   if (arguments.bench.depth > 0) sequence.feed(std::vector<tgraph::token>(arguments.bench.depth));
-  return sequence.profile();
+  return sequence.profile(arguments.step_tokens);
 }
 
 std::string as_text(const tgraph::plan_report& report) {
@@ -103,7 +103,8 @@ std::string as_dot(const tgraph::plan_report& report) {
 }  // namespace
 
 void plan(const arguments& arguments) {
-  const tgraph::plan_report report = arguments.profile ? profile(arguments) : tgraph::describe(open_file(arguments), arguments.options);
+  tgraph::plan_report report = arguments.profile ? profile(arguments) : tgraph::describe(open_file(arguments), arguments.options);
+  if (arguments.step_tokens > 1) report.stages = report.prompt_stages;
   print(arguments.dot ? as_dot(report) : as_text(report));
 }
 

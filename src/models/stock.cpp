@@ -1,4 +1,7 @@
+#include <tgraph/models/gemma3.hpp>
 #include <tgraph/models/llama.hpp>
+#include <tgraph/models/phi3.hpp>
+#include <tgraph/models/qwen.hpp>
 #include <tgraph/models/stock.hpp>
 
 #include <string_view>
@@ -30,7 +33,11 @@ entry_points choose(const checkpoint& file, const options& wanted) {
     require(file.number("llama.expert_count", 0) == 0, file.source, ": llama models with experts are not supported");
     return has("rope_freqs.weight") ? on_device<models::llama<true>>(wanted) : on_device<models::llama<false>>(wanted);
   }
-  fail(file.source, ": the architecture \"", name, "\" is not supported; the stock ones are llama");
+  if (name == "qwen2") return on_device<models::qwen2>(wanted);
+  if (name == "qwen3") return on_device<models::qwen3>(wanted);
+  if (name == "gemma3") return on_device<models::gemma3>(wanted);
+  if (name == "phi3") return has("rope_factors_long.weight") || has("rope_factors_short.weight") ? on_device<models::phi3<true>>(wanted) : on_device<models::phi3<false>>(wanted);
+  fail(file.source, ": the architecture \"", name, "\" is not supported; the stock ones are llama, qwen2, qwen3, phi3 and gemma3");
 }
 
 }  // namespace

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from harness import COMMAND, compute_capability, skip
 
-MODELS = ["llama*"]
+MODELS = ["llama*", "qwen2", "qwen3", "phi3", "gemma3"]
 
 
 def main(back_end, flags):

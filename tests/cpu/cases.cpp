@@ -3,6 +3,7 @@
 #include "support/cases/llama.hpp"
 #include "support/cases/matrices.hpp"
 #include "support/cases/random_graphs.hpp"
+#include "support/cases/sequences.hpp"
 
 using namespace tgraph::testing;
 
@@ -15,6 +16,11 @@ TEST_CASE("llama matches the reference past position 1000") { llama_matches_at_d
 TEST_CASE("llama matches the reference after truncation") { llama_matches_after_truncation<cpu_back_end>(); }
 TEST_CASE("interleaved sequences stay apart") { interleaved_sequences_stay_apart<cpu_back_end>(); }
 TEST_CASE("the same calls give the same bits") { same_calls_give_same_bits<cpu_back_end>(); }
+
+TEST_CASE("sequences that share steps match their solo runs") { sequences_share_steps<cpu_back_end>(); }
+TEST_CASE("a fork goes its own way without reprocessing") { forks_go_their_own_way<cpu_back_end>(); }
+TEST_CASE("embeddings stand for tokens") { embeddings_stand_for_tokens<cpu_back_end>(); }
+TEST_CASE("a Q8_0 cache stays close to the reference") { small_cache_stays_close<cpu_back_end>(); }
 
 TEST_CASE("attention follows its settings") { attention_follows_its_settings<cpu_back_end>(); }
 TEST_CASE("attention's sums do not overflow") { attention_sums_do_not_overflow<cpu_back_end>(); }

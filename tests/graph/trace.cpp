@@ -88,8 +88,8 @@ template <auto Function> constexpr int count_of(detail::role role) {
   return count;
 }
 
-using stored = ops::store<f16>;
-using attend = ops::attention<f16>;
+using stored = ops::store<>;
+using attend = ops::attention<>;
 
 }  // namespace
 

@@ -27,9 +27,6 @@ except ImportError as missing:
     print(f"skipped: {missing}")
     sys.exit(SKIPPED)
 
-# The families in TINY_MODELS that tgraph can run. The others are checked only when --only names them.
-FAMILIES = ["llama", "mistral"]
-
 MAX_NMSE = 1e-4
 MAX_PERPLEXITY_CHANGE = 0.01
 CONTEXT = 64
@@ -232,7 +229,7 @@ def run_check(name: str, command: Command) -> str:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
     parser.add_argument("tgraph")
-    parser.add_argument("--only", default=",".join([*FAMILIES, "real"]), help="from: " + ", ".join(CHECKS))
+    parser.add_argument("--only", default=",".join(CHECKS), help="from: " + ", ".join(CHECKS))
     arguments, extra = parser.parse_known_args()
     if not any(argument.startswith("--device") for argument in extra):
         extra += ["--device", "cpu"]

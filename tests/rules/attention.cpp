@@ -14,8 +14,8 @@ namespace {
 using turned = ops::rope<rope_mode::normal>;
 using halves_turned = ops::rope<rope_mode::neox>;
 using norm = ops::rms_norm;
-template <class... Step> using stored = ops::store<f16, Step...>;
-template <class... Step> using attend = ops::attention<f16, Step...>;
+template <class... Step> using stored = ops::store<Step...>;
+template <class... Step> using attend = ops::attention<Step...>;
 
 constexpr tensor apply(turned /*step*/, builder& g, tensor x) { return rope<rope_mode::normal>(x, g.angles()); }
 constexpr tensor apply(halves_turned /*step*/, builder& g, tensor x) { return rope<rope_mode::neox>(x, g.angles()); }

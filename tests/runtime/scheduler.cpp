@@ -20,6 +20,7 @@ class summing_engine final : public detail::engine {
  public:
   std::vector<std::size_t> step_sizes;
   int steps_until_failure = -1;
+  position last_position{};
 
   summing_engine(int context, int batch, int sequences)
       : pages_each_(detail::divide_up(context, detail::page_positions)),
@@ -32,6 +33,7 @@ class summing_engine final : public detail::engine {
   std::span<const float> run(const detail::step& step) override {
     require(steps_until_failure-- != 0, "the device failed");
     step_sizes.push_back(step.rows.size());
+    std::copy_n(step.rows.back().positions, 4, last_position.begin());
     for (const detail::step_row& row : step.rows) cell(row.sequence, row.index) = row.token;
     logits_.assign(step.outputs.size(), 0);
     for (std::size_t i = 0; i < logits_.size(); ++i) {
@@ -42,6 +44,9 @@ class summing_engine final : public detail::engine {
   }
 
   void map_page(int entry, int page) override { page_tables_.at(entry) = page; }
+  void copy_cache(int from, int to, int pages) override {
+    for (int index = 0; index < pages * detail::page_positions; ++index) cell(to, index) = cell(from, index);
+  }
 
  private:
   token& cell(int sequence, int index) {
@@ -155,4 +160,81 @@ TEST_CASE("pages are neither shared nor lost, however sequences grow and shrink"
     const float got = text.feed(random_tokens(1 + random.below(context - text.size()), vocabulary, round))[0];
     REQUIRE(got == sum_of(text.tokens()));
   }
+}
+
+TEST_CASE("several sequences share steps, and get only the logits that they ask for") {
+  rig test(200, 50, 3);
+  sequence texts[] = {test.loaded.start(), test.loaded.start(), test.loaded.start()};
+  const std::vector<token> tokens = random_tokens(70, vocabulary);
+  const std::span all(tokens);
+  const input inputs[] = {{&texts[0], all.first(1)}, {&texts[1], all, 2}, {&texts[2], all.first(5), 0}};
+  std::vector<std::pair<int, int>> seen;
+  CHECK(test.loaded.feed(inputs, [&](int which, int index, std::span<const float> logits) {
+    seen.emplace_back(which, index);
+    CHECK(logits[0] == sum_of(all.first(index + 1)));
+  }));
+  CHECK(seen == std::vector<std::pair<int, int>>{{0, 0}, {1, 68}, {1, 69}});
+  CHECK(test.engine->step_sizes == std::vector<std::size_t>{50, 26});
+}
+
+TEST_CASE("a cancelled prompt keeps the steps that were done, and can go on") {
+  rig test(200, 30);
+  sequence text = test.loaded.start();
+  const std::vector<token> tokens = random_tokens(100, vocabulary);
+  const input prompt{&text, tokens};
+  int allowed = 2;
+  CHECK_FALSE(test.loaded.feed({&prompt, 1}, {}, [&] { return allowed-- > 0; }));
+  REQUIRE(text.size() == 60);
+  CHECK(text.feed(std::span(tokens).subspan(60))[0] == sum_of(tokens));
+}
+
+TEST_CASE("bad inputs to a shared step are refused, and change nothing") {
+  rig test(100, 30, 2);
+  rig other(100, 30);
+  sequence text = test.loaded.start();
+  sequence second = test.loaded.start();
+  sequence stranger = other.loaded.start();
+  const token ids[] = {1, 2};
+  const position places[] = {{0, -1, 0, 0}, {}};
+  const float embedding[] = {1};
+  const auto refuses = [&](const input& bad, const char* phrase) {
+    const input inputs[] = {{&text, ids}, bad};
+    check_error([&] { test.loaded.feed(inputs, {}); }, {phrase});
+    CHECK(text.size() + second.size() == 0);
+  };
+  refuses({&text, ids}, "only one input");
+  refuses({&stranger, ids}, "not a sequence of this model");
+  refuses({&second, ids, 3}, "last 3 of 2");
+  refuses({.target = &second, .tokens = ids, .positions = std::span(places).first(1)}, "1 positions for 2");
+  refuses({.target = &second, .tokens = ids, .positions = places}, "-1");
+  refuses({.target = &second, .tokens = ids, .embeddings = embedding}, "not both");
+  refuses({.target = &second, .embeddings = embedding}, "cannot take embeddings");
+}
+
+TEST_CASE("text follows the furthest position so far, also after truncation") {
+  rig test(100, 30);
+  sequence text = test.loaded.start();
+  const token ids[] = {1, 2};
+  const position places[] = {{0, 5, 9, 0}, {0, 20, 3, 0}};
+  const input image{.target = &text, .tokens = ids, .positions = places};
+  test.loaded.feed({&image, 1}, {});
+  CHECK(test.engine->last_position == places[1]);
+  text.feed(3);
+  CHECK(test.engine->last_position == position{21, 21, 21, 0});
+  text.truncate(1);
+  text.feed(3);
+  CHECK(test.engine->last_position == position{10, 10, 10, 0});
+}
+
+TEST_CASE("going back past what the cache keeps computes the tokens again") {
+  rig test(200, 200, 2);
+  test.engine->rewind_limit = 10;
+  sequence text = test.loaded.start();
+  const std::vector<token> tokens = random_tokens(100, vocabulary);
+  text.feed(tokens);
+  text.truncate(92);
+  text.feed(tokens[92]);
+  text.truncate(89);  // Close to the end, but not to the furthest that it has been.
+  CHECK(text.fork().feed(tokens[89])[0] == sum_of(std::span(tokens).first(90)));
+  CHECK(test.engine->step_sizes == std::vector<std::size_t>{100, 1, 90});
 }

@@ -46,7 +46,7 @@ using llama = models::llama<>;
 
 TEST_CASE("a llama layer has two all-reduces, each just before its residual") {
   using turned = ops::rope<rope_mode::normal>;
-  using attends = ops::self_attention<ops::attention<f16, turned>, ops::store<f16, turned>, ops::store<f16>>;
+  using attends = ops::self_attention<ops::attention<turned>, ops::store<turned>, ops::store<>>;
   STATIC_CHECK(runs<detail::fused<sharded<traced<&llama::layer>, llama::tensor_parallel>, rules::decode>,
                     ops::normed<ops::together<matmul, matmul, matmul>>, attends, matmul, all_reduce, add,
                     ops::normed<ops::gated<ops::silu>>, matmul, all_reduce, add>);

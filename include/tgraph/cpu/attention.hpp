@@ -2,19 +2,31 @@
 
 #include <tgraph/cpu/dot.hpp>
 #include <tgraph/cpu/head_steps.hpp>
+#include <tgraph/formats/quantize.hpp>
 #include <tgraph/stages/attention.hpp>
 
 #include <cstdint>
 
 namespace tgraph::cpu::detail {
 
-/// On the CPU a tile is one row of halves after another.
+/// On the CPU a tile is one row after another, as a file would hold them.
 inline byte* cache_row(const cache_view& cache, const context& context, const step_row& row, int head, int index) {
-  return cache.tile(row.sequence, context.pages_of(row), head, index) + index % tile_positions * cache.head_size * 2;
+  return cache.tile(row.sequence, context.pages_of(row), head, index) + index % tile_positions * (cache.tile_bytes / tile_positions);
 }
 
-template <class Element, class... Step> struct body<ops::store<Element, Step...>> {
-  using stage_type = parameters<ops::store<Element, Step...>>;
+inline void write_cell(const cache_view& cache, const float* values, byte* to) {
+  float padded[largest_head] = {};
+  for (int i = 0; i < cache.head_size; ++i) padded[i] = clamp_to_half(values[i]);
+  if (cache.type == cache_type::f16) {
+    for (int i = 0; i < cache.head_size; ++i) reinterpret_cast<std::uint16_t*>(to)[i] = narrow_to_half(padded[i]);
+    return;
+  }
+  for (int first = 0; first < cache.head_size; first += 32, to += formats::q8_0::block_bytes)
+    if (!encode_q8_0(float_block(padded + first, 32), to)) to[0] = to[1] = 0xff;  // A NaN stays one.
+}
+
+template <class... Step> struct body<ops::store<Step...>> {
+  using stage_type = parameters<ops::store<Step...>>;
 
   static scratch_size scratch(const stage_type& stage, int /*tokens*/) {
     return {0, stage.source.shape.size() * sizeof(float)};
@@ -27,18 +39,16 @@ template <class Element, class... Step> struct body<ops::store<Element, Step...>
     for (int token = begin; token < end; ++token) {
       read_heads(stage.source, context, token, {0, heads}, values);
       const step_row& row = context.rows[token];
-      for (int head = 0; head < heads; ++head) {
-        auto* to = reinterpret_cast<std::uint16_t*>(cache_row(stage.cache, context, row, head, row.index));
-        for (int i = 0; i < size; ++i) to[i] = narrow_to_half(clamp_to_half(values[head * size + i]));
-      }
+      for (int head = 0; head < heads; ++head)
+        write_cell(stage.cache, values + head * size, cache_row(stage.cache, context, row, head, row.index));
     }
   }
 };
 
 namespace portable {
 
-inline void accumulate(float weight, const byte* halves, int size, float* total) {
-  for (int i = 0; i < size; ++i) total[i] += weight * read_half(halves + 2 * i);
+template <formats::float_format Format> void accumulate(float weight, const byte* values, int size, float* total) {
+  for (int i = 0; i < size; ++i) total[i] += weight * formats::value_in_row<Format>(values, i);
 }
 
 }  // namespace portable
@@ -46,9 +56,9 @@ inline void accumulate(float weight, const byte* halves, int size, float* total)
 #ifdef TGRAPH_AVX2
 namespace avx2 {
 
-TGRAPH_AVX2 inline void accumulate(float weight, const byte* halves, int size, float* total) {
+template <formats::float_format Format> TGRAPH_AVX2 void accumulate(float weight, const byte* values, int size, float* total) {
   for (int i = 0; i < size; i += 8)
-    _mm256_storeu_ps(total + i, _mm256_fmadd_ps(_mm256_set1_ps(weight), widen<formats::f16>(halves + 2 * i),
+    _mm256_storeu_ps(total + i, _mm256_fmadd_ps(_mm256_set1_ps(weight), widen<Format>(values + i * Format::block_bytes),
                                                 _mm256_loadu_ps(total + i)));
 }
 
@@ -57,13 +67,21 @@ TGRAPH_AVX2 inline void accumulate(float weight, const byte* halves, int size, f
 
 /// One query head, with a running softmax that is rescaled once a tile.
 inline void attend(const attention_core& core, const context& context, int token, int head, const float* query) {
-  const auto dot = row_kernels(format_id::f16).floats;
-  auto accumulate = portable::accumulate;
+  const bool has_halves = core.keys.type == cache_type::f16;
+  const auto dot = row_kernels(has_halves ? format_id::f16 : format_id::f32).floats;
+  auto accumulate = has_halves ? portable::accumulate<formats::f16> : portable::accumulate<formats::f32>;
 #ifdef TGRAPH_AVX2
-  if (has_avx2()) accumulate = avx2::accumulate;
+  if (has_avx2()) accumulate = has_halves ? avx2::accumulate<formats::f16> : avx2::accumulate<formats::f32>;
 #endif
   const step_row& row = context.rows[token];
   const int size = core.keys.head_size;
+  float decoded[largest_head];
+  const auto cell = [&](const byte* first, int n) {
+    const byte* stored = first + n * (core.keys.tile_bytes / tile_positions);
+    if (has_halves) return stored;
+    formats::decode_row(format_id::q8_0, stored, round_up(size, 32), decoded);
+    return reinterpret_cast<const byte*>(decoded);
+  };
   float sum[largest_head] = {};
   float top = *core.sinks.at(token, head);
   float total = 1;
@@ -74,7 +92,7 @@ inline void attend(const attention_core& core, const context& context, int token
     float scores[tile_positions];
     float highest = top;
     for (int n = 0; n < count; ++n) {
-      scores[n] = core.scale * dot(keys + 2 * n * size, query, size);
+      scores[n] = core.scale * dot(cell(keys, n), query, size);
       if (core.softcap != 0) scores[n] = core.softcap * tanhf(scores[n] / core.softcap);
       highest = greater(highest, scores[n]);
     }
@@ -87,14 +105,14 @@ inline void attend(const attention_core& core, const context& context, int token
     for (int n = 0; n < count; ++n) {
       const float weight = expf(scores[n] - top);
       total += weight;
-      accumulate(weight, values + 2 * n * size, size, sum);
+      accumulate(weight, cell(values, n), size, sum);
     }
   }
   for (int i = 0; i < size; ++i) core.y.row(token)[head * size + i] = sum[i] / total;
 }
 
-template <class Element, class... Step> struct body<ops::attention<Element, Step...>> {
-  using stage_type = parameters<ops::attention<Element, Step...>>;
+template <class... Step> struct body<ops::attention<Step...>> {
+  using stage_type = parameters<ops::attention<Step...>>;
 
   static scratch_size scratch(const stage_type& stage, int /*tokens*/) {
     return {0, stage.queries.shape.size() * sizeof(float)};

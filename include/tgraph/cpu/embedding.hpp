@@ -10,9 +10,14 @@ template <> struct body<ops::embedding> {
   static void run(const parameters<ops::embedding>& stage, const context& context) {
     const matrix_view& table = stage.table;
     const auto [begin, end] = context.share(context.tokens);
-    for (int token = begin; token < end; ++token)
-      formats::decode_row(table.format, table.data + context.rows[token].token * row_bytes(table), table.columns,
-                          stage.y.row(token));
+    for (int token = begin; token < end; ++token) {
+      const int id = context.rows[token].token;
+      if (id < 0) {
+        memcpy(stage.y.row(token), stage.fed + std::size_t{1} * ~id * table.columns, table.columns * sizeof(float));
+      } else {
+        formats::decode_row(table.format, table.data + id * row_bytes(table), table.columns, stage.y.row(token));
+      }
+    }
   }
 };
 

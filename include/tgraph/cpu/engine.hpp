@@ -58,7 +58,7 @@ struct schedule {
         stages(list_stages(model, graphs)),
         memory(model, stages, model.info.batch, memory_plan::reuse),
         threads(wanted.threads > 0 ? wanted.threads : usable_cores()),
-        report{model.info, {model.constants.size(), model.cache_bytes}, describe_stages(graphs)} {
+        report{model.info, {model.constants.size(), model.cache_bytes}, describe_stages(graphs), describe_stages(graphs)} {
     write_records({});
     report.model.device = "cpu";
     report.model.lowering = "threads";
@@ -95,8 +95,10 @@ class engine final : public tgraph::detail::engine {
         memory_(writable_bytes(schedule_.report.memory)),
         work_space_(memory_.address() + schedule_.model.cache_bytes),
         page_tables_(static_cast<std::size_t>(schedule_.model.pages_each()) * schedule_.model.info.sequences),
+        fed_(schedule_.model.embedding_floats()),
         team_(schedule_.threads) {
-    schedule_.write_records({{}, 0, memory_.address(), work_space_, work_space_ + schedule_.logits_offset()});
+    embeddings = fed_;
+    schedule_.write_records({{}, 0, memory_.address(), work_space_, work_space_ + schedule_.logits_offset(), reinterpret_cast<std::uintptr_t>(fed_.data())});
     report = schedule_.report;
     token_limit = schedule_.model.token_limit;
     rewind_limit = schedule_.model.rewind_limit;
@@ -115,6 +117,12 @@ class engine final : public tgraph::detail::engine {
   }
 
   void map_page(int entry, int page) override { page_tables_[entry] = page; }
+
+  void copy_cache(int from, int to, int pages) override {
+    byte* caches = pointer_to<byte>(memory_.address());
+    schedule_.model.for_each_cache_copy(page_tables_.data(), from, to, pages,
+                                        [&](std::size_t target, std::size_t source, std::size_t bytes) { std::memcpy(caches + target, caches + source, bytes); });
+  }
 
  private:
   static std::size_t writable_bytes(const memory_report& needed) {
@@ -167,6 +175,7 @@ class engine final : public tgraph::detail::engine {
   pages memory_;
   std::uintptr_t work_space_;
   std::vector<int> page_tables_;
+  std::vector<float> fed_;
   step step_;
   stage_report* timed_ = nullptr;
   step_row output_rows_[most_outputs] = {};

@@ -17,14 +17,17 @@ inline constexpr int most_unsplit_tiles = 16;
 /// What a split leaves for every eight outputs: those, normalised, and four copies of the log of its weights' sum.
 inline constexpr int partial_floats = 12;
 
+/// The terms of a block's softmax: its streams, and then one for the sink and the token itself.
+inline constexpr int attention_terms = attention_streams + 1;
+
 /// Bytes into shared memory. The queries come first.
 struct attention_layout {
   int row_bytes;  ///< Of a query, a key or a value as halves, with padding that spreads queries over the banks.
-  int heads;      ///< The most in a bundle.
 
   TGRAPH_HOST_DEVICE int fresh(int is_value) const { return (bundle_heads + is_value) * row_bytes; }
-  TGRAPH_HOST_DEVICE int statistics(int stream, int head) const { return fresh(2) + (stream * bundle_heads + head) * 8; }
-  TGRAPH_HOST_DEVICE int sums(int stream, int head) const { return statistics(attention_streams, 0) + (stream * heads + head) * (2 * row_bytes - 16); }
+  TGRAPH_HOST_DEVICE int statistics(int term, int head) const { return fresh(2) + (head * (attention_terms + 1) + term) * 8; }
+  TGRAPH_HOST_DEVICE int sink(int head) const { return statistics(attention_terms, head); }
+  TGRAPH_HOST_DEVICE int sums(int term, int head) const { return statistics(0, bundle_heads) + (head * attention_terms + term) * (2 * row_bytes - 16); }
 };
 
 struct attention_plan {
@@ -33,21 +36,22 @@ struct attention_plan {
   int bundles;
   int chunk_shift;
   int multiprocessors;
+  int shared_bytes;
   float* partials;
 
   attention_plan(const attention_core& core, stage_needs& needs)
-      : layout{2 * round_up(core.keys.head_size, 16) + 16, lesser(core.group, bundle_heads)},
+      : layout{2 * round_up(core.keys.head_size, 16) + 16},
         bundles_a_head(divide_up(core.group, bundle_heads)),
         bundles(core.keys.heads * bundles_a_head),
         chunk_shift(lesser(2, chunk_shift_for(2 * core.keys.tile_bytes))),  // A chunk stays within a page.
         multiprocessors(needs.multiprocessors),
         partials(pointer_to<float>(needs.scratch_address)) {
-    needs.shared_bytes = layout.sums(attention_streams, 0);
+    needs.shared_bytes = shared_bytes = layout.sums(0, lesser(core.group, bundle_heads));
     const std::size_t pieces = core.keys.heads * core.group * core.keys.head_size / 8;
     needs.scratch_bytes = multiprocessors / bundles * pieces * partial_floats * sizeof(float);
   }
 
-  TGRAPH_HOST_DEVICE int splits_allowed(int blocks) const { return greater(1, lesser(most_splits, blocks / bundles)); }
+  TGRAPH_HOST_DEVICE int splits_allowed(int blocks) const { return greater(1, lesser(most_splits, small_quotient(blocks, bundles))); }
   int blocks(int tokens) const { return bundles * splits_allowed(multiprocessors / tokens); }
 };
 
@@ -59,6 +63,7 @@ struct attention_span {
   int tiles;
   int tiles_a_split;
   int splits = 1;
+  int splits_allowed = 1;
 
   TGRAPH_HOST_DEVICE attention_span(const attention_plan& plan, int first_position, int last_position, int blocks)
       : first(first_position),
@@ -67,8 +72,9 @@ struct attention_span {
         tiles(last < first ? 0 : (last >> 4) + 1 - first_tile),
         tiles_a_split(tiles) {
     if (tiles <= most_unsplit_tiles) return;
-    tiles_a_split = divide_up(divide_up(tiles, 1 << plan.chunk_shift), plan.splits_allowed(blocks)) << plan.chunk_shift;
-    splits = divide_up(tiles, tiles_a_split);
+    splits_allowed = plan.splits_allowed(blocks);
+    tiles_a_split = (small_quotient((tiles - 1) >> plan.chunk_shift, splits_allowed) + 1) << plan.chunk_shift;
+    splits = small_quotient(tiles - 1, tiles_a_split) + 1;
   }
 };
 
@@ -82,9 +88,9 @@ struct attention_share {
   int first_tile;
   int tiles;
 
-  TGRAPH_HOST_DEVICE attention_share(const attention_plan& plan, const attention_span& span, int group, int task) : split(task / plan.bundles) {
+  TGRAPH_HOST_DEVICE attention_share(const attention_plan& plan, const attention_span& span, int group, int task) : split(span.splits == 1 ? 0 : small_quotient(task, plan.bundles)) {
     bundle = task - split * plan.bundles;
-    cached_head = plan.bundles_a_head == 1 ? bundle : bundle / plan.bundles_a_head;
+    cached_head = plan.bundles_a_head == 1 ? bundle : small_quotient(bundle, plan.bundles_a_head);
     const int skipped = (bundle - cached_head * plan.bundles_a_head) * bundle_heads;
     first_head = cached_head * group + skipped;
     heads = lesser(bundle_heads, group - skipped);

@@ -18,7 +18,7 @@ namespace tgraph::gpu::detail {
 /// and, if it needs them,
 ///
 ///     static void stream(record, producer&);    // names the tiles that `run` will read, in order
-///     static bool launch(record, launcher&);    // its own kernels, for the steps where it returns true
+///     static void launch(record, launcher&);    // chooses the kernels itself, in place of `blocks`
 ///     static constexpr bool needs_kernel_boundary = true;
 template <operation Op> struct body;
 

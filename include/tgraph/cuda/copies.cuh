@@ -86,6 +86,14 @@ class delivery {
   memory_barrier done_;
 };
 
+/// True in the last of `count` warps to be done with a buffer, which then refills it. Nobody has to wait for that.
+TGRAPH_DEVICE bool leaves_last(word& shared_counter, int count) {
+  word earlier = 0;
+  __syncwarp();
+  if (threadIdx.x % 32 == 0) asm volatile("atom.acq_rel.cta.shared.add.u32 %0, [%1], 1;" : "=r"(earlier) : "r"(shared_address(&shared_counter)) : "memory");
+  return __shfl_sync(all_lanes, earlier, 0) % count == count - 1;
+}
+
 /// A whole warp calls it.
 TGRAPH_DEVICE void prefetch_to_l2(const void* from, word bytes) {
   if constexpr (has_bulk_copies) {

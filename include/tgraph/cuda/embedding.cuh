@@ -16,7 +16,9 @@ template <> struct body<ops::embedding> {
     const matrix_view& table = stage.table;
     for_each_element(context, table.columns, [&](int column) {
       if (column >= table.columns) return;
-      const unsigned row = context.row().token;
+      const token id = context.row().token;
+      if (id < 0) return context.write(stage.y, column, __ldcv(stage.fed + std::size_t{1} * ~id * table.columns + column));
+      const unsigned row = id;
       const std::size_t index = std::size_t{row / tile_rows} * divide_up(table.columns, tile_columns) + column / tile_columns;
       float value = 0;
       supported::visit(table.format, [&]<class Format>(Format) {

@@ -30,13 +30,13 @@ struct bump_allocator {
 class engine final : public tgraph::detail::engine {
  public:
   engine(bound_model bound, const compiled_model& code, const options& wanted)
-      : model_(std::move(bound)), one_token_(model_, code.one_token, card_, 1), batch_(model_, code.batch, card_, model_.info.batch) {
+      : model_(std::move(bound)), one_token_(model_, code.one_token, card_, lesser(lesser(model_.info.sequences, model_.info.batch), most_segments)), batch_(model_, code.batch, card_, model_.info.batch) {
     if (wanted.lowering != lowering::kernels) {
       const std::string& obstacle = persistent_.emplace(model_, code.one_token, code.kernel, card_).obstacle();
       require(obstacle.empty() || wanted.lowering == lowering::automatic, "the persistent kernel cannot run: ", obstacle);
       if (!obstacle.empty()) persistent_.reset();
     }
-    report = {model_.info, {}, describe_stages(code.one_token.graphs)};
+    report = {model_.info, {}, describe_stages(code.one_token.graphs), describe_stages(code.batch.graphs)};
     report.model.device = card_.name;
     report.model.lowering = persistent_ ? "persistent" : "kernels";
     token_limit = model_.token_limit;
@@ -55,7 +55,7 @@ class engine final : public tgraph::detail::engine {
 
     where_.logits = address_of(device_logits_);
     batch_.place(where_);
-    where_.logits = address_of(host_logits_);  // One token's logits cross while the head is still running.
+    where_.logits = address_of(host_logits_);  // Decoding's logits cross while the head is still running.
     one_token_.place(where_);
     if (persistent_) {
       where_.work_space = persistent_work_space_;
@@ -79,8 +79,9 @@ class engine final : public tgraph::detail::engine {
   void time_stages(const step& step, std::span<stage_report> stages) override {
     run(step);
     const device_scope scope(card_.device);
-    if (persistent_) return persistent_->time_stages(step.rows[0], pages_of(step.rows[0]), stages);
-    one_token_.time_stages(launcher_for(1), table_, stages);
+    const int tokens = static_cast<int>(step.rows.size());
+    if (persistent_ && tokens == 1) return persistent_->time_stages(step.rows[0], pages_of(step.rows[0]), stages);
+    (tokens == 1 ? one_token_ : batch_).time_stages(launcher_for({tokens, 1, 1}), stages);
   }
 
   void map_page(int entry, int page) override {
@@ -89,11 +90,21 @@ class engine final : public tgraph::detail::engine {
     last_new_page_ = greater(last_new_page_, entry);
   }
 
+  void copy_cache(int from, int to, int pages) override {
+    const device_scope scope(card_.device);
+    byte* caches = pointer_to<byte>(where_.caches);
+    model_.for_each_cache_copy(host_page_tables_, from, to, pages, [&](std::size_t target, std::size_t source, std::size_t bytes) {
+      check(cudaMemcpyAsync(caches + target, caches + source, bytes, cudaMemcpyDeviceToDevice, stream_.get()), "copying a cache");
+    });
+  }
+
   persistent_lowering* persistent() { return persistent_ ? &*persistent_ : nullptr; }
 
  private:
   const int* pages_of(const step_row& row) const { return page_tables_ + static_cast<std::size_t>(row.sequence) * model_.pages_each(); }
-  launcher launcher_for(int tokens) const { return {card_, stream_.get(), {nullptr, page_tables_, model_.pages_each(), counters_, alarm_}, tokens}; }
+  launcher launcher_for(step_signature step) const {
+    return {card_, stream_.get(), {table_->rows, table_->segment_starts, page_tables_, model_.pages_each(), counters_, alarm_}, step.tokens, step.segments};
+  }
   std::size_t logits_bytes() const { return sizeof(float) * lesser(model_.info.batch, most_outputs) * model_.info.vocabulary; }
   std::size_t page_tables_bytes() const { return sizeof(int) * model_.pages_each() * model_.info.sequences; }
 
@@ -120,6 +131,8 @@ class engine final : public tgraph::detail::engine {
     host_logits_ = pointer_to<float>(memory.take(logits_bytes()));
     host_table_ = pointer_to<step_table>(memory.take(step_table::bytes(model_.info.batch)));
     host_page_tables_ = pointer_to<int>(memory.take(page_tables_bytes()));
+    where_.embeddings = memory.take(model_.embedding_floats() * sizeof(float));
+    embeddings = {pointer_to<float>(where_.embeddings), model_.embedding_floats()};
     alarm_.on_host = pointer_to<word>(memory.take(sizeof(word)));
     return memory.next;
   }
@@ -151,12 +164,11 @@ class engine final : public tgraph::detail::engine {
 
   void run_kernels(const step& step) {
     cudaStream_t stream = stream_.get();
-    const step_signature signature{static_cast<int>(step.rows.size()), static_cast<int>(step.outputs.size())};
-    host_table_->fill(step);
+    const step_signature signature = host_table_->fill(step);
     graphs_.run(signature, stream, counts, [&] {
-      const auto [tokens, outputs] = signature;
-      (tokens == 1 ? one_token_ : batch_).launch(launcher_for(tokens), outputs, host_table_, table_);
-      if (tokens > 1 && outputs > 0)
+      const auto [tokens, outputs, segments] = signature;
+      (tokens == segments ? one_token_ : batch_).launch(launcher_for(signature), outputs, host_table_, table_);
+      if (tokens != segments && outputs > 0)
         check(cudaMemcpyAsync(host_logits_, device_logits_, sizeof(float) * outputs * model_.info.vocabulary, cudaMemcpyDeviceToHost, stream), "copying the logits");
     });
     finish_step(stream, alarm_);

@@ -12,6 +12,7 @@ namespace tgraph::gpu::detail {
 struct step_signature {
   int tokens = 0;
   int outputs = 0;
+  int segments = 0;  ///< Sequences.
 
   friend bool operator==(step_signature, step_signature) = default;
 };

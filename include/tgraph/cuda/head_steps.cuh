@@ -6,40 +6,44 @@
 
 namespace tgraph::gpu::detail {
 
-/// A warp holds a head as pairs, in the pairing of its rope: lane l has pairs l, l + 32 and so on.
-inline constexpr int pairs_a_lane = largest_head / 64;
-
-struct lane_pairs {
+/// A warp holds a head as pairs, in the pairing of its rope: lane l has pairs l, l + 32 and so on, `Pairs` at most.
+template <int Pairs> struct lane_pairs {
   int count;  ///< In the head.
   int lane;
-  element_pair elements[pairs_a_lane];
+  element_pair elements[Pairs];
 
-  template <class... Step> TGRAPH_DEVICE lane_pairs(const head_source<Step...>& source, int own_lane) : count(source.shape.columns / 2), lane(own_lane) {
+  template <class... Step> TGRAPH_DEVICE lane_pairs(const head_source<Step...>& source, int own_lane) : count(source.shape.columns >> 1), lane(own_lane) {
     TGRAPH_UNROLL
-    for (int i = 0; i < pairs_a_lane; ++i) elements[i] = source.steps.elements(pair(i));
+    for (int i = 0; i < Pairs; ++i) elements[i] = source.steps.elements(pair(i));
   }
 
   TGRAPH_DEVICE int pair(int i) const { return lane + 32 * i; }
   TGRAPH_DEVICE bool has(int i) const { return pair(i) < count; }
 
-  /// For `0..2 * pairs_a_lane - 1`.
+  /// For `0..2 * Pairs - 1`.
   TGRAPH_DEVICE int element(int i) const { return i % 2 == 0 ? elements[i / 2].first : elements[i / 2].second; }
 };
 
-using lane_head = loads<float, 2 * pairs_a_lane>;
+/// Calls `visit<Width>()` with the least of 64, 128 and 256 that holds a head. Code that is unrolled for no more than
+/// it needs is much shorter.
+TGRAPH_DEVICE void with_head_width(int size, auto visit) {
+  if (size > 64 && size <= 128) return visit.template operator()<128>();
+  if (size <= 64) return visit.template operator()<64>();
+  visit.template operator()<largest_head>();
+}
 
 /// What a step can work out before the head arrives.
-template <std::derived_from<ops::head_step> Step> struct prepared_step {
-  rotation turns[pairs_a_lane];
+template <std::derived_from<ops::head_step> Step, int Pairs> struct prepared_step {
+  rotation turns[Pairs];
 
-  TGRAPH_DEVICE prepared_step(const step_parameters<Step>& rope, const lane_pairs& pairs, const step_row& row) {
+  TGRAPH_DEVICE prepared_step(const step_parameters<Step>& rope, const lane_pairs<Pairs>& pairs, const step_row& row) {
     TGRAPH_UNROLL
-    for (int i = 0; i < pairs_a_lane; ++i) turns[i] = rope.turn(pairs.pair(i), row);
+    for (int i = 0; i < Pairs; ++i) turns[i] = rope.turn(pairs.pair(i), row);
   }
 
-  TGRAPH_DEVICE void apply(lane_head& x) const {
+  TGRAPH_DEVICE void apply(loads<float, 2 * Pairs>& x) const {
     TGRAPH_UNROLL
-    for (int i = 0; i < pairs_a_lane; ++i) {
+    for (int i = 0; i < Pairs; ++i) {
       const float first = x[2 * i];
       x[2 * i] = first * turns[i].cosine - x[2 * i + 1] * turns[i].sine;
       x[2 * i + 1] = first * turns[i].sine + x[2 * i + 1] * turns[i].cosine;
@@ -47,62 +51,65 @@ template <std::derived_from<ops::head_step> Step> struct prepared_step {
   }
 };
 
-template <> struct prepared_step<ops::rms_norm> {
-  float gains[2 * pairs_a_lane];
+template <int Pairs> struct prepared_step<ops::rms_norm, Pairs> {
+  float gains[2 * Pairs];
   float epsilon;
   float inverse_size;
 
-  TGRAPH_DEVICE prepared_step(const step_parameters<ops::rms_norm>& norm, const lane_pairs& pairs, const step_row& /*row*/)
-      : epsilon(norm.epsilon), inverse_size(0.5F / pairs.count) {
+  TGRAPH_DEVICE prepared_step(const step_parameters<ops::rms_norm>& norm, const lane_pairs<Pairs>& pairs, const step_row& /*row*/)
+      : epsilon(norm.epsilon), inverse_size(reciprocal(2.0F * pairs.count)) {
     TGRAPH_UNROLL
-    for (int i = 0; i < 2 * pairs_a_lane; ++i) gains[i] = pairs.has(i / 2) ? __ldg(norm.gain + pairs.element(i)) : 0;
+    for (int i = 0; i < 2 * Pairs; ++i) gains[i] = pairs.has(i / 2) ? __ldg(norm.gain + pairs.element(i)) : 0;
   }
 
-  TGRAPH_DEVICE void apply(lane_head& x) const {
+  TGRAPH_DEVICE void apply(loads<float, 2 * Pairs>& x) const {
     float squares = 0;
     TGRAPH_UNROLL
     for (const float value : x.values) squares = fmaf(value, value, squares);
     const float scale = rsqrtf(fmaf(warp_sum(squares), inverse_size, epsilon));
     TGRAPH_UNROLL
-    for (int i = 0; i < 2 * pairs_a_lane; ++i) x[i] *= scale * gains[i];
+    for (int i = 0; i < 2 * Pairs; ++i) x[i] *= scale * gains[i];
   }
 };
 
-template <std::derived_from<ops::head_step>... Step> struct prepared_steps {
-  TGRAPH_DEVICE prepared_steps(const step_list<>& /*steps*/, const lane_pairs& /*pairs*/, const step_row& /*row*/) {}
-  TGRAPH_DEVICE void apply(lane_head& /*x*/) const {}
+template <int Pairs, std::derived_from<ops::head_step>... Step> struct prepared_steps {
+  TGRAPH_DEVICE prepared_steps(const step_list<>& /*steps*/, const lane_pairs<Pairs>& /*pairs*/, const step_row& /*row*/) {}
+  TGRAPH_DEVICE void apply(loads<float, 2 * Pairs>& /*x*/) const {}
 };
 
-template <class First, class... Rest> struct prepared_steps<First, Rest...> {
-  prepared_step<First> first;
-  prepared_steps<Rest...> rest;
+template <int Pairs, class First, class... Rest> struct prepared_steps<Pairs, First, Rest...> {
+  prepared_step<First, Pairs> first;
+  prepared_steps<Pairs, Rest...> rest;
 
-  TGRAPH_DEVICE prepared_steps(const step_list<First, Rest...>& steps, const lane_pairs& pairs, const step_row& row)
+  TGRAPH_DEVICE prepared_steps(const step_list<First, Rest...>& steps, const lane_pairs<Pairs>& pairs, const step_row& row)
       : first(steps.first, pairs, row), rest(steps.rest, pairs, row) {}
 
-  TGRAPH_DEVICE void apply(lane_head& x) const {
+  TGRAPH_DEVICE void apply(loads<float, 2 * Pairs>& x) const {
     first.apply(x);
     rest.apply(x);
   }
 };
 
-/// A warp reads one head, applies its steps and calls `take(element, value)` for each of its values.
-template <class... Step>
-TGRAPH_DEVICE void read_head(const head_source<Step...>& source, int head, const auto& context, std::invocable<int, float> auto take) {
-  const lane_pairs pairs(source, context.lane);
+template <class... Step> void check_heads(const head_source<Step...>& source) {
+  require(source.x.layout.columns % source.shape.columns == 0, "a head cannot span the rows of a strided view; copy it first");
+}
+
+/// A warp reads a head of up to `Width` values, applies its steps and `scale`, and writes it as halves.
+template <int Width, class... Step>
+TGRAPH_DEVICE void read_head(const head_source<Step...>& source, int head, const auto& context, __half* to, float scale = 1) {
+  const lane_pairs<Width / 64> pairs(source, context.lane);
   const input_view view = source.x;
-  const float* addresses[2 * pairs_a_lane];
-  TGRAPH_UNROLL
-  for (int i = 0; i < 2 * pairs_a_lane; ++i) addresses[i] = view.at(context.token, 2 * head * pairs.count + pairs.element(i));
-  const auto sources = [&](int i) { return load_source{addresses[i], pairs.has(i / 2), view.token_stride == 0}; };
-  lane_head x;
+  const float* start = view.at(context.token, 2 * head * pairs.count);
+  const auto sources = [&](int i) { return load_source{start + pairs.element(i) * view.layout.column_stride, pairs.has(i / 2), view.token_stride == 0}; };
+  loads<float, Width / 32> x;
   x.issue(sources);
-  const prepared_steps<Step...> steps(source.steps, pairs, context.row());
+  const prepared_steps<Width / 64, Step...> steps(source.steps, pairs, context.row());
+  if (pairs.count % 8 != 0 && context.lane < 8) to[2 * pairs.count + context.lane] = __half{};  // Products take 16 at a time.
   context.receive(x, sources);
   steps.apply(x);
   TGRAPH_UNROLL
-  for (int i = 0; i < 2 * pairs_a_lane; ++i)
-    if (pairs.has(i / 2)) take(pairs.element(i), x[i]);
+  for (int i = 0; i < Width / 32; ++i)
+    if (pairs.has(i / 2)) to[pairs.element(i)] = __float2half_rn(clamp_to_half(x[i] * scale));
 }
 
 /// Alone, rope takes a thread for each pair.

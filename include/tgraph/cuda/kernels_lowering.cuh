@@ -1,5 +1,6 @@
 #pragma once
 
+#include <tgraph/cuda/graph_cache.cuh>
 #include <tgraph/cuda/stage_list.cuh>
 
 #include <cstring>
@@ -10,14 +11,22 @@ namespace tgraph::gpu::detail {
 /// Kernels read a step from this table, so that one graph serves every step of its signature.
 struct step_table {
   int outputs[most_outputs];
+  int segment_starts[most_segments + 1];
+  
   step_row output_rows[most_outputs];
   step_row rows[1];  ///< As many as the batch.
 
   static std::size_t bytes(int tokens) { return sizeof(step_table) + (tokens - 1) * sizeof(step_row); }
 
-  void fill(const step& step) {
+  step_signature fill(const step& step) {
+    const int tokens = static_cast<int>(step.rows.size());
+    int segments = 0;
+    for (int i = 0; i < tokens; ++i)
+      if (i == 0 || step.rows[i].sequence != step.rows[i - 1].sequence) segment_starts[segments++] = i;
+    segment_starts[segments] = tokens;
     std::memcpy(rows, step.rows.data(), step.rows.size_bytes());
     for (std::size_t i = 0; i < step.outputs.size(); ++i) output_rows[i] = step.rows[outputs[i] = step.outputs[i]];
+    return {tokens, static_cast<int>(step.outputs.size()), segments};
   }
 };
 
@@ -50,7 +59,6 @@ class kernels_lowering {
   void launch(launcher launch, int outputs, const step_table* on_host, step_table* table) const {
     const int words = static_cast<int>(step_table::bytes(launch.tokens) / sizeof(word));
     launch(fetch_words<>, {dim3(divide_up(words, 256)), 256}, reinterpret_cast<const word*>(on_host), reinterpret_cast<word*>(table), words);
-    launch.step.rows = table->rows;
     std::size_t index = 0;
     for (; !stages_.stages()[index].is_in_head(); ++index) stages_.launch(index, launch);
     if (outputs == 0) return;
@@ -64,11 +72,11 @@ class kernels_lowering {
     for (; index < stages_.stages().size(); ++index) stages_.launch(index, launch);
   }
 
-  /// Launches the stages of the last one-token step again, with events between them that keep them from overlapping.
-  void time_stages(launcher launch, const step_table* table, std::span<stage_report> reports) const {
-    launch.step.rows = table->rows;
+  /// Launches the stages of the last step again, with events between them that keep them from overlapping.
+  void time_stages(launcher launch, std::span<stage_report> reports) const {
     std::vector<owned<cudaEvent_t, cudaEventDestroy>> events;
     for (std::size_t index = 0; index <= stages_.stages().size(); ++index) {
+      if (index > 0 && stages_.stages()[index - 1].is_in_head()) launch.tokens = 1;
       if (index > 0) stages_.launch(index - 1, launch);
       cudaEvent_t event = nullptr;
       check(cudaEventCreate(&event), "creating an event");

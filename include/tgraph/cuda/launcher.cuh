@@ -9,6 +9,7 @@ namespace tgraph::gpu::detail {
 /// A step as kernels see it.
 struct step_view {
   const step_row* rows;
+  const int* segment_starts;  ///< The first row of each sequence in the step, and then the number of rows.
   const int* page_tables;
   int pages_each;
   int* counters;  ///< `most_counters` of them, which are zero between kernels.
@@ -43,6 +44,7 @@ struct launcher {
   cudaStream_t stream;
   step_view step;
   int tokens;
+  int segments = 1;
   first_reads next_reads{};  ///< Of the following stage.
 
   template <class... Argument>

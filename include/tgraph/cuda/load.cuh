@@ -20,7 +20,7 @@ std::unique_ptr<engine> plan_engine(const checkpoint& file, const options& wante
   const compiled_model code{{one_token::graphs, kinds_of(typename one_token::stages{})},
                             {batch::graphs, kinds_of(typename batch::stages{})},
                             persistent_kernel_for(typename one_token::stages{})};
-  return std::make_unique<engine>(bind<Architecture>(file, wanted), code, wanted);
+  return std::make_unique<engine>(bind<Architecture>(file, wanted, 2048), code, wanted);
 }
 
 }  // namespace detail

@@ -1,30 +1,13 @@
 #pragma once
 
 #include <tgraph/cuda/matmul_input.cuh>
-#include <tgraph/cuda/projection_record.cuh>
+#include <tgraph/cuda/matmul_output.cuh>
 #include <tgraph/cuda/tile_fragments.cuh>
 
 #include <cuda_pipeline.h>
 
-// A projection of several tokens with mma.sync, for every supported card.
+// A projection of several tokens with mma.sync, for cards and builds without warp groups.
 namespace tgraph::gpu::detail {
-
-/// Applies the norm's factor, the biases and the epilogue to one output's raw products, and writes it.
-template <std::derived_from<ops::projection> Op>
-TGRAPH_DEVICE void finish_product(const parameters<Op>& stage, int branch, int token, int row, float factor, const float* raw) {
-  using branches = typename parameters<Op>::branches;
-  float products[branches::most_matrices];
-  float extras[branches::most_extras + 1];
-  TGRAPH_UNROLL
-  for (int i = 0; i < branches::most_matrices; ++i) {
-    const float* bias = i < branches::matrices_of(branch) ? stage.matrices[branches::first_matrix(branch) + i].bias : nullptr;
-    products[i] = fmaf(raw[i], factor, bias != nullptr ? __ldg(bias + row) : 0);
-  }
-  TGRAPH_UNROLL
-  for (int i = 0; i < branches::most_extras; ++i)
-    if (i < branches::extras_of(branch)) extras[i] = *stage.extras[branches::first_extra(branch) + i].at(token, row);
-  stage.outputs[branch].row(token)[row] = branches::finish(branch, products, extras);
-}
 
 struct portable_matmul {
   static constexpr int warps = 8;   ///< A unit each.
@@ -33,9 +16,7 @@ struct portable_matmul {
 };
 
 /// Weights go straight to registers. Inputs pass through two buffers in shared memory.
-template <std::derived_from<ops::projection> Op>
-__global__ void __launch_bounds__(32 * portable_matmul::warps)
-    multiply_with_mma(const __grid_constant__ projection_record<Op> stage, matmul_input input, int tokens) {
+template <std::derived_from<ops::projection> Op> TGRAPH_DEVICE void multiply_portably(const projection_record<Op>& stage, const matmul_input& input, int tokens) {
   using branches = typename parameters<Op>::branches;
   using shape = portable_matmul;
   const int lane = threadIdx.x % 32;
@@ -66,7 +47,7 @@ __global__ void __launch_bounds__(32 * portable_matmul::warps)
       for (int step = 0; step < 16; step += 2) {
         TGRAPH_UNROLL
         for (int group = 0; group < shape::groups; ++group) {
-          const uint4 x = load_matrices(buffer(tile) + group * matmul_input::group_bytes + step * 256 + lane * 16);
+          const uint4 x = load_matrices(buffer(tile) + group * matmul_input::group_bytes + matmul_input::offset(lane % 8, 2 * step + lane / 8));
           multiply_add(totals[part][group], fragments[step], x.x, x.y);
           multiply_add(totals[part][group], fragments[step + 1], x.z, x.w);
         }
@@ -74,16 +55,13 @@ __global__ void __launch_bounds__(32 * portable_matmul::warps)
     }
   }
 
-  if (unit >= stage.units) return;
-  TGRAPH_UNROLL
-  for (int i = 0; i < 4 * shape::groups; ++i) {
-    const int token = (first_group + i / 4) * 8 + 2 * (lane & 3) + i % 2;
-    const int row = stage.first_row_of(unit, branch) + (lane >> 2) + (i & 2) * 4;
-    float raw[branches::most_matrices];
-    TGRAPH_UNROLL
-    for (int part = 0; part < branches::most_matrices; ++part) raw[part] = totals[part][i / 4][i % 4];
-    if (token < tokens && row < stage.rows_of(branch)) finish_product<Op>(stage, branch, token, row, input.factors[token], raw);
-  }
+  if (unit < stage.units) write_products<Op, shape::groups>(stage, unit, 8 * first_group, tokens, input.factors, totals);
+}
+
+template <std::derived_from<ops::projection> Op>
+__global__ void __launch_bounds__(32 * portable_matmul::warps)
+    multiply_with_mma([[maybe_unused]] const __grid_constant__ projection_record<Op> stage, [[maybe_unused]] matmul_input input, [[maybe_unused]] int tokens) {
+  if constexpr (!has_warp_groups) multiply_portably(stage, input, tokens);
 }
 
 }  // namespace tgraph::gpu::detail

@@ -16,7 +16,7 @@ struct matmul_input {
   static constexpr int group_bytes = group_tokens * formats::tile_columns * 2;
 
   float* factors;
-  byte* halves;  ///< [column tile][group][step][2][token][8]
+  byte* halves;  ///< [column tile][group], each laid out by `offset`.
   int groups;
 
   /// Kernels read whole blocks of tokens, and ignore what they compute from the spare ones.
@@ -29,6 +29,9 @@ struct matmul_input {
   matmul_input(byte* scratch, int tokens)
       : factors(reinterpret_cast<float*>(scratch)), halves(scratch + factor_bytes(tokens)), groups(divide_up(tokens, group_tokens)) {}
 
+  /// Where a token's piece of eight halves is in its group. A step is two pieces. Warp groups read this order directly.
+  static TGRAPH_DEVICE int offset(int token, int piece) { return piece / 8 * 1024 + token * 128 + (piece % 8 ^ token) * 16; }
+
   TGRAPH_DEVICE byte* group(int column_tile, int index) const {
     return halves + (static_cast<std::size_t>(column_tile) * groups + index) * group_bytes;
   }
@@ -37,6 +40,17 @@ struct matmul_input {
   static std::size_t factor_bytes(int tokens) { return round_up(tokens, 256) * sizeof(float); }
 };
 
+/// Zeros past the end.
+TGRAPH_DEVICE float4 read_four_inputs(const projection_input& input, bool is_plain, int token, int column) {
+  if (column >= input.columns) return {};
+  if (is_plain) return __ldca(reinterpret_cast<const float4*>(input.x.row(token) + column));
+  const auto one = [&](int i) { return column + i < input.columns ? __ldca(input.x.at(token, column + i)) : 0; };
+  return {one(0), one(1), one(2), one(3)};
+}
+
+/// Values are scaled so that the largest is this, which leaves halves the most range below it.
+inline constexpr float largest_scaled_input = 16384;
+
 inline constexpr int preparing_threads = 256;
 
 /// A block for each token. A thread makes a step: four columns from each quarter of a tile.
@@ -44,12 +58,7 @@ template <int = 0>
 __global__ void __launch_bounds__(preparing_threads) prepare_matmul_input(const __grid_constant__ projection_input input, bool is_plain, matmul_input to) {
   wait_for_previous_kernel();
   const int token = blockIdx.x;
-  const auto read_four = [&](int column) {
-    if (column >= input.columns) return float4{};
-    if (is_plain) return __ldcg(reinterpret_cast<const float4*>(input.x.row(token) + column));
-    const auto one = [&](int i) { return column + i < input.columns ? __ldcg(input.x.at(token, column + i)) : 0; };
-    return float4{one(0), one(1), one(2), one(3)};
-  };
+  const auto read_four = [&](int column) { return read_four_inputs(input, is_plain, token, column); };
   const auto with_gain = [&](float4 x, int column) {
     return input.gain != nullptr && column < input.columns ? x * __ldg(reinterpret_cast<const float4*>(input.gain + column)) : x;
   };
@@ -65,7 +74,7 @@ __global__ void __launch_bounds__(preparing_threads) prepare_matmul_input(const 
   __shared__ float shared_scale;
   totals = reduction(storage).Reduce(totals, [](float2 a, float2 b) { return float2{a.x + b.x, fmaxf(a.y, b.y)}; });
   if (threadIdx.x == 0) {
-    const float scale = shared_scale = 16384 / fmaxf(totals.y, 1e-30F);
+    const float scale = shared_scale = largest_scaled_input / fmaxf(totals.y, 1e-30F);
     to.factors[token] = (input.gain != nullptr ? rsqrtf(totals.x / input.columns + input.epsilon) : 1) / scale;
   }
   __syncthreads();
@@ -80,9 +89,9 @@ __global__ void __launch_bounds__(preparing_threads) prepare_matmul_input(const 
       even[t] = pack_halves(x.x, x.z);
       odd[t] = pack_halves(x.y, x.w);
     }
-    byte* row = to.group(step / 16, token / 8) + step % 16 * 256 + token % 8 * 16;
-    at<uint4>(row, 0) = {even[0], even[1], even[2], even[3]};
-    at<uint4>(row, 128) = {odd[0], odd[1], odd[2], odd[3]};
+    byte* group = to.group(step / 16, token / 8);
+    at<uint4>(group, matmul_input::offset(token % 8, step % 16 * 2)) = {even[0], even[1], even[2], even[3]};
+    at<uint4>(group, matmul_input::offset(token % 8, step % 16 * 2 + 1)) = {odd[0], odd[1], odd[2], odd[3]};
   }
 }
 

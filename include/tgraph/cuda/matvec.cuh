@@ -1,46 +1,27 @@
 #pragma once
 
-#include <tgraph/cuda/copies.cuh>
 #include <tgraph/cuda/projection_record.cuh>
 
 namespace tgraph::gpu::detail {
 
-/// A projection of one token. Block b owns units b, b + blocks and so on, and its warps take their tiles in turn.
+/// A projection of one token. A block's warps take its tiles in turn.
 template <std::derived_from<ops::projection> Op> struct matvec {
   using record = projection_record<Op>;
   using branches = typename record::branches;
 
-  /// A block spreads its share over the whole stage's time, so that uneven shares keep the total steady.
-  static TGRAPH_DEVICE void stream(const record& stage, auto& producer) {
-    const int units = stage.units;
-    const int tiles = stage.layout.column_tiles;
-    if (Op::is_normed && producer.block == 0) prefetch_to_l2(stage.input.gain, round_up(stage.input.columns * 4, 16));
-    if (producer.block >= units) return;
-    const float sharers = __fdividef(units, ceilf(__fdividef(units - producer.block - 0.5F, producer.blocks)));
-    TGRAPH_ROLLED
-    for (int unit = producer.block; unit < units ; unit += producer.blocks) {
-      const int branch = stage.branch_of(unit);
-      TGRAPH_ROLLED
-      for (int part = 0; part < branches::matrices_of(branch); ++part) {
-        const strip next = stage.strip_of(unit, branch, part);
-        TGRAPH_ROLLED
-        for (int first = 0; first < tiles; first += 1 << next.chunk_shift) {
-          const int count = lesser(1 << next.chunk_shift, tiles - first);
-          producer.send({next.data + first * next.tile_bytes, nullptr, count * next.tile_bytes, count}, sharers);
-        }
-      }
-    }
-  }
+  static TGRAPH_DEVICE void stream(const record& stage, auto& producer) { stage.stream(producer, stage.layout.units_at_once, stage.layout.column_tiles); }
 
   static TGRAPH_DEVICE void run(const record& stage, auto& context) {
     const int units = stage.units;
     if (context.block >= units) return;  // It must not wait for the input: it has nothing to give in return.
     const matvec_layout layout = stage.layout;
     const int stride = layout.units_at_once * context.blocks;
-    const auto own_unit = [&](int first) { return context.warp < layout.units_at_once ? first + context.warp * context.blocks : units; };
+    const int place = block_warps - 1 - context.warp;  // The last warps have the fewest tiles.
+    const auto own_unit = [&](int first) { return place < layout.units_at_once ? first + place * context.blocks : units; };
 
     epilogue own(stage, context, own_unit(context.block));
     context.mark(2);
+    int left = record::units_between(context.block, units, context.blocks);
     if (layout.has_plain_input) {
       read_input<Op::is_normed ? 1 : 4, true>(stage.input, layout, context);
     } else {
@@ -55,20 +36,19 @@ template <std::derived_from<ops::projection> Op> struct matvec {
     for (int first = context.block;;) {
       float* partials = &at<float>(context.shared, layout.partials_offset);
       const int unit_floats = branches::most_matrices * layout.sharing_warps() * formats::tile_rows;
-      float* to = partials;
-      TGRAPH_ROLLED
-      for (int unit = first; unit < lesser(units, first + stride); unit += context.blocks, to += unit_floats) {
-        const int branch = stage.branch_of(unit);
-        TGRAPH_ROLLED
-        for (int part = 0; part < branches::matrices_of(branch); ++part)
-          multiply(stage.strip_of(unit, branch, part), layout, context, next_tile, to + part * layout.sharing_warps() * formats::tile_rows);
-      }
+      stage.for_each_run(first, lesser(left, layout.units_at_once), context.blocks, [&](int branch, int part, int skipped, int strips) {
+        const strip& weights = stage.first_strips[branches::first_matrix(branch) + part];
+        float* to = partials + skipped * unit_floats + part * layout.sharing_warps() * formats::tile_rows;
+        formats::supported::visit(weights.format, [&]<class Format>(Format) { multiply<Format>(strips, layout, context, next_tile, to, unit_floats); });
+        next_tile = (next_tile - strips * layout.column_tiles) & (block_warps - 1);
+      });
       context.mark(4);
       context.sync();
       context.mark(5);
-      if (own.unit < units) own.finish(stage, context, partials + context.warp * unit_floats, layout.sharing_warps());
+      if (own.unit < units) own.finish(stage, context, partials + place * unit_floats, layout.sharing_warps());
       first += stride;
-      if (first >= units) break;
+      left -= layout.units_at_once;
+      if (left <= 0) break;
       own = epilogue(stage, context, own_unit(first));
       context.sync();
     }
@@ -90,7 +70,7 @@ template <std::derived_from<ops::projection> Op> struct matvec {
       for (int i = 0; i < 2; ++i)
         if (Op::is_normed && column(i) < columns) gains[i] = load_constant(input.gain + column(i));
 
-      loads<float4, 2 * TilesAtOnce> x;
+      loads<float4, 2 * TilesAtOnce> x{};
       if constexpr (IsPlain) {
         x = read<float4, 2 * TilesAtOnce>(context, [&](int i) { return load_source{start + column(i), column(i) < columns, false}; });
       } else {
@@ -125,30 +105,38 @@ template <std::derived_from<ops::projection> Op> struct matvec {
     }
   }
 
-  /// This warp's tiles of a strip, starting at `next_tile`, which then moves on to the next strip.
-  static TGRAPH_DEVICE void multiply(const strip& weights, const matvec_layout& layout, auto& context, int& next_tile, float* partials) {
+  /// This warp's tiles of some strips of one matrix, counted through all of them from `first_tile`.
+  template <formats::weight_format Format>
+  static TGRAPH_DEVICE void multiply(int strips, const matvec_layout& layout, auto& context, int first_tile, float* partials, int strip_floats) {
+    constexpr int tile_bytes = formats::tile<Format>::bytes;
+    constexpr int shift = chunk_shift_for(tile_bytes);
+    constexpr bool takes_floats = formats::float_format<Format>;
+    const byte* inputs = context.shared + (takes_floats ? layout.float_offset : matvec_layout::coded_offset);
     const int tiles = layout.column_tiles;
+    const int chunks = ((tiles - 1) >> shift) + 1;
     const int lane = context.lane;
-    if (next_tile < tiles) {
-      float totals[2] = {};
-      TGRAPH_ROLLED
-      for (int tile = next_tile; tile < tiles; tile += block_warps) {
-        const int chunk = tile >> weights.chunk_shift;
-        const int first = chunk << weights.chunk_shift;
-        const byte* from = context.acquire(chunk) + (tile - first) * weights.tile_bytes;
-        formats::supported::visit(weights.format, [&]<class Format>(Format) {
-          const int offset = formats::float_format<Format> ? layout.float_offset + tile * float_input_bytes : matvec_layout::coded_offset + tile * coded_input_bytes;
-          add_tile<Format>(from, context.shared + offset, totals, lane);
-        });
-        context.release(chunk);
+    const bool is_odd = (lane & 1) != 0;  // Even lanes collect row g, and odd ones row g + 8.
+
+    int strip = first_tile < tiles ? 0 : small_quotient(first_tile, tiles);
+    int tile = first_tile - strip * tiles;
+    float totals[2] = {};
+    TGRAPH_ROLLED
+    while (strip < strips) {
+      const int chunk = strip * chunks + (tile >> shift);
+      add_tile<Format>(context.acquire(chunk) + (tile & ((1 << shift) - 1)) * tile_bytes,
+                       inputs + tile * (takes_floats ? float_input_bytes : coded_input_bytes), totals, lane);
+      context.release(chunk);
+      if (tile + block_warps >= tiles) {
+        float total = (is_odd ? totals[1] : totals[0]) + exchange(is_odd ? totals[0] : totals[1], 1);
+        total += exchange(total, 2);
+        if ((lane & 2) == 0) partials[strip * strip_floats + (tile & (block_warps - 1)) * formats::tile_rows + (lane >> 2) + 8 * is_odd] = total;
+        totals[0] = totals[1] = 0;
       }
-      const bool is_odd = (lane & 1) != 0;  // Even lanes collect row g, and odd ones row g + 8.
-      float total = (is_odd ? totals[1] : totals[0]) + exchange(is_odd ? totals[0] : totals[1], 1);
-      total += exchange(total, 2);
-      if ((lane & 2) == 0) partials[next_tile * formats::tile_rows + (lane >> 2) + 8 * is_odd] = total;
+      tile += layout.tiles_a_round;
+      strip += layout.strips_a_round + (tile >= tiles);
+      tile -= tile >= tiles ? tiles : 0;
     }
-    context.advance(((tiles - 1) >> weights.chunk_shift) + 1);
-    next_tile = (next_tile - tiles) & (block_warps - 1);
+    context.advance(strips * chunks);
   }
 
   /// A warp for each unit, and two lanes for each row. Its other operands are asked for before the products start.
@@ -183,7 +171,7 @@ template <std::derived_from<ops::projection> Op> struct matvec {
       float scale = 1;
       if constexpr (Op::is_normed) {
         const float4* squares = &at<float4>(context.shared, 0);
-        scale = rsqrtf(__fdividef(sum((squares[0] + squares[1]) + (squares[2] + squares[3])), stage.input.columns) + stage.input.epsilon);
+        scale = rsqrtf(sum((squares[0] + squares[1]) + (squares[2] + squares[3])) * reciprocal(stage.input.columns) + stage.input.epsilon);
       }
       float products[branches::most_matrices];
       TGRAPH_UNROLL

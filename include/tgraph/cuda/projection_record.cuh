@@ -1,6 +1,7 @@
 #pragma once
 
 #include <tgraph/cuda/body.cuh>
+#include <tgraph/cuda/copies.cuh>
 #include <tgraph/cuda/tile_dot.cuh>
 #include <tgraph/stages/projection.hpp>
 
@@ -23,6 +24,8 @@ struct matvec_layout {
   int float_offset;
   int partials_offset;
   int units_at_once;
+  int strips_a_round;  ///< A warp's next tile is this many strips on, and `tiles_a_round` more tiles.
+  int tiles_a_round;
   bool has_plain_input;  ///< Dense and aligned, so that it can be read four floats at a time.
 
   TGRAPH_HOST_DEVICE int sharing_warps() const { return lesser(column_tiles, block_warps); }
@@ -33,7 +36,7 @@ template <std::derived_from<ops::projection> Op> struct projection_record : para
 
   matvec_layout layout{};
   int units = 0;
-  int first_unit[branches::count];
+  int first_unit[branches::count + 1];
   strip first_strips[branches::matrices];
   byte* scratch;
 
@@ -42,6 +45,7 @@ template <std::derived_from<ops::projection> Op> struct projection_record : para
       first_unit[branch] = units;
       units += divide_up(this->rows_of(branch), formats::tile_rows);
     }
+    first_unit[branches::count] = units;
     bool has_floats = false;
     bool has_codes = false;
     for (int i = 0; i < branches::matrices; ++i) {
@@ -60,6 +64,8 @@ template <std::derived_from<ops::projection> Op> struct projection_record : para
     const input_view& x = this->input.x;
     layout.has_plain_input = x.layout.is_dense() && x.token_stride != 0 && address_of(x.data) % 16 == 0 && this->input.columns % 4 == 0;
     layout.column_tiles = divide_up(this->input.columns, formats::tile_columns);
+    layout.strips_a_round = block_warps / layout.column_tiles;
+    layout.tiles_a_round = block_warps % layout.column_tiles;
     layout.float_offset = matvec_layout::coded_offset + (has_codes ? layout.column_tiles * coded_input_bytes : 0);
     layout.partials_offset = layout.float_offset + (has_floats ? layout.column_tiles * float_input_bytes : 0);
     const int unit_bytes = branches::most_matrices * layout.sharing_warps() * formats::tile_rows * sizeof(float);
@@ -72,6 +78,48 @@ template <std::derived_from<ops::projection> Op> struct projection_record : para
     TGRAPH_UNROLL
     for (int later = 1; later < branches::count; ++later) branch += unit >= first_unit[later];
     return branch;
+  }
+
+  /// Block b owns units b, b + blocks and so on. For `count` of them from `first`, this calls
+  /// `visit(branch, part, skipped, strips)` for each matrix: they have `strips` of its strips, after `skipped` units.
+  TGRAPH_DEVICE void for_each_run(int first, int count, int blocks, auto visit) const {
+    int skipped = 0;
+    TGRAPH_ROLLED
+    for (int branch = 0; branch < branches::count; ++branch) {
+      const int end = branches::count == 1 ? count : lesser(count, units_between(first, first_unit[branch + 1], blocks));
+      TGRAPH_ROLLED
+      for (int part = 0; part < branches::matrices_of(branch) && end > skipped; ++part) visit(branch, part, skipped, end - skipped);
+      skipped = end;
+    }
+  }
+
+  static TGRAPH_DEVICE int units_between(int first, int end, int blocks) { return small_quotient(greater(0, end - first) + blocks - 1, blocks); }
+
+  /// Names a block's tiles in the order that both one token and a few read them: by batches of units, then windows of
+  /// columns, then matrices. It spreads its share over the whole stage's time, so that uneven shares keep the total steady.
+  TGRAPH_DEVICE void stream(auto& producer, int batch, int window) const {
+    if (Op::is_normed && producer.block == 0) prefetch_to_l2(this->input.gain, round_up(this->input.columns * 4, 16));
+    const int blocks = producer.blocks;
+    int left = units_between(producer.block, units, blocks);
+    const float sharers = units * reciprocal(left);
+    TGRAPH_ROLLED
+    for (int first = producer.block; left > 0; first += batch * blocks, left -= batch) {
+      TGRAPH_ROLLED
+      for (int start = 0; start < layout.column_tiles; start += window) {
+        const int end = lesser(start + window, layout.column_tiles);
+        for_each_run(first, lesser(batch, left), blocks, [&](int branch, int part, int skipped, int strips) {
+          TGRAPH_ROLLED
+          for (int index = skipped; index < skipped + strips; ++index) {
+            const strip next = strip_of(first + index * blocks, branch, part);
+            TGRAPH_ROLLED
+            for (int tile = start; tile < end; tile += 1 << next.chunk_shift) {
+              const int count = lesser(1 << next.chunk_shift, end - tile);
+              producer.send({next.data + tile * next.tile_bytes, nullptr, count * next.tile_bytes, count}, sharers);
+            }
+          }
+        });
+      }
+    }
   }
 
   TGRAPH_DEVICE int first_row_of(int unit, int branch) const {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <tgraph/cuda/warp.cuh>
+#include <tgraph/cuda/warp_group.cuh>
 #include <tgraph/error.hpp>
 
 #include <cuda_runtime.h>
@@ -72,7 +72,8 @@ class device_scope {
   int previous_ = 0;
 };
 
-template <int = 0> __global__ void report_architecture() {}
+/// Its attributes tell the host which code the card would run.
+template <int = 0> __global__ void __launch_bounds__(has_warp_groups ? 128 : 32) report_architecture() {}
 
 /// The current card.
 struct card {
@@ -83,6 +84,7 @@ struct card {
   int compiled_for = 0;  ///< Of the code that it would run, which may be older.
   int shared_bytes = 0;  ///< The most for one block.
   int l2_bytes = 0;
+  bool runs_warp_groups = false;
   double bytes_per_nanosecond = 0;
 
   card() {
@@ -108,6 +110,7 @@ struct card {
     require(capability >= 80, "the ", name, " is too old: compute capability 8.0 or later is needed");
     require(has_code, "this program has no code for the ", name, "; build it with -DCMAKE_CUDA_ARCHITECTURES=", capability);
     compiled_for = code.ptxVersion;
+    runs_warp_groups = code.maxThreadsPerBlock == 128 ;
   }
 };
 

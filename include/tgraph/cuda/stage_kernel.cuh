@@ -77,11 +77,12 @@ template <class Body> void launch_body(const typename Body::record& stage, dim3 
          {static_cast<word>(begin), static_cast<word>(end), {(word)tuning("FLIGHT", 4) * chunk_bytes}, launch.step.alarm}, next);
 }
 
-template <operation Op> void launch_stage(const record_of<Op>& stage, int shared_bytes, const launcher& launch) {
+template <operation Op> void launch_stage(const record_of<Op>& stage, [[maybe_unused]] int shared_bytes, const launcher& launch) {
   if constexpr (requires { &body<Op>::launch; }) {
-    if (body<Op>::launch(stage, launch)) return;
+    body<Op>::launch(stage, launch);
+  } else {
+    launch_body<body<Op>>(stage, dim3(body<Op>::blocks(stage, launch.tokens), launch.tokens), shared_bytes, launch);
   }
-  launch_body<body<Op>>(stage, dim3(body<Op>::blocks(stage, launch.tokens), launch.tokens), shared_bytes, launch);
 }
 
 }  // namespace tgraph::gpu::detail

@@ -34,16 +34,16 @@ template <formats::quantised_format Format> class tile_fragments<Format> {
       const uint4 fine = at<uint4>(weights, tile::fine_offset + row * 16);
       const word small = six_bit_scales(fine, lane & 3);
       const __half2 large = pair_from_bits(fine.x);
-      scales_[lower][0] = __hmul2(__low2half2(large), whole_numbers(__byte_perm(small, 0, 0x4140), 0));
-      offsets_[lower][0] = __hmul2(__hneg2(__high2half2(large)), whole_numbers(__byte_perm(small, 0, 0x4342), 0));
+      scales_[lower][0] = __hmul2(__low2half2(large), whole_numbers(__byte_perm(small, 0, 0x4140), 6, false));
+      offsets_[lower][0] = __hmul2(__hneg2(__high2half2(large)), whole_numbers(__byte_perm(small, 0, 0x4342), 6, false));
     } else if constexpr (scale_count == 4) {
       const word small = at<word>(weights, tile::fine_offset + own);
       const byte* large = weights + tile::coarse_offset + row * kind::coarse_bytes;
       TGRAPH_UNROLL
       for (int i = 0; i < 2; ++i) {
         const word two = __byte_perm(small, 0, i == 0 ? 0x4140 : 0x4342);
-        scales_[lower][i] = __hmul2(__half2half2(at<__half>(large, 0)), kind::has_offsets ? whole_numbers(two & 0x000f000f, 0) : whole_numbers(two, 128));
-        if constexpr (kind::has_offsets) offsets_[lower][i] = __hmul2(__half2half2(__hneg(at<__half>(large, 2))), whole_numbers(two >> 4 & 0x000f000f, 0));
+        scales_[lower][i] = __hmul2(__half2half2(at<__half>(large, 0)), kind::has_offsets ? whole_numbers(two, 4, false) : whole_numbers(two, 8, true));
+        if constexpr (kind::has_offsets) offsets_[lower][i] = __hmul2(__half2half2(__hneg(at<__half>(large, 2))), whole_numbers(two, 4, false, 4));
       }
     } else {
       const word pair = at<word>(weights, tile::fine_offset + own);
@@ -52,23 +52,22 @@ template <formats::quantised_format Format> class tile_fragments<Format> {
     }
   }
 
-  /// Two small numbers, one in each half of a word, as halves. `sign_bit` is 0 if they are unsigned.
-  static TGRAPH_DEVICE __half2 whole_numbers(word pair, word sign_bit) {
-    const word magic = (0x6400 | sign_bit) * 0x10001;  // The last bits of 1024 count ones.
-    return __hsub2(pair_from_bits(pair ^ magic), pair_from_bits(magic));
-  }
-
   TGRAPH_DEVICE uint2 row(int lower, int step) const {
+    constexpr int bits = Format::has_levels ? 8 : Format::bits;
     word four;
+    int low = 0;
     if constexpr (Format::has_levels) {
       four = codes_.levels(lower, step);
+    } else if constexpr (8 % bits == 0) {  // One plane, whose codes can stay where they are.
+      four = codes_.words[tile::plane_word(lower, bits, step)];
+      low = tile::plane_shift(bits, step);
     } else {
       four = codes_.step(lower, step, 0);
     }
     const int index = step * scale_count / 16;
     const auto pick = [index](const __half2* pairs) { return index % 2 == 0 ? __low2half2(pairs[index / 2]) : __high2half2(pairs[index / 2]); };
     const auto widen = [&](word pair) {
-      const __half2 codes = whole_numbers(pair & 0x00ff00ff, Format::has_levels ? 128 : tile::is_signed ? 1 << (Format::bits - 1) : 0);
+      const __half2 codes = whole_numbers(pair, bits, Format::has_levels || tile::is_signed, low);
       return bits_of_pair(kind::has_offsets ? __hfma2(codes, pick(scales_[lower]), pick(offsets_[lower])) : __hmul2(codes, pick(scales_[lower])));
     };
     return {widen(four), widen(four >> 8)};
@@ -99,12 +98,14 @@ template <formats::float_format Format> class tile_fragments<Format> {
   const byte* own_;
 };
 
+template <formats::weight_format Format> TGRAPH_DEVICE void unpack_tile(const byte* weights, int lane, uint4 (&fragments)[16]) {
+  const tile_fragments<Format> tile(weights, lane);
+  TGRAPH_UNROLL
+  for (int step = 0; step < 16; ++step) fragments[step] = tile[step];
+}
+
 TGRAPH_DEVICE void unpack_tile(format_id format, const byte* weights, int lane, uint4 (&fragments)[16]) {
-  const bool is_known = formats::supported::visit(format, [&]<class Format>(Format) {
-    const tile_fragments<Format> tile(weights, lane);
-    TGRAPH_UNROLL
-    for (int step = 0; step < 16; ++step) fragments[step] = tile[step];
-  });
+  const bool is_known = formats::supported::visit(format, [&]<class Format>(Format) { unpack_tile<Format>(weights, lane, fragments); });
   __builtin_assume(is_known);
 }
 

@@ -48,8 +48,38 @@ template <int First = 1, int Last = 16> TGRAPH_DEVICE float warp_max(float value
 TGRAPH_DEVICE float4 operator*(float4 a, float4 b) { return {a.x * b.x, a.y * b.y, a.z * b.z, a.w * b.w}; }
 TGRAPH_DEVICE float4 operator*(float4 a, float b) { return {a.x * b, a.y * b, a.z * b, a.w * b}; }
 TGRAPH_DEVICE float4 operator+(float4 a, float4 b) { return {a.x + b.x, a.y + b.y, a.z + b.z, a.w + b.w}; }
+TGRAPH_DEVICE void add_to(float (&total)[4], float4 a) {
+  total[0] += a.x;
+  total[1] += a.y;
+  total[2] += a.z;
+  total[3] += a.w;
+}
 TGRAPH_DEVICE float sum(float4 a) { return (a.x + a.y) + (a.z + a.w); }
 TGRAPH_DEVICE float largest_magnitude(float4 a) { return fmaxf(fmaxf(fabsf(a.x), fabsf(a.y)), fmaxf(fabsf(a.z), fabsf(a.w))); }
+
+TGRAPH_DEVICE float power_of_two(float x) {
+  asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
+}
+TGRAPH_DEVICE float reciprocal(float x) {
+  asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
+}
+
+/// `a / b` for `a` from 0 to 2^21, in a third of the time.
+TGRAPH_HOST_DEVICE int small_quotient(int a, int b) {
+#ifdef __CUDA_ARCH__
+  return static_cast<int>((static_cast<float>(a) + 0.5F) * reciprocal(static_cast<float>(b)));
+#else
+  return a / b;
+#endif
+}
+
+/// `(bits & mask) ^ flips` in one instruction, which the compiler does not find when both are constants.
+TGRAPH_DEVICE word mask_and_flip(word bits, word mask, word flips) {
+  asm("lop3.b32 %0, %0, %1, %2, 0x6a;" : "+r"(bits) : "r"(mask), "r"(flips));
+  return bits;
+}
 
 TGRAPH_DEVICE word bits_of_pair(__half2 pair) { return reinterpret_cast<const word&>(pair); }
 TGRAPH_DEVICE __half2 pair_from_bits(word bits) { return reinterpret_cast<const __half2&>(bits); }
@@ -60,6 +90,13 @@ TGRAPH_DEVICE float4 unpack_halves(uint2 bits) {
   const float2 low = unpack_halves(bits.x);
   const float2 high = unpack_halves(bits.y);
   return {low.x, low.y, high.x, high.y};
+}
+
+/// Two numbers of `bits` bits, from bit `low` of each half of a word, as halves. They are put into the last bits of a
+/// power of two, which is then taken away.
+TGRAPH_DEVICE __half2 whole_numbers(word pair, int bits, bool is_signed, int low = 0) {
+  const word magic = ((0x6400 - 0x400 * low) | (is_signed ? 1 << (low + bits - 1) : 0)) * 0x10001;
+  return __hsub2(pair_from_bits(mask_and_flip(pair, (((1 << bits) - 1) << low) * 0x10001, magic)), pair_from_bits(magic));
 }
 
 /// `total` (16 by 8) += `a` (16 by 16 halves) times `b` (16 by 8 halves).

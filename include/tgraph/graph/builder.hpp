@@ -23,18 +23,15 @@ struct matrix;
 struct vector;
 struct number;
 struct angles;
-template <class Element> struct cache;
+struct cache;
 }  // namespace kinds
-
-/// The element type of a cache of IEEE halves.
-struct f16 {};
 
 using tensor = value<kinds::tensor>;  ///< Floats for each token.
 using matrix = value<kinds::matrix>;  ///< Weights in any format, with their bias if the file has one.
 using vector = value<kinds::vector>;  ///< Learned floats, the same for every token.
 using number = value<kinds::number>;  ///< A setting, fixed when the model loads.
 using angles = value<kinds::angles>;  ///< Rope's frequencies and scaling.
-template <class Element = f16> using cache = value<kinds::cache<Element>>;  ///< A row for each past token.
+ using cache = value<kinds::cache>;  ///< A row for each past token.
 
 /// The parameter type of every op: it names a mismatch, and records the caller's line.
 template <class Kind> struct operand_must_be {
@@ -81,7 +78,7 @@ class builder {
   constexpr tgraph::angles angles(const char* prefix = "rope") { return {this, leaf({detail::role::angles, prefix})}; }
 
   /// Each layer has its own. It takes the shape of what is stored in it.
-  template <class Element = f16> constexpr tgraph::cache<Element> cache(const char* name) {
+   constexpr tgraph::cache cache(const char* name) {
     return {this, leaf({detail::role::cache, name})};
   }
 

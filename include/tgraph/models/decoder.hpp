@@ -1,14 +1,49 @@
 #pragma once
 
 #include <tgraph/formats/checkpoint.hpp>
+#include <tgraph/ops/activations.hpp>
+#include <tgraph/ops/attention.hpp>
 #include <tgraph/ops/embedding.hpp>
+#include <tgraph/ops/heads.hpp>
 #include <tgraph/ops/matmul.hpp>
 #include <tgraph/ops/norm.hpp>
+#include <tgraph/ops/rope.hpp>
+#include <tgraph/runtime/options.hpp>
 #include <tgraph/runtime/settings.hpp>
+#include <tgraph/split/inference.hpp>
 
 #include <string>
 
 namespace tgraph::models {
+
+struct row_range {
+  const char* name;
+  std::int64_t rows;
+};
+
+/// Gives names to the parts of a layer's matrix, and of its bias. It does nothing if the file has them already.
+inline void cut_rows(checkpoint& file, int layer, const char* whole, std::initializer_list<row_range> parts) {
+  const auto full = [&](const char* name, const char* ending) { return detail::concatenate("blk.", layer, ".", name, ending); };
+  if (file.find_tensor(full(parts.begin()->name, ".weight")) != nullptr) return;
+  std::int64_t total = 0;
+  for (const row_range& part : parts) total += part.rows;
+  for (const int axis : {0, 1}) {
+    const char* ending = axis == 0 ? ".bias" : ".weight";
+    const stored_tensor* found = file.find_tensor(full(whole, ending));
+    require(found != nullptr || axis == 0, file.source, ": the tensor \"", full(whole, ending), "\" is missing");
+    if (found == nullptr) continue;
+    require(found->extents[axis] == total, file.source, ": the tensor \"", full(whole, ending), "\" has ", found->extents[axis], " rows, but the settings call for ", total);
+    const stored_tensor packed = *found;
+    const std::size_t row_bytes = packed.bytes.size() / total;
+    std::size_t first = 0;
+    for (const row_range& part : parts) {
+      stored_tensor& cut = file.tensors[full(part.name, ending)] = packed;
+      cut.extents[axis] = part.rows;
+      cut.bytes = packed.bytes.subspan(first * row_bytes, part.rows * row_bytes);
+      first += part.rows;
+    }
+  }
+}
 
 /// What decoder-only models share. An architecture derives from it, and adds `layer`.
 struct decoder {
@@ -16,11 +51,26 @@ struct decoder {
     return rms_norm(x, g.vector(gain), g.number("attention.layer_norm_rms_epsilon"));
   }
 
+  static constexpr tensor project_heads(builder& g, const char* weights, tensor h) {
+    return heads(g.matrix(weights) * h, g.number("attention.key_length"));
+  }
+
+  /// Caches the token's keys and values, attends, and projects the result.
+  static constexpr tensor attend(builder& g, tensor queries, tensor keys, tensor values, const attention_options& options = {}) {
+    store(g.cache("keys"), keys);
+    store(g.cache("values"), values);
+    return g.matrix("attn_output") * merge(attention(queries, g.cache("keys"), g.cache("values"), options));
+  }
+
+  template <std::derived_from<activation> Activation = ops::silu> static constexpr tensor feed_forward(builder& g, tensor h) {
+    return g.matrix("ffn_down") * (function<Activation>{}(g.matrix("ffn_gate") * h) * (g.matrix("ffn_up") * h));
+  }
+
   static constexpr tensor embed(builder& g) { return embedding(g.matrix("token_embd")); }
   static constexpr tensor head(builder& g, tensor x) { return g.matrix("output") * norm(g, x, "output_norm"); }
 
   /// Fills in what files may leave out.
-  static void prepare(checkpoint& file) {
+  static void prepare(checkpoint& file, const options& /*wanted*/) {
     const stored_tensor* table = file.find_tensor("token_embd.weight");
     if (table != nullptr && file.find_tensor("output.weight") == nullptr) file.tensors["output.weight"] = *table;
 
@@ -31,6 +81,13 @@ struct decoder {
     if (!known.has("rope.dimension_count") && known.has("attention.key_length"))
       file.set(known.full_key("rope.dimension_count"), known.number("attention.key_length"));
   }
+
+  /// Which weights and caches are split over devices, and how.
+  static constexpr placement tensor_parallel[] = {
+      {"attn_q", split::rows},   {"attn_k", split::rows}, {"attn_v", split::rows},
+      {"keys", split::rows},     {"values", split::rows}, {"attn_output", split::columns},
+      {"ffn_gate", split::rows}, {"ffn_up", split::rows}, {"ffn_down", split::columns},
+  };
 };
 
 }  // namespace tgraph::models

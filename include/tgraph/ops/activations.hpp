@@ -55,6 +55,13 @@ struct softplus : activation {
   static TGRAPH_HOST_DEVICE float apply(float x) { return x > 20 ? x : log1pf(expf(x)); }
 };
 
+/// `cap * tanh(x / cap)`, or `x` if `cap` is 0.
+struct softcap : pointwise {
+  static constexpr const char* name = "softcap";
+  using signature = tensor(tensor x, number cap);
+  static TGRAPH_HOST_DEVICE float apply(float x, float cap) { return cap == 0 ? x : cap * tanhf(x / cap); }
+};
+
 }  // namespace ops
 
 inline constexpr function<ops::sigmoid> sigmoid;
@@ -63,6 +70,7 @@ inline constexpr function<ops::gelu> gelu;
 inline constexpr function<ops::gelu_erf> gelu_erf;
 inline constexpr function<ops::relu> relu;
 inline constexpr function<ops::softplus> softplus;
+inline constexpr function<ops::softcap> softcap;
 
 // A function, so that it overloads the C library's tanh and does not clash with it.
 constexpr tensor tanh(tensor_operand x) { return function<ops::tanh>{}(x); }

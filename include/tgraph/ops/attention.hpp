@@ -11,9 +11,6 @@ namespace tgraph {
 
 inline constexpr int largest_head = 256;
 
-template <class T>
-concept cache_element = std::same_as<T, f16>;
-
 namespace ops {
 
 struct any_store : op {
@@ -25,10 +22,10 @@ struct bare_store : any_store {};
 
 /// Writes each token's heads into its cell of a cache, after applying the steps that rules have fused into it.
 /// The operands are the heads, each step's, and the cache.
-template <cache_element Element, std::derived_from<head_step>... Step>
+template <std::derived_from<head_step>... Step>
 struct store : std::conditional_t<sizeof...(Step) == 0, bare_store, any_store> {
   static constexpr const char* name = "store";
-  using signature = void(tensor x, cache<Element> to);
+  using signature = void(tensor x, cache to);
 
   static shape result(const operand& x, const operand& to) {
     require(x.shape.columns <= largest_head && x.shape.columns % 8 == 0, "heads of ", x.shape.columns,
@@ -51,11 +48,11 @@ struct bare_attention : any_attention {};
 ///     y    = sum(exp(s[n]) * value[n]) / (sum(exp(s[n])) + exp(sink))
 ///
 /// The operands are the queries, each fused step's, and then the rest of the signature.
-template <cache_element Element, std::derived_from<head_step>... Step>
+template <std::derived_from<head_step>... Step>
 struct attention : std::conditional_t<sizeof...(Step) == 0, bare_attention, any_attention> {
   static constexpr const char* name = "attention";
   static constexpr int window_operand = 4;
-  using signature = tensor(tensor queries, cache<Element> keys, cache<Element> values, number scale, number window,
+  using signature = tensor(tensor queries, cache keys, cache values, number scale, number window,
                            number softcap, tensor sinks);
 
   static shape result(const operand& queries, const operand& keys, const operand& values, const operand& /*scale*/,
@@ -91,17 +88,16 @@ struct attention_options {
   vector sinks{};    ///< For each query head, a score that takes weight but has no value.
 };
 
-template <cache_element Element> constexpr void store(cache<Element> to, tensor_operand x) {
-  function<ops::store<Element>>{}(x, to);
+constexpr void store(cache to, tensor_operand x) {
+  function<ops::store<>>{}(x, to);
 }
 
-template <cache_element Element>
-constexpr tensor attention(tensor_operand queries, cache<Element> keys, cache<Element> values,
+constexpr tensor attention(tensor_operand queries, cache keys, cache values,
                            const attention_options& options = {}) {
   builder& graph = *queries.graph;
   const auto or_zero = [&](number given) { return given.graph != nullptr ? given : graph.literal(0); };
   const tensor sinks{&graph, options.sinks.graph != nullptr ? options.sinks.id : graph.literal(-1e30).id};
-  return function<ops::attention<Element>>{}(queries, keys, values, or_zero(options.scale), or_zero(options.window),
+  return function<ops::attention<>>{}(queries, keys, values, or_zero(options.scale), or_zero(options.window),
                                              or_zero(options.softcap), sinks);
 }
 

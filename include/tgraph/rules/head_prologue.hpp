@@ -9,10 +9,10 @@ namespace tgraph::rules {
 /// A store or an attention applies `Step` to each head as it reads it.
 template <class Reader, std::derived_from<ops::head_step> Step> struct head_prologue {
   using from = patterns::on<Reader, patterns::on<Step>>;
-  template <class Element, class... Later, class First>
-  static auto to(ops::store<Element, Later...>, First) -> ops::store<Element, First, Later...>;
-  template <class Element, class... Later, class First>
-  static auto to(ops::attention<Element, Later...>, First) -> ops::attention<Element, First, Later...>;
+  template <class... Later, class First>
+  static auto to(ops::store<Later...>, First) -> ops::store<First, Later...>;
+  template <class... Later, class First>
+  static auto to(ops::attention<Later...>, First) -> ops::attention<First, Later...>;
 };
 
 // A head is read in rope's pairs, so there can be only one rope, and it is fused first.

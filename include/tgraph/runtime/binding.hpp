@@ -16,7 +16,7 @@
 
 namespace tgraph::detail {
 
-inline constexpr int most_layers = 4096;
+
 inline constexpr int most_context = 1 << 24;
 inline constexpr int most_sequences = 4096;
 inline constexpr int most_batch = 1 << 16;
@@ -26,11 +26,27 @@ inline constexpr int largest_extent = 1 << 24;
 enum section_kind { embed_section, layer_section, head_section };
 inline constexpr const char* section_names[] = {"embed", "layer", "head"};
 
-/// Finds each name of the unfused graphs in a file, and runs every op's shape rule.
+/// Checks options, and replaces a context or a batch of 0.
+inline options resolve(options wanted, const settings& known, int usual_batch) {
+  const auto check = [](const char* name, int given, int least, int most) {
+    require(given >= least && given <= most, "the option \"", name, "\" is ", given, ", but should be from ", least, " to ", most);
+  };
+  check("context", wanted.context, 0, most_context);
+  check("sequences", wanted.sequences, 1, most_sequences);
+  check("batch", wanted.batch, 0, most_batch);
+  check("threads", wanted.threads, 0, 1024);
+  if (wanted.context == 0) wanted.context = lesser(known.has("context_length") ? known.count("context_length") : 4096, 4096);
+  if (wanted.batch == 0) wanted.batch = usual_batch;
+  if (wanted.context < most_batch) wanted.batch = lesser(wanted.batch, wanted.context * wanted.sequences);
+  return wanted;
+}
+
+/// Finds each name of the unfused graphs in a file, and runs every op's shape rule. The options are resolved.
 class binder {
  public:
-  binder(const checkpoint& file, const options& wanted, std::span<const graph_view> graphs) : file_(file) {
-    resolve(wanted);
+  binder(const checkpoint& file, const options& wanted, std::span<const graph_view> graphs) : file_(file), cache_type_(wanted.cache_type) {
+    const settings known(file);
+    model_.info = {.architecture = known.architecture(), .device = {}, .lowering = {}, .layers = known.layers(), .context = wanted.context, .batch = wanted.batch, .sequences = wanted.sequences};
     bound_value x = bind_section(graphs, embed_section, none, {});
     for (int layer = 0; layer < model_.info.layers; ++layer) x = bind_section(graphs, layer_section, layer, x);
     require(x.buffer != none, "a model's last layer must give a tensor for each token, not the constant ", x.name);
@@ -47,25 +63,6 @@ class binder {
   bound_model take() && { return std::move(model_); }
 
  private:
-  void resolve(const options& wanted) {
-    const auto check = [](const char* name, int given, int least, int most) {
-      require(given >= least && given <= most, "the option \"", name, "\" is ", given, ", but should be from ", least,
-              " to ", most);
-      return given;
-    };
-    const settings known(file_);
-    model_info& info = model_.info;
-    info.architecture = known.architecture();
-    info.layers = known.count("block_count", most_layers);
-    info.context = check("context", wanted.context, 0, most_context);
-    if (info.context == 0)
-      info.context = lesser(known.has("context_length") ? known.count("context_length") : 4096, 4096);
-    info.sequences = check("sequences", wanted.sequences, 1, most_sequences);
-    info.batch = check("batch", wanted.batch, 1, most_batch);
-    if (info.context < most_batch) info.batch = lesser(info.batch, info.context * info.sequences);
-    check("threads", wanted.threads, 0, 1024);
-  }
-
   bound_value bind_section(std::span<const graph_view> graphs, section_kind kind, int layer, const bound_value& input) {
     const graph_view& graph = graphs[kind];
     std::vector<bound_value> values(graph.slots.size());
@@ -216,7 +213,10 @@ class binder {
     }
     const shape result = facts.result(operands);
     const bound_value& first = values[current.inputs[0]];
-    if (facts.indexes_by_token) model_.token_limit = lesser(model_.token_limit, first.shape.rows);
+    if (facts.indexes_by_token) {
+      model_.token_limit = lesser(model_.token_limit, first.shape.rows);
+      model_.info.embedding_size = ++token_lookups_ == 1 ? first.shape.columns : 0;
+    }
 
     const int window = facts.window_operand == none ? 0 : static_cast<int>(operands[facts.window_operand]->number);
     for (const int input : current.inputs)
@@ -248,15 +248,20 @@ class binder {
     const bool is_ring = ring_pages < model_.pages_each();
     if (is_ring) model_.rewind_limit = lesser(model_.rewind_limit, ring_pages * page_positions - window);
     const auto [head_size, heads] = value.shape;
-    value.cache = {nullptr, heads, head_size, tile_positions * round_up(head_size, 16) * 2, is_ring ? ring_pages : 0};
+    const int cell_bytes = cache_type_ == cache_type::f16 ? round_up(head_size, 16) * 2 : divide_up(head_size, 32) * formats::q8_0::block_bytes;
+    value.cache = {nullptr, heads, head_size, tile_positions * cell_bytes, is_ring ? ring_pages : 0, cache_type_};
     value.offset = model_.cache_bytes;
     const std::size_t pages = std::size_t{1} * model_.info.sequences * (is_ring ? ring_pages : model_.pages_each());
-    model_.cache_bytes += round_up(pages * heads * (page_positions / tile_positions) * value.cache.tile_bytes, 256);
+    const std::size_t page_bytes = std::size_t{1} * heads * (page_positions / tile_positions) * value.cache.tile_bytes;
+    model_.caches.push_back({value.offset, page_bytes, value.cache.ring_pages});
+    model_.cache_bytes += round_up(pages * page_bytes, 256);
   }
 
   const checkpoint& file_;
+  cache_type cache_type_;
   bound_model model_;
   std::map<std::string, std::size_t> vector_offsets_;
+  int token_lookups_ = 0;
   rope_table last_table_;
   std::size_t last_table_offset_ = 0;
 };

@@ -29,6 +29,13 @@ struct bound_section {
   std::vector<bound_value> values;
 };
 
+/// Where one cache of one layer is.
+struct cache_extent {
+  std::size_t offset;
+  std::size_t page_bytes;
+  int ring_pages;  ///< See `cache_view`.
+};
+
 struct bound_model {
   model_info info;
   std::vector<bound_section> sections;
@@ -40,9 +47,30 @@ struct bound_model {
   int logits_buffer = none;
   int token_limit = 1 << 30;   ///< The rows of the shortest table that token ids index.
   int rewind_limit = 1 << 30;  ///< How far back the caches that keep only a window can go.
+  std::vector<cache_extent> caches;
   std::size_t cache_bytes = 0;
 
   int pages_each() const { return divide_up(info.context, page_positions); }
+
+  /// Floats for the embeddings of one step.
+  std::size_t embedding_floats() const { return std::size_t{1} * lesser(info.batch, 256) * info.embedding_size; }
+
+  /// Calls `copy(to, from, bytes)`, with offsets into the caches, for what `engine::copy_cache` has to move.
+  void for_each_cache_copy(const int* page_tables, int from, int to, int pages, std::invocable<std::size_t, std::size_t, std::size_t> auto copy) const {
+    const int* source = page_tables + std::size_t{1} * from * pages_each();
+    const int* target = page_tables + std::size_t{1} * to * pages_each();
+    for (const cache_extent& cache : caches) {
+      const auto move = [&](int to_page, int from_page, int count) {
+        copy(cache.offset + to_page * cache.page_bytes, cache.offset + from_page * cache.page_bytes, count * cache.page_bytes);
+      };
+      if (cache.ring_pages != 0) move(to * cache.ring_pages, from * cache.ring_pages, lesser(pages, cache.ring_pages));
+      for (int first = 0, count = 0; cache.ring_pages == 0 && first < pages; first += count) {
+        count = 1;
+        while (first + count < pages && source[first + count] == source[first] + count && target[first + count] == target[first] + count) ++count;
+        move(target[first], source[first], count);
+      }
+    }
+  }
 };
 
 }  // namespace tgraph::detail

@@ -13,9 +13,12 @@ inline constexpr int page_positions = 64;
 /// The most rows of logits that one step returns. It bounds their buffer.
 inline constexpr int most_outputs = 64;
 
+/// The most sequences in one step. The rows of each are adjacent, and in order.
+inline constexpr int most_segments = 64;
+
 /// One token of a step.
 struct step_row {
-  tgraph::token token;
+  tgraph::token token;  ///< Or `~n` for row n of `engine::embeddings`.
   int sequence;
   int index;         ///< In the sequence: its cache cell, and how far it may attend.
   int positions[4];  ///< For rope, one for each axis.
@@ -37,12 +40,16 @@ class engine {
   /// Returns `[outputs][vocabulary]` logits in host memory, valid until the next step.
   virtual std::span<const float> run(const step& step) = 0;
 
-  /// Runs a one-token step, and adds each stage's time in it, over all layers, to `stages`.
+  /// Runs a step of one sequence, and adds each stage's time in it, over all layers, to `stages`.
   virtual void time_stages(const step& step, std::span<stage_report> /*stages*/) { run(step); }
 
   /// Points entry `entry` of the page tables, which are laid end to end, at `page`.
   virtual void map_page(int entry, int page) = 0;
 
+  /// Copies a sequence's first pages, and whatever else it has cached, to another that has as many.
+  virtual void copy_cache(int from, int to, int pages) = 0;
+
+  std::span<float> embeddings;  ///< Host memory for the next step's.
   plan_report report;
   step_counts counts;
   int token_limit = 1 << 30;   ///< Token ids are below it.

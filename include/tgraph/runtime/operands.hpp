@@ -15,6 +15,7 @@ struct addresses {
   std::uintptr_t caches = 0;
   std::uintptr_t work_space = 0;
   std::uintptr_t logits = 0;
+  std::uintptr_t embeddings = 0;
 };
 
 template <class T> T* pointer_to(std::uintptr_t address) { return reinterpret_cast<T*>(address); }
@@ -46,6 +47,7 @@ class operand_cursor {
   }
 
   const float* vector() { return input().data; }
+  const float* fed_embeddings() const { return pointer_to<float>(where_->embeddings); }
   double number() { return take().number; }
 
   matrix_view matrix() {

@@ -18,6 +18,12 @@ enum class lowering {
   kernels,     ///< One kernel a stage, replayed as a CUDA graph.
 };
 
+/// How keys and values are kept.
+enum class cache_type {
+  f16,
+  q8_0,  ///< About half the size, and a little less exact.
+};
+
 /// Called now and then during a long load, with the work done so far and its total.
 using progress_callback = std::function<void(std::size_t done, std::size_t total)>;
 
@@ -26,9 +32,10 @@ struct options {
   tgraph::device device = device::automatic;
   tgraph::lowering lowering = lowering::automatic;
   int context = 0;    ///< The most tokens a sequence may hold. 0: the trained length, but at most 4096.
-  int batch = 512;    ///< The most tokens in one step. Longer inputs take several steps.
+  int batch = 0;    ///< The most tokens in one step. 0: 2048 on a GPU, and 512 on the CPU.
   int sequences = 1;  ///< The most sequences alive at once.
   int threads = 0;    ///< CPU threads. 0: one for each core that the process may use.
+  tgraph::cache_type cache_type = cache_type::f16;
   progress_callback progress{};
 };
 

@@ -35,7 +35,8 @@ template <class T> struct architecture_check : std::true_type {
 
 }  // namespace detail
 
-/// A model's three functions. `static void prepare(checkpoint&)`, if there is one, may first edit a copy of the file.
+/// A model's three functions. `static void prepare(checkpoint&, const options&)`, if there is one, may first edit
+/// a copy of the file.
 template <class T>
 concept architecture = detail::architecture_check<T>::value;
 
@@ -64,12 +65,13 @@ inline checkpoint without_tokenizer(const checkpoint& file) {
   return copy;
 }
 
-template <architecture Architecture> bound_model bind(const checkpoint& file, const options& wanted) {
+template <architecture Architecture> bound_model bind(const checkpoint& file, options wanted, int usual_batch = 512) {
+  wanted = resolve(std::move(wanted), settings(file), usual_batch);
   static constexpr graph_view graphs[] = {view_of<unfused_graph<&Architecture::embed>>(),
                                           view_of<unfused_graph<&Architecture::layer>>(),
                                           view_of<unfused_graph<&Architecture::head>>()};
   checkpoint prepared = without_tokenizer(file);
-  if constexpr (requires { Architecture::prepare(prepared); }) Architecture::prepare(prepared);
+  if constexpr (requires { &Architecture::prepare; }) Architecture::prepare(prepared, wanted);
   return binder(prepared, wanted, graphs).take();
 }
 

@@ -17,6 +17,7 @@ struct model_info {
   int context = 0;
   int batch = 0;
   int sequences = 0;
+  int embedding_size = 0;  ///< Of what can be fed in place of a token. 0 if nothing can.
 };
 
 /// Bytes on the device that runs the model.
@@ -38,11 +39,12 @@ struct stage_report {
   double waiting_microseconds = 0;   ///< The part of that before it has its inputs, where that is known.
 };
 
-/// How a model runs a one-token step. The stages of section "layer" repeat for each layer.
+/// How a model runs. The stages of section "layer" repeat for each layer.
 struct plan_report {
   model_info model;
   memory_report memory;
-  std::vector<stage_report> stages;
+  std::vector<stage_report> stages;         ///< Of a step with one token of each sequence.
+  std::vector<stage_report> prompt_stages;  ///< Of any other step.
 };
 
 /// How the steps so far were run.

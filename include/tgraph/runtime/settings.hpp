@@ -47,6 +47,8 @@ class settings {
     return static_cast<int>(result);
   }
 
+  int layers() const { return count("block_count", 4096); }
+
   std::string_view text(std::string_view key, std::string_view fallback) const {
     return file_->text(full_key(key), fallback);
   }

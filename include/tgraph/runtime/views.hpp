@@ -4,6 +4,7 @@
 #include <tgraph/graph/op.hpp>
 #include <tgraph/portability.hpp>
 #include <tgraph/runtime/engine.hpp>
+#include <tgraph/runtime/options.hpp>
 
 #include <cstddef>
 
@@ -53,6 +54,7 @@ struct cache_view {
   int head_size;
   int tile_bytes;
   int ring_pages;  ///< If not 0, each sequence reuses this many pages of its own, and the page table does not apply.
+  cache_type type;
 
   /// The tile that holds position `index` of a sequence whose page table is `pages`.
   TGRAPH_HOST_DEVICE byte* tile(int sequence, const int* pages, int head, int index) const {

@@ -5,9 +5,7 @@
 
 namespace tgraph::detail {
 
-template <class Element, class... Step> struct parameters<ops::store<Element, Step...>> {
-  using element = Element;
-
+template <class... Step> struct parameters<ops::store<Step...>> {
   head_source<Step...> source;
   cache_view cache;
 
@@ -41,9 +39,7 @@ struct attention_core {
   TGRAPH_HOST_DEVICE int first_visible(int index) const { return window > 0 ? greater(0, index + 1 - window) : 0; }
 };
 
-template <class Element, class... Step> struct parameters<ops::attention<Element, Step...>> {
-  using element = Element;
-
+template <class... Step> struct parameters<ops::attention<Step...>> {
   head_source<Step...> queries;
   attention_core core;
 

@@ -30,7 +30,7 @@ struct extent {
 
 inline constexpr extent extents[] = {
     {1, 32, 300},   {33, 37, 300},  {1, 1, 70},     {33, 384, 300},  {1, 256, 300},  {33, 768, 300},
-    {4099, 32, 17}, {4099, 768, 7}, {33, 4096, 70}, {33, 14336, 17}, {531, 4096, 7},
+    {4099, 32, 17}, {4099, 768, 17}, {33, 4096, 129}, {33, 14336, 17}, {531, 4608, 9},
 };
 
 /// Few distinct inputs keep the reference cheap. The first half are held exactly by 8 bits.
@@ -112,7 +112,7 @@ inline void check_products(loader load, const tolerances& limits, format_id form
   for (int i = 0; i < half * size.columns; ++i) inputs.push_back(random.centred());
 
   product_check check(load, format, size, inputs, has_bias);
-  for (const int count : {1, 2, 7, 17, 70, 300}) {
+  for (const int count : {1, 2, 8, 9, 16, 17, 129, 300}) {
     if (count > size.most_tokens) break;
     INFO(name_of(format) << ", " << size.rows << " rows of " << size.columns << ", " << count << " tokens");
     std::vector<token> tokens = random_tokens(count, half, count);

@@ -1,0 +1,207 @@
+#pragma once
+
+#include <tgraph/cuda/matmul_input.cuh>
+#include <tgraph/cuda/matmul_output.cuh>
+#include <tgraph/cuda/tile_fragments.cuh>
+
+// A projection of many tokens with warp groups. A task is 16 strips by 128 tokens, over a slice of the columns.
+// A warp unpacks a tile into registers, and its group multiplies. The block's two groups fall out of step by
+// themselves, so that one unpacks while the other multiplies.
+namespace tgraph::gpu::detail {
+
+struct hopper_matmul {
+  static constexpr int warps = 8;
+  static constexpr int groups = 16;  ///< Of tokens.
+  static constexpr int input_bytes = groups * matmul_input::group_bytes;
+  static constexpr int weight_bytes = 8704;  ///< For each warp: two quantised tiles, or one of 16-bit floats.
+  static constexpr int control_offset = 2 * input_bytes + warps * weight_bytes;
+  static constexpr int shared_bytes = control_offset + 256 + 1024;  // With room to align.
+  static constexpr int task_bytes = warps * 2 * groups * 32 * sizeof(float4);
+  static constexpr int most_sliced_waves = 2;
+
+  int token_blocks;
+  int row_blocks;
+  int slices = 1;
+  int weight_buffers;
+  float4* partials;
+
+  /// Slices cost a trip through memory, so they are used only to fill the card. Times are in column tiles.
+  void choose_slices(int column_tiles, int tokens, int multiprocessors) {
+    const int tiles = token_blocks * row_blocks;
+    const double gathering = 0.4 * lesser(tokens, 8 * groups) / (8 * groups);
+    const auto time = [&](int count) {
+      return divide_up(tiles * count, multiprocessors) * (divide_up(column_tiles, count) + 1.5 + (count > 1 ? 0.7 + gathering * (count + 1) : 0));
+    };
+    for (int count = 2; count <= lesser(column_tiles, 8) && tiles * count <= most_sliced_waves * multiprocessors; ++count)
+      if (time(count) < time(slices)) slices = count;
+  }
+
+  TGRAPH_HOST_DEVICE int tasks() const { return token_blocks * row_blocks * slices; }
+};
+
+/// Walks through a block's tasks and their column tiles. Neighbouring blocks share weights, which then come from L2.
+struct matmul_cursor {
+  int task;
+  int token_block;
+  int row_block;
+  int slice;
+  int tile;
+  int end;
+
+  TGRAPH_DEVICE matmul_cursor(const hopper_matmul& plan, int column_tiles, int first_task) : task(first_task) {
+    const int rest = task / plan.token_blocks;
+    token_block = task - rest * plan.token_blocks;
+    row_block = small_quotient(rest, plan.slices);
+    slice = rest - row_block * plan.slices;
+    tile = small_quotient(column_tiles * slice, plan.slices);
+    end = small_quotient(column_tiles * (slice + 1), plan.slices);
+  }
+
+  /// True if it has moved to another task.
+  TGRAPH_DEVICE bool advance(const hopper_matmul& plan, int column_tiles) {
+    if (++tile < end) return false;
+    *this = {plan, column_tiles, task + static_cast<int>(gridDim.x)};
+    return true;
+  }
+};
+
+template <std::derived_from<ops::projection> Op> class hopper_matmul_warp {
+ public:
+  using branches = typename parameters<Op>::branches;
+  using shape = hopper_matmul;
+  static constexpr int units_a_warp = branches::most_matrices == 1 ? 2 : 1;
+
+  TGRAPH_DEVICE hopper_matmul_warp(const projection_record<Op>& stage, const hopper_matmul& plan, const matmul_input& input, const step_view& step)
+      : stage_(stage), plan_(plan), input_(input), step_(step), next_weights_(start(blockIdx.x)), next_inputs_(next_weights_) {
+    if (threadIdx.x < 2 + 2 * shape::warps) barrier(threadIdx.x).initialise(1);
+    if (threadIdx.x < 2) leavers(threadIdx.x) = 0;
+    __syncthreads();
+    for (int buffer = 0; buffer < plan.weight_buffers; ++buffer) fetch_weights(buffer, buffer);
+    wait_for_previous_kernel();
+    for (int buffer = 0; buffer < 2; ++buffer) fetch_inputs(buffer, warp_ == 0);
+  }
+
+  TGRAPH_DEVICE void run(int tokens) {
+    word done = 0;  // Column tiles, over all tasks.
+    TGRAPH_ROLLED
+    for (int task = blockIdx.x; task < plan_.tasks(); task += gridDim.x) {
+      const matmul_cursor now = start(task);
+      const format_id own_formats[] = {strip_of(now, 0).format, strip_of(now, 1).format};
+      float totals[2][shape::groups][4] = {};
+      TGRAPH_ROLLED
+      for (int tile = now.tile; tile < now.end; ++tile, ++done) {
+        TGRAPH_ROLLED
+        for (int part = 0; part < 2; ++part) {
+          const int buffer = plan_.weight_buffers == 2 ? part : 0;
+          wait_for(weights_full(buffer), plan_.weight_buffers == 2 ? done : part, step_.alarm);
+          uint4 fragments[16];
+          const format_id format = part == 0 ? own_formats[0] : own_formats[1];
+          if (format == format_id::f32) {  // Too large for the buffer.
+            unpack_tile<formats::f32>(strip_of(now, part).data + tile * formats::tile<formats::f32>::bytes, lane_, fragments);
+          } else {
+            unpack_tile(format, weights(buffer), lane_, fragments);
+          }
+          __syncwarp();
+          fetch_weights(buffer, plan_.weight_buffers == 2 ? part : 1 - part);
+          if (part == 0) {
+            wait_for(barrier(done % 2), done / 2, step_.alarm);
+            multiply(totals[0], fragments, done % 2);
+          } else {
+            multiply(totals[1], fragments, done % 2);
+          }
+        }
+        fetch_inputs(done % 2, leaves_last(leavers(done % 2), shape::warps));
+      }
+
+      const int first_token = now.token_block * 8 * shape::groups;
+      if (plan_.slices > 1 && !gather_slices(now, divide_up(tokens - first_token, 8), totals)) continue;
+      TGRAPH_UNROLL
+      for (int i = 0; i < units_a_warp; ++i)
+        if (unit_of(now, i) < stage_.units) write_products<Op, shape::groups>(stage_, unit_of(now, i), first_token, tokens, input_.factors, totals + i);
+    }
+  }
+
+ private:
+  TGRAPH_DEVICE matmul_cursor start(int task) const { return {plan_, stage_.layout.column_tiles, task}; }
+  TGRAPH_DEVICE int unit_of(const matmul_cursor& at, int index) const { return (at.row_block * shape::warps + warp_) * units_a_warp + index; }
+
+  /// Where there is none, another stands in, and its products are dropped.
+  TGRAPH_DEVICE strip strip_of(const matmul_cursor& at, int part) const {
+    const int unit = lesser(unit_of(at, units_a_warp == 2 ? part : 0), stage_.units - 1);
+    const int branch = stage_.branch_of(unit);
+    return stage_.strip_of(unit, branch, lesser(part, branches::matrices_of(branch) - 1));
+  }
+
+  static TGRAPH_DEVICE byte* shared() { return shared_memory() + (-shared_address(shared_memory()) & 1023); }
+  static TGRAPH_DEVICE memory_barrier barrier(int index) { return {shared_address(shared() + shape::control_offset + 8 + 8 * index)}; }
+  static TGRAPH_DEVICE word& leavers(int buffer) { return at<word>(shared(), shape::control_offset + 4 * buffer); }
+  TGRAPH_DEVICE memory_barrier weights_full(int buffer) const { return barrier(2 + 2 * warp_ + buffer); }
+  TGRAPH_DEVICE byte* weights(int buffer) const { return shared() + 2 * shape::input_bytes + (2 * warp_ + buffer) * (shape::weight_bytes / 2); }
+
+  TGRAPH_DEVICE void fetch_weights(int buffer, int part) {
+    if (next_weights_.task >= plan_.tasks()) return;
+    const strip next = strip_of(next_weights_, part);
+    const byte* from = next.data + next_weights_.tile * next.tile_bytes;
+    const int bytes = next.format == format_id::f32 ? 16 : next.tile_bytes;
+    delivery(weights_full(buffer), bytes).template copy<reuse::soon>(weights(buffer), from, bytes);
+    if (plan_.weight_buffers == 1 && next_weights_.token_block % 4 == 0 && next_weights_.tile + 2 < next_weights_.end)
+      prefetch_to_l2(from + 2 * next.tile_bytes, next.tile_bytes);
+    if (part == 1) next_weights_.advance(plan_, stage_.layout.column_tiles);
+  }
+
+  /// Every warp keeps count, as any may be the one that `copies`.
+  TGRAPH_DEVICE void fetch_inputs(int buffer, bool copies) {
+    if (next_inputs_.task >= plan_.tasks()) return;
+    if (copies) {
+      const int first = next_inputs_.token_block * shape::groups;
+      const int bytes = lesser(shape::groups, input_.groups - first) * matmul_input::group_bytes;
+      delivery(barrier(buffer), bytes).template copy<reuse::soon>(shared() + buffer * shape::input_bytes, input_.group(next_inputs_.tile, first), bytes);
+    }
+    next_inputs_.advance(plan_, stage_.layout.column_tiles);
+  }
+
+  static TGRAPH_DEVICE void multiply(float (&totals)[shape::groups][4], uint4 (&fragments)[16], int buffer) {
+    const auto inputs = shared_operand::swizzled(shared() + buffer * shape::input_bytes, matmul_input::group_bytes);
+    multiply_as_group(totals, fragments, [&] {
+      TGRAPH_UNROLL
+      for (int step = 0; step < 16; ++step) start_product<8 * shape::groups>(totals, fragments[step], inputs + matmul_input::offset(0, 2 * step));
+    });
+  }
+
+  /// True in the warp that ends last among those with these results. It then holds the sum of all slices, in order.
+  TGRAPH_DEVICE bool gather_slices(const matmul_cursor& now, int groups, float (&totals)[2][shape::groups][4]) const {
+    const int owner = (now.row_block * plan_.token_blocks + now.token_block) * shape::warps + warp_;
+    const auto for_each = [&](int slice, auto visit) {
+      float4* partial = plan_.partials + (owner * plan_.slices + slice) * 2 * shape::groups * 32 + lane_;
+      TGRAPH_UNROLL
+      for (int i = 0; i < 2 * shape::groups; ++i) visit(totals[i % 2][i / 2], partial + 32 * i, i / 2 < groups);
+    };
+    for_each(now.slice, [](float (&total)[4], float4* to, bool is_live) {
+      if (is_live) *to = {total[0], total[1], total[2], total[3]};
+      total[0] = total[1] = total[2] = total[3] = 0;
+    });
+    if (!arrives_last(step_.counters[owner], plan_.slices)) return false;
+    TGRAPH_ROLLED
+    for (int slice = 0; slice < plan_.slices; ++slice)
+      for_each(slice, [](float (&total)[4], float4* from, bool is_live) { add_to(total, is_live ? __ldcg(from) : float4{}); });
+    return true;
+  }
+
+  const projection_record<Op>& stage_;
+  const hopper_matmul& plan_;
+  const matmul_input& input_;
+  const step_view& step_;
+  int lane_ = threadIdx.x % 32;
+  int warp_ = warp_index();
+  matmul_cursor next_weights_;
+  matmul_cursor next_inputs_;
+};
+
+template <std::derived_from<ops::projection> Op>
+__global__ void __launch_bounds__(32 * hopper_matmul::warps, 1)
+    multiply_with_warp_groups([[maybe_unused]] const __grid_constant__ projection_record<Op> stage, [[maybe_unused]] const __grid_constant__ hopper_matmul plan,
+                              [[maybe_unused]] const __grid_constant__ matmul_input input, [[maybe_unused]] const __grid_constant__ step_view step, [[maybe_unused]] int tokens) {
+  if constexpr (has_warp_groups) hopper_matmul_warp<Op>(stage, plan, input, step).run(tokens);
+}
+
+}  // namespace tgraph::gpu::detail

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <tgraph/models/llama.hpp>
+
+namespace tgraph::models {
+
+/// Phi-3, 3.5 and 4. Once its packed matrices are cut apart, which copies nothing, it is a llama.
+template <bool HasFrequencyFactors = false> struct phi3 : llama<HasFrequencyFactors, rope_mode::neox> {
+  static void prepare(checkpoint& file, const options& wanted) {
+    decoder::prepare(file, wanted);
+    for (int layer = 0; layer < settings(file).layers(); ++layer) {
+      const settings known(file, layer);
+      const std::int64_t size = known.count("attention.key_length");
+      const std::int64_t queries = size * known.count("attention.head_count");
+      const std::int64_t keys = known.has("attention.head_count_kv") ? size * known.count("attention.head_count_kv") : queries;
+      const std::int64_t hidden = known.count("feed_forward_length");
+      cut_rows(file, layer, "attn_qkv", {{"attn_q", queries}, {"attn_k", keys}, {"attn_v", keys}});
+      cut_rows(file, layer, "ffn_up", {{"ffn_gate", hidden}, {"ffn_up", hidden}});
+    }
+
+    const settings known(file);
+    const bool is_long = wanted.context > known.number("rope.scaling.original_context_length", known.number("context_length", 4096));
+    if (const stored_tensor* factors = file.find_tensor(is_long ? "rope_factors_long.weight" : "rope_factors_short.weight"))
+      file.tensors["rope_freqs.weight"] = *factors;
+  }
+};
+
+}  // namespace tgraph::models

@@ -1,0 +1,9 @@
+#include <tgraph/models/gemma3.hpp>
+
+#include "gpu_entries.cuh"
+
+namespace tgraph::detail {
+
+template entry_points gpu_entry_points<models::gemma3>();
+
+}  // namespace tgraph::detail
