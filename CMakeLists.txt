@@ -4,6 +4,8 @@ project(tgraph VERSION 0.1.0 DESCRIPTION "Language models from compile-time grap
 option(TGRAPH_BUILD_EXAMPLES "Build the tgraph command and the examples" ${PROJECT_IS_TOP_LEVEL})
 option(TGRAPH_BUILD_TESTS "Build the tests, the benchmarks and the examples" ${PROJECT_IS_TOP_LEVEL})
 option(TGRAPH_WARNINGS_AS_ERRORS "Fail on a warning in tgraph's own sources" OFF)
+set(TGRAPH_ARCHITECTURES llama qwen2 qwen3 phi3 gemma3 CACHE STRING "The stock models to compile")
+set(TGRAPH_FORMATS "" CACHE STRING "The weight formats to compile, such as q4_k;q6_k;f32. Empty for all")
 set(TGRAPH_SANITIZE "" CACHE STRING "Sanitizers for a CPU-only build: address,undefined or thread")
 
 list(PREPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/cmake)
@@ -19,6 +21,11 @@ add_library(tgraph::tgraph ALIAS tgraph)
 target_include_directories(tgraph INTERFACE include)
 target_compile_features(tgraph INTERFACE cxx_std_20)
 target_link_libraries(tgraph INTERFACE tgraph_hana Threads::Threads)
+if(TGRAPH_FORMATS) # nvcc would cut a -D at its commas.
+  list(JOIN TGRAPH_FORMATS ", " format_names)
+  file(CONFIGURE OUTPUT chosen_formats.hpp CONTENT "#define TGRAPH_FORMATS ${format_names}\n")
+  target_compile_options(tgraph INTERFACE "SHELL:-include ${PROJECT_BINARY_DIR}/chosen_formats.hpp")
+endif()
 
 if(TGRAPH_CUDA)
   add_library(tgraph_cuda INTERFACE)
@@ -33,7 +40,10 @@ endif()
 
 tgraph_add_library(io PRIVATE nlohmann_json::nlohmann_json)
 tgraph_add_library(text PUBLIC tgraph::io PRIVATE nlohmann_json::nlohmann_json pcre2-8-static)
-tgraph_add_library(models PUBLIC tgraph::io)
+tgraph_add_library(models PUBLIC tgraph::io ONLY stock shared ${TGRAPH_ARCHITECTURES})
+list(JOIN TGRAPH_ARCHITECTURES ", " architecture_names)
+set_source_files_properties(src/models/stock.cpp PROPERTIES
+                            COMPILE_DEFINITIONS TGRAPH_ARCHITECTURES="${architecture_names}")
 
 if(TGRAPH_BUILD_TESTS)
   enable_testing()

@@ -21,11 +21,15 @@ function(tgraph_set_up_target target)
   endif()
 endfunction()
 
-# Builds src/NAME/ as tgraph::NAME.
+# Builds src/NAME/ as tgraph::NAME. ONLY keeps the files whose names start with one of the given words.
 function(tgraph_add_library name)
-  cmake_parse_arguments(PARSE_ARGV 1 link "" "" "PUBLIC;PRIVATE")
+  cmake_parse_arguments(PARSE_ARGV 1 link "" "" "PUBLIC;PRIVATE;ONLY")
   set(target tgraph_${name})
   tgraph_glob(sources src/${name})
+  if(link_ONLY)
+    list(JOIN link_ONLY "|" words)
+    list(FILTER sources INCLUDE REGEX "/(${words})[_.][^/]*$")
+  endif()
   if(sources)
     add_library(${target} STATIC ${sources})
     target_link_libraries(${target} PUBLIC tgraph::tgraph ${link_PUBLIC} PRIVATE ${link_PRIVATE})

@@ -104,7 +104,7 @@ std::string as_dot(const tgraph::plan_report& report) {
 
 void plan(const arguments& arguments) {
   tgraph::plan_report report = arguments.profile ? profile(arguments) : tgraph::describe(open_file(arguments), arguments.options);
-  if (arguments.step_tokens > 1) report.stages = report.prompt_stages;
+  if (arguments.step_tokens > 16) report.stages = report.prompt_stages;
   print(arguments.dot ? as_dot(report) : as_text(report));
 }
 

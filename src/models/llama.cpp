@@ -5,6 +5,5 @@
 namespace tgraph::detail {
 
 template entry_points cpu_entry_points<models::llama<false>>();
-template entry_points cpu_entry_points<models::llama<true>>();
 
 }  // namespace tgraph::detail

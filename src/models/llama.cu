@@ -5,8 +5,5 @@
 namespace tgraph::detail {
 
 template entry_points gpu_entry_points<models::llama<false>>();
-template entry_points gpu_entry_points<models::llama<true>>();
-
-bool has_usable_gpu() { return gpu::is_available(); }
 
 }  // namespace tgraph::detail

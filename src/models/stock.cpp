@@ -13,6 +13,14 @@ namespace {
 
 using detail::entry_points;
 
+/// Whether the build has this architecture, among those in TGRAPH_ARCHITECTURES.
+constexpr bool is_built(std::string_view name) {
+  constexpr std::string_view all = " " TGRAPH_ARCHITECTURES ",";
+  for (std::size_t start = 1; start < all.size(); start = all.find(',', start) + 2)
+    if (all.substr(start, all.find(',', start) - start) == name) return true;
+  return false;
+}
+
 template <class Architecture> entry_points on_device(const options& wanted) {
   const bool insists = wanted.device == device::cuda || wanted.lowering != lowering::automatic;
   require(wanted.device != device::cpu || wanted.lowering == lowering::automatic,
@@ -28,16 +36,18 @@ template <class Architecture> entry_points on_device(const options& wanted) {
 
 entry_points choose(const checkpoint& file, const options& wanted) {
   const std::string_view name = file.text("general.architecture");
-  const auto has = [&](const char* tensor) { return file.find_tensor(tensor) != nullptr; };
-  if (name == "llama") {
-    require(file.number("llama.expert_count", 0) == 0, file.source, ": llama models with experts are not supported");
-    return has("rope_freqs.weight") ? on_device<models::llama<true>>(wanted) : on_device<models::llama<false>>(wanted);
+  if constexpr (is_built("llama")) {
+    if (name == "llama") {
+      require(file.number("llama.expert_count", 0) == 0, file.source, ": llama models with experts are not supported");
+      const bool has_factors = file.find_tensor("rope_freqs.weight") != nullptr;
+      return has_factors ? on_device<models::llama<true>>(wanted) : on_device<models::llama<false>>(wanted);
+    }
   }
-  if (name == "qwen2") return on_device<models::qwen2>(wanted);
-  if (name == "qwen3") return on_device<models::qwen3>(wanted);
-  if (name == "gemma3") return on_device<models::gemma3>(wanted);
-  if (name == "phi3") return has("rope_factors_long.weight") || has("rope_factors_short.weight") ? on_device<models::phi3<true>>(wanted) : on_device<models::phi3<false>>(wanted);
-  fail(file.source, ": the architecture \"", name, "\" is not supported; the stock ones are llama, qwen2, qwen3, phi3 and gemma3");
+  if constexpr (is_built("qwen2")) if (name == "qwen2") return on_device<models::qwen2>(wanted);
+  if constexpr (is_built("qwen3")) if (name == "qwen3") return on_device<models::qwen3>(wanted);
+  if constexpr (is_built("phi3")) if (name == "phi3") return on_device<models::phi3>(wanted);
+  if constexpr (is_built("gemma3")) if (name == "gemma3") return on_device<models::gemma3>(wanted);
+  fail(file.source, ": the architecture \"", name, "\" is not supported; the stock ones are " TGRAPH_ARCHITECTURES);
 }
 
 }  // namespace

@@ -26,7 +26,7 @@ TEST_CASE("decoding 300 tokens captures one graph, which survives prompts") {
   CHECK(loaded.counts().graph_captures == 1);
   CHECK(loaded.counts().graph_replays == 299);
 
-  for (int length = 2; length < 42; ++length) {  // More signatures than the cache holds.
+  for (int length = 20; length < 60; ++length) {  // More signatures than the cache holds.
     text.truncate(0);
     text.feed(random_tokens(length, 101));
     text.feed(1);
@@ -34,17 +34,18 @@ TEST_CASE("decoding 300 tokens captures one graph, which survives prompts") {
   CHECK(loaded.counts().graph_captures == 1);
   CHECK(loaded.counts().graph_replays == 299 + 40);
 
-  for (int i = 0; i < 3; ++i) text.feed(random_tokens(50, 101));
+  for (int i = 0; i < 3; ++i) text.feed(random_tokens(70, 101));
   CHECK(loaded.counts().graph_captures == 2);
 }
 
-TEST_CASE("every one-token step runs in the persistent kernel") {
+TEST_CASE("every short step runs in the persistent kernel") {
   model loaded = load_llama(lowering::persistent);
   sequence text = loaded.start();
   text.feed(random_tokens(40, 101));
   for (const token id : random_tokens(20, 101)) text.feed(id);
-  CHECK(loaded.counts().steps == 21);
-  CHECK(loaded.counts().persistent_steps == 20);
+  text.feed(random_tokens(4, 101));
+  CHECK(loaded.counts().steps == 22);
+  CHECK(loaded.counts().persistent_steps == 21);
 }
 
 TEST_CASE("a stage that does not fit the persistent kernel is named, and only auto falls back") {

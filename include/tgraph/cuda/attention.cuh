@@ -6,10 +6,6 @@
 
 namespace tgraph::gpu::detail {
 
-template <class Attention, class KeyStore, class ValueStore>
-struct body<ops::self_attention<Attention, KeyStore, ValueStore>>
-    : token_attention<ops::self_attention<Attention, KeyStore, ValueStore>, true> {};
-
 /// Writes the queries as `prompt_attention` reads them.
 template <class... Step>
 __global__ void __launch_bounds__(32 * head_context::warps)
@@ -24,21 +20,12 @@ __global__ void __launch_bounds__(32 * head_context::warps)
 template <class... Step> struct body<ops::attention<Step...>> {
   static constexpr bool needs_kernel_boundary = true;  // Another stage writes its cache.
 
-  /// Up to this many, each token has blocks of its own.
-  static constexpr int most_separate_tokens = 8;
-
-  struct each_token : token_attention<ops::attention<Step...>, false> {
-    static constexpr bool needs_kernel_boundary = true;
-  };
-
-  struct record : each_token::record {
+  struct record : parameters<ops::attention<Step...>> {
     prompt_plan prompt;
-    record(operand_cursor& operands, stage_needs& needs) : each_token::record(operands, needs), prompt(this->core, needs) {}
+    record(operand_cursor& operands, stage_needs& needs) : parameters<ops::attention<Step...>>(operands), prompt(this->core, needs) { check_heads(this->queries); }
   };
 
   static void launch(const record& stage, const launcher& launch) {
-    if (launch.tokens <= most_separate_tokens)
-      return launch_body<each_token>(stage, dim3(stage.plan.blocks(launch.tokens), launch.tokens), stage.plan.shared_bytes, launch);
     launch(prepare_queries<Step...>, head_context::shape(launch.tokens, stage.queries.shape.rows), stage.queries, stage.core.scale, stage.prompt.queries, launch.step);
     launch_prompt_attention(stage.core, stage.prompt, launch);
   }

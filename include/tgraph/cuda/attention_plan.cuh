@@ -17,15 +17,16 @@ inline constexpr int most_unsplit_tiles = 16;
 /// What a split leaves for every eight outputs: those, normalised, and four copies of the log of its weights' sum.
 inline constexpr int partial_floats = 12;
 
-/// The terms of a block's softmax: its streams, and then one for the sink and the token itself.
+/// The terms of a block's softmax: its streams, and then one for the sink and the step's own tokens.
 inline constexpr int attention_terms = attention_streams + 1;
 
 /// Bytes into shared memory. The queries come first.
 struct attention_layout {
   int row_bytes;  ///< Of a query, a key or a value as halves, with padding that spreads queries over the banks.
+  int fresh_tokens;  ///< The most of one sequence in a step.
 
-  TGRAPH_HOST_DEVICE int fresh(int is_value) const { return (bundle_heads + is_value) * row_bytes; }
-  TGRAPH_HOST_DEVICE int statistics(int term, int head) const { return fresh(2) + (head * (attention_terms + 1) + term) * 8; }
+  TGRAPH_HOST_DEVICE int fresh(int back, int is_value) const { return (bundle_heads + 2 * back + is_value) * row_bytes; }
+  TGRAPH_HOST_DEVICE int statistics(int term, int head) const { return fresh(fresh_tokens, 0) + (head * (attention_terms + 1) + term) * 8; }
   TGRAPH_HOST_DEVICE int sink(int head) const { return statistics(attention_terms, head); }
   TGRAPH_HOST_DEVICE int sums(int term, int head) const { return statistics(0, bundle_heads) + (head * attention_terms + term) * (2 * row_bytes - 16); }
 };
@@ -36,17 +37,17 @@ struct attention_plan {
   int bundles;
   int chunk_shift;
   int multiprocessors;
-  int shared_bytes;
+  
   float* partials;
 
   attention_plan(const attention_core& core, stage_needs& needs)
-      : layout{2 * round_up(core.keys.head_size, 16) + 16},
+      : layout{2 * round_up(core.keys.head_size, 16) + 16, lesser(needs.most_tokens, most_decode_tokens)},
         bundles_a_head(divide_up(core.group, bundle_heads)),
         bundles(core.keys.heads * bundles_a_head),
         chunk_shift(lesser(2, chunk_shift_for(2 * core.keys.tile_bytes))),  // A chunk stays within a page.
         multiprocessors(needs.multiprocessors),
         partials(pointer_to<float>(needs.scratch_address)) {
-    needs.shared_bytes = shared_bytes = layout.sums(0, lesser(core.group, bundle_heads));
+    needs.shared_bytes = layout.sums(0, lesser(core.group, bundle_heads));
     const std::size_t pieces = core.keys.heads * core.group * core.keys.head_size / 8;
     needs.scratch_bytes = multiprocessors / bundles * pieces * partial_floats * sizeof(float);
   }

@@ -20,6 +20,8 @@ namespace tgraph::gpu::detail {
 ///     static void stream(record, producer&);    // names the tiles that `run` will read, in order
 ///     static void launch(record, launcher&);    // chooses the kernels itself, in place of `blocks`
 ///     static constexpr bool needs_kernel_boundary = true;
+///     static constexpr bool takes_all_tokens = true;
+///     template <operation... Plan> using in_step_kernel = ...;  // a body that runs several ops of a plan
 template <operation Op> struct body;
 
 inline constexpr int block_warps = 16;
@@ -58,6 +60,7 @@ struct stage_needs {
   std::size_t scratch_bytes = 0;
   int shared_bytes = 0;
   first_reads reads{};
+  bool takes_several_tokens = true;  ///< In the step kernel.
 };
 
 /// The record of a body that needs nothing but its views.
@@ -65,17 +68,22 @@ template <operation Op> struct plain_record : parameters<Op> {
   plain_record(operand_cursor& operands, stage_needs& /*needs*/) : parameters<Op>(operands) {}
 };
 
+/// What comes before each record.
+struct alignas(16) stage_header {
+  int op;  ///< Its `first_place` among the step kernel's.
+  int shared_bytes;
+};
+
+template <class One, class... All> TGRAPH_HOST_DEVICE constexpr int first_place() {
+  int found = 0;
+  static_cast<void>(((std::same_as<One, All> || (++found, false)) || ...));
+  return found;
+}
+
 template <operation Op> using record_of = typename body<Op>::record;
 
 template <class Op>
 concept needs_kernel_boundary = body<Op>::needs_kernel_boundary;
-
-/// Which token a block works on.
-template <class T>
-concept token_source = requires(const T& source) {
-  { source.row() } -> std::convertible_to<step_row>;
-  { source.pages() } -> std::convertible_to<const int*>;
-};
 
 /// Calls `visit(index)` with whole warps for `0..count-1` and a little beyond, spread over the blocks.
 TGRAPH_DEVICE void for_each_element(const auto& context, int count, std::invocable<int> auto visit) {

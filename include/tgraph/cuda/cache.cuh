@@ -66,7 +66,7 @@ TGRAPH_DEVICE void write_cell(const cache_view& cache, int head, const __half* v
   for (int first = 0; first < cache.head_size; first += 32) {
     const float value = first + lane < cache.head_size ? __half2float(values[first + lane]) : 0;
     const float largest = __uint_as_float(__reduce_max_sync(all_lanes, __float_as_uint(fabsf(value))));  // Keeps a NaN.
-    const __half scale = __float2half_rz(largest / 127);
+    const __half scale = __float2half_rz(largest * (1.0F / 127));
     const int code = greater(-127, lesser(127, __float2int_rn(value * reciprocal(fmaxf(__half2float(scale), 1e-30F)))));
     const int reader = (position & 7) * 4 + (lane & 7) / 2;
     at<std::int8_t>(tile, (first + lane) / 16 * 256 + reader * 8 + (lane & 8) / 2 + (lane & 1) * 2 + (position >> 3)) = static_cast<std::int8_t>(code);

@@ -2,7 +2,7 @@
 
 #include <tgraph/cuda/graph_cache.cuh>
 #include <tgraph/cuda/kernels_lowering.cuh>
-#include <tgraph/cuda/persistent/lowering.cuh>
+#include <tgraph/cuda/persistent_lowering.cuh>
 #include <tgraph/cuda/upload.cuh>
 #include <tgraph/runtime/describe.hpp>
 #include <tgraph/runtime/engine.hpp>
@@ -14,9 +14,9 @@ namespace tgraph::gpu::detail {
 
 /// Everything that was compiled for an architecture.
 struct compiled_model {
-  erased_program one_token;
+  erased_program decoding;
   erased_program batch;
-  persistent_kernel kernel;
+  
 };
 
 /// Hands out the parts of one allocation.
@@ -30,13 +30,13 @@ struct bump_allocator {
 class engine final : public tgraph::detail::engine {
  public:
   engine(bound_model bound, const compiled_model& code, const options& wanted)
-      : model_(std::move(bound)), one_token_(model_, code.one_token, card_, lesser(lesser(model_.info.sequences, model_.info.batch), most_segments)), batch_(model_, code.batch, card_, model_.info.batch) {
+      : model_(std::move(bound)), decoding_(model_, code.decoding, card_, lesser(model_.info.batch, greater(most_decode_tokens, lesser(model_.info.sequences, most_segments)))), batch_(model_, code.batch, card_, model_.info.batch) {
     if (wanted.lowering != lowering::kernels) {
-      const std::string& obstacle = persistent_.emplace(model_, code.one_token, code.kernel, card_).obstacle();
+      const std::string& obstacle = persistent_.emplace(model_, code.decoding, card_).obstacle();
       require(obstacle.empty() || wanted.lowering == lowering::automatic, "the persistent kernel cannot run: ", obstacle);
       if (!obstacle.empty()) persistent_.reset();
     }
-    report = {model_.info, {}, describe_stages(code.one_token.graphs), describe_stages(code.batch.graphs)};
+    report = {model_.info, {}, describe_stages(code.decoding.graphs), describe_stages(code.batch.graphs)};
     report.model.device = card_.name;
     report.model.lowering = persistent_ ? "persistent" : "kernels";
     token_limit = model_.token_limit;
@@ -54,21 +54,22 @@ class engine final : public tgraph::detail::engine {
     model_.storage.clear();
 
     where_.logits = address_of(device_logits_);
-    batch_.place(where_);
+    batch_.place(where_, batch_records_, stream);
     where_.logits = address_of(host_logits_);  // Decoding's logits cross while the head is still running.
-    one_token_.place(where_);
+    decoding_.place(where_, decoding_records_, stream);
     if (persistent_) {
       where_.work_space = persistent_work_space_;
-      persistent_->place(where_, alarm_, stream);
-      persistent_->calibrate(page_tables_);
+      persistent_->place(where_, launcher_for({}).step, stream);
+      persistent_->calibrate();
     }
   }
 
   std::span<const float> run(const step& step) override {
     const device_scope scope(card_.device);
     send_new_pages();
-    if (persistent_ && step.rows.size() == 1) {
-      persistent_->run(step.rows[0], pages_of(step.rows[0]));
+    if (suits_persistent_kernel(step)) {
+      persistent_->run(step.rows);
+      keep_only_outputs(step);
       ++counts.persistent_steps;
     } else {
       run_kernels(step);
@@ -80,8 +81,8 @@ class engine final : public tgraph::detail::engine {
     run(step);
     const device_scope scope(card_.device);
     const int tokens = static_cast<int>(step.rows.size());
-    if (persistent_ && tokens == 1) return persistent_->time_stages(step.rows[0], pages_of(step.rows[0]), stages);
-    (tokens == 1 ? one_token_ : batch_).time_stages(launcher_for({tokens, 1, 1}), stages);
+    if (suits_persistent_kernel(step)) return persistent_->time_stages(step.rows, stages);
+    (tokens <= most_decode_tokens ? decoding_ : batch_).time_stages(launcher_for({tokens, 1, 1}), stages);
   }
 
   void map_page(int entry, int page) override {
@@ -101,7 +102,15 @@ class engine final : public tgraph::detail::engine {
   persistent_lowering* persistent() { return persistent_ ? &*persistent_ : nullptr; }
 
  private:
-  const int* pages_of(const step_row& row) const { return page_tables_ + static_cast<std::size_t>(row.sequence) * model_.pages_each(); }
+  bool suits_persistent_kernel(const step& step) const { return persistent_ && std::ssize(step.rows) <= persistent_->most_tokens(); }
+
+  /// The persistent kernel gives every token's logits, as that costs it no more.
+  void keep_only_outputs(const step& step) {
+    const std::size_t size = model_.info.vocabulary;
+    for (std::size_t i = 0; i < step.outputs.size(); ++i)
+      if (std::cmp_not_equal(step.outputs[i], i)) std::memcpy(host_logits_ + i * size, host_logits_ + step.outputs[i] * size, size * sizeof(float));
+  }
+
   launcher launcher_for(step_signature step) const {
     return {card_, stream_.get(), {table_->rows, table_->segment_starts, page_tables_, model_.pages_each(), counters_, alarm_}, step.tokens, step.segments};
   }
@@ -117,8 +126,10 @@ class engine final : public tgraph::detail::engine {
     report.memory.weights = bytes_since_mark();
     where_.caches = memory.take(model_.cache_bytes);
     report.memory.cache = bytes_since_mark();
-    where_.work_space = memory.take(greater(one_token_.work_space_bytes(), batch_.work_space_bytes()));
+    where_.work_space = memory.take(greater(decoding_.work_space_bytes(), batch_.work_space_bytes()));
     persistent_work_space_ = memory.take(persistent_ ? persistent_->work_space_bytes() : 0);
+    decoding_records_ = memory.take(decoding_.records_bytes());
+    batch_records_ = memory.take(batch_.records_bytes());
     device_logits_ = pointer_to<float>(memory.take(logits_bytes()));
     table_ = pointer_to<step_table>(memory.take(step_table::bytes(model_.info.batch)));
     page_tables_ = pointer_to<int>(memory.take(page_tables_bytes()));
@@ -167,8 +178,9 @@ class engine final : public tgraph::detail::engine {
     const step_signature signature = host_table_->fill(step);
     graphs_.run(signature, stream, counts, [&] {
       const auto [tokens, outputs, segments] = signature;
-      (tokens == segments ? one_token_ : batch_).launch(launcher_for(signature), outputs, host_table_, table_);
-      if (tokens != segments && outputs > 0)
+      const bool is_decoding = tokens <= most_decode_tokens || tokens == segments;
+      (is_decoding ? decoding_ : batch_).launch(launcher_for(signature), outputs, host_table_, table_);
+      if (!is_decoding && outputs > 0)
         check(cudaMemcpyAsync(host_logits_, device_logits_, sizeof(float) * outputs * model_.info.vocabulary, cudaMemcpyDeviceToHost, stream), "copying the logits");
     });
     finish_step(stream, alarm_);
@@ -178,7 +190,7 @@ class engine final : public tgraph::detail::engine {
 
   card card_;
   bound_model model_;
-  kernels_lowering one_token_;
+  kernels_lowering decoding_;
   kernels_lowering batch_;
   std::optional<persistent_lowering> persistent_;
 
@@ -189,6 +201,8 @@ class engine final : public tgraph::detail::engine {
 
   addresses where_;
   std::uintptr_t persistent_work_space_ = 0;
+  std::uintptr_t decoding_records_ = 0;
+  std::uintptr_t batch_records_ = 0;
   float* device_logits_ = nullptr;
   float* host_logits_ = nullptr;
   step_table* table_ = nullptr;

@@ -1,183 +1,194 @@
 #pragma once
 
 #include <tgraph/cuda/matmul_input.cuh>
-#include <tgraph/cuda/matmul_output.cuh>
-#include <tgraph/cuda/stage_kernel.cuh>
+#include <tgraph/cuda/output_element.cuh>
+#include <tgraph/cuda/step_kernel/context.cuh>
 #include <tgraph/cuda/tile_fragments.cuh>
 
+// A projection of 2 to 16 tokens on tensor cores, which reads the weights once. Columns are taken in windows of a tile
+// for each warp. A warp converts its own tile of inputs, and keeps it for all the strips. If rows are short, the warps
+// form teams that take strips in turn.
 namespace tgraph::gpu::detail {
 
-/// A projection of up to 16 tokens, which reads the weights once. Columns are taken in windows of a tile for each warp.
-/// A warp converts its own tile of inputs, and keeps it for all the strips. Warps form teams if rows are short.
-template <std::derived_from<ops::projection> Op> struct few_tokens {
-  using branches = typename parameters<Op>::branches;
-  static constexpr int most_tokens = 16;
-  static constexpr int partial_floats = 8 * formats::tile_rows;
+/// Bytes into the stage's shared memory.
+struct few_tokens_layout {
+  static constexpr int token_bytes = 80;  ///< A warp's part of 16 products, padded to spread over the banks.
+  static constexpr int all_partial_bytes = 2 * block_warps * most_decode_tokens * token_bytes;
 
-  /// Shared memory holds each warp's sums of squares, its inputs for tokens from 8 on, and its part of each product.
-  struct record : projection_record<Op> {
-    static constexpr int inputs_offset = block_warps * most_tokens * sizeof(float);
+  int tokens;
 
-    int tokens;
-    int groups;
-    int window;
-    int partials_offset;
-    int units_at_once;
+  /// What undoes the scaling of a token's halves, and its sum of squares.
+  static TGRAPH_HOST_DEVICE constexpr int factor(int warp, int token) { return 4 * (warp * most_decode_tokens + token); }
+  static TGRAPH_HOST_DEVICE constexpr int squares(int warp, int token) { return factor(block_warps + warp, token); }
 
-    record(const projection_record<Op>& stage, int count, const card& card)
-        : projection_record<Op>(stage), tokens(count), groups(divide_up(count, 8)), window(stage.layout.sharing_warps()),
-          partials_offset(inputs_offset + (groups - 1) * block_warps * matmul_input::group_bytes) {
-      const int spare = lesser(64 << 10, card.shared_bytes - ring_offset(partials_offset) - 3 * chunk_bytes);
-      units_at_once = greater(1, lesser(spare / unit_bytes(), divide_up(stage.units, card.multiprocessors)));
+  /// 128 bytes for each lane of a product, whose pieces of 16 are at their index xor the lane's.
+  TGRAPH_HOST_DEVICE int halves(int warp) const { return squares(block_warps, 0) + warp * tokens * 512; }
+  TGRAPH_HOST_DEVICE int partials(int index) const { return halves(block_warps) + index * tokens * token_bytes; }
+  int bytes() const { return partials(0) + all_partial_bytes; }
+};
+
+/// Multiplies every `teams`th strip by this warp's tile of inputs. Lanes without a token read what follows, and their
+/// products are dropped.
+struct few_tokens_run {
+  int first_strip;
+  int strips;
+  int teams;
+  int place;   ///< In the window.
+  int chunks;  ///< Of a strip in the window.
+  int tokens;
+  int partials;
+  int strip_bytes;
+  bool adds;
+};
+
+template <formats::weight_format Format> TGRAPH_DEVICE void multiply_few(const few_tokens_run& run, consumer& context) {
+  context.forget();
+  constexpr int bytes = formats::tile<Format>::bytes;
+  constexpr int shift = chunk_shift_for(bytes);
+  const int lane = context.lane;
+  const int warp = context.warp;
+  const int halves = few_tokens_layout{run.tokens}.halves(warp) + lane * 128 + (lane & 7) * 16;
+  const int token = 2 * (lane & 3);
+  const float2 factors[] = {at<float2>(stage_memory(), few_tokens_layout::factor(warp, token)), at<float2>(stage_memory(), few_tokens_layout::factor(warp, token + 8))};
+  TGRAPH_ROLLED
+  for (int strip = run.first_strip; strip < run.strips; strip += run.teams) {
+    const int chunk = strip * run.chunks + (run.place >> shift);
+    const tile_fragments<Format> weights(context.acquire(chunk) + (run.place & ((1 << shift) - 1)) * bytes, lane);
+    float totals[2][4] = {};
+    TGRAPH_UNROLL
+    for (int i = 0; i < 8; ++i) {
+      const uint4 early = weights[2 * i];
+      const uint4 late = weights[2 * i + 1];
+      TGRAPH_UNROLL
+      for (int group = 0; group < 2; ++group) {
+        if (group == 1 && run.tokens <= 8) break;
+        const uint4 x = at<uint4>(stage_memory() + group * 8 * 512, halves ^ 16 * i);
+        multiply_add(totals[group], early, x.x, x.y);
+        multiply_add(totals[group], late, x.z, x.w);
+      }
     }
+    context.release(chunk);
+    byte* to = stage_memory() + run.partials + strip * run.strip_bytes + token * few_tokens_layout::token_bytes + (lane & 28);
+    TGRAPH_UNROLL
+    for (int i = 0; i < 8; ++i) {
+      if (i == 4 && run.tokens <= 8) break;
+      const int later = i / 4 * 8 + i % 2;
+      float& partial = at<float>(to, later * few_tokens_layout::token_bytes + (i & 2) * 16);
+      if (token + later < run.tokens) partial = fmaf(totals[i / 4][i % 4], i % 2 == 0 ? factors[i / 4].x : factors[i / 4].y, run.adds ? partial : 0);
+    }
+  }
+}
 
-    TGRAPH_HOST_DEVICE int strip_floats() const { return window * groups * partial_floats; }
-    int unit_bytes() const { return branches::most_matrices * strip_floats() * sizeof(float); }
-    int shared_bytes() const { return partials_offset + units_at_once * unit_bytes(); }
-  };
+/// A warp reads one tile of every token, applies the gain if there is one, and scales it to fit halves.
+TGRAPH_DEVICE void convert_few(const projection_input& input, consumer& context, int tile) {
+  context.forget();
+  constexpr int at_once = 4;
+  const few_tokens_layout layout{context.tokens()};
+  const float* gain = input.gain;
+  const int columns = input.columns;
+  const int lane = context.lane;
+  const auto column = [&](int half) { return tile * formats::tile_columns + half * 128 + lane * 4; };
+  float4 gains[2];
+  TGRAPH_UNROLL
+  for (int half = 0; half < 2; ++half) gains[half] = gain != nullptr && column(half) < columns ? load_constant(gain + column(half)) : float4{1, 1, 1, 1};
+  TGRAPH_ROLLED
+  for (int first = 0; first < layout.tokens; first += at_once) {
+    auto values = read<float4, 2 * at_once>(context, [&](int i) {
+      return load_source{input.x.data + (first + i / 2) * input.x.token_stride + column(i % 2), column(i % 2) < columns && first + i / 2 < layout.tokens, false};
+    });
+    float squares[at_once];
+    TGRAPH_UNROLL
+    for (int i = 0; i < at_once; ++i) {
+      const int token = first + i;
+      squares[i] = sum(values[2 * i] * values[2 * i] + values[2 * i + 1] * values[2 * i + 1]);
+      const float4 both[] = {values[2 * i] * gains[0], values[2 * i + 1] * gains[1]};
+      const float largest = fmaxf(1e-30F, fmaxf(largest_magnitude(both[0]), largest_magnitude(both[1])));
+      const float factor = __uint_as_float(__reduce_max_sync(all_lanes, __float_as_uint(largest))) * (1 / largest_scaled_input);
+      if (lane == 0) at<float>(context.shared, layout.factor(context.warp, token)) = factor;
+      TGRAPH_UNROLL
+      for (int half = 0; half < 2; ++half) {
+        const float4 v = both[half] * reciprocal(factor);
+        const int reader = 4 * token + 2 * half + (lane >> 4);
+        if (token < layout.tokens)
+          at<uint2>(context.shared, layout.halves(context.warp) + reader * 128 + ((lane & 15) * 8 ^ (reader & 7) * 16)) = {pack_halves(v.x, v.z), pack_halves(v.y, v.w)};
+      }
+    }
+    if (gain == nullptr) continue;
+    const float own = warp_sum<1, 4>(fold(fold(squares[0], squares[2], 16), fold(squares[1], squares[3], 16), 8));
+    float& total = at<float>(context.shared, layout.squares(context.warp, first + (lane >> 3)));
+    if ((lane & 7) == 0) total = tile < block_warps ? own : total + own;
+  }
+  __syncwarp();
+}
 
-  static TGRAPH_DEVICE void stream(const record& stage, auto& producer) { stage.stream(producer, stage.units_at_once, stage.window); }
+template <class Epilogues> struct few_tokens {
+  using record = projection_core;
 
-  static TGRAPH_DEVICE void run(const record& stage, kernel_context& context) {
+  static TGRAPH_DEVICE int units_at_once(const record& stage, int tokens) {
+    return small_quotient(few_tokens_layout::all_partial_bytes, stage.most_matrices * stage.layout.sharing_warps() * tokens * few_tokens_layout::token_bytes);
+  }
+
+  static TGRAPH_DEVICE void run(const record& stage, consumer& context) {
+    const few_tokens_layout layout{context.tokens()};
     const int tiles = stage.layout.column_tiles;
-    const int teams = small_quotient(block_warps, stage.window);
-    const int team = small_quotient(context.warp, stage.window);
-    const int place = context.warp - team * stage.window;
-    warp_inputs inputs;
+    const int window = stage.layout.sharing_warps();
+    const int teams = small_quotient(block_warps, window);
+    const int team = small_quotient(context.warp, window);
+    const int place = context.warp - team * window;
+    const int batch = units_at_once(stage, layout.tokens);
     int left = record::units_between(context.block, stage.units, context.blocks);
     TGRAPH_ROLLED
-    for (int first = context.block; left > 0; first += stage.units_at_once * context.blocks, left -= stage.units_at_once) {
-      const int count = lesser(left, stage.units_at_once);
-      int next_strip = team;  // Teams take strips in turn, through all the matrices.
+    for (int first = context.block; left > 0; first += batch * context.blocks, left -= batch) {
+      int next_strip = team;
       TGRAPH_ROLLED
-      for (int start = 0; start < tiles; start += stage.window) {
-        const int width = lesser(stage.window, tiles - start);
+      for (int start = 0; start < tiles; start += window) {
+        const int width = lesser(window, tiles - start);
         const bool works = team < teams && place < width;
-        if (works && (first == context.block || tiles > stage.window)) inputs.read(stage, context, start + place);
-        stage.for_each_run(first, count, context.blocks, [&](int branch, int part, int skipped, int strips) {
-          const strip& weights = stage.first_strips[branches::first_matrix(branch) + part];
-          const int chunks = ((width - 1) >> weights.chunk_shift) + 1;
-          formats::supported::visit(weights.format, [&]<class Format>(Format) {
-            constexpr int bytes = formats::tile<Format>::bytes;
-            constexpr int shift = chunk_shift_for(bytes);
-            TGRAPH_ROLLED
-            for (; works && next_strip < strips; next_strip += teams) {
-              const int chunk = next_strip * chunks + (place >> shift);
-              float* to = partials_of(stage, context, skipped + next_strip, part) + place * stage.groups * partial_floats;
-              inputs.multiply(tile_fragments<Format>(context.acquire(chunk) + (place & ((1 << shift) - 1)) * bytes, context.lane), stage, context, to, start > 0);
-              context.release(chunk);
-            }
-          });
-          next_strip -= strips;
-          context.advance(strips * chunks);
+        
+        if (works && (first == context.block || tiles > window)) convert_few(stage.input, context, start + place);
+        if (first == context.block && start == 0) context.mark();
+        stage.for_each_run(first, lesser(left, batch), context.blocks, [&](const projection_branch& owner, int part, int skipped, int strips) TGRAPH_INLINE {
+          const strip& weights = owner.first_strips[part];
+          const int partials = layout.partials((skipped * stage.most_matrices + part) * window + place);
+          const int strip_bytes = layout.partials(stage.most_matrices * window) - layout.partials(0);
+          const few_tokens_run run{next_strip, works ? strips : 0, teams, place, weights.chunks(width), layout.tokens, partials, strip_bytes, start > 0};
+          formats::supported::visit(weights.format, [&]<class Format>(Format) TGRAPH_INLINE { multiply_few<Format>(run, context); });
+          next_strip += small_quotient(strips - next_strip + teams - 1, teams) * teams - strips;
+          context.advance(strips * weights.chunks(width));
         });
       }
-      context.sync();
-      write(stage, context, first, count);
-      context.sync();
+      context.mark(4);
+      write(stage, context, first, lesser(left, batch));
     }
   }
 
  private:
-  static TGRAPH_DEVICE float* partials_of(const record& stage, const kernel_context& context, int unit, int part) {
-    return &at<float>(context.shared, stage.partials_offset) + (unit * branches::most_matrices + part) * stage.strip_floats();
-  }
-
-  /// Lane (g, t) holds columns 64t to 64t + 63 of token g as halves, scaled to fit.
-  struct warp_inputs {
-    uint4 halves[8];
-    float2 factors[2];  ///< Which undo that for this lane's products: tokens 2t and 2t + 1 of each group.
-
-    static TGRAPH_DEVICE uint4* later_halves(const kernel_context& context) {
-      return &at<uint4>(context.shared, record::inputs_offset + context.warp * matmul_input::group_bytes) + context.lane;
-    }
-
-    TGRAPH_DEVICE void read(const record& stage, const kernel_context& context, int tile) {
-      TGRAPH_ROLLED
-      for (int group = stage.groups - 1; group >= 0; --group) {
-        factors[1] = factors[0];
-        convert(stage, context, tile, 8 * group + (context.lane >> 2));
-        TGRAPH_UNROLL
-        for (int i = 0; i < 8; ++i)
-          if (group > 0) later_halves(context)[32 * i] = halves[i];
-      }
-    }
-
-    TGRAPH_DEVICE void convert(const record& stage, const kernel_context& context, int tile, int token) {
-      const int first = tile * formats::tile_columns + 64 * (context.lane & 3);
-      const int count = token < stage.tokens ? stage.input.columns - first : 0;
-      const auto* from = reinterpret_cast<const float4*>(stage.input.x.row(token) + first);
-      float4 x[16];
-      TGRAPH_UNROLL
-      for (int i = 0; i < 16; ++i) x[i] = 4 * i < count ? __ldca(from + i) : float4{};
-      float squares = 0;
-      float largest = 1e-30F;
-      TGRAPH_UNROLL
-      for (int i = 0; i < 16; ++i) {
-        if (Op::is_normed && 4 * i < count) {
-          squares += sum(x[i] * x[i]);
-          x[i] = x[i] * __ldg(reinterpret_cast<const float4*>(stage.input.gain + first) + i);
-        }
-        largest = fmaxf(largest, largest_magnitude(x[i]));
-      }
-      const float factor = warp_max<1, 2>(largest) * (1 / largest_scaled_input);
-      const float scale = reciprocal(factor);
-      TGRAPH_UNROLL
-      for (int i = 0; i < 8; ++i) {
-        const float4 a = x[2 * i] * scale;
-        const float4 b = x[2 * i + 1] * scale;
-        halves[i] = {pack_halves(a.x, a.z), pack_halves(a.y, a.w), pack_halves(b.x, b.z), pack_halves(b.y, b.w)};
-      }
-      factors[0] = {__shfl_sync(all_lanes, factor, 8 * (context.lane & 3)), __shfl_sync(all_lanes, factor, 8 * (context.lane & 3) + 4)};
-      if constexpr (Op::is_normed) {
-        squares = warp_sum<1, 2>(squares);
-        float& total = at<float>(context.shared, 4 * (context.warp * most_tokens + token));
-        if ((context.lane & 3) == 0) total = tile < block_warps ? squares : total + squares;
-      }
-    }
-
-    TGRAPH_DEVICE void multiply(const auto& weights, const record& stage, const kernel_context& context, float* to, bool adds) const {
-      float totals[2][4] = {};
-      TGRAPH_UNROLL
-      for (int i = 0; i < 8; ++i) {
-        const uint4 early = weights[2 * i];
-        const uint4 late = weights[2 * i + 1];
-        multiply_add(totals[0], early, halves[i].x, halves[i].y);
-        multiply_add(totals[0], late, halves[i].z, halves[i].w);
-        if (stage.groups == 1) continue;
-        const uint4 later = later_halves(context)[32 * i];
-        multiply_add(totals[1], early, later.x, later.y);
-        multiply_add(totals[1], late, later.z, later.w);
-      }
-      const int t = context.lane & 3;
-      TGRAPH_UNROLL
-      for (int i = 0; i < 8; ++i) {
-        if (i == 4 && stage.groups == 1) break;
-        float& partial = to[i / 4 * partial_floats + i % 2 * 64 + t * 16 + ((i / 2 % 2) ^ (t >> 1)) * 8 + (context.lane >> 2)];  // Spread over the banks.
-        partial = fmaf(totals[i / 4][i % 4], i % 2 == 0 ? factors[i / 4].x : factors[i / 4].y, adds ? partial : 0);
-      }
-    }
-  };
-
-  /// A thread for each result.
-  static TGRAPH_DEVICE void write(const record& stage, const kernel_context& context, int first_unit, int count) {
-    const int in_unit = threadIdx.x & (stage.groups * partial_floats - 1);
-    const int t = in_unit >> 4 & 3;
-    const int token = in_unit / partial_floats * 8 + 2 * t + (in_unit >> 6 & 1);
-    if (token >= stage.tokens) return;
-    const auto total = [&](const float* terms, int stride) {
+  /// Half a warp for each token of each unit.
+  static TGRAPH_DEVICE void write(const record& stage, consumer& context, int first_unit, int count) {
+    context.forget();
+    const few_tokens_layout layout{context.tokens()};
+    const int window = stage.layout.sharing_warps();
+    const auto total = [&](int offset, int stride) {
       float sums[2] = {};
       TGRAPH_UNROLL
-      for (int i = 0; i < block_warps; ++i) sums[i % 2] += i < stage.window ? terms[i * stride] : 0;
+      for (int i = 0; i < block_warps; ++i) sums[i % 2] += i < window ? at<float>(context.shared, offset + i * stride) : 0;
       return sums[0] + sums[1];
     };
-    const float factor = Op::is_normed ? rsqrtf(total(&at<float>(context.shared, 4 * token), most_tokens) * reciprocal(stage.input.columns) + stage.input.epsilon) : 1;
     TGRAPH_ROLLED
-    for (int index = threadIdx.x / partial_floats >> (stage.groups - 1); index < count; index += block_threads / partial_floats >> (stage.groups - 1)) {
-      const output_row<Op> row(stage, first_unit + index * context.blocks, (in_unit & 15) ^ (t >> 1) * 8);
-      if (row.exists)
-        row.write(token, factor, [&](int part) { return total(partials_of(stage, context, index, part) + in_unit, stage.groups * partial_floats); }, row.read(token));
+    for (int first = 0; first < count * layout.tokens; first += 2 * block_warps) {
+      const int task = first + 2 * context.warp + (context.lane >> 4);
+      const int index = lesser(small_quotient(task, layout.tokens), count - 1);
+      context.token = task - index * layout.tokens;
+      const bool is_live = context.token < layout.tokens;
+      output_element<Epilogues> element(stage, context, is_live ? first_unit + index * context.blocks : stage.units);
+      if (first == 0) context.sync();
+      if (!__any_sync(all_lanes, is_live)) break;
+      const int token = lesser(context.token, layout.tokens - 1);
+      element.finish(stage, context, [&] { return total(layout.squares(0, token), layout.factor(1, 0)); }, [&](int part) {
+        return total(layout.partials((index * stage.most_matrices + part) * window) + token * layout.token_bytes + 4 * (context.lane & 15), layout.tokens * layout.token_bytes);
+      });
     }
+    context.sync();
   }
 };
 

@@ -94,16 +94,17 @@ template <class... Step> void check_heads(const head_source<Step...>& source) {
   require(source.x.layout.columns % source.shape.columns == 0, "a head cannot span the rows of a strided view; copy it first");
 }
 
-/// A warp reads a head of up to `Width` values, applies its steps and `scale`, and writes it as halves.
+/// A warp reads a head of up to `Width` values, applies its steps and `scale`, and writes it as halves. It is of
+/// the token `back` before the context's.
 template <int Width, class... Step>
-TGRAPH_DEVICE void read_head(const head_source<Step...>& source, int head, const auto& context, __half* to, float scale = 1) {
+TGRAPH_DEVICE void read_head(const head_source<Step...>& source, int head, const auto& context, __half* to, float scale = 1, int back = 0) {
   const lane_pairs<Width / 64> pairs(source, context.lane);
   const input_view view = source.x;
-  const float* start = view.at(context.token, 2 * head * pairs.count);
+  const float* start = view.at(context.token - back, 2 * head * pairs.count);
   const auto sources = [&](int i) { return load_source{start + pairs.element(i) * view.layout.column_stride, pairs.has(i / 2), view.token_stride == 0}; };
   loads<float, Width / 32> x;
   x.issue(sources);
-  const prepared_steps<Width / 64, Step...> steps(source.steps, pairs, context.row());
+  const prepared_steps<Width / 64, Step...> steps(source.steps, pairs, context.row(back));
   if (pairs.count % 8 != 0 && context.lane < 8) to[2 * pairs.count + context.lane] = __half{};  // Products take 16 at a time.
   context.receive(x, sources);
   steps.apply(x);

@@ -101,6 +101,7 @@ template <std::derived_from<ops::projection> Op> class hopper_matmul_warp {
           } else {
             unpack_tile(format, weights(buffer), lane_, fragments);
           }
+          fence_async_proxy();  // The next copy must not overtake these reads.
           __syncwarp();
           fetch_weights(buffer, plan_.weight_buffers == 2 ? part : 1 - part);
           if (part == 0) {
@@ -129,7 +130,7 @@ template <std::derived_from<ops::projection> Op> class hopper_matmul_warp {
   TGRAPH_DEVICE strip strip_of(const matmul_cursor& at, int part) const {
     const int unit = lesser(unit_of(at, units_a_warp == 2 ? part : 0), stage_.units - 1);
     const int branch = stage_.branch_of(unit);
-    return stage_.strip_of(unit, branch, lesser(part, branches::matrices_of(branch) - 1));
+    return stage_.strip_of(unit, stage_.own_branches[branch], lesser(part, branches::matrices_of(branch) - 1));
   }
 
   static TGRAPH_DEVICE byte* shared() { return shared_memory() + (-shared_address(shared_memory()) & 1023); }

@@ -51,8 +51,10 @@ class kernels_lowering {
 
   std::size_t work_space_bytes() const { return stages_.work_space_bytes(); }
 
-  void place(const addresses& where) {
-    stages_.place(where);
+  std::size_t records_bytes() const { return stages_.records_bytes(); }
+
+  void place(const addresses& where, std::uintptr_t records, cudaStream_t stream) {
+    stages_.place(where, records, stream);
     hidden_ = pointer_to<float>(where.work_space + stages_.memory().offsets[model_->hidden_buffer]);
   }
 

@@ -1,35 +1,10 @@
 #pragma once
 
-#include <tgraph/cuda/ring.cuh>
+#include <tgraph/cuda/step_kernel/protocol.cuh>
 
 #include <type_traits>
 
 namespace tgraph::gpu::detail {
-
-/// A step as kernels see it.
-struct step_view {
-  const step_row* rows;
-  const int* segment_starts;  ///< The first row of each sequence in the step, and then the number of rows.
-  const int* page_tables;
-  int pages_each;
-  int* counters;  ///< `most_counters` of them, which are zero between kernels.
-  detail::alarm alarm;
-
-  TGRAPH_DEVICE const int* pages_of(const step_row& row) const { return page_tables + static_cast<std::size_t>(row.sequence) * pages_each; }
-};
-
-inline constexpr int most_counters = 4096;
-
-/// True for the last of `count` warps to call it, which can then read what all of them wrote before.
-TGRAPH_DEVICE bool arrives_last(int& counter, int count) {
-  int earlier = 0;
-  __threadfence();
-  __syncwarp();
-  if (threadIdx.x % 32 == 0) earlier = static_cast<int>(atomicInc(reinterpret_cast<word*>(&counter), count - 1));
-  if (__shfl_sync(all_lanes, earlier, 0) != count - 1) return false;
-  __threadfence();
-  return true;
-}
 
 struct launch_shape {
   dim3 blocks;
@@ -45,7 +20,25 @@ struct launcher {
   step_view step;
   int tokens;
   int segments = 1;
+  step_kernel shared_kernel = nullptr;
+  const byte* record = nullptr;  ///< The stage's, on the device.
+  int record_bytes = 0;
   first_reads next_reads{};  ///< Of the following stage.
+
+  /// Whether a stage that needs `shared_bytes` leaves room for a ring.
+  bool fits_step_kernel(int shared_bytes) const { return ring_offset(shared_bytes) + record_queue::bytes(record_bytes, 1) + 2 * chunk_bytes <= card.shared_bytes; }
+
+  /// Runs the stage in the step kernel. Its ring takes all the shared memory that is left, which also keeps two blocks
+  /// from sharing a multiprocessor, as they would when they start early.
+  void in_step_kernel(int blocks, int blocks_each, int shared_bytes) const {
+    require(fits_step_kernel(shared_bytes), "a stage needs more shared memory than the ", card.name, " has");
+    const int offset = ring_offset(shared_bytes);
+    const ring_settings ring{static_cast<word>(offset + record_queue::bytes(record_bytes, 1)), static_cast<word>(card.shared_bytes), {3 * chunk_bytes}};
+    first_reads next = next_reads;
+    next.bytes_each = lesser<std::size_t>(next.bytes_each, card.l2_bytes / 50 * tuning("PREFETCH", 4) / (next.starts[1] != nullptr ? 2 : 1));
+    (*this)(shared_kernel, {dim3(blocks), threads_with_producer, card.shared_bytes},
+            step_arguments{record, record_bytes, offset, 1, tokens, blocks_each, 0, 0, ring, step, next, nullptr, {}});
+  }
 
   template <class... Argument>
   void operator()(void (*kernel)(Argument...), const launch_shape& shape, const std::type_identity_t<Argument>&... arguments) const {

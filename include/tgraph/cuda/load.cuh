@@ -15,11 +15,10 @@ namespace detail {
 
 template <architecture Architecture, const auto& Rules>
 std::unique_ptr<engine> plan_engine(const checkpoint& file, const options& wanted) {
-  using one_token = program<Architecture, rules::for_one_token<Rules>>;
+  using decoding = program<Architecture, rules::for_decoding<Rules>>;
   using batch = program<Architecture, Rules>;
-  const compiled_model code{{one_token::graphs, kinds_of(typename one_token::stages{})},
-                            {batch::graphs, kinds_of(typename batch::stages{})},
-                            persistent_kernel_for(typename one_token::stages{})};
+  constexpr typename decoding::stages decoding_stages{};
+  const compiled_model code{erase(decoding::graphs, decoding_stages, decoding_stages), erase(batch::graphs, typename batch::stages{}, decoding_stages)};
   return std::make_unique<engine>(bind<Architecture>(file, wanted, 2048), code, wanted);
 }
 

@@ -40,7 +40,7 @@ template <std::derived_from<ops::projection> Op> TGRAPH_DEVICE void multiply_por
     TGRAPH_UNROLL
     for (int part = 0; part < branches::most_matrices; ++part) {
       if (unit >= stage.units || part >= branches::matrices_of(branch)) break;
-      const strip weights = stage.strip_of(unit, branch, part);
+      const strip weights = stage.strip_of(unit, stage.own_branches[branch], part);
       uint4 fragments[16];
       unpack_tile(weights.format, weights.data + tile * weights.tile_bytes, lane, fragments);
       TGRAPH_UNROLL

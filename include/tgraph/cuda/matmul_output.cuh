@@ -12,20 +12,18 @@ template <std::derived_from<ops::projection> Op> class output_row {
     float values[greater(branches::most_extras, 1)];
   };
 
-  TGRAPH_DEVICE output_row(const projection_record<Op>& stage, int unit, int in_unit) : branch_(stage.branch_of(unit)), y_(stage.outputs[branch_]) {
-    const int wanted = stage.first_row_of(unit, branch_) + in_unit;
-    const int row = lesser(wanted, stage.rows_of(branch_) - 1);
+  TGRAPH_DEVICE output_row(const projection_record<Op>& stage, int unit, int in_unit) : branch_(stage.branch_of(unit)) {
+    const projection_branch& owner = stage.own_branches[branch_];
+    const int wanted = (unit - owner.first_unit) * formats::tile_rows + in_unit;
+    const int row = lesser(wanted, owner.rows - 1);
     exists = row == wanted;
-    y_.data += row;
+    y_ = {owner.y.data + row, owner.y.token_stride};
     TGRAPH_UNROLL
-    for (int i = 0; i < branches::most_matrices; ++i) {
-      const float* bias = i < branches::matrices_of(branch_) ? stage.matrices[branches::first_matrix(branch_) + i].bias : nullptr;
-      biases_[i] = bias != nullptr ? __ldg(bias + row) : 0;
-    }
+    for (int i = 0; i < branches::most_matrices; ++i) biases_[i] = owner.biases[i] != nullptr ? __ldg(owner.biases[i] + row) : 0;
     TGRAPH_UNROLL
     for (int i = 0; i < branches::most_extras; ++i) {
       if (i >= branches::extras_of(branch_)) continue;
-      const input_view& extra = stage.extras[branches::first_extra(branch_) + i];
+      const input_view& extra = stage.own_extras[branches::first_extra(branch_) + i];
       extras_[i] = {extra.at(0, row), extra.token_stride};
     }
   }

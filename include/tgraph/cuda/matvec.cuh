@@ -1,64 +1,56 @@
 #pragma once
 
-#include <tgraph/cuda/projection_record.cuh>
+#include <tgraph/cuda/output_element.cuh>
+#include <tgraph/cuda/step_kernel/ring.cuh>
 
 namespace tgraph::gpu::detail {
 
 /// A projection of one token. A block's warps take its tiles in turn.
-template <std::derived_from<ops::projection> Op> struct matvec {
-  using record = projection_record<Op>;
-  using branches = typename record::branches;
-
-  static TGRAPH_DEVICE void stream(const record& stage, auto& producer) { stage.stream(producer, stage.layout.units_at_once, stage.layout.column_tiles); }
-
-  static TGRAPH_DEVICE void run(const record& stage, auto& context) {
-    const int units = stage.units;
-    if (context.block >= units) return;  // It must not wait for the input: it has nothing to give in return.
-    const matvec_layout layout = stage.layout;
-    const int stride = layout.units_at_once * context.blocks;
-    const int place = block_warps - 1 - context.warp;  // The last warps have the fewest tiles.
-    const auto own_unit = [&](int first) { return place < layout.units_at_once ? first + place * context.blocks : units; };
-
-    epilogue own(stage, context, own_unit(context.block));
-    context.mark(2);
-    int left = record::units_between(context.block, units, context.blocks);
-    if (layout.has_plain_input) {
-      read_input<Op::is_normed ? 1 : 4, true>(stage.input, layout, context);
-    } else {
-      read_input<1, false>(stage.input, layout, context);
-    }
-    context.mark(3);
-    context.sync();
-    context.mark();
-
+template <class Epilogues> struct matvec {
+  static TGRAPH_DEVICE void run(const projection_core& stage, auto& context) {
+    if (context.block >= stage.units) return;
+    const matvec_layout& layout = stage.layout;
+    const int place = block_warps - 1 - context.warp;  // Among the epilogues. The last warps have the fewest tiles.
+    int left = projection_core::units_between(context.block, stage.units, context.blocks);
     int next_tile = context.warp;
     TGRAPH_ROLLED
-    for (int first = context.block;;) {
-      float* partials = &at<float>(context.shared, layout.partials_offset);
-      const int unit_floats = branches::most_matrices * layout.sharing_warps() * formats::tile_rows;
-      stage.for_each_run(first, lesser(left, layout.units_at_once), context.blocks, [&](int branch, int part, int skipped, int strips) {
-        const strip& weights = stage.first_strips[branches::first_matrix(branch) + part];
-        float* to = partials + skipped * unit_floats + part * layout.sharing_warps() * formats::tile_rows;
-        formats::supported::visit(weights.format, [&]<class Format>(Format) { multiply<Format>(strips, layout, context, next_tile, to, unit_floats); });
+    for (int first = context.block; left > 0; first += layout.units_at_once * context.blocks, left -= layout.units_at_once) {
+      const int count = lesser(left, layout.units_at_once);
+      output_element<Epilogues> own(stage, context, first + place * context.blocks, place < count);
+      if (first == context.block) read_input(stage, context);
+      stage.for_each_run(first, count, context.blocks, [&](const projection_branch& owner, int part, int skipped, int strips) TGRAPH_INLINE {
+        const strip& weights = owner.first_strips[part];
+        const int partials = layout.partials_offset + skipped * layout.unit_bytes + part * layout.sharing_warps() * formats::tile_rows * 4;
+        formats::supported::visit(weights.format, [&]<class Format>(Format) TGRAPH_INLINE { multiply<Format>(strips, layout, context, next_tile, partials); });
+        context.advance(strips * weights.chunks(layout.column_tiles));
         next_tile = (next_tile - strips * layout.column_tiles) & (block_warps - 1);
       });
       context.mark(4);
       context.sync();
-      context.mark(5);
-      if (own.unit < units) own.finish(stage, context, partials + place * unit_floats, layout.sharing_warps());
-      first += stride;
-      left -= layout.units_at_once;
-      if (left <= 0) break;
-      own = epilogue(stage, context, own_unit(first));
+      if (place < count) finish(stage, context, own, &at<float>(context.shared, layout.partials_offset + place * layout.unit_bytes));
       context.sync();
     }
-    context.sync();
   }
 
  private:
+  static TGRAPH_DEVICE void read_input(const projection_core& stage, auto& context) {
+    context.mark(2);
+    if (!stage.layout.has_plain_input) {
+      read_tiles<1, false>(stage.input, stage.layout, context);
+    } else if (stage.input.gain != nullptr || stage.layout.column_tiles <= block_warps) {
+      read_tiles<1, true>(stage.input, stage.layout, context);
+    } else {
+      read_tiles<4, true>(stage.input, stage.layout, context);
+    }
+    context.sync();
+    context.mark();
+  }
+
   /// Applies the gain and converts. The rest of the norm is one factor, which is left to the epilogue.
   template <int TilesAtOnce, bool IsPlain>
-  static TGRAPH_DEVICE void read_input(const projection_input& input, const matvec_layout& layout, auto& context) {
+  static TGRAPH_DEVICE void read_tiles(const projection_input& input, const matvec_layout layout, auto& context) {
+    context.forget();
+    const bool is_normed = TilesAtOnce == 1 && input.gain != nullptr;
     const int columns = input.columns;
     const float* start = input.x.row(context.token);
     float squares = 0;
@@ -68,7 +60,7 @@ template <std::derived_from<ops::projection> Op> struct matvec {
       float4 gains[2] = {};
       TGRAPH_UNROLL
       for (int i = 0; i < 2; ++i)
-        if (Op::is_normed && column(i) < columns) gains[i] = load_constant(input.gain + column(i));
+        if (is_normed && column(i) < columns) gains[i] = load_constant(input.gain + column(i));
 
       loads<float4, 2 * TilesAtOnce> x{};
       if constexpr (IsPlain) {
@@ -88,7 +80,7 @@ template <std::derived_from<ops::projection> Op> struct matvec {
         if (i > 0 && tile >= layout.column_tiles) break;
         float4 early = x[2 * i];
         float4 late = x[2 * i + 1];
-        if constexpr (Op::is_normed) {
+        if (is_normed) {
           squares += sum(early * early) + sum(late * late);
           early = early * gains[0];
           late = late * gains[1];
@@ -99,7 +91,7 @@ template <std::derived_from<ops::projection> Op> struct matvec {
           store_float_inputs(context.shared + layout.float_offset + tile * float_input_bytes, early, late, context.lane);
       }
     }
-    if constexpr (Op::is_normed) {
+    if (is_normed) {
       squares = warp_sum(squares);
       if (context.lane == 0) at<float>(context.shared, 4 * context.warp) = squares;
     }
@@ -107,86 +99,57 @@ template <std::derived_from<ops::projection> Op> struct matvec {
 
   /// This warp's tiles of some strips of one matrix, counted through all of them from `first_tile`.
   template <formats::weight_format Format>
-  static TGRAPH_DEVICE void multiply(int strips, const matvec_layout& layout, auto& context, int first_tile, float* partials, int strip_floats) {
+  static TGRAPH_DEVICE void multiply(int strips, const matvec_layout& layout, auto& context, int first_tile, int partials) {
     constexpr int tile_bytes = formats::tile<Format>::bytes;
     constexpr int shift = chunk_shift_for(tile_bytes);
-    constexpr bool takes_floats = formats::float_format<Format>;
-    const byte* inputs = context.shared + (takes_floats ? layout.float_offset : matvec_layout::coded_offset);
+    context.forget();
     const int tiles = layout.column_tiles;
     const int chunks = ((tiles - 1) >> shift) + 1;
     const int lane = context.lane;
-    const bool is_odd = (lane & 1) != 0;  // Even lanes collect row g, and odd ones row g + 8.
+    partials += 4 * ((lane >> 2) + 8 * (lane & 1));  // Even lanes collect row g, and odd ones row g + 8.
 
-    int strip = first_tile < tiles ? 0 : small_quotient(first_tile, tiles);
+    int strip = first_tile * layout.inverse_tiles >> 16;
     int tile = first_tile - strip * tiles;
+    const int strips_a_round = block_warps * layout.inverse_tiles >> 16;
+    const int tiles_a_round = block_warps - strips_a_round * tiles;
     float totals[2] = {};
+    [[maybe_unused]] lane_inputs x{};
     TGRAPH_ROLLED
-    while (strip < strips) {
+    for (bool has_moved = true; strip < strips; has_moved = tiles_a_round != 0) {
       const int chunk = strip * chunks + (tile >> shift);
-      add_tile<Format>(context.acquire(chunk) + (tile & ((1 << shift) - 1)) * tile_bytes,
-                       inputs + tile * (takes_floats ? float_input_bytes : coded_input_bytes), totals, lane);
+      const auto weights = [&] { return context.acquire(chunk) + (tile & ((1 << shift) - 1)) * tile_bytes; };
+      if constexpr (formats::float_format<Format>) {
+        add_tile<Format>(weights(), context.shared + layout.float_offset + tile * float_input_bytes, totals, lane);
+      } else {
+        if (has_moved) x.read(context.shared + matvec_layout::coded_offset + tile * coded_input_bytes, lane & 3);
+        add_tile<Format>(weights(), x, totals, lane);
+      }
       context.release(chunk);
       if (tile + block_warps >= tiles) {
-        float total = (is_odd ? totals[1] : totals[0]) + exchange(is_odd ? totals[0] : totals[1], 1);
-        total += exchange(total, 2);
-        if ((lane & 2) == 0) partials[strip * strip_floats + (tile & (block_warps - 1)) * formats::tile_rows + (lane >> 2) + 8 * is_odd] = total;
+        const float total = warp_sum<2, 2>(fold(totals[0], totals[1], 1));
+        if ((lane & 2) == 0) at<float>(context.shared, partials + strip * layout.unit_bytes + (tile & (block_warps - 1)) * formats::tile_rows * 4) = total;
         totals[0] = totals[1] = 0;
       }
-      tile += layout.tiles_a_round;
-      strip += layout.strips_a_round + (tile >= tiles);
+      tile += tiles_a_round;
+      strip += strips_a_round + (tile >= tiles);
       tile -= tile >= tiles ? tiles : 0;
     }
-    context.advance(strips * chunks);
   }
 
-  /// A warp for each unit, and two lanes for each row. Its other operands are asked for before the products start.
-  struct epilogue {
-    int unit;
-    loads<float, greater(branches::most_extras, 1)> extras;
-    float biases[branches::most_matrices];
-
-    TGRAPH_DEVICE epilogue(const record& stage, const auto& context, int own_unit) : unit(own_unit) {
-      if (unit >= stage.units) return;
-      const int branch = stage.branch_of(unit);
-      const int row = stage.first_row_of(unit, branch) + (context.lane & 15);
-      if constexpr (branches::extras > 0) extras.issue(sources(stage, context, branch, row));
+  /// A warp for each unit, and two lanes for each row. The fixed order of the sums keeps results reproducible.
+  static TGRAPH_DEVICE void finish(const projection_core& stage, auto& context, output_element<Epilogues>& own, const float* partials) {
+    context.forget();
+    const int terms = stage.layout.sharing_warps();
+    const float4* squares = &at<float4>(context.shared, 0);
+    const auto product = [&](int part) {
+      float sums[2] = {};
       TGRAPH_UNROLL
-      for (int i = 0; i < branches::most_matrices; ++i) {
-        const float* bias = i < branches::matrices_of(branch) ? stage.matrices[branches::first_matrix(branch) + i].bias : nullptr;
-        biases[i] = bias != nullptr && row < stage.rows_of(branch) ? bias[row] : 0;
-      }
-    }
-
-    static TGRAPH_DEVICE auto sources(const record& stage, const auto& context, int branch, int row) {
-      return [&stage, &context, branch, row](int i) {
-        const bool exists = i < branches::extras_of(branch);
-        return source_in(stage.extras[exists ? branches::first_extra(branch) + i : 0], context.token, row, exists && row < stage.rows_of(branch));
-      };
-    }
-
-    /// The fixed order of the sums keeps results reproducible.
-    TGRAPH_DEVICE void finish(const record& stage, auto& context, const float* partials, int terms) {
-      const int branch = stage.branch_of(unit);
-      const int row = stage.first_row_of(unit, branch) + (context.lane & 15);
-      float scale = 1;
-      if constexpr (Op::is_normed) {
-        const float4* squares = &at<float4>(context.shared, 0);
-        scale = rsqrtf(sum((squares[0] + squares[1]) + (squares[2] + squares[3])) * reciprocal(stage.input.columns) + stage.input.epsilon);
-      }
-      float products[branches::most_matrices];
-      TGRAPH_UNROLL
-      for (int part = 0; part < branches::most_matrices; ++part) {
-        float sums[2] = {};
-        TGRAPH_UNROLL
-        for (int i = 0; i < block_warps / 2; ++i)
-          if (2 * i + (context.lane >> 4) < terms) sums[i % 2] += partials[(part * terms + 2 * i) * formats::tile_rows + context.lane];
-        products[part] = fmaf(warp_sum<16>(sums[0] + sums[1]), scale, biases[part]);
-      }
-      if constexpr (branches::extras > 0) context.receive(extras, sources(stage, context, branch, row));
-      const float result = branches::finish(branch, products, extras.values);
-      if (context.lane < 16 && row < stage.rows_of(branch)) context.write(stage.outputs[branch], row, result);
-    }
-  };
+      for (int i = 0; i < block_warps / 2; ++i)
+        if (2 * i + (context.lane >> 4) < terms) sums[i % 2] += partials[(part * terms + 2 * i) * formats::tile_rows + context.lane];
+      return warp_sum<16>(sums[0] + sums[1]);
+    };
+    own.finish(stage, context, [&] { return sum((squares[0] + squares[1]) + (squares[2] + squares[3])); }, product, context.lane < 16);
+  }
 };
 
 }  // namespace tgraph::gpu::detail

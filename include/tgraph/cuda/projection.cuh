@@ -4,6 +4,7 @@
 #include <tgraph/cuda/hopper_matmul.cuh>
 #include <tgraph/cuda/matmul.cuh>
 #include <tgraph/cuda/matvec.cuh>
+#include <tgraph/cuda/stage_kernel.cuh>
 
 namespace tgraph::gpu::detail {
 
@@ -12,13 +13,10 @@ template <std::derived_from<ops::projection> Op> class projection_launch {
  public:
   static std::size_t partial_bytes(int multiprocessors) { return std::size_t{hopper_matmul::most_sliced_waves} * multiprocessors * hopper_matmul::task_bytes; }
 
-  static void run(const projection_record<Op>& stage, int matvec_bytes, const launcher& launch) {
-    const dim3 blocks(lesser(stage.units, launch.card.multiprocessors));
-    if (launch.tokens == 1 && fits_beside_ring(matvec_bytes, launch.card)) return launch_body<matvec<Op>>(stage, blocks, matvec_bytes, launch);
-    if (launch.tokens <= few_tokens<Op>::most_tokens && stage.layout.has_plain_input) {
-      const typename few_tokens<Op>::record few(stage, launch.tokens, launch.card);
-      if (fits_beside_ring(few.shared_bytes(), launch.card)) return launch_body<few_tokens<Op>>(few, blocks, few.shared_bytes(), launch);
-    }
+  static void run(const projection_record<Op>& stage,  const launcher& launch) {
+    const int shared_bytes = launch.tokens == 1 ? stage.shared_bytes : few_tokens_layout{launch.tokens}.bytes();
+    const bool is_short = launch.tokens == 1 || (launch.tokens <= most_decode_tokens && stage.layout.has_plain_input);
+    if (is_short && launch.fits_step_kernel(shared_bytes)) return launch.in_step_kernel(lesser(stage.units, launch.card.multiprocessors), 1, shared_bytes);
 
     const matmul_input input(stage.scratch + partial_bytes(launch.card.multiprocessors), launch.tokens);
     launch(prepare_matmul_input<>, {dim3(launch.tokens), preparing_threads}, stage.input, stage.layout.has_plain_input, input);
@@ -32,9 +30,10 @@ template <std::derived_from<ops::projection> Op> class projection_launch {
  private:
   static void with_warp_groups(const projection_record<Op>& stage, const matmul_input& input, const launcher& launch) {
     using shape = hopper_matmul;
-    static_assert(parameters<Op>::branches::most_matrices <= 2);
+    
     int tile_bytes = 0;
-    for (const strip& each : stage.first_strips) tile_bytes = greater<int>(tile_bytes, each.tile_bytes);
+    for (const projection_branch& owner : stage.own_branches)
+      for (const strip& each : owner.first_strips) tile_bytes = greater<int>(tile_bytes, each.tile_bytes);
     shape plan{.token_blocks = divide_up(input.groups, shape::groups),
                .row_blocks = divide_up(stage.units, shape::warps * hopper_matmul_warp<Op>::units_a_warp),
                .weight_buffers = 2 * tile_bytes <= shape::weight_bytes ? 2 : 1,
@@ -45,19 +44,36 @@ template <std::derived_from<ops::projection> Op> class projection_launch {
   }
 };
 
+/// Every projection of a short step.
+template <class Epilogues> struct short_projection {
+  using record = projection_core;
+  static constexpr bool takes_all_tokens = true;
+
+  static TGRAPH_DEVICE void stream(const record& stage, auto& producer) {
+    const bool is_one = producer.tokens() == 1;
+    stage.stream(producer, is_one ? stage.layout.units_at_once : few_tokens<Epilogues>::units_at_once(stage, producer.tokens()),
+                 is_one ? stage.layout.column_tiles : stage.layout.sharing_warps());
+  }
+
+  static TGRAPH_DEVICE void run(const record& stage, consumer& context) {
+    if (context.tokens() == 1) return matvec<Epilogues>::run(stage, context);
+    few_tokens<Epilogues>::run(stage, context);
+  }
+};
+
 template <operation Op>
   requires std::derived_from<Op, ops::projection>
-struct body<Op> : matvec<Op> {
-  struct record : projection_record<Op> {
-    int shared_bytes;
+struct body<Op> {
+  template <operation... Plan> using in_step_kernel = short_projection<epilogue_table<Plan...>>;
 
-    record(operand_cursor& operands, stage_needs& needs) : projection_record<Op>(operands, needs), shared_bytes(needs.shared_bytes) {
+  struct record : projection_record<Op> {
+    record(operand_cursor& operands, stage_needs& needs) : projection_record<Op>(operands, needs) {
       if (needs.has_own_kernels)
         needs.scratch_bytes = projection_launch<Op>::partial_bytes(needs.multiprocessors) + matmul_input::bytes(needs.most_tokens, this->layout.column_tiles);
     }
   };
 
-  static void launch(const record& stage, const launcher& launch) { projection_launch<Op>::run(stage, stage.shared_bytes, launch); }
+  static void launch(const record& stage, const launcher& launch) { projection_launch<Op>::run(stage, launch); }
 };
 
 }  // namespace tgraph::gpu::detail

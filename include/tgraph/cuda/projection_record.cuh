@@ -5,6 +5,9 @@
 #include <tgraph/cuda/tile_dot.cuh>
 #include <tgraph/stages/projection.hpp>
 
+#include <cstring>
+#include <utility>
+
 // A strip is one row of tiles. A unit is the strips behind 16 outputs: one from each matrix of a branch.
 namespace tgraph::gpu::detail {
 
@@ -13,6 +16,8 @@ struct alignas(16) strip {
   format_id format;
   std::uint16_t tile_bytes;
   std::uint16_t chunk_shift;
+
+  TGRAPH_DEVICE int chunks(int tiles) const { return ((tiles - 1) >> chunk_shift) + 1; }
 };
 
 /// How a one-token projection lays out shared memory: the warps' sums of squares, the inputs in the forms that its
@@ -24,60 +29,54 @@ struct matvec_layout {
   int float_offset;
   int partials_offset;
   int units_at_once;
-  int strips_a_round;  ///< A warp's next tile is this many strips on, and `tiles_a_round` more tiles.
-  int tiles_a_round;
+  int unit_bytes;
+  int inverse_tiles;  ///< In units of 2^-16, for dividing numbers up to 16.
   bool has_plain_input;  ///< Dense and aligned, so that it can be read four floats at a time.
 
   TGRAPH_HOST_DEVICE int sharing_warps() const { return lesser(column_tiles, block_warps); }
 };
 
-template <std::derived_from<ops::projection> Op> struct projection_record : parameters<Op> {
-  using branches = typename parameters<Op>::branches;
+/// One result of a projection.
+struct alignas(16) projection_branch {
+  static constexpr int most_matrices = 2;
 
+  strip first_strips[most_matrices];
+  const float* biases[most_matrices];
+  output_view y;
+  int first_unit;
+  int end_unit;
+  int rows;
+  int matrices;
+  int first_extra;
+  int extras;
+};
+
+/// A projection without its type, so that all of a plan's share their code. Its branches follow it in memory, and then
+/// their other operands.
+struct alignas(16) projection_core {
+  projection_input input;
   matvec_layout layout{};
   int units = 0;
-  int first_unit[branches::count + 1];
-  strip first_strips[branches::matrices];
+  int branch_count;
+  int most_matrices;
+  int shared_bytes;  ///< For one token.
+  bool has_extras;
   byte* scratch;
 
-  projection_record(operand_cursor& operands, stage_needs& needs) : parameters<Op>(operands), scratch(pointer_to<byte>(needs.scratch_address)) {
-    for (int branch = 0; branch < branches::count; ++branch) {
-      first_unit[branch] = units;
-      units += divide_up(this->rows_of(branch), formats::tile_rows);
-    }
-    first_unit[branches::count] = units;
-    bool has_floats = false;
-    bool has_codes = false;
-    for (int i = 0; i < branches::matrices; ++i) {
-      const matrix_view& matrix = this->matrices[i];
-      const int bytes = formats::tile_bytes(matrix.format);
-      first_strips[i] = {matrix.data, matrix.format, static_cast<std::uint16_t>(bytes), static_cast<std::uint16_t>(chunk_shift_for(bytes))};
-      (find_format(matrix.format)->block_values == 1 ? has_floats : has_codes) = true;
-    }
+  TGRAPH_HOST_DEVICE const projection_branch& branch(int index) const { return reinterpret_cast<const projection_branch*>(this + 1)[index]; }
+  TGRAPH_DEVICE const input_view& extra(int index) const { return reinterpret_cast<const input_view*>(&branch(branch_count))[index]; }
 
-    for (int i = 0; i < branches::matrices_of(0) && i < 2; ++i) {
-      const std::size_t bytes = formats::tiled_bytes(first_strips[i].format, this->rows_of(0), this->input.columns);
-      needs.reads.starts[i] = first_strips[i].data;
-      needs.reads.bytes_each = i == 0 ? bytes : lesser(bytes, needs.reads.bytes_each);
-    }
-
-    const input_view& x = this->input.x;
-    layout.has_plain_input = x.layout.is_dense() && x.token_stride != 0 && address_of(x.data) % 16 == 0 && this->input.columns % 4 == 0;
-    layout.column_tiles = divide_up(this->input.columns, formats::tile_columns);
-    layout.strips_a_round = block_warps / layout.column_tiles;
-    layout.tiles_a_round = block_warps % layout.column_tiles;
-    layout.float_offset = matvec_layout::coded_offset + (has_codes ? layout.column_tiles * coded_input_bytes : 0);
-    layout.partials_offset = layout.float_offset + (has_floats ? layout.column_tiles * float_input_bytes : 0);
-    const int unit_bytes = branches::most_matrices * layout.sharing_warps() * formats::tile_rows * sizeof(float);
-    layout.units_at_once = lesser(lesser(block_warps, 16384 / unit_bytes), divide_up(units, needs.multiprocessors));
-    needs.shared_bytes = layout.partials_offset + layout.units_at_once * unit_bytes;
+  template <int MostBranches> TGRAPH_DEVICE int branch_of(int unit) const {
+    int found = 0;
+    TGRAPH_UNROLL
+    for (int later = 1; later < MostBranches; ++later) found += later < branch_count && unit >= branch(later).first_unit;
+    return found;
   }
 
-  TGRAPH_DEVICE int branch_of(int unit) const {
-    int branch = 0;
-    TGRAPH_UNROLL
-    for (int later = 1; later < branches::count; ++later) branch += unit >= first_unit[later];
-    return branch;
+  TGRAPH_DEVICE strip strip_of(int unit, const projection_branch& owner, int part) const {
+    strip found = owner.first_strips[part];
+    found.data += std::size_t{static_cast<unsigned>(unit - owner.first_unit)} * static_cast<unsigned>(layout.column_tiles * found.tile_bytes);
+    return found;
   }
 
   /// Block b owns units b, b + blocks and so on. For `count` of them from `first`, this calls
@@ -85,10 +84,10 @@ template <std::derived_from<ops::projection> Op> struct projection_record : para
   TGRAPH_DEVICE void for_each_run(int first, int count, int blocks, auto visit) const {
     int skipped = 0;
     TGRAPH_ROLLED
-    for (int branch = 0; branch < branches::count; ++branch) {
-      const int end = branches::count == 1 ? count : lesser(count, units_between(first, first_unit[branch + 1], blocks));
+    for (const projection_branch* each = &branch(0); skipped < count; ++each) {
+      const int end = each->end_unit == units ? count : lesser(count, units_between(first, each->end_unit, blocks));
       TGRAPH_ROLLED
-      for (int part = 0; part < branches::matrices_of(branch) && end > skipped; ++part) visit(branch, part, skipped, end - skipped);
+      for (int part = 0; part < each->matrices && end > skipped; ++part) visit(*each, part, skipped, end - skipped);
       skipped = end;
     }
   }
@@ -98,7 +97,7 @@ template <std::derived_from<ops::projection> Op> struct projection_record : para
   /// Names a block's tiles in the order that both one token and a few read them: by batches of units, then windows of
   /// columns, then matrices. It spreads its share over the whole stage's time, so that uneven shares keep the total steady.
   TGRAPH_DEVICE void stream(auto& producer, int batch, int window) const {
-    if (Op::is_normed && producer.block == 0) prefetch_to_l2(this->input.gain, round_up(this->input.columns * 4, 16));
+    if (input.gain != nullptr && producer.block == 0) prefetch_to_l2(input.gain, round_up(input.columns * 4, 16));
     const int blocks = producer.blocks;
     int left = units_between(producer.block, units, blocks);
     const float sharers = units * reciprocal(left);
@@ -107,10 +106,10 @@ template <std::derived_from<ops::projection> Op> struct projection_record : para
       TGRAPH_ROLLED
       for (int start = 0; start < layout.column_tiles; start += window) {
         const int end = lesser(start + window, layout.column_tiles);
-        for_each_run(first, lesser(batch, left), blocks, [&](int branch, int part, int skipped, int strips) {
+        for_each_run(first, lesser(batch, left), blocks, [&](const projection_branch& owner, int part, int skipped, int strips) TGRAPH_INLINE {
           TGRAPH_ROLLED
           for (int index = skipped; index < skipped + strips; ++index) {
-            const strip next = strip_of(first + index * blocks, branch, part);
+            const strip next = strip_of(first + index * blocks, owner, part);
             TGRAPH_ROLLED
             for (int tile = start; tile < end; tile += 1 << next.chunk_shift) {
               const int count = lesser(1 << next.chunk_shift, end - tile);
@@ -122,16 +121,61 @@ template <std::derived_from<ops::projection> Op> struct projection_record : para
     }
   }
 
-  TGRAPH_DEVICE int first_row_of(int unit, int branch) const {
-    return (branches::count == 1 ? unit : unit - first_unit[branch]) * formats::tile_rows;
+ protected:
+  void finish_planning(stage_needs& needs) {
+    bool has_floats = false;
+    bool has_codes = false;
+    for (int index = 0; index < branch_count; ++index)
+      for (int part = 0; part < branch(index).matrices; ++part)
+        (find_format(branch(index).first_strips[part].format)->block_values == 1 ? has_floats : has_codes) = true;
+    for (int part = 0; part < branch(0).matrices; ++part) {
+      const std::size_t bytes = formats::tiled_bytes(branch(0).first_strips[part].format, branch(0).rows, input.columns);
+      needs.reads.starts[part] = branch(0).first_strips[part].data;
+      needs.reads.bytes_each = part == 0 ? bytes : lesser(bytes, needs.reads.bytes_each);
+    }
+
+    const input_view& x = input.x;
+    needs.takes_several_tokens = layout.has_plain_input = x.layout.is_dense() && x.token_stride != 0 && address_of(x.data) % 16 == 0 && input.columns % 4 == 0;
+    layout.column_tiles = divide_up(input.columns, formats::tile_columns);
+    layout.inverse_tiles = 65536 / layout.column_tiles + 1;
+    layout.float_offset = matvec_layout::coded_offset + (has_codes ? layout.column_tiles * coded_input_bytes : 0);
+    layout.partials_offset = layout.float_offset + (has_floats ? layout.column_tiles * float_input_bytes : 0);
+    layout.unit_bytes = most_matrices * layout.sharing_warps() * formats::tile_rows * sizeof(float);
+    layout.units_at_once = lesser(lesser(block_warps, 16384 / layout.unit_bytes), divide_up(units, needs.multiprocessors));
+    needs.shared_bytes = shared_bytes = layout.partials_offset + layout.units_at_once * layout.unit_bytes;
+    scratch = pointer_to<byte>(needs.scratch_address);
+  }
+};
+
+template <std::derived_from<ops::projection> Op> struct projection_record : projection_core {
+  using branches = typename parameters<Op>::branches;
+  static_assert(branches::most_matrices <= projection_branch::most_matrices);
+
+  projection_branch own_branches[branches::count]{};
+  input_view own_extras[greater(branches::extras, 1)];
+
+  projection_record(operand_cursor& operands, stage_needs& needs) {
+    const parameters<Op> given(operands);
+    input = given.input;
+    branch_count = branches::count;
+    most_matrices = branches::most_matrices;
+    has_extras = branches::extras > 0;
+    std::memcpy(own_extras, given.extras, sizeof own_extras);
+    for (int index = 0; index < branches::count; ++index) {
+      const int first_unit = std::exchange(units, units + divide_up(given.rows_of(index), formats::tile_rows));
+      projection_branch& own = own_branches[index] = {{}, {}, given.outputs[index], first_unit, units, given.rows_of(index),
+                                                      branches::matrices_of(index), branches::first_extra(index), branches::extras_of(index)};
+      for (int part = 0; part < own.matrices; ++part) {
+        const matrix_view& weights = given.matrices[branches::first_matrix(index) + part];
+        const int bytes = formats::tile_bytes(weights.format);
+        own.first_strips[part] = {weights.data, weights.format, static_cast<std::uint16_t>(bytes), static_cast<std::uint16_t>(chunk_shift_for(bytes))};
+        own.biases[part] = weights.bias;
+      }
+    }
+    finish_planning(needs);
   }
 
-  TGRAPH_DEVICE strip strip_of(int unit, int branch, int part) const {
-    strip found = first_strips[branches::first_matrix(branch) + part];
-    const unsigned index = branches::count == 1 ? unit : unit - first_unit[branch];
-    found.data += std::size_t{index} * static_cast<unsigned>(layout.column_tiles * found.tile_bytes);
-    return found;
-  }
+  TGRAPH_DEVICE int branch_of(int unit) const { return projection_core::branch_of<branches::count>(unit); }
 };
 
 }  // namespace tgraph::gpu::detail

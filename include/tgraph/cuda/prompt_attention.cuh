@@ -24,7 +24,7 @@ struct prompt_plan {
     partials = pointer_to<float4>(needs.scratch_address);
     queries = pointer_to<__half>(needs.scratch_address + partial_bytes);
     const std::size_t query_bytes = sizeof(__half) * needs.most_tokens * core.keys.heads * core.group * round_up(core.keys.head_size, 16);
-    if (needs.most_tokens > 1) needs.scratch_bytes = greater(needs.scratch_bytes, partial_bytes + query_bytes);
+    needs.scratch_bytes = partial_bytes + query_bytes;
   }
 };
 

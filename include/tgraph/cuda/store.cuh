@@ -8,16 +8,16 @@
 namespace tgraph::gpu::detail {
 
 /// For kernels with a warp for each head: x counts the tokens, and y the heads, four to a block.
-struct head_context : token_in_grid {
+struct head_context : token_context {
   static constexpr int warps = 4;
 
-  int lane = threadIdx.x % 32;
+  
   int head = blockIdx.y * warps + warp_index();
 
   static launch_shape shape(int tokens, int heads) { return {dim3(tokens, divide_up(heads, warps)), 32 * warps}; }
 
-  TGRAPH_DEVICE explicit head_context(const step_view& view) : token_in_grid{view, static_cast<int>(blockIdx.x)} { wait_for_previous_kernel(); }
-  TGRAPH_DEVICE void receive(auto& /*values*/, load_sources auto /*source*/) const {}
+  TGRAPH_DEVICE explicit head_context(const step_view& view) : token_context{view} { wait_for_previous_kernel(); }
+  
 };
 
 template <std::derived_from<ops::any_store> Store>

@@ -44,7 +44,8 @@ struct lane_inputs {
   int codes[16];
   float4 scales;  ///< The scale and the sum of the first 32, and then of the last.
 
-  TGRAPH_DEVICE lane_inputs(const byte* from, int t) : scales(at<float4>(from, 256 + t * 16)) {
+  TGRAPH_DEVICE void read(const byte* from, int t) {
+    scales = at<float4>(from, 256 + t * 16);
     TGRAPH_UNROLL
     for (int i = 0; i < 4; ++i) reinterpret_cast<int4*>(codes)[i] = at<int4>(from, i * 64 + t * 16);
   }
@@ -52,7 +53,7 @@ struct lane_inputs {
 
 /// Adds a tile to `totals`: rows g and g + 8, still to be summed over t.
 template <formats::quantised_format Format>
-TGRAPH_DEVICE void add_tile(const byte* weights, const byte* inputs, float (&totals)[2], int lane) {
+TGRAPH_DEVICE void add_tile(const byte* weights, const lane_inputs& x, float (&totals)[2], int lane) {
   namespace scales = formats::scales;
   using tile = formats::tile<Format>;
   using kind = typename Format::scale_kind;
@@ -62,7 +63,7 @@ TGRAPH_DEVICE void add_tile(const byte* weights, const byte* inputs, float (&tot
   constexpr int late_low = Format::has_levels ? 0 : 8 - Format::bits;
   constexpr int early_low = Format::bits == 4 && !tile::is_signed ? 0 : late_low;
 
-  const lane_inputs x(inputs, lane & 3);
+  
   const lane_codes<Format> codes(weights, lane);
   const float early = x.scales.x * (1.0F / (1 << early_low));
   const float late = x.scales.z * (1.0F / (1 << late_low));

@@ -5,18 +5,18 @@
 
 namespace tgraph::gpu::detail {
 
-/// Attention for one token, split over the blocks. With `StoresOwn`, the token's own key and value are not in the
-/// cache yet: they are written on the way, and join the result as one more term.
-template <operation Op, bool StoresOwn> struct token_attention {
+/// Attention for one token, split over the blocks. The keys and values of its own step are not in the cache yet, so
+/// they join the result as one more term. It writes its own on the way.
+template <class Attention, class KeyStore, class ValueStore> struct body<ops::self_attention<Attention, KeyStore, ValueStore>> {
+  using Op = ops::self_attention<Attention, KeyStore, ValueStore>;
+
   struct record : parameters<Op> {
     attention_plan plan;
     record(operand_cursor& operands, stage_needs& needs) : parameters<Op>(operands), plan(this->core, needs) {
-      require(this->core.sinks.token_stride == 0, "attention's sinks must be weights");
+      
       check_heads(this->queries);
-      if constexpr (StoresOwn) {
-        check_heads(this->key.source);
-        check_heads(this->value.source);
-      }
+      check_heads(this->key.source);
+      check_heads(this->value.source);
     }
   };
 
@@ -26,28 +26,36 @@ template <operation Op, bool StoresOwn> struct token_attention {
     const attention_core& core = stage.core;
     const attention_span span = span_of(stage, producer);
     const int step = 1 << stage.plan.chunk_shift;
-    for_each_share(stage, span, producer, [&](const attention_share& share) {
+    for_each_share(stage, span, producer, [&](const attention_share& share) TGRAPH_INLINE {
       TGRAPH_ROLLED
       for (int first = 0; first < share.tiles; first += step) {
         const int count = lesser(step, share.tiles - first);
         producer.send({tile_of(core.keys, producer, share, first), tile_of(core.values, producer, share, first), count * core.keys.tile_bytes, 2 * count},
-                      span.splits * stage.plan.bundles);
+                      lesser<int>(gridDim.x, span.splits * stage.plan.bundles * producer.tokens()));
       }
     });
   }
 
-  template <class Context> static TGRAPH_DEVICE void run(const record& stage, Context& context) {
+  static TGRAPH_DEVICE void run(const record& stage, auto& context) {
     const attention_span span = span_of(stage, context);
     const int pieces_a_head = stage.queries.shape.columns / 8;
-    for_each_share(stage, span, context, [&](const attention_share& share) {
-      with_head_width(stage.core.keys.head_size, [&]<int Width> { run_share<Width>(stage, context, span, share); });
-      if constexpr (!Context::is_persistent) {
-        if (span.splits > 1 && context.is_last_block(context.token * stage.plan.bundles + share.bundle, span.splits))
-          merge_splits(stage, context, span, share.first_head * pieces_a_head + context.warp, (share.first_head + share.heads) * pieces_a_head, block_warps);
-      }
-    });
-    if (Context::is_persistent && span.splits > 1)
-      merge_splits(stage, context, span, context.warp * context.blocks + context.block, pieces_a_head * stage.queries.shape.rows, block_warps * context.blocks);
+    for_each_share(stage, span, context, [&](const attention_share& share) TGRAPH_INLINE {
+      with_head_width(stage.core.keys.head_size, [&]<int Width>() TGRAPH_INLINE { run_share<Width>(stage, context, span, share); });
+      });
+    if (span.splits == 1) return;
+
+    // Where blocks can poll they share the merging. Otherwise it falls to each bundle's last block.
+    int first = context.warp * context.blocks + context.block;
+    int end = pieces_a_head * stage.queries.shape.rows;
+    int stride = block_warps * context.blocks;
+    if (!context.runs_whole_step()) {
+      const attention_share share(stage.plan, span, stage.core.group, context.blocks - 1 - context.block);
+      if (share.split >= span.splits || !context.is_last_block(context.token * stage.plan.bundles + share.bundle, span.splits)) return;
+      first = share.first_head * pieces_a_head + context.warp;
+      end = (share.first_head + share.heads) * pieces_a_head;
+      stride = block_warps;
+    }
+    merge_splits(stage, context, span, first, end, stride);
   }
 
  private:
@@ -61,11 +69,7 @@ template <operation Op, bool StoresOwn> struct token_attention {
       const float logarithm = has_split ? x[2].x : no_score;
       const float weight = power_of_two(logarithm - warp_max(logarithm));
 
-      // Each exchange halves what a lane still sums, until lanes 4i to 4i + 3 share output i.
-      const auto fold = [&](float low, float high, int bit) {
-        const bool keeps_high = (context.lane & bit) != 0;
-        return (keeps_high ? high : low) + exchange(keeps_high ? low : high, bit);
-      };
+      // In the end lanes 4i to 4i + 3 share output i.
       const float4 low = x[0] * weight;
       const float4 high = x[1] * weight;
       const float4 four{fold(low.x, high.x, 16), fold(low.y, high.y, 16), fold(low.z, high.z, 16), fold(low.w, high.w, 16)};
@@ -78,7 +82,7 @@ template <operation Op, bool StoresOwn> struct token_attention {
 
  static TGRAPH_DEVICE attention_span span_of(const record& stage, const auto& context) {
     const int index = context.row().index;
-    return {stage.plan, stage.core.first_visible(index), index - StoresOwn, context.blocks};
+    return {stage.plan, stage.core.first_visible(index), index - 1 - context.row().earlier, context.blocks};
   }
 
   /// The last blocks go first, as they have the fewest rows of the stages around this one.
@@ -102,6 +106,7 @@ template <operation Op, bool StoresOwn> struct token_attention {
   }
 
   template <int Width> static TGRAPH_DEVICE void run_share(const record& stage, auto& context, const attention_span& span, const attention_share& share) {
+    context.forget();
     const bool is_last = share.split == span.splits - 1;
     context.mark(2);
     read_heads<Width>(stage, context, share, is_last);
@@ -119,48 +124,66 @@ template <operation Op, bool StoresOwn> struct token_attention {
     if (context.warp < share.heads) merge_terms<Width>(stage, context, span, share, is_last);
     context.mark(5);
     const int is_value = context.warp - bundle_heads;
-    if (StoresOwn && is_last && is_value >> 1 == 0 && share.first_head == share.cached_head * stage.core.group)
+    if (is_last && is_value >> 1 == 0 && share.first_head == share.cached_head * stage.core.group)
       write_cell(is_value != 0 ? stage.core.values : stage.core.keys, share.cached_head, row_of(stage, context, context.warp), context);
     context.sync();
   }
 
-  /// A warp for each query, and one each for the token's key, its value and the sinks.
-  template <int Width> static TGRAPH_DEVICE void read_heads(const record& stage, auto& context, const attention_share& share, bool is_last) {
-    __half* row = row_of(stage, context, context.warp);
-    if (context.warp < share.heads) return read_head<Width>(stage.queries, share.first_head + context.warp, context, row, stage.core.scale * log2_of_e);
-    if (!is_last) return;
-    if constexpr (StoresOwn) {
-      if (context.warp == bundle_heads) return read_head<Width>(stage.key.source, share.cached_head, context, row);
-      if (context.warp == bundle_heads + 1) return read_head<Width>(stage.value.source, share.cached_head, context, row);
-    }
-    if (context.warp == bundle_heads + 2 && context.lane < share.heads)
-      at<float>(context.shared, stage.plan.layout.sink(context.lane)) = __ldg(stage.core.sinks.at(0, share.first_head + context.lane)) * log2_of_e;
+  /// How many of the step's tokens this one sees, itself included.
+  static TGRAPH_DEVICE int fresh_tokens(const record& stage, const auto& context) {
+    return lesser(context.row().earlier + 1, stage.core.window > 0 ? stage.core.window : most_decode_tokens);
   }
 
-  /// Calls `visit(first)` for this lane's runs of four values in a head.
-  template <int Width> static TGRAPH_DEVICE void for_own_values(const record& stage, const auto& context, std::invocable<int> auto visit) {
+  /// A warp for each query. The others take the fresh keys and values in turn.
+  template <int Width> static TGRAPH_DEVICE void read_heads(const record& stage, auto& context, const attention_share& share, bool is_last) {
+    if (context.warp < share.heads)
+      return read_head<Width>(stage.queries, share.first_head + context.warp, context, row_of(stage, context, context.warp), stage.core.scale * log2_of_e);
+    if (!is_last || context.warp < bundle_heads) return;
+    if (context.warp == block_warps - 1 && context.lane < share.heads)
+      at<float>(context.shared, stage.plan.layout.sink(context.lane)) = __ldg(stage.core.sinks.at(0, share.first_head + context.lane)) * log2_of_e;
+    TGRAPH_ROLLED
+    for (int index = context.warp - bundle_heads; index < 2 * fresh_tokens(stage, context); index += block_warps - bundle_heads) {
+      __half* row = row_of(stage, context, bundle_heads + index);
+      if ((index & 1) == 0) {
+        read_head<Width>(stage.key.source, share.cached_head, context, row, 1, index >> 1);
+      } else {
+        read_head<Width>(stage.value.source, share.cached_head, context, row, 1, index >> 1);
+      }
+    }
+  }
+
+  /// Calls `visit(run, first)` for this lane's runs of four values in a head.
+  template <int Width> static TGRAPH_DEVICE void for_own_values(const record& stage, const auto& context, std::invocable<int, int> auto visit) {
     TGRAPH_UNROLL
     for (int start = 0; start < Width; start += 128)
-      if (start + 4 * context.lane < stage.core.keys.head_size) visit(start + 4 * context.lane);
+      if (start + 4 * context.lane < stage.core.keys.head_size) visit(start / 128, start + 4 * context.lane);
   }
 
   template <int Width> static TGRAPH_DEVICE void add_own_term(const record& stage, auto& context, int head) {
     const attention_layout layout = stage.plan.layout;
-    const auto four = [&](int row, int first) { return StoresOwn ? unpack_halves(at<uint2>(context.shared, row * layout.row_bytes + 2 * first)) : float4{}; };
-    float dot = 0;
-    for_own_values<Width>(stage, context, [&](int first) { dot += sum(four(head, first) * four(bundle_heads, first)); });
-    const float score = StoresOwn ? capped(warp_sum(dot), stage.core.softcap * log2_of_e) : -INFINITY;
-    const float sink = at<float>(context.shared, layout.sink(head));
-    const float top = fmaxf(no_score, fmaxf(score, sink));
-    const float weight = power_of_two(score - top);
-    if (context.lane == 0) at<float2>(context.shared, layout.statistics(attention_streams, head)) = {top, weight + power_of_two(sink - top)};
-    for_own_values<Width>(stage, context, [&](int first) {
-      at<float4>(context.shared, layout.sums(attention_streams, head) + 4 * first) = four(bundle_heads + 1, first) * weight;
-    });
+    const auto four = [&](int offset, int first) { return unpack_halves(at<uint2>(context.shared, offset + 2 * first)); };
+    float top = at<float>(context.shared, layout.sink(head));
+    float total = 1;
+    float4 sums[divide_up(Width, 128)] = {};
+    TGRAPH_ROLLED
+    for (int back = fresh_tokens(stage, context) - 1; back >= 0; --back) {
+      float dot = 0;
+      for_own_values<Width>(stage, context, [&](int /*run*/, int first) { dot += sum(four(head * layout.row_bytes, first) * four(layout.fresh(back, 0), first)); });
+      const float score = capped(warp_sum(dot), stage.core.softcap * log2_of_e);
+      const float highest = fmaxf(top, score);
+      const float rescale = power_of_two(top - highest);
+      const float weight = power_of_two(score - highest);
+      top = highest;
+      total = fmaf(total, rescale, weight);
+      for_own_values<Width>(stage, context, [&](int run, int first) { sums[run] = sums[run] * rescale + four(layout.fresh(back, 1), first) * weight; });
+    }
+    if (context.lane == 0) at<float2>(context.shared, layout.statistics(attention_streams, head)) = {top, total};
+    for_own_values<Width>(stage, context, [&](int run, int first) { at<float4>(context.shared, layout.sums(attention_streams, head) + 4 * first) = sums[run]; });
   }
 
   template <int Width, cache_type Type>
   static TGRAPH_DEVICE void attend(const record& stage, auto& context, const attention_span& span, const attention_share& share) {
+    context.forget();
     const int stream = context.warp >> 1;
     const int shift = stage.plan.chunk_shift;
     if (stream < share.tiles) {
@@ -198,7 +221,7 @@ template <operation Op, bool StoresOwn> struct token_attention {
     TGRAPH_UNROLL
     for (float2& each : statistics) total = fmaf(each.x = power_of_two(each.x - top), each.y, total);
 
-    for_own_values<Width>(stage, context, [&](int first) {
+    for_own_values<Width>(stage, context, [&](int /*run*/, int first) {
       float4 result{};
       TGRAPH_UNROLL
       for (int i = 0; i < attention_terms; ++i)

@@ -21,6 +21,7 @@ template <int = 0> __global__ void pack_tiles(format_id format, formats::tile_so
     const int column = blockIdx.x * formats::tile_columns;
     const formats::tile_source source{rows.block<Format>(row, column), rows.row_bytes, rows.rows - row, rows.columns - column};
     word* to = tiles + (std::size_t{blockIdx.y} * gridDim.x + blockIdx.x) * (tile::bytes / 4);
+    TGRAPH_ROLLED
     for (int index = threadIdx.x; index < tile::bytes / 4; index += blockDim.x) to[index] = tile::pack(source, index);
   });
 }

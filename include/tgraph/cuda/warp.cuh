@@ -10,6 +10,9 @@
 
 #define TGRAPH_DEVICE __device__ __forceinline__
 
+/// For large lambdas. A real call would put all that they capture into local memory.
+#define TGRAPH_INLINE __attribute__((always_inline))
+
 // What a warp can do on every supported card.
 namespace tgraph::gpu::detail {
 
@@ -43,6 +46,12 @@ template <int First = 1, int Last = 16> TGRAPH_DEVICE float warp_max(float value
   TGRAPH_UNROLL
   for (int bit = First; bit <= Last; bit *= 2) value = fmaxf(value, exchange(value, bit));
   return value;
+}
+
+/// Halves what a lane still has to sum: lanes with `bit` clear get both partners' `low`, and the others their `high`.
+TGRAPH_DEVICE float fold(float low, float high, int bit) {
+  const bool keeps_high = (threadIdx.x & bit) != 0;
+  return (keeps_high ? high : low) + exchange(keeps_high ? low : high, bit);
 }
 
 TGRAPH_DEVICE float4 operator*(float4 a, float4 b) { return {a.x * b.x, a.y * b.y, a.z * b.z, a.w * b.w}; }

@@ -82,6 +82,12 @@ struct checkpoint {
     tensors[std::string(name)] = {format, extents, *owned};
   }
 
+ /// Adds or replaces a vector.
+  void add_floats(std::string_view name, const std::vector<float>& values) {
+    const auto* start = reinterpret_cast<const std::uint8_t*>(values.data());
+    add_tensor(name, format_id::f32, {std::ssize(values), 1, 1, 1}, {start, start + values.size() * sizeof(float)});
+  }
+
  private:
   const metadata_value& at(std::string_view key) const {
     const metadata_value* value = find_metadata(key);

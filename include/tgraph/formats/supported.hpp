@@ -34,9 +34,12 @@ template <weight_format... Format> struct format_list {
   static constexpr bool contains(format_id id) { return ((id == Format::id) || ...); }
 };
 
-/// The commonest come first, as kernels test them in this order.
-using supported =
-    format_list<q4_k, q6_k, q8_0, q5_k, f16, bf16, q4_0, iq4_xs, q3_k, q2_k, q5_0, q5_1, q4_1, iq4_nl, mxfp4, f32>;
+// A program that needs only some formats compiles faster if it defines this for all of its files.
+// The commonest come first, as kernels test them in this order.
+#ifndef TGRAPH_FORMATS
+#define TGRAPH_FORMATS q4_k, q6_k, q8_0, q5_k, f16, bf16, q4_0, iq4_xs, q3_k, q2_k, q5_0, q5_1, q4_1, iq4_nl, mxfp4, f32
+#endif
+using supported = format_list<TGRAPH_FORMATS>;
 
 /// Value `column` of a row as a file stores it.
 template <weight_format Format> TGRAPH_HOST_DEVICE float value_in_row(const byte* row, int column) {

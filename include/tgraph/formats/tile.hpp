@@ -55,6 +55,7 @@ template <quantised_format Format> struct tile<Format> {
   static TGRAPH_HOST_DEVICE std::uint32_t pack(const tile_source& source, int index) {
     if (4 * index < fine_offset) return pack_codes(source, index / 4 % 32, index / 128 * 4 + index % 4);
     std::uint32_t word = 0;
+    TGRAPH_ROLLED
     for (int i = 0; i < 4; ++i) word |= static_cast<std::uint32_t>(scale_byte(source, 4 * index + i)) << 8 * i;
     return word;
   }
@@ -87,6 +88,7 @@ template <quantised_format Format> struct tile<Format> {
     for (; first_step >= 2 * (bits & width); width /= 2) first_step -= 2 * (bits & width);
 
     std::uint32_t word = 0;
+    TGRAPH_ROLLED
     for (int step = first_step; step < 16; step += 2 * width) {
       const int column = lane % 4 * 64 + step * 4;
       const byte* block = source.block<Format>(row, column);

@@ -5,7 +5,7 @@
 namespace tgraph::models {
 
 /// Phi-3, 3.5 and 4. Once its packed matrices are cut apart, which copies nothing, it is a llama.
-template <bool HasFrequencyFactors = false> struct phi3 : llama<HasFrequencyFactors, rope_mode::neox> {
+struct phi3 : llama<true, rope_mode::neox> {
   static void prepare(checkpoint& file, const options& wanted) {
     decoder::prepare(file, wanted);
     for (int layer = 0; layer < settings(file).layers(); ++layer) {
@@ -20,8 +20,11 @@ template <bool HasFrequencyFactors = false> struct phi3 : llama<HasFrequencyFact
 
     const settings known(file);
     const bool is_long = wanted.context > known.number("rope.scaling.original_context_length", known.number("context_length", 4096));
-    if (const stored_tensor* factors = file.find_tensor(is_long ? "rope_factors_long.weight" : "rope_factors_short.weight"))
+    if (const stored_tensor* factors = file.find_tensor(is_long ? "rope_factors_long.weight" : "rope_factors_short.weight")) {
       file.tensors["rope_freqs.weight"] = *factors;
+    } else {
+      file.add_floats("rope_freqs.weight", std::vector<float>(known.count("rope.dimension_count", 1 << 14) / 2, 1));
+    }
   }
 };
 

@@ -67,6 +67,7 @@ struct attention : std::conditional_t<sizeof...(Step) == 0, bare_attention, any_
             window.name, " is ", window.number, ", but a window is a whole number of tokens");
     require(sinks.shape == shape{} || sinks.shape == shape{queries.shape.rows}, sinks.name, " has ", sinks.shape.size(),
             " values, but there are ", queries.shape.rows, " query heads");
+    require(sinks.is_constant, "sinks must be the same for every token");
     return queries.shape;
   }
 };

@@ -20,10 +20,10 @@ inline constexpr auto unfused = rule_set<>;
 inline constexpr auto batch = rule_set<gate_up, pointwise_chain, epilogue, shared_input, norm_prologue, rope_into_store,
                                        norm_into_store, rope_into_attention, norm_into_attention>;
 
-/// What a GPU makes of a rule set for steps of one token.
+/// What a GPU makes of a rule set for short steps.
 template <const auto& Rules>
-inline constexpr auto for_one_token = boost::hana::append(Rules, boost::hana::type_c<stores_into_attention>);
+inline constexpr auto for_decoding = boost::hana::append(Rules, boost::hana::type_c<stores_into_attention>);
 
-inline constexpr auto decode = for_one_token<batch>;
+inline constexpr auto decode = for_decoding<batch>;
 
 }  // namespace tgraph::rules

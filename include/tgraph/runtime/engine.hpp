@@ -16,12 +16,16 @@ inline constexpr int most_outputs = 64;
 /// The most sequences in one step. The rows of each are adjacent, and in order.
 inline constexpr int most_segments = 64;
 
+/// A step of up to this many tokens is bound by memory, and a GPU runs it as it does one token.
+inline constexpr int most_decode_tokens = 16;
+
 /// One token of a step.
 struct step_row {
   tgraph::token token;  ///< Or `~n` for row n of `engine::embeddings`.
   int sequence;
   int index;         ///< In the sequence: its cache cell, and how far it may attend.
   int positions[4];  ///< For rope, one for each axis.
+  int earlier = 0;  ///< How many rows before it in this step are of its sequence.
 };
 
 struct step {

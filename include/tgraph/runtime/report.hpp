@@ -43,7 +43,7 @@ struct stage_report {
 struct plan_report {
   model_info model;
   memory_report memory;
-  std::vector<stage_report> stages;         ///< Of a step with one token of each sequence.
+  std::vector<stage_report> stages;         ///< Of a step of up to 16 tokens, or with one of each sequence.
   std::vector<stage_report> prompt_stages;  ///< Of any other step.
 };
 

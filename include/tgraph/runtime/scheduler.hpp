@@ -76,11 +76,11 @@ class scheduler {
     start_feed();
     add({slot, any});
     feed({});
-    for (int i = 0; i < tokens; ++i) rows_[i] = table_.row(slot, before + i);
+    for (int i = 0; i < tokens; ++i) (rows_[i] = table_.row(slot, before + i)).earlier = i;
     outputs_[0] = tokens - 1;
 
     plan_report report = engine_->report;
-    std::vector<stage_report>& stages = tokens == 1 ? report.stages : report.prompt_stages;
+    std::vector<stage_report>& stages = tokens <= most_decode_tokens ? report.stages : report.prompt_stages;
     try {
       for (int i = 0; i < repeats; ++i) engine_->time_stages({std::span(rows_).first(tokens), {outputs_, 1}}, stages);
     } catch (...) {
@@ -129,6 +129,7 @@ class scheduler {
       for (int index = table_.cached(one.slot); index < length; ++index) {
         const bool is_output = index >= length - one.outputs;
         step_row row = table_.row(one.slot, index);
+        row.earlier = index - table_.cached(one.slot);
         if (row_count_ == info_.batch || (is_output && output_count_ == most_outputs) || (row.token == no_token && embedded == engine_->embeddings.size()))
           return true;
         if (row.token == no_token) {

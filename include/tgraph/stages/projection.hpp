@@ -13,14 +13,8 @@ template <class... Branch> struct branch_table<type_list<Branch...>> {
   static constexpr int matrices = (Branch::matrices + ...);
   static constexpr int extras = (Branch::extras + ...);
 
-  static constexpr int most_matrices = [] {
-    int most = 0;
-    return ((most = greater(most, Branch::matrices)), ...);
-  }();
-  static constexpr int most_extras = [] {
-    int most = 0;
-    return ((most = greater(most, Branch::extras)), ...);
-  }();
+  static constexpr int most_matrices = most_of(Branch::matrices...);
+  static constexpr int most_extras = most_of(Branch::extras...);
 
   static TGRAPH_HOST_DEVICE constexpr int first_matrix(int branch) {
     int index = 0;

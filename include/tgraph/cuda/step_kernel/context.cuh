@@ -1,17 +1,31 @@
 #pragma once
 
-#include <tgraph/cuda/persistent/protocol.cuh>
+#include <tgraph/cuda/step_kernel/protocol.cuh>
 
 namespace tgraph::gpu::detail {
 
-/// A body's context in the persistent kernel.
-struct consumer : ring_reader, only_token {
-  static constexpr bool is_persistent = true;
-
+/// A body's context in the step kernel.
+struct consumer : block_role, ring_reader {
+  int warp = warp_index();
+  byte* shared = stage_memory();
   int stage = 0;
 
+  TGRAPH_DEVICE bool runs_whole_step() const { return arguments.tag != 0; }
+  TGRAPH_DEVICE void sync() const { asm volatile("bar.sync 1, %0;" ::"n"(block_threads) : "memory"); }
+
+  /// Called at the start of a branch inside a loop. Otherwise the compiler hoists every branch's address arithmetic
+  /// out of the loop, and runs out of registers.
+  TGRAPH_DEVICE void forget() { asm volatile("" : "+r"(lane), "+r"(warp)); }
+
+  /// True in the last of `count` blocks to get here. It uses the first word of shared memory.
+  TGRAPH_DEVICE bool is_last_block(int counter, int count) const {
+    if (warp == 0) at<bool>(shared, 0) = arrives_last(arguments.step.counters[counter], count);
+    sync();
+    return at<bool>(shared, 0);
+  }
+
   TGRAPH_DEVICE void mark(int event = 0) const {
-    if (arguments.timeline != nullptr && threadIdx.x == 0) arguments.timeline[(block * arguments.stages + stage) * marks_a_stage + event] = nanoseconds();
+    if (arguments.timeline != nullptr && threadIdx.x == 0) arguments.timeline[(blockIdx.x * arguments.stages + stage) * marks_a_stage + event] = nanoseconds();
   }
 
   /// Polls until every value has this step's tag, and then clears the tags, so that no result depends on them.
@@ -23,26 +37,27 @@ struct consumer : ring_reader, only_token {
       TGRAPH_UNROLL
       for (int i = 0; i < Count; ++i) {
         const load_source from = source(i);
-        if (!from.is_wanted || from.is_constant || (common_bits(values[i]) & arguments.tag) != 0) continue;
+        if (!from.is_wanted || from.is_constant || (common_bits(values[i]) & arguments.tag) == arguments.tag) continue;
         peek(values[i], from.address);
         is_missing = true;
       }
-      if (!__any_sync(all_lanes, is_missing) || __any_sync(all_lanes, dog.gives_up(ring.alarm))) break;
+      if (!__any_sync(all_lanes, is_missing) || __any_sync(all_lanes, dog.gives_up(arguments.step.alarm))) break;
     }
     TGRAPH_UNROLL
-    for (int i = 0; i < Count; ++i) values[i] = with_tag(values[i], source(i).is_constant ? 0 : tag_bits, 0);
+    for (int i = 0; i < Count; ++i) values[i] = with_tag(values[i], source(i).is_constant ? 0 : arguments.tag_bits, 0);
   }
 
-  TGRAPH_DEVICE void publish(float* to, load_unit auto value) const { store(to, with_tag(value, tag_bits, arguments.tag)); }
+  TGRAPH_DEVICE void publish(float* to, load_unit auto value) const { store(to, with_tag(value, arguments.tag_bits, arguments.tag)); }
 
   TGRAPH_DEVICE void write(const output_view& y, int index, load_unit auto value) const {
-    store(y.data + index, y.is_final ? value : with_tag(value, tag_bits, arguments.tag));
+    store(y.row(token) + index, y.is_final ? value : with_tag(value, arguments.tag_bits, arguments.tag));
   }
 
   /// For values that only some steps write: their one reader marks them stale.
   TGRAPH_DEVICE void retire(float* values, int count) const {
     TGRAPH_UNROLL
-    for (int i = 0; i < count; i += 4) store(values + i, float4{});
+    for (int i = 0; i < count; i += 4)
+ if (runs_whole_step()) store(values + i, float4{});
   }
 
   private:

@@ -1,6 +1,7 @@
 #pragma once
 
-#include <tgraph/cuda/persistent/kernel.cuh>
+#include <tgraph/cuda/few_tokens.cuh>
+#include <tgraph/cuda/stage_list.cuh>
 #include <tgraph/runtime/clock.hpp>
 
 #include <string>
@@ -8,66 +9,71 @@
 
 namespace tgraph::gpu::detail {
 
-/// One cooperative kernel for a whole one-token step.
+/// One cooperative kernel for a whole short step.
 class persistent_lowering {
  public:
-  persistent_lowering(const bound_model& model, const erased_program& program, persistent_kernel kernel, const card& card)
-      : card_(&card), kernel_(kernel), stages_(model, program, card, 1, memory_plan::never_reuse) {
-    const int queue_bytes = record_queue::bytes(static_cast<int>(stages_.stride()));
-    int shared_bytes = 0;
+  persistent_lowering(const bound_model& model, const erased_program& program, const card& card)
+      : card_(&card), most_tokens_(tokens_to_plan_for(model)), stages_(model, program, card, most_tokens_, memory_plan::never_reuse) {
+    arguments_.record_stride = static_cast<int>(stages_.stride());
+    arguments_.stages = static_cast<int>(stages_.stages().size());
+    arguments_.tag_bits = 3;
+    arguments_.ring.end = card.shared_bytes;
     for (std::size_t index = stages_.stages().size(); index-- > 0;) {
       const char* name = stages_.stages()[index].name;
-      const int needed = ring_offset(stages_.header(index).shared_bytes);
-      if (needed + queue_bytes + 4 * chunk_bytes > card.shared_bytes) obstacle_ = concatenate("the stage \"", name, "\" needs too much shared memory");
+      const int needed = stages_.header(index).shared_bytes;
+      if (ring_start(needed) + 4 * chunk_bytes > card.shared_bytes) obstacle_ = concatenate("the stage \"", name, "\" needs too much shared memory");
       if (stages_.kind(index).needs_kernel_boundary) obstacle_ = concatenate("the stage \"", name, "\" needs a kernel of its own");
-      shared_bytes = greater(shared_bytes, needed);
+      shared_bytes_ = greater(shared_bytes_, needed);
     }
     if (card.compiled_for != 90) obstacle_ = "this program was not built for sm_90";
     if (card.capability != 90) obstacle_ = concatenate("it needs a Hopper card, and this is a ", card.name);
-
-    arguments_.record_stride = static_cast<int>(stages_.stride());
-    arguments_.stages = static_cast<int>(stages_.stages().size());
-    arguments_.records_offset = shared_bytes;
-    arguments_.ring.begin = shared_bytes + queue_bytes;
-    arguments_.ring.end = card.shared_bytes;
+    if (!stages_.takes_several_tokens()) most_tokens_ = 1;
+    while (most_tokens_ > 1 && ring_start(shared_bytes(most_tokens_)) + 2 * chunk_bytes > card.shared_bytes) --most_tokens_;
   }
 
   /// Why it cannot run, or nothing.
   const std::string& obstacle() const { return obstacle_; }
+  int most_tokens() const { return most_tokens_; }
 
   /// Tagged buffers, and then the records.
-  std::size_t work_space_bytes() const { return records_offset() + round_up(stages_.records().size(), 256); }
+  std::size_t work_space_bytes() const { return stages_.work_space_bytes() + stages_.records_bytes(); }
 
-  void place(const addresses& where, const alarm& bell, cudaStream_t stream) {
-    stages_.place(where);
+  void place(const addresses& where, const step_view& step, cudaStream_t stream) {
+    stages_.place(where, where.work_space + stages_.work_space_bytes(), stream);
     stream_ = stream;
     work_space_ = pointer_to<byte>(where.work_space);
-    arguments_.records = work_space_ + records_offset();
-    arguments_.ring.alarm = bell;
-    check(cudaMemcpyAsync(work_space_ + records_offset(), stages_.records().data(), stages_.records().size(), cudaMemcpyHostToDevice, stream), "copying the plan");
-    check(cudaFuncSetAttribute(kernel_, cudaFuncAttributeMaxDynamicSharedMemorySize, card_->shared_bytes), "reserving shared memory");
+    arguments_.records = stages_.records_on_device();
+    arguments_.step = step;
+    arguments_.step.rows = nullptr;
+    check(cudaFuncSetAttribute(stages_.kernel(), cudaFuncAttributeMaxDynamicSharedMemorySize, card_->shared_bytes), "reserving shared memory");
   }
 
   /// Returns when the logits are in host memory.
-  void run(const step_row& row, const int* pages, word* timeline = nullptr) {
-    if (std::exchange(needs_reset_, true)) check(cudaMemsetAsync(work_space_, 0, records_offset(), stream_), "clearing the work space");
+  void run(std::span<const step_row> rows, word* timeline = nullptr) {
+    const int tokens = static_cast<int>(rows.size());
+    // A token that the last step did not have, or did not finish, may find this step's tag on old values.
+    if (tokens > std::exchange(tagged_tokens_, 0)) check(cudaMemsetAsync(work_space_, 0, stages_.work_space_bytes(), stream_), "clearing the work space");
+    std::memcpy(arguments_.rows, rows.data(), rows.size_bytes());
+    arguments_.tokens = tokens;
+    arguments_.blocks_each = card_->multiprocessors / tokens;
+    arguments_.records_offset = ring_offset(shared_bytes(tokens));
+    arguments_.ring.begin = ring_start(shared_bytes(tokens));
     arguments_.timeline = timeline;
-    arguments_.row = row;
-    arguments_.pages = pages;
     arguments_.tag = arguments_.tag == 1 ? 2 : 1;
     void* pointers[] = {&arguments_};
-    check(cudaLaunchCooperativeKernel(kernel_, card_->multiprocessors, threads_with_producer, pointers, card_->shared_bytes, stream_),
+    check(cudaLaunchCooperativeKernel(stages_.kernel(), card_->multiprocessors, threads_with_producer, pointers, card_->shared_bytes, stream_),
           "launching the persistent kernel");
-    finish_step(stream_, arguments_.ring.alarm);
-    needs_reset_ = false;
+    finish_step(stream_, arguments_.step.alarm);
+    tagged_tokens_ = tokens;
   }
 
   /// Finds the best throttle for this card and model, one setting at a time. None of them can change a result.
   /// It uses the first cell of the cache, which must be free.
-  void calibrate(const int* pages) {
+  void calibrate() {
+    const step_row first{};
     const auto time_step = [&] {
       const auto start = microseconds_now();
-      run({}, pages);
+      run({&first, 1});
       return microseconds_now() - start;
     };
     throttle best = arguments_.ring.throttle;
@@ -94,12 +100,12 @@ class persistent_lowering {
   }
 
   /// A stage lasts from when the last block leaves the one before it until the last block leaves it.
-  void time_stages(const step_row& row, const int* pages, std::span<stage_report> reports) {
+  void time_stages(std::span<const step_row> rows, std::span<stage_report> reports) {
     const std::size_t stages = arguments_.stages;
     std::vector<word> marks(marks_a_stage * stages * card_->multiprocessors);
     const device_bytes timeline = allocate_on_device(marks.size() * sizeof(word));
     check(cudaMemsetAsync(timeline.get(), 0, marks.size() * sizeof(word), stream_), "clearing the timeline");
-    run(row, pages, reinterpret_cast<word*>(timeline.get()));
+    run(rows, reinterpret_cast<word*>(timeline.get()));
     check(cudaMemcpy(marks.data(), timeline.get(), marks.size() * sizeof(word), cudaMemcpyDeviceToHost), "reading the timeline");
 
     const auto latest = [&](std::size_t event, double least) {
@@ -126,19 +132,24 @@ class persistent_lowering {
     }
   }
 
-  persistent_arguments& arguments() { return arguments_; }
+  step_arguments& arguments() { return arguments_; }
 
  private:
-  std::size_t records_offset() const { return stages_.work_space_bytes(); }
+  /// Each token needs room for all its activations, so a single sequence gets only enough to check a few drafts.
+  static int tokens_to_plan_for(const bound_model& model) { return lesser(model.info.batch, model.info.sequences > 8 ? most_decode_tokens : 8); }
+
+  int shared_bytes(int tokens) const { return tokens == 1 ? shared_bytes_ : greater(shared_bytes_, few_tokens_layout{tokens}.bytes()); }
+  int ring_start(int shared_bytes) const { return ring_offset(shared_bytes) + record_queue::bytes(arguments_.record_stride, arguments_.stages); }
 
   const card* card_;
-  persistent_kernel kernel_;
+  int most_tokens_;
   stage_list stages_;
+  int shared_bytes_ = 0;  ///< The most that a stage needs for one token.
   std::string obstacle_;
-  persistent_arguments arguments_{};
+  step_arguments arguments_{};
   cudaStream_t stream_ = nullptr;
   byte* work_space_ = nullptr;
-  bool needs_reset_ = true;
+  int tagged_tokens_ = 0;
 };
 
 }  // namespace tgraph::gpu::detail

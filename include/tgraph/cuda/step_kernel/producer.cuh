@@ -1,14 +1,14 @@
 #pragma once
 
-#include <tgraph/cuda/ring.cuh>
+#include <tgraph/cuda/step_kernel/protocol.cuh>
 
 namespace tgraph::gpu::detail {
 
 /// Fills the ring. It is one warp, in step. Lane s minds slot s, so the waits for room and for landings need no loop.
-template <token_source Token> class producer : public ring_user, public Token {
+class producer : public block_role {
  public:
-  TGRAPH_DEVICE producer(const ring_settings& settings, const Token& own_token) : ring_user{settings}, Token(own_token), offset_(settings.begin) {
-    due_ = nanoseconds() + static_cast<int>(ring.throttle.nanoseconds_per_byte * chunk_bytes * (block * 37 % blocks));  // Staggers the blocks.
+  TGRAPH_DEVICE explicit producer(const step_arguments& given) : block_role{given}, offset_(given.ring.begin) {
+    due_ = nanoseconds() + static_cast<int>(arguments.ring.throttle.nanoseconds_per_byte * chunk_bytes * (blockIdx.x * 37 % gridDim.x));  // Staggers the blocks.
   }
 
   /// `sharers` is how many blocks are dividing the card's bandwidth.
@@ -16,7 +16,7 @@ template <token_source Token> class producer : public ring_user, public Token {
     const word bytes = chunk.second != nullptr ? 2 * chunk.bytes_each : chunk.bytes_each;
     const word room = (bytes + 127) & ~127U;
     reserve(bytes, room, chunk.readers);
-    if (ring.throttle.nanoseconds_per_byte != 0) keep_pace(ring.throttle.nanoseconds_per_byte * sharers * bytes);
+    if (arguments.ring.throttle.nanoseconds_per_byte != 0) keep_pace(arguments.ring.throttle.nanoseconds_per_byte * sharers * bytes);
     const delivery copies(full(chunk_), bytes);
     copies.copy<reuse::never>(shared_memory() + offset_, chunk.first, chunk.bytes_each);
     if (chunk.second != nullptr) copies.copy<reuse::never>(shared_memory() + offset_ + chunk.bytes_each, chunk.second, chunk.bytes_each);
@@ -24,8 +24,11 @@ template <token_source Token> class producer : public ring_user, public Token {
     offset_ += room;
   }
 
-  /// A thread must not end before its copies have.
-  TGRAPH_DEVICE void drain() const {
+  /// Keeps memory busy until the next kernel starts to read, and waits for the copies, which a thread must not outlive.
+  TGRAPH_DEVICE void finish() const {
+    const word bytes = static_cast<word>(arguments.next_reads.bytes_each) / gridDim.x & ~127U;
+    for (const byte* start : arguments.next_reads.starts)
+      if (start != nullptr && bytes > 0) prefetch_to_l2(start + blockIdx.x * bytes, bytes);
     if (slot_.is_flying) wait(full(lane), slot_.chunk);
   }
 
@@ -34,16 +37,18 @@ template <token_source Token> class producer : public ring_user, public Token {
   // has therefore landed, and the parity is unambiguous.
   static constexpr word most_chunks_in_flight = ring_slots - block_warps - 1;
 
+  TGRAPH_DEVICE void wait(memory_barrier barrier, word chunk) const { wait_for(barrier, chunk / ring_slots, arguments.step.alarm); }
+
   TGRAPH_DEVICE void reserve(word bytes, word room, int readers) {
-    if (offset_ + room > ring.end) {
-      position_ += ring.end - offset_;
-      offset_ = ring.begin;
+    if (offset_ + room > arguments.ring.end) {
+      position_ += arguments.ring.end - offset_;
+      offset_ = arguments.ring.begin;
     }
     position_ += room;
     issued_ += bytes;
 
     const bool is_mine = lane == chunk_ % ring_slots;
-    if (slot_.is_held & (is_mine | (position_ - slot_.position > ring.end - ring.begin))) {
+    if (slot_.is_held & (is_mine | (position_ - slot_.position > arguments.ring.end - arguments.ring.begin))) {
       wait(empty(lane), slot_.chunk);
       slot_.is_held = slot_.is_flying = false;
     }
@@ -51,7 +56,7 @@ template <token_source Token> class producer : public ring_user, public Token {
       control().offsets[lane] = offset_;
       empty(lane).excuse(block_warps - readers);
     }
-    if (slot_.is_flying & ((chunk_ - slot_.chunk >= most_chunks_in_flight) | (issued_ - slot_.issued > ring.throttle.bytes_in_flight))) {
+    if (slot_.is_flying & ((chunk_ - slot_.chunk >= most_chunks_in_flight) | (issued_ - slot_.issued > arguments.ring.throttle.bytes_in_flight))) {
       wait(full(lane), slot_.chunk);
       slot_.is_flying = false;
     }
@@ -63,7 +68,7 @@ template <token_source Token> class producer : public ring_user, public Token {
     int late = static_cast<int>(nanoseconds() - due_);
     TGRAPH_ROLLED
     for (int polls = 0; late < 0 && polls < 4096; ++polls) late = static_cast<int>(nanoseconds() - due_);
-    due_ += static_cast<int>(duration) + (late < 0 ? late : greater(0, late - ring.throttle.credit));
+    due_ += static_cast<int>(duration) + (late < 0 ? late : greater(0, late - arguments.ring.throttle.credit));
   }
 
   word chunk_ = 0;
@@ -79,5 +84,8 @@ template <token_source Token> class producer : public ring_user, public Token {
     word is_flying;
   } slot_{};
 };
+
+template <class Body>
+concept streams = requires(const typename Body::record& stage, producer& copier) { Body::stream(stage, copier); };
 
 }  // namespace tgraph::gpu::detail

@@ -1,0 +1,9 @@
+#include <tgraph/models/llama.hpp>
+
+#include "gpu_entries.cuh"
+
+namespace tgraph::detail {
+
+template entry_points gpu_entry_points<models::llama<true>>();
+
+}  // namespace tgraph::detail

@@ -1,0 +1,9 @@
+#include <tgraph/models/phi3.hpp>
+
+#include "cpu_entries.hpp"
+
+namespace tgraph::detail {
+
+template entry_points cpu_entry_points<models::phi3>();
+
+}  // namespace tgraph::detail
