@@ -18,4 +18,6 @@
 #include <tgraph/ops/norm.hpp>
 #include <tgraph/ops/pointwise.hpp>
 #include <tgraph/ops/rope.hpp>
+#include <tgraph/ops/rowwise.hpp>
+#include <tgraph/ops/views.hpp>
 #include <tgraph/runtime/model.hpp>

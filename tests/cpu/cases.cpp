@@ -4,6 +4,7 @@
 #include "support/cases/matrices.hpp"
 #include "support/cases/random_graphs.hpp"
 #include "support/cases/sequences.hpp"
+#include "support/cases/small_ops.hpp"
 
 using namespace tgraph::testing;
 
@@ -25,6 +26,8 @@ TEST_CASE("a Q8_0 cache stays close to the reference") { small_cache_stays_close
 TEST_CASE("attention follows its settings") { attention_follows_its_settings<cpu_back_end>(); }
 TEST_CASE("attention's sums do not overflow") { attention_sums_do_not_overflow<cpu_back_end>(); }
 TEST_CASE("attention ignores the cells that it cannot see") { attention_ignores_hidden_cells<cpu_back_end>(); }
+
+TEST_CASE("row-wise ops and views run in a graph") { small_ops_run_in_a_graph<cpu_back_end>(); }
 
 TEST_CASE("random graphs agree fused and unfused") {
   random_graph_matches_unfused<cpu_back_end, 1>();

@@ -49,7 +49,7 @@ void read_heads(const head_source<Step...>& source, const context& context, int 
 }
 
 template <operation Op>
-  requires std::derived_from<Op, ops::head_step>
+  requires std::derived_from<Op, ops::any_rope>
 struct body<Op> {
   static void run(const parameters<Op>& stage, const context& context) {
     const auto [begin, end] = context.share(context.tokens);

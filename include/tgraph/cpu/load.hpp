@@ -6,6 +6,7 @@
 #include <tgraph/cpu/head_steps.hpp>
 #include <tgraph/cpu/pointwise.hpp>
 #include <tgraph/cpu/projection.hpp>
+#include <tgraph/cpu/rowwise.hpp>
 #include <tgraph/rules/sets.hpp>
 #include <tgraph/runtime/model.hpp>
 

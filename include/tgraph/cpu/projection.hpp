@@ -1,7 +1,7 @@
 #pragma once
 
 #include <tgraph/cpu/context.hpp>
-#include <tgraph/cpu/dot.hpp>
+#include <tgraph/cpu/panel.hpp>
 #include <tgraph/stages/projection.hpp>
 
 namespace tgraph::cpu::detail {
@@ -20,10 +20,11 @@ inline float inverse_root_mean_square(const float* x, int size, float epsilon) {
 /// A projection's input after its norm, both as floats and as bytes, in the shared scratch.
 class prepared_input {
  public:
-  static constexpr int rows_at_once = 16;
+  static constexpr int rows_at_once = panel::rows;
+  static constexpr int least_panel_tokens = 9;
 
   static std::size_t bytes_each(int columns) {
-    return coded_row::bytes(columns) + sizeof(float) * round_up(columns, 256);
+    return coded_row::bytes(columns) + sizeof(float) * round_up(columns, 256) + 64;  // Off the powers of two that share cache sets.
   }
 
   prepared_input(const projection_input& input, const context& context) : context_(context), columns_(input.columns) {
@@ -36,13 +37,14 @@ class prepared_input {
         const float scale = inverse_root_mean_square(x, columns_, input.epsilon);
         for (int i = 0; i < columns_; ++i) x[i] *= scale * input.gain[i];
       }
-      quantise_row(x, columns_, coded(token));
+      if (context.tokens < least_panel_tokens) quantise_row(x, columns_, coded(token));
     }
     context.team.sync();
   }
 
   /// Sets `products[token][row - rows.begin]`, with `rows_at_once` for each token.
   [[gnu::noinline]] void multiply(const matrix_view& matrix, range rows, float* products) const {
+    if (context_.tokens >= least_panel_tokens) return multiply_by_panels(matrix, rows, products);
     const row_kernels kernels(matrix.format);
     const std::size_t stride = row_bytes(matrix);
     const coded_row unpacked = coded_row::at(context_.own_scratch, columns_);
@@ -59,6 +61,18 @@ class prepared_input {
   }
 
  private:
+  void multiply_by_panels(const matrix_view& matrix, range rows, float* products) const {
+    for (int i = 0; i < context_.tokens * rows_at_once; ++i)
+      products[i] = matrix.bias != nullptr ? matrix.bias[lesser(rows.begin + i % rows_at_once, rows.end - 1)] : 0;
+    const format_info& format = *find_format(matrix.format);
+    panel weights;
+    for (int first = 0; first < columns_; first += panel::columns) {
+      const int count = lesser(panel::columns, columns_ - first);
+      weights.fill(matrix.format, matrix.data + rows.begin * row_bytes(matrix) + first / format.block_values * format.block_bytes, row_bytes(matrix), rows.end - rows.begin, count);
+      weights.multiply(floats(0) + first, bytes_each(columns_) / sizeof(float), context_.tokens, count, products);
+    }
+  }
+
   byte* start(int token) const { return context_.shared_scratch + token * bytes_each(columns_); }
   coded_row coded(int token) const { return coded_row::at(start(token), columns_); }
   float* floats(int token) const { return reinterpret_cast<float*>(start(token) + coded_row::bytes(columns_)); }

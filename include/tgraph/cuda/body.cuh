@@ -92,14 +92,4 @@ TGRAPH_DEVICE void for_each_element(const auto& context, int count, std::invocab
     visit(first + context.lane);
 }
 
-/// Uses the first `block_warps` floats of shared memory. CUB's would wait for the persistent kernel's producer too.
-TGRAPH_DEVICE float block_sum(const auto& context, float value) {
-  value = warp_sum(value);
-  if (context.lane == 0) at<float>(context.shared, 4 * context.warp) = value;
-  context.sync();
-  value = warp_sum<1, block_warps / 2>(at<float>(context.shared, 4 * (context.lane % block_warps)));
-  context.sync();
-  return value;
-}
-
 }  // namespace tgraph::gpu::detail

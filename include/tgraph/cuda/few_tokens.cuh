@@ -12,8 +12,8 @@ namespace tgraph::gpu::detail {
 
 /// Bytes into the stage's shared memory.
 struct few_tokens_layout {
-  static constexpr int token_bytes = 80;  ///< A warp's part of 16 products, padded to spread over the banks.
-  static constexpr int all_partial_bytes = 2 * block_warps * most_decode_tokens * token_bytes;
+  static constexpr int pair_bytes = 160;  ///< A warp's part of 16 rows of two tokens, padded to spread over the banks.
+  static constexpr int all_partial_bytes = block_warps * most_decode_tokens * pair_bytes;
 
   int tokens;
 
@@ -23,7 +23,8 @@ struct few_tokens_layout {
 
   /// 128 bytes for each lane of a product, whose pieces of 16 are at their index xor the lane's.
   TGRAPH_HOST_DEVICE int halves(int warp) const { return squares(block_warps, 0) + warp * tokens * 512; }
-  TGRAPH_HOST_DEVICE int partials(int index) const { return halves(block_warps) + index * tokens * token_bytes; }
+  TGRAPH_HOST_DEVICE int partial_bytes() const { return ((tokens + 1) >> 1) * pair_bytes; }
+  TGRAPH_HOST_DEVICE int partials(int index) const { return halves(block_warps) + index * partial_bytes(); }
   int bytes() const { return partials(0) + all_partial_bytes; }
 };
 
@@ -41,6 +42,11 @@ struct few_tokens_run {
   bool adds;
 };
 
+/// Without a branch, which would keep the stores from overlapping.
+TGRAPH_DEVICE void store_if(bool condition, float2& shared, float2 value) {
+  asm volatile("{.reg .pred p; setp.ne.u32 p, %0, 0; @p st.shared.v2.f32 [%1], {%2,%3};}" ::"r"(int{condition}), "r"(shared_address(&shared)), "f"(value.x), "f"(value.y) : "memory");
+}
+
 template <formats::weight_format Format> TGRAPH_DEVICE void multiply_few(const few_tokens_run& run, consumer& context) {
   context.forget();
   constexpr int bytes = formats::tile<Format>::bytes;
@@ -49,6 +55,8 @@ template <formats::weight_format Format> TGRAPH_DEVICE void multiply_few(const f
   const int warp = context.warp;
   const int halves = few_tokens_layout{run.tokens}.halves(warp) + lane * 128 + (lane & 7) * 16;
   const int token = 2 * (lane & 3);
+  const bool is_live[] = {token < run.tokens, token + 8 < run.tokens};
+  const int own_partials = run.partials + (lane & 3) * few_tokens_layout::pair_bytes + (lane >> 2) * 8;
   const float2 factors[] = {at<float2>(stage_memory(), few_tokens_layout::factor(warp, token)), at<float2>(stage_memory(), few_tokens_layout::factor(warp, token + 8))};
   TGRAPH_ROLLED
   for (int strip = run.first_strip; strip < run.strips; strip += run.teams) {
@@ -68,13 +76,17 @@ template <formats::weight_format Format> TGRAPH_DEVICE void multiply_few(const f
       }
     }
     context.release(chunk);
-    byte* to = stage_memory() + run.partials + strip * run.strip_bytes + token * few_tokens_layout::token_bytes + (lane & 28);
+    const auto partial = [&](int i) -> float2& {
+      return at<float2>(stage_memory(), own_partials + strip * run.strip_bytes + i / 2 * 4 * few_tokens_layout::pair_bytes + i % 2 * 64);
+    };
+    float2 sums[4];
     TGRAPH_UNROLL
-    for (int i = 0; i < 8; ++i) {
-      if (i == 4 && run.tokens <= 8) break;
-      const int later = i / 4 * 8 + i % 2;
-      float& partial = at<float>(to, later * few_tokens_layout::token_bytes + (i & 2) * 16);
-      if (token + later < run.tokens) partial = fmaf(totals[i / 4][i % 4], i % 2 == 0 ? factors[i / 4].x : factors[i / 4].y, run.adds ? partial : 0);
+    for (int i = 0; i < 4; ++i) sums[i] = run.adds && is_live[i / 2] ? partial(i) : float2{};
+    TGRAPH_UNROLL
+    for (int i = 0; i < 4; ++i) {
+      const float* total = totals[i / 2] + i % 2 * 2;
+      sums[i] = {fmaf(total[0], factors[i / 2].x, sums[i].x), fmaf(total[1], factors[i / 2].y, sums[i].y)};
+      store_if(is_live[i / 2], partial(i), sums[i]);
     }
   }
 }
@@ -91,17 +103,25 @@ TGRAPH_DEVICE void convert_few(const projection_input& input, consumer& context,
   float4 gains[2];
   TGRAPH_UNROLL
   for (int half = 0; half < 2; ++half) gains[half] = gain != nullptr && column(half) < columns ? load_constant(gain + column(half)) : float4{1, 1, 1, 1};
+  const auto sources = [&](int first) {
+    return [&, first](int i) {
+      const int token = first + i / 2;
+      return load_source{input.x.data + token * input.x.token_stride + column(i % 2), column(i % 2) < columns && token < layout.tokens, false};
+    };
+  };
+  loads<float4, 2 * at_once> next;
+  next.issue(sources(0));
   TGRAPH_ROLLED
   for (int first = 0; first < layout.tokens; first += at_once) {
-    auto values = read<float4, 2 * at_once>(context, [&](int i) {
-      return load_source{input.x.data + (first + i / 2) * input.x.token_stride + column(i % 2), column(i % 2) < columns && first + i / 2 < layout.tokens, false};
-    });
+    context.receive(next, sources(first));
+    
     float squares[at_once];
     TGRAPH_UNROLL
     for (int i = 0; i < at_once; ++i) {
       const int token = first + i;
-      squares[i] = sum(values[2 * i] * values[2 * i] + values[2 * i + 1] * values[2 * i + 1]);
-      const float4 both[] = {values[2 * i] * gains[0], values[2 * i + 1] * gains[1]};
+      squares[i] = sum(next[2 * i] * next[2 * i] + next[2 * i + 1] * next[2 * i + 1]);
+      const float4 both[] = {next[2 * i] * gains[0], next[2 * i + 1] * gains[1]};
+      next.issue(sources(first + at_once), 2 * i, 2 * i + 2);  // They travel while these are converted.
       const float largest = fmaxf(1e-30F, fmaxf(largest_magnitude(both[0]), largest_magnitude(both[1])));
       const float factor = __uint_as_float(__reduce_max_sync(all_lanes, __float_as_uint(largest))) * (1 / largest_scaled_input);
       if (lane == 0) at<float>(context.shared, layout.factor(context.warp, token)) = factor;
@@ -125,7 +145,7 @@ template <class Epilogues> struct few_tokens {
   using record = projection_core;
 
   static TGRAPH_DEVICE int units_at_once(const record& stage, int tokens) {
-    return small_quotient(few_tokens_layout::all_partial_bytes, stage.most_matrices * stage.layout.sharing_warps() * tokens * few_tokens_layout::token_bytes);
+    return small_quotient(few_tokens_layout::all_partial_bytes, stage.most_matrices * stage.layout.sharing_warps() * few_tokens_layout{tokens}.partial_bytes());
   }
 
   static TGRAPH_DEVICE void run(const record& stage, consumer& context) {
@@ -185,7 +205,7 @@ template <class Epilogues> struct few_tokens {
       if (!__any_sync(all_lanes, is_live)) break;
       const int token = lesser(context.token, layout.tokens - 1);
       element.finish(stage, context, [&] { return total(layout.squares(0, token), layout.factor(1, 0)); }, [&](int part) {
-        return total(layout.partials((index * stage.most_matrices + part) * window) + token * layout.token_bytes + 4 * (context.lane & 15), layout.tokens * layout.token_bytes);
+        return total(layout.partials((index * stage.most_matrices + part) * window) + (token >> 1) * layout.pair_bytes + (context.lane & 15) * 8 + (token & 1) * 4, layout.partial_bytes());
       });
     }
     context.sync();

@@ -139,33 +139,4 @@ struct body<Op> {
   }
 };
 
-/// Alone, a norm takes a block for each row.
-template <> struct body<ops::rms_norm> {
-  struct record : parameters<ops::rms_norm> {
-    record(operand_cursor& operands, stage_needs& needs) : parameters(operands) { needs.shared_bytes = block_warps * sizeof(float); }
-  };
-
-  static int blocks(const record& stage, int /*tokens*/) { return stage.source.shape.rows; }
-
-  static TGRAPH_DEVICE void run(const record& stage, auto& context) {
-    const int size = stage.source.shape.columns;
-    const step_parameters<ops::rms_norm>& norm = stage.source.steps.first;
-    for (int row = context.block; row < stage.source.shape.rows; row += context.blocks) {
-      const auto for_each_value = [&](auto visit) {
-        for (int first = 32 * context.warp; first < size; first += 4 * block_threads) {
-          const auto column = [&](int i) { return first + i * block_threads + context.lane; };
-          auto x = read<float, 4>(context, [&](int i) { return source_in(stage.source.x, context.token, row * size + column(i), column(i) < size); });
-          TGRAPH_UNROLL
-          for (int i = 0; i < 4; ++i)
-            if (column(i) < size) visit(column(i), x[i]);
-        }
-      };
-      float squares = 0;
-      for_each_value([&](int /*column*/, float x) { squares = fmaf(x, x, squares); });
-      const float scale = rsqrtf(block_sum(context, squares) / size + norm.epsilon);
-      for_each_value([&](int column, float x) { context.write(stage.y, row * size + column, x * scale * norm.gain[column]); });
-    }
-  }
-};
-
 }  // namespace tgraph::gpu::detail

@@ -90,6 +90,7 @@ template <std::derived_from<ops::projection> Op> class hopper_matmul_warp {
       float totals[2][shape::groups][4] = {};
       TGRAPH_ROLLED
       for (int tile = now.tile; tile < now.end; ++tile, ++done) {
+        if (branches::extras > 0 && tile == greater(now.tile, now.end - 4)) prefetch_extras(now, tokens);
         TGRAPH_ROLLED
         for (int part = 0; part < 2; ++part) {
           const int buffer = plan_.weight_buffers == 2 ? part : 0;
@@ -148,6 +149,15 @@ template <std::derived_from<ops::projection> Op> class hopper_matmul_warp {
     if (plan_.weight_buffers == 1 && next_weights_.token_block % 4 == 0 && next_weights_.tile + 2 < next_weights_.end)
       prefetch_to_l2(from + 2 * next.tile_bytes, next.tile_bytes);
     if (part == 1) next_weights_.advance(plan_, stage_.layout.column_tiles);
+  }
+
+  TGRAPH_DEVICE void prefetch_extras(const matmul_cursor& now, int tokens) const {
+    TGRAPH_ROLLED
+    for (int i = 0; i < units_a_warp; ++i) {
+      const output_row<Op> row(stage_, lesser(unit_of(now, i), stage_.units - 1), 0);
+      TGRAPH_ROLLED
+      for (int token = lane_; token < 8 * shape::groups; token += 32) row.prefetch(lesser(now.token_block * 8 * shape::groups + token, tokens - 1));
+    }
   }
 
   /// Every warp keeps count, as any may be the one that `copies`.

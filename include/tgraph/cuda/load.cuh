@@ -5,6 +5,7 @@
 #include <tgraph/cuda/engine.cuh>
 #include <tgraph/cuda/pointwise.cuh>
 #include <tgraph/cuda/projection.cuh>
+#include <tgraph/cuda/rowwise.cuh>
 #include <tgraph/rules/sets.hpp>
 #include <tgraph/runtime/model.hpp>
 

@@ -36,6 +36,12 @@ template <std::derived_from<ops::projection> Op> class output_row {
     return found;
   }
 
+  TGRAPH_DEVICE void prefetch(int token) const {
+    TGRAPH_UNROLL
+    for (int i = 0; i < branches::most_extras; ++i)
+      if (i < branches::extras_of(branch_)) asm volatile("prefetch.global.L2 [%0];" ::"l"(extras_[i].row(token)));
+  }
+
   /// `raw(part)` is a product before the token's `factor`.
   TGRAPH_DEVICE void write(int token, float factor, std::invocable<int> auto raw, const extras& others) const {
     float products[branches::most_matrices];
@@ -50,7 +56,7 @@ template <std::derived_from<ops::projection> Op> class output_row {
   int branch_;
   output_view y_;
   float biases_[branches::most_matrices];
-  input_view extras_[greater(branches::most_extras, 1)];
+  input_view extras_[greater(branches::most_extras, 1)]{};
 };
 
 /// Writes a warp's products of one unit with `Groups` groups of eight tokens. All reads come before any write, so
@@ -67,7 +73,7 @@ TGRAPH_DEVICE void write_products(const projection_record<Op>& stage, int unit, 
     float2 own_factors[at_once / 4];
     TGRAPH_UNROLL
     for (int i = 0; i < at_once; ++i) {
-      if (token(first + i) < tokens) others[i] = rows[i / 2 % 2].read(token(first + i));
+      others[i] = rows[i / 2 % 2].read(lesser(token(first + i), tokens - 1));
       if (i % 4 == 0) own_factors[i / 4] = *reinterpret_cast<const float2*>(factors + token(first + i));
     }
     TGRAPH_UNROLL

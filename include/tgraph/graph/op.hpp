@@ -1,5 +1,6 @@
 #pragma once
 
+#include <tgraph/error.hpp>
 #include <tgraph/graph/wiring.hpp>
 #include <tgraph/portability.hpp>
 
@@ -41,6 +42,12 @@ struct operand {
   tgraph::shape shape;
   double number = 0;         ///< A setting's value.
   bool is_constant = false;  ///< The same for every token.
+
+  /// The setting's value, or an error if it is not a whole number in this range.
+  int whole_number(int least, int most) const {
+    require(number >= least && number <= most && number == static_cast<int>(number), name, " is ", number, ", but should be a whole number from ", least, " to ", most);
+    return static_cast<int>(number);
+  }
 };
 
 /// How a value is spread over devices.
@@ -74,6 +81,9 @@ struct commutative {};
 /// Marks an op that only reinterprets its first operand, and so never runs. If it picks or reorders elements, it has
 /// `static selection select(const operand&...)`.
 struct reinterprets {};
+
+/// Marks an op with the `compute` that `rowwise` describes.
+struct makes_rows {};
 
 /// Marks an op that indexes the rows of its first operand by token id.
 struct indexes_by_token {};

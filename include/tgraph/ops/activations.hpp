@@ -55,6 +55,9 @@ struct softplus : activation {
   static TGRAPH_HOST_DEVICE float apply(float x) { return x > 20 ? x : log1pf(expf(x)); }
 };
 
+/// `Activation(gate) * up` as one op, for arrays.
+template <std::derived_from<activation> Activation> using gate_with = chain<multiply, 0, Activation>;
+
 /// `cap * tanh(x / cap)`, or `x` if `cap` is 0.
 struct softcap : pointwise {
   static constexpr const char* name = "softcap";
@@ -71,6 +74,9 @@ inline constexpr function<ops::gelu_erf> gelu_erf;
 inline constexpr function<ops::relu> relu;
 inline constexpr function<ops::softplus> softplus;
 inline constexpr function<ops::softcap> softcap;
+
+/// `Activation(gate) * up`: SwiGLU, GeGLU, ReGLU and so on.
+template <std::derived_from<activation> Activation> constexpr tensor gated(tensor_operand gate, tensor_operand up) { return function<Activation>{}(gate) * up; }
 
 // A function, so that it overloads the C library's tanh and does not clash with it.
 constexpr tensor tanh(tensor_operand x) { return function<ops::tanh>{}(x); }

@@ -4,6 +4,8 @@
 #include <tgraph/graph/builder.hpp>
 #include <tgraph/split/rules.hpp>
 
+#include <math.h>  // NOLINT(modernize-deprecated-headers)
+
 namespace tgraph {
 namespace ops {
 
@@ -15,7 +17,7 @@ struct head_step : op {
 /// Scales each row to unit root mean square, then by a learned gain.
 ///
 ///     y[i] = gain[i] * x[i] / sqrt(mean(x^2) + epsilon)
-struct rms_norm : head_step {
+struct rms_norm : head_step, makes_rows {
   static constexpr const char* name = "rms_norm";
   using signature = tensor(tensor x, vector gain, number epsilon);
 
@@ -24,6 +26,10 @@ struct rms_norm : head_step {
             x.name, " have ", x.shape.columns);
     require(epsilon.number >= 0, epsilon.name, " is negative");
     return x.shape;
+  }
+  static TGRAPH_HOST_DEVICE void compute(auto& y, auto x, auto gain, auto epsilon) {
+    const float scale = 1 / sqrtf(y.sum(x.columns, [&](int i) { return x(y.row, i) * x(y.row, i); }) / x.columns + epsilon(0, 0));
+    y.fill([&](int i) { return x(y.row, i) * scale * gain(0, i); });
   }
 };
 

@@ -1,9 +1,8 @@
 #pragma once
 
 #include <tgraph/error.hpp>
+#include <tgraph/runtime/rope_settings.hpp>
 #include <tgraph/runtime/settings.hpp>
-
-#include <math.h>  // NOLINT(modernize-deprecated-headers)
 
 #include <string>
 #include <string_view>
@@ -26,7 +25,7 @@ struct rope_table {
 
   rope_table(const settings& known, std::string_view prefix) {
     const auto key = [&](const char* name) { return concatenate(prefix, ".", name); };
-    const double full_turn = 6.283185307179586;
+    
     dimensions = known.count(key("dimension_count"), most_dimensions);
     read_sections(known, key("dimension_sections"));
 
@@ -37,28 +36,18 @@ struct rope_table {
             "\" has a negative base or factor");
     require(type == "none" || type == "linear" || type == "yarn" || type == "longrope", known.source(),
             ": rope scaling of type \"", type, "\" is not supported");
-    const double scale = type == "none" || factor == 0 ? 1 : 1 / factor;
-    const double extrapolation = known.number(key("scaling.yarn_ext_factor"), type == "yarn" ? 1 : 0);
-    magnitude = static_cast<float>(known.number(key("scaling.attn_factor"), 1) *
-                                   (extrapolation != 0 ? 1 - 0.1 * log(scale) : 1));
-
-    // YaRN leaves fast pairs alone, stretches slow ones, and blends those between `low` and `high`.
-    double low = 0;
-    double high = 0;
-    if (extrapolation != 0) {
-      const double trained = known.number(key("scaling.original_context_length"), known.number("context_length", 4096));
-      const auto pair_turning = [&](double times) {
-        return dimensions * log(trained / (full_turn * times)) / (2 * log(base));
-      };
-      low = fmax(0, floor(pair_turning(known.number(key("scaling.yarn_beta_fast"), 32))));
-      high = fmin(dimensions - 1, ceil(pair_turning(known.number(key("scaling.yarn_beta_slow"), 1))));
-    }
-    turns.resize(dimensions);
-    stretch.resize(dimensions);
+    const rope_curve curve({.dimensions = dimensions,
+                            .base = base,
+                            .scale = type == "none" || factor == 0 ? 1 : 1 / factor,
+                            .magnitude = known.number(key("scaling.attn_factor"), 1),
+                            .extrapolation = known.number(key("scaling.yarn_ext_factor"), type == "yarn" ? 1 : 0),
+                            .original_context = known.number(key("scaling.original_context_length"), known.number("context_length", 4096)),
+                            .fast_turns = known.number(key("scaling.yarn_beta_fast"), 32),
+                            .slow_turns = known.number(key("scaling.yarn_beta_slow"), 1)});
+    magnitude = curve.magnitude;
     for (int i = 0; i < dimensions; ++i) {
-      const double kept = extrapolation * (1 - fmin(fmax((i - low) / fmax(0.001, high - low), 0), 1));
-      turns[i] = pow(base, -2.0 * i / dimensions) / full_turn;
-      stretch[i] = scale * (1 - kept) + kept;
+      turns.push_back(curve.turns(i));
+      stretch.push_back(curve.stretch(i));
     }
   }
 

@@ -3,8 +3,7 @@
 #include <tgraph/ops/norm.hpp>
 #include <tgraph/ops/rope.hpp>
 #include <tgraph/runtime/operands.hpp>
-
-#include <math.h>  // NOLINT(modernize-deprecated-headers)
+#include <tgraph/runtime/rope_settings.hpp>
 
 namespace tgraph::detail {
 
@@ -19,16 +18,6 @@ template <> struct step_parameters<ops::rms_norm> {
       : gain(operands.vector()), epsilon(static_cast<float>(operands.number())) {}
 };
 
-struct element_pair {
-  int first;
-  int second;
-};
-
-struct rotation {
-  float cosine = 1;
-  float sine = 0;
-};
-
 template <rope_mode Mode, bool HasFactors, rope_direction Direction>
 struct step_parameters<ops::rope<Mode, HasFactors, Direction>> {
   angles_view angles;
@@ -40,53 +29,15 @@ struct step_parameters<ops::rope<Mode, HasFactors, Direction>> {
         factors(HasFactors ? operands.vector() : nullptr),
         pairs(ops::rope<Mode>::pairs(angles.dimensions)) {}
 
-  /// The values that are not rotated are paired too, with their neighbours.
-  TGRAPH_HOST_DEVICE element_pair elements(int pair) const {
-    if (Mode == rope_mode::normal || pair >= pairs) return {2 * pair, 2 * pair + 1};
-    return {pair, pair + pairs};
-  }
+  TGRAPH_HOST_DEVICE element_pair elements(int pair) const { return elements_of<Mode>(pair, pairs); }
 
-  /// The angle is formed in double: in float it drifts at long contexts.
   TGRAPH_HOST_DEVICE rotation turn(int pair, const step_row& row) const {
     const bool is_turned = pair < pairs;
     pair = is_turned ? pair : 0;  // Without a branch, the loads for several pairs overlap.
-    int exponent = pair;
-    const int position = position_for(pair, row, exponent);
-    double turns = position * angles.turns[exponent] * angles.stretch[pair];
-    if constexpr (HasFactors) turns *= reciprocal(factors[pair]);
-    const float angle = is_turned ? 6.2831853F * static_cast<float>(turns - rint(turns)) : 0;
-    const float magnitude = is_turned ? angles.magnitude : 1;
-    const float signed_magnitude = Direction == rope_direction::forward ? magnitude : -magnitude;
-#ifdef __CUDA_ARCH__
-    return {magnitude * __cosf(angle), signed_magnitude * __sinf(angle)};  // Exact to 2^-21 within half a turn.
-#else
-    return {magnitude * cosf(angle), signed_magnitude * sinf(angle)};
-#endif
-  }
-
- private:
-  static TGRAPH_HOST_DEVICE double reciprocal(float x) {
-#ifdef __CUDA_ARCH__
-    const double estimate = __fdividef(1, x);  // One Newton step is far cheaper than a division of doubles.
-    return estimate * (2 - x * estimate);
-#else
-    return 1.0 / x;
-#endif
-  }
-
-  TGRAPH_HOST_DEVICE int position_for(int pair, const step_row& row, int& exponent) const {
-    const int* sections = angles.sections;
-    int axis = 0;
-    if constexpr (Mode != rope_mode::normal && Mode != rope_mode::neox) {
-      int place = pair % (sections[0] + sections[1] + sections[2] + sections[3]);
-      if constexpr (Mode == rope_mode::interleaved) {
-        axis = place < 3 * sections[place % 3] ? place % 3 : 3;
-      } else {
-        for (; place >= sections[axis]; ++axis) place -= sections[axis];
-        if constexpr (Mode == rope_mode::vision) exponent = place;
-      }
-    }
-    return row.positions[axis];
+    const auto [axis, exponent] = axis_of<Mode>(pair, angles.sections);
+    double turns = (is_turned ? row.positions[axis] : 0) * angles.turns[exponent] * angles.stretch[pair];
+    if constexpr (HasFactors) turns *= precise_reciprocal(factors[pair]);
+    return rotation_by<Direction>(turns, is_turned ? angles.magnitude : 1);
   }
 };
 
@@ -120,7 +71,7 @@ template <std::derived_from<ops::head_step>... Step> struct head_source {
 };
 
 template <operation Op>
-  requires std::derived_from<Op, ops::head_step>
+  requires std::derived_from<Op, ops::any_rope>
 struct parameters<Op> {
   head_source<Op> source;
   output_view y;

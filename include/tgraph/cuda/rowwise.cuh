@@ -1,0 +1,68 @@
+#pragma once
+
+#include <tgraph/cuda/body.cuh>
+#include <tgraph/stages/rowwise.hpp>
+
+namespace tgraph::gpu::detail {
+
+/// The first `Warps` warps of a block. CUB's reductions would wait for the step kernel's producer too.
+template <int Warps> struct block_team {
+  using total = float;
+  static constexpr int batch = 8;
+  static constexpr int size = 32 * Warps;
+
+  float* shared;  ///< One for each warp.
+  int index = threadIdx.x;
+
+  TGRAPH_DEVICE float sum(float value) const { return warp_sum<1, Warps / 2>(share(warp_sum(value))); }
+  TGRAPH_DEVICE float max(float value) const { return warp_max<1, Warps / 2>(share(warp_max(value))); }
+
+ private:
+  TGRAPH_DEVICE float share(float value) const {
+    if (index % 32 == 0) shared[index / 32] = value;
+    asm volatile("bar.sync 1, %0;" ::"n"(size) : "memory");
+    value = shared[index % Warps];
+    asm volatile("bar.sync 1, %0;" ::"n"(size) : "memory");
+    return value;
+  }
+};
+
+/// A block for each row.
+template <operation Op>
+  requires std::derived_from<Op, makes_rows>
+struct body<Op> {
+  struct record : parameters<Op> {
+    record(operand_cursor& operands, stage_needs& needs) : parameters<Op>(operands) { needs.shared_bytes = block_warps * sizeof(float); }
+  };
+
+  static int blocks(const record& stage, int /*tokens*/) { return stage.result.rows; }
+
+  static TGRAPH_DEVICE void run(const record& stage, auto& context) {
+    if (context.block >= stage.result.rows) return;
+    if (context.runs_whole_step()) await_inputs(stage, context);
+    const word kept_bits = context.runs_whole_step() ? ~3U : ~0U;
+    const auto load = [kept_bits](const input_view& view, const float* from) {
+      return __uint_as_float(__float_as_uint(__ldcg(from)) & (view.token_stride == 0 ? ~0U : kept_bits));
+    };
+    TGRAPH_ROLLED
+    for (int row = context.block; row < stage.result.rows; row += context.blocks)
+      stage.compute(block_team<block_warps>{&at<float>(context.shared, 0)}, context.token, row, load, [&](int index, float value) { context.write(stage.y, index, value); });
+  }
+
+ private:
+  /// The op may read any of them, in any order.
+  static TGRAPH_DEVICE void await_inputs(const record& stage, auto& context) {
+    TGRAPH_ROLLED
+    for (int operand = 0; operand < record::arity; ++operand) {
+      const int size = stage.inputs[operand].token_stride == 0 ? 0 : stage.shapes[operand].rows * stage.shapes[operand].columns;
+      TGRAPH_ROLLED
+      for (int first = 0; first < size; first += 4 * block_threads) {
+        const auto index = [&](int i) { return first + i * block_threads + static_cast<int>(threadIdx.x); };
+        read<float, 4>(context, [&](int i) { return source_in(stage.inputs[operand], context.token, index(i), index(i) < size); });
+      }
+    }
+    context.sync();
+  }
+};
+
+}  // namespace tgraph::gpu::detail

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <tgraph/error.hpp>
+#include <tgraph/formats/elements.hpp>
+#include <tgraph/ops/pointwise.hpp>
+
+namespace tgraph {
+namespace ops {
+
+/// `count` values of each row, from `first`. It costs nothing.
+struct slice : op, reinterprets {
+  static constexpr const char* name = "slice";
+  using signature = tensor(tensor x, number first, number count);
+
+  static shape result(const operand& x, const operand& first, const operand& count) {
+    const int start = first.whole_number(0, x.shape.columns - 1);
+    return {count.whole_number(1, x.shape.columns - start), x.shape.rows};
+  }
+  static selection select(const operand& x, const operand& first, const operand& count) {
+    const int columns = static_cast<int>(count.number);
+    return {static_cast<int>(first.number), x.shape.rows == 1 || columns == x.shape.columns ? layout{} : layout{columns, x.shape.columns}};
+  }
+};
+
+/// Swaps rows and columns. It costs nothing.
+struct transpose : op, reinterprets {
+  static constexpr const char* name = "transpose";
+  using signature = tensor(tensor x);
+
+  static shape result(const operand& x) { return {x.shape.rows, x.shape.columns}; }
+  static selection select(const operand& x) { return {0, {x.shape.rows, 1, x.shape.columns}}; }
+};
+
+/// Puts a view's values next to each other.
+struct copy : pointwise {
+  static constexpr const char* name = "copy";
+  using signature = tensor(tensor);
+  static TGRAPH_HOST_DEVICE float apply(float x) { return x; }
+};
+
+/// Rounds to what a `T` can hold. In a graph the result is still kept as a float.
+template <element T> struct cast : pointwise {
+  static constexpr const char* name = "cast";
+  using signature = tensor(tensor);
+  static TGRAPH_HOST_DEVICE float apply(float x) { return to_float(from_float<T>(x)); }
+};
+
+}  // namespace ops
+
+inline constexpr function<ops::slice> slice;
+inline constexpr function<ops::transpose> transpose;
+inline constexpr function<ops::copy> copy;
+template <element T> inline constexpr function<ops::cast<T>> cast;
+
+}  // namespace tgraph

@@ -1,0 +1,101 @@
+#pragma once
+
+#include <tgraph/runtime/operands.hpp>
+
+#include <math.h>  // NOLINT(modernize-deprecated-headers)
+
+namespace tgraph::detail {
+
+/// An operand of a `rowwise` op.
+template <std::invocable<int, int> Read> struct operand_rows {
+  int rows;
+  int columns;
+  Read read;
+
+  TGRAPH_HOST_DEVICE float operator()(int row, int column) const { return read(row, column); }
+};
+template <std::invocable<int, int> Read> operand_rows(int, int, Read) -> operand_rows<Read>;
+
+/// The result's row, for threads that make it together. A `Team` has an `index`, a `size`, and a `sum` and a `max` of
+/// one value from each thread.
+template <class Team, std::invocable<int, float> Write> struct result_row {
+  Team team;
+  int row;
+  int columns;
+  Write write;
+
+  TGRAPH_HOST_DEVICE float sum(int count, std::invocable<int> auto term) const {
+    typename Team::total total = 0;
+    in_batches(count, term, [&](int /*index*/, float value) { total += value; });
+    return team.sum(static_cast<float>(total));
+  }
+  TGRAPH_HOST_DEVICE float max(int count, std::invocable<int> auto term) const {
+    float top = -INFINITY;
+    in_batches(count, term, [&](int /*index*/, float value) { top = fmaxf(top, value); });
+    return team.max(top);
+  }
+  TGRAPH_HOST_DEVICE void fill(std::invocable<int> auto value) const { in_batches(columns, value, write); }
+  TGRAPH_HOST_DEVICE void set(int column, float value) const {
+    if (team.index == 0) write(column, value);
+  }
+
+ private:
+  /// Several values are asked for before any is used, so that their reads overlap.
+  TGRAPH_HOST_DEVICE void in_batches(int count, std::invocable<int> auto value, std::invocable<int, float> auto use) const {
+    for (int first = team.index; first < count; first += Team::batch * team.size) {
+      float values[Team::batch];
+      TGRAPH_UNROLL
+      for (int i = 0; i < Team::batch; ++i) values[i] = first + i * team.size < count ? value(first + i * team.size) : 0;
+      TGRAPH_UNROLL
+      for (int i = 0; i < Team::batch; ++i)
+        if (first + i * team.size < count) use(first + i * team.size, values[i]);
+    }
+  }
+};
+template <class Team, std::invocable<int, float> Write> result_row(Team, int, int, Write) -> result_row<Team, Write>;
+
+struct single_thread {
+  using total = double;
+  static constexpr int batch = 1;
+  static constexpr int index = 0;
+  static constexpr int size = 1;
+
+  static TGRAPH_HOST_DEVICE float sum(float value) { return value; }
+  static TGRAPH_HOST_DEVICE float max(float value) { return value; }
+};
+
+template <operation Op>
+  requires std::derived_from<Op, makes_rows>
+struct parameters<Op> {
+  static constexpr int arity = signature_arity<typename Op::signature>;
+
+  shape shapes[arity];
+  input_view inputs[arity];
+  shape result;
+  output_view y;
+
+  explicit parameters(operand_cursor& operands) : result(operands.result_shape()) {
+    for (int i = 0; i < arity; ++i) {
+      shapes[i] = operands.next_shape();
+      inputs[i] = operands.input();
+    }
+    y = operands.output();
+  }
+
+  /// `load(view, address)` reads a value, and `store(index, value)` writes one.
+  TGRAPH_HOST_DEVICE void compute(auto team, int token, int row, auto load, auto store) const {
+    spread(team, token, row, load, store, std::make_integer_sequence<int, arity>{});
+  }
+
+ private:
+  template <int... Index> TGRAPH_HOST_DEVICE void spread(auto team, int token, int row, auto load, auto store, indices<Index...> /*all*/) const {
+    const auto operand = [&](int i) {
+      return operand_rows{shapes[i].rows, shapes[i].columns,
+                          [=, view = inputs[i], columns = shapes[i].columns](int down, int across) { return load(view, view.at(token, down * columns + across)); }};
+    };
+    const result_row own{team, row, result.columns, [&](int column, float value) { store(row * result.columns + column, value); }};
+    Op::compute(own, operand(Index)...);
+  }
+};
+
+}  // namespace tgraph::detail
