@@ -29,14 +29,14 @@ template <class Op, class Y, class... Operand> struct rows_work {
   template <class Team> TGRAPH_HOST_DEVICE void operator()(Team team, std::int64_t flat) const {
     const axes index = unflatten(flat, {{1, y.extents[1], y.extents[2], y.extents[3]}});
     Y* to = y.at(index);
-    const result_row own{team, static_cast<int>(index[1]), static_cast<int>(y.extents[0]),
-                         [to, stride = y.strides[0]](int column, float value) { to[column * stride] = from_float<Y>(value); }};
+    const auto own = make_result_row(team, static_cast<int>(index[1]), static_cast<int>(y.extents[0]),
+                         [to, stride = y.strides[0]](int column, float value) { to[column * stride] = from_float<Y>(value); });
     const auto rows_of = [&]<class T>(const T& x) {
       if constexpr (is_view<T>) {
-        return operand_rows{static_cast<int>(x.extents[1]), static_cast<int>(x.extents[0]),
-                            [from = x.at({{0, 0, index[2], index[3]}}), strides = x.strides](int row, int column) { return to_float(from[row * strides[1] + column * strides[0]]); }};
+        return make_operand_rows(static_cast<int>(x.extents[1]), static_cast<int>(x.extents[0]),
+                            [from = x.at({{0, 0, index[2], index[3]}}), strides = x.strides](int row, int column) { return to_float(from[row * strides[1] + column * strides[0]]); });
       } else {
-        return operand_rows{1, 1, [x](int /*row*/, int /*column*/) { return x; }};
+        return make_operand_rows(1, 1, [x](int /*row*/, int /*column*/) { return x; });
       }
     };
     operands.spread([&](const Operand&... each) { Op::compute(own, rows_of(each)...); });

@@ -18,7 +18,10 @@ struct slice : op, reinterprets {
   }
   static selection select(const operand& x, const operand& first, const operand& count) {
     const int columns = static_cast<int>(count.number);
-    return {static_cast<int>(first.number), x.shape.rows == 1 || columns == x.shape.columns ? layout{} : layout{columns, x.shape.columns}};
+    selection part;
+    part.offset = static_cast<int>(first.number);
+    if (x.shape.rows > 1 && columns < x.shape.columns) part.layout = {columns, x.shape.columns, 1};
+    return part;
   }
 };
 
@@ -50,6 +53,6 @@ template <element T> struct cast : pointwise {
 inline constexpr function<ops::slice> slice;
 inline constexpr function<ops::transpose> transpose;
 inline constexpr function<ops::copy> copy;
-template <element T> inline constexpr function<ops::cast<T>> cast;
+template <element T> constexpr tensor cast(tensor_operand x) { return function<ops::cast<T>>{}(x); }
 
 }  // namespace tgraph

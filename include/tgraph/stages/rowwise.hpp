@@ -14,7 +14,7 @@ template <std::invocable<int, int> Read> struct operand_rows {
 
   TGRAPH_HOST_DEVICE float operator()(int row, int column) const { return read(row, column); }
 };
-template <std::invocable<int, int> Read> operand_rows(int, int, Read) -> operand_rows<Read>;
+template <class Read> TGRAPH_HOST_DEVICE operand_rows<Read> make_operand_rows(int rows, int columns, Read read) { return {rows, columns, read}; }
 
 /// The result's row, for threads that make it together. A `Team` has an `index`, a `size`, and a `sum` and a `max` of
 /// one value from each thread.
@@ -52,7 +52,7 @@ template <class Team, std::invocable<int, float> Write> struct result_row {
     }
   }
 };
-template <class Team, std::invocable<int, float> Write> result_row(Team, int, int, Write) -> result_row<Team, Write>;
+template <class Team, class Write> TGRAPH_HOST_DEVICE result_row<Team, Write> make_result_row(Team team, int row, int columns, Write write) { return {team, row, columns, write}; }
 
 struct single_thread {
   using total = double;
@@ -90,10 +90,10 @@ struct parameters<Op> {
  private:
   template <int... Index> TGRAPH_HOST_DEVICE void spread(auto team, int token, int row, auto load, auto store, indices<Index...> /*all*/) const {
     const auto operand = [&](int i) {
-      return operand_rows{shapes[i].rows, shapes[i].columns,
-                          [=, view = inputs[i], columns = shapes[i].columns](int down, int across) { return load(view, view.at(token, down * columns + across)); }};
+      return make_operand_rows(shapes[i].rows, shapes[i].columns,
+                          [=, view = inputs[i], columns = shapes[i].columns](int down, int across) { return load(view, view.at(token, down * columns + across)); });
     };
-    const result_row own{team, row, result.columns, [&](int column, float value) { store(row * result.columns + column, value); }};
+    const auto own = make_result_row(team, row, result.columns, [&](int column, float value) { store(row * result.columns + column, value); });
     Op::compute(own, operand(Index)...);
   }
 };
