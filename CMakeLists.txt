@@ -57,6 +57,7 @@ if(TGRAPH_BUILD_TESTS)
   foreach(source IN LISTS benchmarks)
     cmake_path(GET source STEM name)
     tgraph_add_program(${name} SOURCES ${source} LINK tgraph::models)
+    target_include_directories(${name} PRIVATE tests) # For synthetic models.
   endforeach()
 endif()
 if(PROJECT_IS_TOP_LEVEL)

@@ -28,7 +28,7 @@ template <class Work> __global__ void __launch_bounds__(32 * array_warps) for_ea
 
 template <class Work> __global__ void __launch_bounds__(32 * array_warps, 6) for_each_block(std::int64_t /*count*/, const __grid_constant__ Work work) {
   __shared__ float shared[array_warps];
-  work(block_team<array_warps>{shared}, blockIdx.x);
+  work(block_team<array_warps, 16>{shared}, blockIdx.x);
 }
 
 }  // namespace tgraph::gpu::detail

@@ -72,20 +72,22 @@ template <class Op, int Count, class Y, class... Operand> struct map_work {
 template <class Op, class Y, class... Operand> void map(const executor auto& where, view<Y> y, Operand... operands) {
   constexpr int count = 16 / sizeof(Y);
   merge_axes(y, operands...);
+  const auto allows_runs = []<class T>(const T& x) {
+    if constexpr (is_view<T>) return x.strides[0] == 0 || has_runs(x, count);
+    return true;
+  };
+  axes runs = y.extents;
+  runs[0] /= count;
+  if (has_runs(y, count) && (allows_runs(operands) && ...)) return where.for_each(runs.product(), map_work<Op, count, Y, Operand...>{y, runs, {{operands}...}});
+
+  // On a GPU this is about half as fast as whole runs, and so comes second.
   if constexpr (std::same_as<Op, ops::copy> && (std::same_as<Operand, view<const Y>> && ...)) {
     const view<const Y> x = (operands, ...);
     const auto is_pitched = [](const auto& v) { return v.strides[0] == 1 && v.extents[2] * v.extents[3] == 1 && (v.extents[1] == 1 || v.strides[1] >= v.extents[0]); };
     const auto pitch = [](const auto& v) { return sizeof(Y) * greater(v.strides[1], v.extents[0]); };
     if (is_pitched(x) && is_pitched(y) && where.copy_pitched(y.data, pitch(y), x.data, pitch(x), sizeof(Y) * y.extents[0], y.extents[1])) return;
   }
-  const auto allows_runs = []<class T>(const T& x) {
-    if constexpr (is_view<T>) return x.strides[0] == 0 || has_runs(x, count);
-    return true;
-  };
-  axes runs = y.extents;
-  if (!has_runs(y, count) || !(allows_runs(operands) && ...)) return where.for_each(runs.product(), map_work<Op, 1, Y, Operand...>{y, runs, {{operands}...}});
-  runs[0] /= count;
-  where.for_each(runs.product(), map_work<Op, count, Y, Operand...>{y, runs, {{operands}...}});
+  where.for_each(y.extents.product(), map_work<Op, 1, Y, Operand...>{y, y.extents, {{operands}...}});
 }
 
 }  // namespace detail

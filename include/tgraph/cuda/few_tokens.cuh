@@ -1,12 +1,12 @@
 #pragma once
 
-#include <tgraph/cuda/matmul_input.cuh>
+#include <tgraph/cuda/few_inputs.cuh>
 #include <tgraph/cuda/output_element.cuh>
 #include <tgraph/cuda/step_kernel/context.cuh>
 #include <tgraph/cuda/tile_fragments.cuh>
 
 // A projection of 2 to 16 tokens on tensor cores, which reads the weights once. Columns are taken in windows of a tile
-// for each warp. A warp converts its own tile of inputs, and keeps it for all the strips. If rows are short, the warps
+// for each warp. A warp fetches its own tile of inputs, and keeps it for all the strips. If rows are short, the warps
 // form teams that take strips in turn.
 namespace tgraph::gpu::detail {
 
@@ -47,7 +47,7 @@ TGRAPH_DEVICE void store_if(bool condition, float2& shared, float2 value) {
   asm volatile("{.reg .pred p; setp.ne.u32 p, %0, 0; @p st.shared.v2.f32 [%1], {%2,%3};}" ::"r"(int{condition}), "r"(shared_address(&shared)), "f"(value.x), "f"(value.y) : "memory");
 }
 
-template <formats::weight_format Format> TGRAPH_DEVICE void multiply_few(const few_tokens_run& run, consumer& context) {
+template <formats::weight_format Format> TGRAPH_DEVICE void multiply_few(const few_tokens_run& run, consumer& context, bool& owes_sync) {
   context.forget();
   constexpr int bytes = formats::tile<Format>::bytes;
   constexpr int shift = chunk_shift_for(bytes);
@@ -76,6 +76,8 @@ template <formats::weight_format Format> TGRAPH_DEVICE void multiply_few(const f
       }
     }
     context.release(chunk);
+    if (owes_sync) context.sync();
+    owes_sync = false;
     const auto partial = [&](int i) -> float2& {
       return at<float2>(stage_memory(), own_partials + strip * run.strip_bytes + i / 2 * 4 * few_tokens_layout::pair_bytes + i % 2 * 64);
     };
@@ -91,52 +93,31 @@ template <formats::weight_format Format> TGRAPH_DEVICE void multiply_few(const f
   }
 }
 
-/// A warp reads one tile of every token, applies the gain if there is one, and scales it to fit halves.
-TGRAPH_DEVICE void convert_few(const projection_input& input, consumer& context, int tile) {
+/// A warp copies one tile of every token into shared memory.
+TGRAPH_DEVICE void fetch_few_inputs(const projection_core& stage, consumer& context, int tile) {
   context.forget();
-  constexpr int at_once = 4;
+  constexpr int at_once = 8;
   const few_tokens_layout layout{context.tokens()};
-  const float* gain = input.gain;
-  const int columns = input.columns;
   const int lane = context.lane;
-  const auto column = [&](int half) { return tile * formats::tile_columns + half * 128 + lane * 4; };
-  float4 gains[2];
-  TGRAPH_UNROLL
-  for (int half = 0; half < 2; ++half) gains[half] = gain != nullptr && column(half) < columns ? load_constant(gain + column(half)) : float4{1, 1, 1, 1};
-  const auto sources = [&](int first) {
-    return [&, first](int i) {
-      const int token = first + i / 2;
-      return load_source{input.x.data + token * input.x.token_stride + column(i % 2), column(i % 2) < columns && token < layout.tokens, false};
-    };
-  };
-  loads<float4, 2 * at_once> next;
-  next.issue(sources(0));
+  const float* start = few_input(stage, tile, 0);
+  const auto own_factor = [&](int /*only*/) { return load_source{start + lane * few_input_floats + 128, lane < layout.tokens, false}; };
+  loads<float4, 1> factor;
+  factor.issue(own_factor);
   TGRAPH_ROLLED
   for (int first = 0; first < layout.tokens; first += at_once) {
-    context.receive(next, sources(first));
-    
-    float squares[at_once];
+    const float* from = start + first * few_input_floats + 4 * lane;
+    const int count = layout.tokens - first;
+    auto halves = read<float4, at_once>(context, [&](int i) { return load_source{from + i * few_input_floats, i < count, false}; });
+    const int to = layout.halves(context.warp) + first * 512 + (16 * lane ^ 16 * (lane >> 3));
     TGRAPH_UNROLL
-    for (int i = 0; i < at_once; ++i) {
-      const int token = first + i;
-      squares[i] = sum(next[2 * i] * next[2 * i] + next[2 * i + 1] * next[2 * i + 1]);
-      const float4 both[] = {next[2 * i] * gains[0], next[2 * i + 1] * gains[1]};
-      next.issue(sources(first + at_once), 2 * i, 2 * i + 2);  // They travel while these are converted.
-      const float largest = fmaxf(1e-30F, fmaxf(largest_magnitude(both[0]), largest_magnitude(both[1])));
-      const float factor = __uint_as_float(__reduce_max_sync(all_lanes, __float_as_uint(largest))) * (1 / largest_scaled_input);
-      if (lane == 0) at<float>(context.shared, layout.factor(context.warp, token)) = factor;
-      TGRAPH_UNROLL
-      for (int half = 0; half < 2; ++half) {
-        const float4 v = both[half] * reciprocal(factor);
-        const int reader = 4 * token + 2 * half + (lane >> 4);
-        if (token < layout.tokens)
-          at<uint2>(context.shared, layout.halves(context.warp) + reader * 128 + ((lane & 15) * 8 ^ (reader & 7) * 16)) = {pack_halves(v.x, v.z), pack_halves(v.y, v.w)};
-      }
-    }
-    if (gain == nullptr) continue;
-    const float own = warp_sum<1, 4>(fold(fold(squares[0], squares[2], 16), fold(squares[1], squares[3], 16), 8));
-    float& total = at<float>(context.shared, layout.squares(context.warp, first + (lane >> 3)));
-    if ((lane & 7) == 0) total = tile < block_warps ? own : total + own;
+    for (int i = 0; i < at_once; ++i)
+      if (i < count) at<float4>(context.shared + i * 512, to ^ i % 2 * 64) = halves[i];
+  }
+  context.receive(factor, own_factor);
+  if (lane < layout.tokens) {
+    at<float>(context.shared, layout.factor(context.warp, lane)) = factor[0].x;
+    float& squares = at<float>(context.shared, layout.squares(context.warp, lane));
+    squares = tile < block_warps ? factor[0].y : squares + factor[0].y;
   }
   __syncwarp();
 }
@@ -151,12 +132,17 @@ template <class Epilogues> struct few_tokens {
   static TGRAPH_DEVICE void run(const record& stage, consumer& context) {
     const few_tokens_layout layout{context.tokens()};
     const int tiles = stage.layout.column_tiles;
+    TGRAPH_ROLLED
+    for (int task = context.warp * context.blocks + context.block; context.runs_whole_step() && task < tiles * layout.tokens; task += block_warps * context.blocks)
+      convert_few_input(stage, context, layout.tokens, task);
+
     const int window = stage.layout.sharing_warps();
     const int teams = small_quotient(block_warps, window);
     const int team = small_quotient(context.warp, window);
     const int place = context.warp - team * window;
     const int batch = units_at_once(stage, layout.tokens);
     int left = record::units_between(context.block, stage.units, context.blocks);
+    bool owes_sync = false;  // A batch's partials may still be read. Waiting for that is put off until the next are ready.
     TGRAPH_ROLLED
     for (int first = context.block; left > 0; first += batch * context.blocks, left -= batch) {
       int next_strip = team;
@@ -165,20 +151,23 @@ template <class Epilogues> struct few_tokens {
         const int width = lesser(window, tiles - start);
         const bool works = team < teams && place < width;
         
-        if (works && (first == context.block || tiles > window)) convert_few(stage.input, context, start + place);
+        if (works && (first == context.block || tiles > window)) fetch_few_inputs(stage, context, start + place);
         if (first == context.block && start == 0) context.mark();
         stage.for_each_run(first, lesser(left, batch), context.blocks, [&](const projection_branch& owner, int part, int skipped, int strips) TGRAPH_INLINE {
           const strip& weights = owner.first_strips[part];
           const int partials = layout.partials((skipped * stage.most_matrices + part) * window + place);
           const int strip_bytes = layout.partials(stage.most_matrices * window) - layout.partials(0);
           const few_tokens_run run{next_strip, works ? strips : 0, teams, place, weights.chunks(width), layout.tokens, partials, strip_bytes, start > 0};
-          formats::supported::visit(weights.format, [&]<class Format>(Format) TGRAPH_INLINE { multiply_few<Format>(run, context); });
+          formats::supported::visit(weights.format, [&]<class Format>(Format) TGRAPH_INLINE { multiply_few<Format>(run, context, owes_sync); });
           next_strip += small_quotient(strips - next_strip + teams - 1, teams) * teams - strips;
           context.advance(strips * weights.chunks(width));
         });
       }
       context.mark(4);
+      if (owes_sync) context.sync();
       write(stage, context, first, lesser(left, batch));
+      owes_sync = left > batch && tiles == window;
+      if (!owes_sync) context.sync();
     }
   }
 
@@ -208,7 +197,6 @@ template <class Epilogues> struct few_tokens {
         return total(layout.partials((index * stage.most_matrices + part) * window) + (token >> 1) * layout.pair_bytes + (context.lane & 15) * 8 + (token & 1) * 4, layout.partial_bytes());
       });
     }
-    context.sync();
   }
 };
 

@@ -38,9 +38,9 @@ concept load_sources = std::is_invocable_r_v<load_source, T, int>;
 template <load_unit Unit, int Count> struct loads {
   Unit values[Count];
 
-  TGRAPH_DEVICE void issue(load_sources auto source, int first = 0, int end = Count) {
+  TGRAPH_DEVICE void issue(load_sources auto source) {
     TGRAPH_UNROLL
-    for (int i = first; i < end; ++i) {
+    for (int i = 0; i < Count; ++i) {
       values[i] = {};
       if (const load_source from = source(i); from.is_wanted) peek(values[i], from.address);
     }

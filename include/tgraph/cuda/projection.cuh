@@ -8,6 +8,13 @@
 
 namespace tgraph::gpu::detail {
 
+/// Without tags, blocks cannot wait for each other's conversions. x counts the tokens, and y the tiles, four to a block.
+template <int = 0> __global__ void __launch_bounds__(128) convert_few_inputs(const __grid_constant__ projection_core stage, const __grid_constant__ step_view step) {
+  wait_for_previous_kernel();
+  if (const int tile = 4 * blockIdx.y + warp_index(); tile < stage.layout.column_tiles)
+    convert_few_input(stage, token_context{step}, gridDim.x, tile * gridDim.x + blockIdx.x);
+}
+
 /// Launches the first of the kernels that suits the tokens, the formats and the card.
 template <std::derived_from<ops::projection> Op> class projection_launch {
  public:
@@ -16,7 +23,10 @@ template <std::derived_from<ops::projection> Op> class projection_launch {
   static void run(const projection_record<Op>& stage,  const launcher& launch) {
     const int shared_bytes = launch.tokens == 1 ? stage.shared_bytes : few_tokens_layout{launch.tokens}.bytes();
     const bool is_short = launch.tokens == 1 || (launch.tokens <= most_decode_tokens && stage.layout.has_plain_input);
-    if (is_short && launch.fits_step_kernel(shared_bytes)) return launch.in_step_kernel(lesser(stage.units, launch.card.multiprocessors), 1, shared_bytes);
+    if (is_short && launch.fits_step_kernel(shared_bytes)) {
+      if (launch.tokens > 1) launch(convert_few_inputs<>, {dim3(launch.tokens, divide_up(stage.layout.column_tiles, 4)), 128}, stage, launch.step);
+      return launch.in_step_kernel(lesser(stage.units, launch.card.multiprocessors), 0, shared_bytes);
+    }
 
     const matmul_input input(stage.scratch + partial_bytes(launch.card.multiprocessors), launch.tokens);
     launch(prepare_matmul_input<>, {dim3(launch.tokens), preparing_threads}, stage.input, stage.layout.has_plain_input, input);
@@ -68,8 +78,9 @@ struct body<Op> {
 
   struct record : projection_record<Op> {
     record(operand_cursor& operands, stage_needs& needs) : projection_record<Op>(operands, needs) {
+      needs.scratch_bytes = few_input_bytes(this->layout.column_tiles);
       if (needs.has_own_kernels)
-        needs.scratch_bytes = projection_launch<Op>::partial_bytes(needs.multiprocessors) + matmul_input::bytes(needs.most_tokens, this->layout.column_tiles);
+        needs.scratch_bytes += projection_launch<Op>::partial_bytes(needs.multiprocessors) + matmul_input::bytes(needs.most_tokens, this->layout.column_tiles);
     }
   };
 

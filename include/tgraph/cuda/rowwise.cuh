@@ -6,9 +6,9 @@
 namespace tgraph::gpu::detail {
 
 /// The first `Warps` warps of a block. CUB's reductions would wait for the step kernel's producer too.
-template <int Warps> struct block_team {
+template <int Warps, int Batch = 4> struct block_team {
   using total = float;
-  static constexpr int batch = 8;
+  static constexpr int batch = Batch;
   static constexpr int size = 32 * Warps;
 
   float* shared;  ///< One for each warp.

@@ -15,6 +15,8 @@ struct token_context {
   TGRAPH_DEVICE const step_row& row(int back = 0) const { return step.rows[token - back]; }
   TGRAPH_DEVICE const int* pages() const { return step.pages_of(row()); }
   TGRAPH_DEVICE void receive(auto& /*values*/, load_sources auto /*source*/) const {}
+  TGRAPH_DEVICE bool runs_whole_step() const { return false; }
+  TGRAPH_DEVICE void publish(float* to, float4 value) const { *reinterpret_cast<float4*>(to) = value; }
   TGRAPH_DEVICE void write(const output_view& y, int index, float value) const { y.row(token)[index] = value; }
 };
 
@@ -24,7 +26,7 @@ struct kernel_context : token_context {
   int warp = warp_index();
   byte* shared = shared_memory();
 
-  TGRAPH_DEVICE bool runs_whole_step() const { return false; }
+  
   TGRAPH_DEVICE void sync() const { __syncthreads(); }
 };
 

@@ -42,13 +42,25 @@ template <class Team, std::invocable<int, float> Write> struct result_row {
  private:
   /// Several values are asked for before any is used, so that their reads overlap.
   TGRAPH_HOST_DEVICE void in_batches(int count, std::invocable<int> auto value, std::invocable<int, float> auto use) const {
-    for (int first = team.index; first < count; first += Team::batch * team.size) {
+    int first = team.index;
+    TGRAPH_ROLLED
+    for (; first + (Team::batch - 1) * team.size < count; first += Team::batch * team.size) {
       float values[Team::batch];
       TGRAPH_UNROLL
-      for (int i = 0; i < Team::batch; ++i) values[i] = first + i * team.size < count ? value(first + i * team.size) : 0;
+      for (int i = 0; i < Team::batch; ++i) values[i] = value(first + i * team.size);
       TGRAPH_UNROLL
-      for (int i = 0; i < Team::batch; ++i)
-        if (first + i * team.size < count) use(first + i * team.size, values[i]);
+      for (int i = 0; i < Team::batch; ++i) use(first + i * team.size, values[i]);
+    }
+    if constexpr (Team::batch > 1) {
+      TGRAPH_ROLLED
+      for (; first < count; first += 4 * team.size) {
+        float values[4];
+        TGRAPH_UNROLL
+        for (int i = 0; i < 4; ++i) values[i] = value(lesser(first + i * team.size, count - 1));
+        TGRAPH_UNROLL
+        for (int i = 0; i < 4; ++i)
+          if (first + i * team.size < count) use(first + i * team.size, values[i]);
+      }
     }
   }
 };

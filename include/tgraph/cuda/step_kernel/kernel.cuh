@@ -40,7 +40,7 @@ template <operation... Op> using op_dispatch = body_dispatch<typename decltype(s
 /// It may be read before the previous kernel ends, since a step starts with kernels of other kinds.
 TGRAPH_DEVICE void fetch_rows(const step_arguments& arguments, int index) {
   const bool all_fit = arguments.tokens <= most_decode_tokens;
-  if (index >= (all_fit ? arguments.tokens : 1)) return;
+  if (arguments.blocks_each == 0 || index >= (all_fit ? arguments.tokens : 1)) return;
   const int token = all_fit ? index : blockIdx.x / arguments.blocks_each;
   control().rows[token % most_decode_tokens] = arguments.step.rows != nullptr ? arguments.step.rows[token] : arguments.rows[token];
 }

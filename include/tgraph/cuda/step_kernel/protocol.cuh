@@ -17,7 +17,7 @@ struct step_arguments {
   int records_offset;  ///< Of their copies, in shared memory.
   int stages;
   int tokens;
-  int blocks_each;  ///< For each token, in stages that take one.
+  int blocks_each;  ///< For each token, in stages that take one. 0 if there are none.
   word tag;         ///< 0 for one stage, whose inputs are complete.
   word tag_bits;
   ring_settings ring;
