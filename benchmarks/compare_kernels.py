@@ -27,28 +27,41 @@ def halves(*shape: int) -> torch.Tensor:
     return torch.randn(*shape, device="cuda", dtype=torch.float16)
 
 
-def matmul(tokens: int, rows: int, columns: int) -> tuple[float, float, float]:
-    """The operations, the peer's time, and a floor for its time if the weights are first dequantised."""
-    weights = halves(rows, columns)
-    time = microseconds(partial(torch.nn.functional.linear, halves(tokens, columns), weights))
-    return 2.0 * tokens * rows * columns, time, time + microseconds(partial(weights.fill_, 1))
+def matmul(tokens: int, rows: int, columns: int, is_quantised: bool) -> tuple[float, float, float]:
+    """The operations, the product's time, and that with the passes over memory that a layer would need around it."""
+    weights, x = halves(rows, columns), halves(tokens, columns)
+    product = partial(torch.nn.functional.linear, x, weights)
+    y, wide_x = product(), x.float()
+    wide_y, decoded = y.float(), weights.clone()
+
+    def stage() -> None:
+        if is_quantised:
+            decoded.fill_(1)  # A floor for dequantising.
+        x.copy_(wide_x)
+        wide_y.copy_(product())
+
+    return 2.0 * tokens * rows * columns, microseconds(product), microseconds(stage)
 
 
-def attention(tokens: int, heads: int, key_heads: int, size: int) -> tuple[float, float, float]:
+def attention(tokens: int, heads: int, key_heads: int, size: int) -> tuple[float, float]:
     operands = [halves(1, count, tokens, size) for count in (heads, key_heads, key_heads)]
     attend = torch.nn.functional.scaled_dot_product_attention
     time = microseconds(partial(attend, *operands, is_causal=True, enable_gqa=True))
-    return 2.0 * tokens * tokens * heads * size, time, time
+    return 2.0 * tokens * tokens * heads * size, time
 
 
 def main() -> None:
     card, *lines = subprocess.run([sys.argv[1]], stdout=subprocess.PIPE, text=True, check=True).stdout.splitlines()
-    print(f"{card}, TFLOP/s\n{'':42}{'tgraph':>7}{'peer':>7}{'peer, after writing the weights as halves':>43}")
+    print(f"{card + ', TFLOP/s':42}{'tgraph':>12}{'peer alone':>12}{'as a stage':>12}")
     for line in lines:
         kind, weights, *shape, ours = line.split()
-        operations, peer, with_writing = (matmul if kind == "matmul" else attention)(*map(int, shape))
-        times = [float(ours), peer] + ([] if weights == "F16" else [with_writing])
-        print(f"{kind:10}{weights:6}{' x '.join(shape):26}" + "".join(f"{1e-6 * operations / t:7.0f}" for t in times))
+        sizes = [int(size) for size in shape]
+        if kind == "matmul":
+            operations, *peer = matmul(sizes[0], sizes[1], sizes[2], weights != "F16")
+        else:
+            operations, *peer = attention(*sizes)
+        rates = "".join(f"{1e-6 * operations / time:12.0f}" for time in [float(ours), *peer])
+        print(f"{kind:10}{weights:6}{' x '.join(shape):26}{rates}")
 
 
 if __name__ == "__main__":

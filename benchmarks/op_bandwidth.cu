@@ -30,13 +30,15 @@ template <element T> void measure(const char* type) {
   const view positions(reinterpret_cast<const std::int32_t*>(on_device.get()), {tokens});
 
   const double bytes = 2.0 * sizeof(T) * width * tokens;
-  const double ceiling = bytes / benchmarks::seconds([&] { cudaMemcpyAsync(y.data, x.data, bytes / 2, cudaMemcpyDeviceToDevice); });
+  const double ceiling =
+      bytes / benchmarks::seconds([&] { cudaMemcpyAsync(y.data, x.data, bytes / 2, cudaMemcpyDeviceToDevice); });
   std::printf("%-4s %-22s %5.0f GB/s\n", type, "cudaMemcpyAsync", ceiling * 1e-9);
   const auto report = [&](const char* name, auto run, double share = 1) {
     const double rate = share * bytes / benchmarks::seconds(run);
     std::printf("%-4s %-22s %5.0f GB/s %4.0f%%\n", type, name, rate * 1e-9, 100 * rate / ceiling);
   };
-  report("rope, normal", [&] { arrays::rope<rope_mode::normal>(gpu, in_heads(y), in_heads(x), positions, {head_size}); });
+  report("rope, normal",
+         [&] { arrays::rope<rope_mode::normal>(gpu, in_heads(y), in_heads(x), positions, {head_size}); });
   report("rope, neox", [&] { arrays::rope<rope_mode::neox>(gpu, in_heads(y), in_heads(x), positions, {head_size}); });
   report("scale", [&] { arrays::map<ops::scale>(gpu, y, x, 0.5, 1); });
   report("broadcast multiply", [&] { arrays::map<ops::multiply>(gpu, y, x, gain); });
@@ -45,8 +47,11 @@ template <element T> void measure(const char* type) {
   report("layer_norm", [&] { arrays::rows<ops::layer_norm>(gpu, y, x, gain, gain, 1e-5); });
   report("l2_norm", [&] { arrays::rows<ops::l2_norm>(gpu, y, x, 1e-5); });
   report("softmax", [&] { arrays::rows<ops::softmax>(gpu, y, x); });
-  report("copy, pitched", [&] { arrays::copy(gpu, y.slice(0, 0, width * 3 / 4), x.slice(0, width / 4, width * 3 / 4)); }, 0.75);
-  report("copy, heads permuted", [&] { arrays::copy(gpu, view(y.data, {head_size, tokens, heads}), in_heads(x).permute({0, 2, 1, 3})); });
+  report(
+      "copy, pitched", [&] { arrays::copy(gpu, y.slice(0, 0, width * 3 / 4), x.slice(0, width / 4, width * 3 / 4)); },
+      0.75);
+  report("copy, heads permuted",
+         [&] { arrays::copy(gpu, view(y.data, {head_size, tokens, heads}), in_heads(x).permute({0, 2, 1, 3})); });
 }
 
 }  // namespace

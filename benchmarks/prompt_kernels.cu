@@ -15,14 +15,23 @@ namespace {
 /// to halves, and attention's includes rope on the queries.
 void measure(format_id format, int head_size, int feed_forward, int tokens) {
   const int width = 32 * head_size;
-  const testing::llama_shape shape{.head_size = head_size, .key_heads = 8, .group = 4, .width = width, .feed_forward = feed_forward, .layers = 1, .formats = {format}};
-  model loaded = load(testing::synthetic_llama(shape).file, {.lowering = lowering::kernels, .context = tokens, .batch = tokens});
+  const testing::llama_shape shape{.head_size = head_size,
+                                   .key_heads = 8,
+                                   .group = 4,
+                                   .width = width,
+                                   .feed_forward = feed_forward,
+                                   .layers = 1,
+                                   .formats = {format}};
+  model loaded =
+      load(testing::synthetic_llama(shape).file, {.lowering = lowering::kernels, .context = tokens, .batch = tokens});
   const int extents[][2] = {{48 * head_size, width}, {width, width}, {2 * feed_forward, width}, {width, feed_forward}};
   int next = 0;
   for (const stage_report& stage : loaded.start().profile(tokens).prompt_stages) {
-    if (stage.name == "attention") std::printf("attention F16 %d 32 8 %d %.1f\n", tokens, head_size, stage.microseconds);
+    if (stage.name == "attention")
+      std::printf("attention F16 %d 32 8 %d %.1f\n", tokens, head_size, stage.microseconds);
     if (stage.section != "layer" || stage.name.find("matmul") == std::string::npos) continue;
-    std::printf("matmul %s %d %d %d %.1f\n", testing::name_of(format).c_str(), tokens, extents[next][0], extents[next][1], stage.microseconds);
+    std::printf("matmul %s %d %d %d %.1f\n", testing::name_of(format).c_str(), tokens, extents[next][0],
+                extents[next][1], stage.microseconds);
     ++next;
   }
 }

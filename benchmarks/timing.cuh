@@ -41,7 +41,8 @@ inline double seconds(std::invocable auto run) {
   }
   check(cudaDeviceSynchronize(), "running a benchmark");
   std::vector<float> times(events.size() - 1);
-  for (std::size_t i = 0; i < times.size(); ++i) check(cudaEventElapsedTime(&times[i], events[i].get(), events[i + 1].get()), "reading an event");
+  for (std::size_t i = 0; i < times.size(); ++i)
+    check(cudaEventElapsedTime(&times[i], events[i].get(), events[i + 1].get()), "reading an event");
   std::ranges::sort(times);
   return 1e-3 * times[times.size() / 2];
 }

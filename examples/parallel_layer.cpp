@@ -49,7 +49,8 @@ checkpoint random_checkpoint() {
     file.add_tensor(name, format_id::f32, {columns, rows, 1, 1}, bytes);
   };
   // A tensor without a layer's prefix serves every layer.
-  for (const char* name : {"token_embd.weight", "q.weight", "out.weight", "up.weight", "down.weight"}) add(name, 256, 256);
+  for (const char* name : {"token_embd.weight", "q.weight", "out.weight", "up.weight", "down.weight"})
+    add(name, 256, 256);
   for (const char* name : {"k.weight", "v.weight"}) add(name, 256, 128);
   for (const char* name : {"norm.weight", "output_norm.weight"}) add(name, 256, 1);
   return file;

@@ -115,7 +115,8 @@ void add_model_flags(CLI::App& app, arguments& result, const std::string& defaul
   add_choice(app, "--lowering", "How a GPU runs one-token steps", options.lowering,
              {{"auto", lowering::automatic}, {"persistent", lowering::persistent}, {"kernels", lowering::kernels}});
   add_number(app, "--context", "The most tokens in a sequence (default: " + default_context + ")", options.context);
-  add_number(app, "--batch", "The most tokens in one step (default: 2048 on a GPU, 512 on the CPU)", options.batch, {.least = 1});
+  add_number(app, "--batch", "The most tokens in one step (default: 2048 on a GPU, 512 on the CPU)", options.batch,
+             {.least = 1});
   add_number(app, "--threads", "CPU threads (default: one a core)", options.threads, {.most = 1024});
   add_choice(app, "--cache-type", "How keys and values are kept", options.cache_type,
              {{"f16", tgraph::cache_type::f16}, {"q8_0", tgraph::cache_type::q8_0}});
@@ -197,8 +198,10 @@ void add_commands(CLI::App& app, arguments& result) {
       add_command(app, "plan", "Show the stages, what each fused, and the memory needed", result, cli::plan);
   plan.add_flag("--dot", result.dot, "Print a Graphviz graph");
   plan.add_flag("--profile", result.profile, "Load the model, and time each stage");
-  add_number_with_default(plan, "-p,--step-tokens", "Tokens in the step to show", result.step_tokens, {.least = 1, .most = 1 << 16});
-  add_number_with_default(plan, "-d,--depth", "Tokens already in the cache, for --profile", result.bench.depth, {.most = 1 << 24});
+  add_number_with_default(plan, "-p,--step-tokens", "Tokens in the step to show", result.step_tokens,
+                          {.least = 1, .most = 1 << 16});
+  add_number_with_default(plan, "-d,--depth", "Tokens already in the cache, for --profile", result.bench.depth,
+                          {.most = 1 << 24});
   add_model_flags(plan, result, usual_context);
 
   CLI::App& bench = add_command(app, "bench", "Measure prompt and decode speed", result, cli::bench);

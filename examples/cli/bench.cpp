@@ -60,7 +60,8 @@ class workload {
     std::vector<tgraph::input> inputs(sequences_.size());
     const stopwatch timer;
     for (std::span rest(tokens); !rest.empty();) {
-      for (std::size_t i = 0; i < inputs.size(); ++i, rest = rest.subspan(test.tokens_a_feed)) inputs[i] = {&sequences_[i], rest.first(test.tokens_a_feed)};
+      for (std::size_t i = 0; i < inputs.size(); ++i, rest = rest.subspan(test.tokens_a_feed))
+        inputs[i] = {&sequences_[i], rest.first(test.tokens_a_feed)};
       model_->feed(inputs, {});
     }
     return timer.seconds();

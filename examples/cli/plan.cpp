@@ -33,7 +33,9 @@ std::string title(section stages, const tgraph::model_info& model) {
 
 std::string duration(const tgraph::stage_report& stage) {
   const std::string whole = fixed(stage.microseconds, 2) + " us";
-  return stage.waiting_microseconds > 0 ? whole + ", of which " + fixed(stage.waiting_microseconds, 2) + " for its input" : whole;
+  return stage.waiting_microseconds > 0
+             ? whole + ", of which " + fixed(stage.waiting_microseconds, 2) + " for its input"
+             : whole;
 }
 
 tgraph::plan_report profile(const arguments& arguments) {
@@ -103,7 +105,8 @@ std::string as_dot(const tgraph::plan_report& report) {
 }  // namespace
 
 void plan(const arguments& arguments) {
-  tgraph::plan_report report = arguments.profile ? profile(arguments) : tgraph::describe(open_file(arguments), arguments.options);
+  tgraph::plan_report report =
+      arguments.profile ? profile(arguments) : tgraph::describe(open_file(arguments), arguments.options);
   if (arguments.step_tokens > 16) report.stages = report.prompt_stages;
   print(arguments.dot ? as_dot(report) : as_text(report));
 }

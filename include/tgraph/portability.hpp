@@ -31,7 +31,9 @@ using byte = std::uint8_t;
 template <std::totally_ordered T> TGRAPH_HOST_DEVICE constexpr T lesser(T a, T b) { return b < a ? b : a; }
 template <std::totally_ordered T> TGRAPH_HOST_DEVICE constexpr T greater(T a, T b) { return a < b ? b : a; }
 
-template <std::same_as<int>... Rest> constexpr int most_of(int first, Rest... rest) { return ((first = greater(first, rest)), ..., first); }
+template <std::same_as<int>... Rest> constexpr int most_of(int first, Rest... rest) {
+  return ((first = greater(first, rest)), ..., first);
+}
 
 template <std::integral T> TGRAPH_HOST_DEVICE constexpr T divide_up(T value, int divisor) {
   return (value + divisor - 1) / divisor;

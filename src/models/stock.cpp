@@ -43,10 +43,14 @@ entry_points choose(const checkpoint& file, const options& wanted) {
       return has_factors ? on_device<models::llama<true>>(wanted) : on_device<models::llama<false>>(wanted);
     }
   }
-  if constexpr (is_built("qwen2")) if (name == "qwen2") return on_device<models::qwen2>(wanted);
-  if constexpr (is_built("qwen3")) if (name == "qwen3") return on_device<models::qwen3>(wanted);
-  if constexpr (is_built("phi3")) if (name == "phi3") return on_device<models::phi3>(wanted);
-  if constexpr (is_built("gemma3")) if (name == "gemma3") return on_device<models::gemma3>(wanted);
+  if constexpr (is_built("qwen2"))
+    if (name == "qwen2") return on_device<models::qwen2>(wanted);
+  if constexpr (is_built("qwen3"))
+    if (name == "qwen3") return on_device<models::qwen3>(wanted);
+  if constexpr (is_built("phi3"))
+    if (name == "phi3") return on_device<models::phi3>(wanted);
+  if constexpr (is_built("gemma3"))
+    if (name == "gemma3") return on_device<models::gemma3>(wanted);
   fail(file.source, ": the architecture \"", name, "\" is not supported; the stock ones are " TGRAPH_ARCHITECTURES);
 }
 

@@ -1,8 +1,10 @@
 """The demo's model answers sensibly, on the GPU if there is one."""
 
 import os
+import subprocess
+from pathlib import Path
 
-from harness import CommandTest, main, skip
+from harness import COMMAND, CommandTest, main, skip
 
 MODEL = os.environ.get("TGRAPH_TEST_MODEL")
 
@@ -18,6 +20,14 @@ class RealModel(CommandTest):
     def test_chat_remembers_an_earlier_turn(self):
         lines = "What is the capital of France?\nWhich city did you just name?\n"
         self.assertIn("Paris", self.output("chat", MODEL, "--temp", 0, "-n", 20, input=lines).splitlines()[-1])
+
+    def test_the_serving_example_answers_each_question(self):
+        capitals = {"France": "Paris", "Italy": "Rome", "Japan": "Tokyo", "Spain": "Madrid", "Germany": "Berlin"}
+        questions = [f"What is the capital of {country}?" for country in capitals]
+        words = [Path(COMMAND).with_name("serve"), MODEL, *questions]
+        answers = subprocess.run(words, capture_output=True, text=True, check=True).stdout.split("> ")[1:]
+        for question, capital in zip(questions, capitals.values(), strict=True):
+            self.assertIn(capital, next(answer for answer in answers if answer.startswith(question)))
 
 
 if __name__ == "__main__":

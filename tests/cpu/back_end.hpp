@@ -14,7 +14,7 @@ struct cpu_back_end {
                                      .float_product = 2e-5,
                                      .quantised_product = 0.024,
                                      .gather = 1e-14,  // A multiply-add may or may not be fused.
- .attention = 1e-10,
+                                     .attention = 1e-10,
                                      .float_model = 2e-5,
                                      .quantised_model = 2e-3,
                                      .fusion = 1e-7};

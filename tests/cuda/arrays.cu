@@ -16,7 +16,9 @@ struct card {
     if (int count = 0; cudaGetDeviceCount(&count) != cudaSuccess || count == 0) SKIP("there is no usable GPU");
   }
 
-  template <class T> T* allocate(std::size_t count) { return reinterpret_cast<T*>(owned.emplace_back(gpu::detail::allocate_on_device(count * sizeof(T))).get()); }
+  template <class T> T* allocate(std::size_t count) {
+    return reinterpret_cast<T*>(owned.emplace_back(gpu::detail::allocate_on_device(count * sizeof(T))).get());
+  }
 
   template <class T> T* put(const T* values, std::size_t count) {
     T* to = allocate<T>(count);

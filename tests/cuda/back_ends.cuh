@@ -24,8 +24,8 @@ template <lowering How> struct gpu_back_end {
                                      .float_product = 3e-3,
                                      .quantised_product = 0.024,
                                      // The persistent kernel keeps a tag in each float's last two bits.
- .gather = How == lowering::persistent ? 9 * 0x1p-46 : 1e-14,
- .attention = 2e-6,
+                                     .gather = How == lowering::persistent ? 9 * 0x1p-46 : 1e-14,
+                                     .attention = 2e-6,
                                      .float_model = 2e-5,
                                      .quantised_model = 2e-3,
                                      .fusion = 2e-5};

@@ -2,6 +2,7 @@
 
 #include "back_ends.cuh"
 #include "support/errors.hpp"
+#include "support/logits.hpp"
 #include "support/synthetic_llama.hpp"
 
 using namespace tgraph;
@@ -64,4 +65,54 @@ TEST_CASE("a model that does not fit the card is refused, with the sizes") {
   options wanted = sized(1 << 24, 512, 4096);
   wanted.device = device::cuda;
   check_error([&] { load(synthetic_llama().file, wanted); }, {"too little memory", "MiB free"});
+}
+
+namespace {
+
+std::size_t free_bytes() {
+  std::size_t free = 0;
+  std::size_t total = 0;
+  gpu::detail::check(cudaMemGetInfo(&free, &total), "asking for the free memory");
+  return free;
+}
+
+}  // namespace
+
+TEST_CASE("a long prompt needs only its cache, and memory stays flat over many requests") {
+  skip_unless_supported(lowering::kernels);
+  const checkpoint file = synthetic_llama({.head_size = 64}).file;
+  const memory_report short_needs = describe(file, sized(4096, 2048)).memory;
+  model loaded = load(file, sized(40'000, 2048));
+  CHECK(loaded.plan().memory.total() - loaded.plan().memory.cache < short_needs.total() - short_needs.cache + 4096);
+
+  const std::vector<token> tokens = random_tokens(40'000, 101);
+  sequence text = loaded.start();
+  const row whole = feed_in_chunks(text, tokens, {tokens.size()}).at(39'999);
+  text.truncate(39'999);
+  CHECK(nmse(feed_in_chunks(text, std::span(tokens).last(1), {1}).at(39'999), whole) <= in_kernels::limits.float_model);
+
+  random_numbers random(1);
+  const auto serve = [&](int requests) {
+    for (int i = 0; i < requests; ++i) {
+      text.truncate(0);
+      text.feed(std::span(tokens).first(1 + random.below(i % 2 == 0 ? 60 : 3000)));
+      text.feed(1);
+    }
+    return free_bytes();
+  };
+  const std::size_t warm = serve(300);
+  CHECK(serve(1000) + (4 << 20) >= warm);  // The driver hands out memory for graphs 2 MiB at a time.
+}
+
+TEST_CASE("a step may have more than 2^31 activations") {
+  skip_unless_supported(lowering::kernels);
+  constexpr int count = 1 << 16;
+  const checkpoint file = synthetic_llama({.feed_forward = 33'024, .layers = 1, .formats = {format_id::f16}}).file;
+  if (describe(file, sized(count, count)).memory.total() > free_bytes()) SKIP("the card has too little memory");
+  const std::vector<token> tokens = random_tokens(count, 101);
+  sequence text = load(file, sized(count, count)).start();
+  const row whole = feed_in_chunks(text, tokens, {count}).at(count - 1);
+  text.truncate(count - 20);
+  CHECK(nmse(feed_in_chunks(text, std::span(tokens).last(20), {20}).at(count - 1), whole) <=
+        in_kernels::limits.float_model);
 }

@@ -9,7 +9,9 @@ namespace detail {
 template <class T> view<const T> fitted(view<T> x, const axes& extents) { return broadcast(x, extents); }
 template <class Number>
   requires std::is_arithmetic_v<Number>
-float fitted(Number x, const axes& /*extents*/) { return static_cast<float>(x); }
+float fitted(Number x, const axes& /*extents*/) {
+  return static_cast<float>(x);
+}
 
 /// Merges neighbouring axes wherever every view allows it, which leaves less arithmetic for each element.
 template <class Y, class... Operand> void merge_axes(view<Y>& y, Operand&... operands) {
@@ -21,7 +23,9 @@ template <class Y, class... Operand> void merge_axes(view<Y>& y, Operand&... ope
   };
   for (int next = 1, axis = 0; next < 4; ++next) {
     bool continues = true;
-    each_view([&](axes& extents, axes& strides) { continues = continues && (extents[next] == 1 || strides[next] == strides[axis] * extents[axis]); });
+    each_view([&](axes& extents, axes& strides) {
+      continues = continues && (extents[next] == 1 || strides[next] == strides[axis] * extents[axis]);
+    });
     if (!continues && ++axis == next) continue;
     each_view([&](axes& extents, axes& strides) {
       extents[axis] *= std::exchange(extents[next], 1);
@@ -78,14 +82,20 @@ template <class Op, class Y, class... Operand> void map(const executor auto& whe
   };
   axes runs = y.extents;
   runs[0] /= count;
-  if (has_runs(y, count) && (allows_runs(operands) && ...)) return where.for_each(runs.product(), map_work<Op, count, Y, Operand...>{y, runs, {{operands}...}});
+  if (has_runs(y, count) && (allows_runs(operands) && ...))
+    return where.for_each(runs.product(), map_work<Op, count, Y, Operand...>{y, runs, {{operands}...}});
 
   // On a GPU this is about half as fast as whole runs, and so comes second.
   if constexpr (std::same_as<Op, ops::copy> && (std::same_as<Operand, view<const Y>> && ...)) {
     const view<const Y> x = (operands, ...);
-    const auto is_pitched = [](const auto& v) { return v.strides[0] == 1 && v.extents[2] * v.extents[3] == 1 && (v.extents[1] == 1 || v.strides[1] >= v.extents[0]); };
+    const auto is_pitched = [](const auto& v) {
+      return v.strides[0] == 1 && v.extents[2] * v.extents[3] == 1 &&
+             (v.extents[1] == 1 || v.strides[1] >= v.extents[0]);
+    };
     const auto pitch = [](const auto& v) { return sizeof(Y) * greater(v.strides[1], v.extents[0]); };
-    if (is_pitched(x) && is_pitched(y) && where.copy_pitched(y.data, pitch(y), x.data, pitch(x), sizeof(Y) * y.extents[0], y.extents[1])) return;
+    if (is_pitched(x) && is_pitched(y) &&
+        where.copy_pitched(y.data, pitch(y), x.data, pitch(x), sizeof(Y) * y.extents[0], y.extents[1]))
+      return;
   }
   where.for_each(y.extents.product(), map_work<Op, 1, Y, Operand...>{y, y.extents, {{operands}...}});
 }
@@ -101,6 +111,8 @@ void map(const executor auto& where, view<Y> y, Operand... operands) {
 }
 
 /// Between any two views, converting if their types differ.
-template <element Y, element X> void copy(const executor auto& where, view<Y> y, view<X> x) { arrays::map<ops::copy>(where, y, x); }
+template <element Y, element X> void copy(const executor auto& where, view<Y> y, view<X> x) {
+  arrays::map<ops::copy>(where, y, x);
+}
 
 }  // namespace tgraph::arrays

@@ -42,12 +42,14 @@ template <rope_mode Mode, bool HasFactors, rope_direction Direction, int Count, 
     for (std::int64_t head = call[1] * heads; head < end; head += heads_at_once) {
       run<T, Count> runs[heads_at_once][2];
       TGRAPH_UNROLL
-      for (int i = 0; i < 2 * heads_at_once; ++i) runs[i / 2][i % 2] = load_run<Count>(x.at({{starts[i % 2], lesser(head + i / 2, end - 1), call[2], call[3]}}));
+      for (int i = 0; i < 2 * heads_at_once; ++i)
+        runs[i / 2][i % 2] = load_run<Count>(x.at({{starts[i % 2], lesser(head + i / 2, end - 1), call[2], call[3]}}));
       TGRAPH_UNROLL
       for (int i = 0; i < heads_at_once; ++i) {
         if (head + i >= end) break;
         if (first_pair < pairs) rotate(runs[i], turns);
-        for (int half = 0; half < 2; ++half) store_run(y.at({{starts[half], head + i, call[2], call[3]}}), runs[i][half]);
+        for (int half = 0; half < 2; ++half)
+          store_run(y.at({{starts[half], head + i, call[2], call[3]}}), runs[i][half]);
       }
     }
   }
@@ -66,13 +68,15 @@ template <rope_mode Mode, bool HasFactors, rope_direction Direction, int Count, 
 };
 
 template <rope_mode Mode, bool HasFactors, rope_direction Direction, class T>
-void rope(const executor auto& where, view<T> y, view<const T> x, view<const std::int32_t> positions, const rope_settings& settings, view<const float> factors) {
+void rope(const executor auto& where, view<T> y, view<const T> x, view<const std::int32_t> positions,
+          const rope_settings& settings, view<const float> factors) {
   const int* sections = settings.sections;
   const int position_axes = Mode == rope_mode::normal || Mode == rope_mode::neox ? 1 : 4;
   require(x.extents == y.extents && x.extents[0] < 1 << 30, "rope's result must have the extents of its input");
-  require(positions.extents[0] == x.extents[2] && positions.extents[1] >= position_axes, "rope needs ", position_axes, " runs of ", x.extents[2], " positions, but has ",
-          positions.extents[1], " of ", positions.extents[0]);
-  require(settings.dimensions > 0 && settings.base > 0 && settings.scale > 0 && (sections[0] | sections[1] | sections[2] | sections[3]) >= 0,
+  require(positions.extents[0] == x.extents[2] && positions.extents[1] >= position_axes, "rope needs ", position_axes,
+          " runs of ", x.extents[2], " positions, but has ", positions.extents[1], " of ", positions.extents[0]);
+  require(settings.dimensions > 0 && settings.base > 0 && settings.scale > 0 &&
+              (sections[0] | sections[1] | sections[2] | sections[3]) >= 0,
           "rope's dimensions, base and scale must be positive, and its sections not negative");
   const tgraph::operand heads{"the input", {static_cast<int>(x.extents[0])}};
   const tgraph::operand angles{"rope", {settings.dimensions, sections[0] + sections[1] + sections[2] + sections[3]}};
@@ -83,7 +87,8 @@ void rope(const executor auto& where, view<T> y, view<const T> x, view<const std
     const rope_work<Mode, HasFactors, Direction, Count, T> work{y, x, positions, factors, settings};
     where.for_each(work.calls.product(), work);
   };
-  const bool has_wide_runs = has_runs(x, 4) && has_runs(y, 4) && x.extents[0] % 8 == 0 && ops::rope<Mode>::pairs(settings.dimensions) % 4 == 0;
+  const bool has_wide_runs =
+      has_runs(x, 4) && has_runs(y, 4) && x.extents[0] % 8 == 0 && ops::rope<Mode>::pairs(settings.dimensions) % 4 == 0;
   has_wide_runs ? in_runs_of.template operator()<4>() : in_runs_of.template operator()<1>();
 }
 
@@ -92,14 +97,15 @@ void rope(const executor auto& where, view<T> y, view<const T> x, view<const std
 /// `x` and `y` are [values, heads, tokens, batch], and may be the same. `positions` is [tokens], or [tokens, 4] in the
 /// modes with sections.
 template <rope_mode Mode, rope_direction Direction = rope_direction::forward, element T>
-void rope(const executor auto& where, view<T> y, std::type_identity_t<view<const T>> x, view<const std::int32_t> positions, const rope_settings& settings) {
+void rope(const executor auto& where, view<T> y, std::type_identity_t<view<const T>> x,
+          view<const std::int32_t> positions, const rope_settings& settings) {
   detail::rope<Mode, false, Direction>(where, y, x, positions, settings, {});
 }
 
 /// Pair `i`'s frequency is also divided by `factors[i]`.
 template <rope_mode Mode, rope_direction Direction = rope_direction::forward, element T>
-void rope(const executor auto& where, view<T> y, std::type_identity_t<view<const T>> x, view<const std::int32_t> positions, const rope_settings& settings,
-          view<const float> factors) {
+void rope(const executor auto& where, view<T> y, std::type_identity_t<view<const T>> x,
+          view<const std::int32_t> positions, const rope_settings& settings, view<const float> factors) {
   detail::rope<Mode, true, Direction>(where, y, x, positions, settings, factors);
 }
 

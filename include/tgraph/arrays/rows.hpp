@@ -10,7 +10,8 @@ namespace detail {
 
 template <class T> tgraph::operand facts_of_operand(const T& x) {
   if constexpr (is_view<T>) {
-    require(x.extents[0] * x.extents[1] < 1 << 30, "a view has ", x.extents[0] * x.extents[1], " values on its first two axes, which is 2^30 or more; use the other two");
+    require(x.extents[0] * x.extents[1] < 1 << 30, "a view has ", x.extents[0] * x.extents[1],
+            " values on its first two axes, which is 2^30 or more; use the other two");
     return {"a view", {static_cast<int>(x.extents[0]), static_cast<int>(x.extents[1])}};
   } else {
     return {"a number", {}, static_cast<double>(x), true};
@@ -20,7 +21,9 @@ template <class T> tgraph::operand facts_of_operand(const T& x) {
 template <class T> view<const T> batched(view<T> x, const axes& extents) { return broadcast(x, extents, 2); }
 template <class Number>
   requires std::is_arithmetic_v<Number>
-float batched(Number x, const axes& /*extents*/) { return static_cast<float>(x); }
+float batched(Number x, const axes& /*extents*/) {
+  return static_cast<float>(x);
+}
 
 /// With `IsDense`, the values of every row are adjacent.
 template <class Op, bool IsDense, class Y, class... Operand> struct rows_work {
@@ -31,11 +34,15 @@ template <class Op, bool IsDense, class Y, class... Operand> struct rows_work {
     const axes index = unflatten(flat, {{1, y.extents[1], y.extents[2], y.extents[3]}});
     Y* to = y.at(index);
     const auto own = make_result_row(team, static_cast<int>(index[1]), static_cast<int>(y.extents[0]),
-                         [to, stride = y.strides[0]](int column, float value) { to[IsDense ? column : column * stride] = from_float<Y>(value); });
+                                     [to, stride = y.strides[0]](int column, float value) {
+                                       to[IsDense ? column : column * stride] = from_float<Y>(value);
+                                     });
     const auto rows_of = [&]<class T>(const T& x) {
       if constexpr (is_view<T>) {
         return make_operand_rows(static_cast<int>(x.extents[1]), static_cast<int>(x.extents[0]),
-                            [from = x.at({{0, 0, index[2], index[3]}}), strides = x.strides](int row, int column) { return to_float((from + row * strides[1])[IsDense ? column : column * strides[0]]); });
+                                 [from = x.at({{0, 0, index[2], index[3]}}), strides = x.strides](int row, int column) {
+                                   return to_float((from + row * strides[1])[IsDense ? column : column * strides[0]]);
+                                 });
       } else {
         return make_operand_rows(1, 1, [x](int /*row*/, int /*column*/) { return x; });
       }
@@ -48,14 +55,17 @@ template <class Op, bool IsDense, class Y, class... Operand> struct rows_work {
 
 /// `y = Op(operands...)` for a norm or any `rowwise` op. Axes 0 and 1 are the columns and rows that the op describes,
 /// and the others are a batch, over which an operand may be repeated. `y` must not overlap an operand.
-template <std::derived_from<makes_rows> Op, element Y, operand... Operand> void rows(const executor auto& where, view<Y> y, Operand... operands) {
+template <std::derived_from<makes_rows> Op, element Y, operand... Operand>
+void rows(const executor auto& where, view<Y> y, Operand... operands) {
   if (y.extents.product() == 0) return;
   const shape wanted = Op::result(detail::facts_of_operand(operands)...);
-  require(wanted == detail::facts_of_operand(y).shape, Op::name, " gives ", wanted.rows, " rows of ", wanted.columns, ", but the result has ", y.extents[1], " of ", y.extents[0]);
+  require(wanted == detail::facts_of_operand(y).shape, Op::name, " gives ", wanted.rows, " rows of ", wanted.columns,
+          ", but the result has ", y.extents[1], " of ", y.extents[0]);
   const int width = detail::most_of(wanted.columns, detail::facts_of_operand(operands).shape.columns...);
   const auto run = [&]<bool IsDense> {
     using work = detail::rows_work<Op, IsDense, Y, decltype(detail::batched(operands, y.extents))...>;
-    where.for_each_team(y.extents.product() / y.extents[0], width, work{y, {{detail::batched(operands, y.extents)}...}});
+    where.for_each_team(y.extents.product() / y.extents[0], width,
+                        work{y, {{detail::batched(operands, y.extents)}...}});
   };
   const auto is_dense = []<class T>(const T& x) {
     if constexpr (detail::is_view<T>) return x.strides[0] == 1;

@@ -44,10 +44,12 @@ template <class T> struct view {
 
   template <class Other>
     requires std::same_as<const Other, T>
-  view(const view<Other>& other) : view(other.data, other.extents, other.strides) {}  // NOLINT(google-explicit-constructor)
+  view(const view<Other>& other)
+      : view(other.data, other.extents, other.strides) {}  // NOLINT(google-explicit-constructor)
 
   view slice(int axis, std::int64_t first, std::int64_t count) const {
-    require(axis >= 0 && axis < 4 && first >= 0 && count >= 0 && count <= extents[axis] - first, "cannot take ", count, " entries from ", first, " on axis ", axis);
+    require(axis >= 0 && axis < 4 && first >= 0 && count >= 0 && count <= extents[axis] - first, "cannot take ", count,
+            " entries from ", first, " on axis ", axis);
     view part(data + first * strides[axis], extents, strides);
     part.extents[axis] = count;
     return part;
@@ -58,7 +60,8 @@ template <class T> struct view {
     view result = *this;
     unsigned seen = 0;
     for (int axis = 0; axis < 4; ++axis) {
-      require(order[axis] >= 0 && order[axis] < 4 && (seen & 1U << order[axis]) == 0, "a permutation names each of the axes 0 to 3 once");
+      require(order[axis] >= 0 && order[axis] < 4 && (seen & 1U << order[axis]) == 0,
+              "a permutation names each of the axes 0 to 3 once");
       seen |= 1U << order[axis];
       result.extents[axis] = extents[order[axis]];
       result.strides[axis] = strides[order[axis]];
@@ -97,7 +100,8 @@ TGRAPH_HOST_DEVICE axes unflatten(std::int64_t flat, const axes& extents) {
 /// `x` with its extents of 1, from axis `first` on, repeated to fill `extents`.
 template <class T> view<T> broadcast(view<T> x, const axes& extents, int first = 0) {
   for (int axis = first; axis < 4; ++axis) {
-    require(x.extents[axis] == extents[axis] || x.extents[axis] == 1, "an operand has ", x.extents[axis], " entries on axis ", axis, ", but the result has ", extents[axis]);
+    require(x.extents[axis] == extents[axis] || x.extents[axis] == 1, "an operand has ", x.extents[axis],
+            " entries on axis ", axis, ", but the result has ", extents[axis]);
     if (x.extents[axis] == 1) x.strides[axis] = 0;
     x.extents[axis] = extents[axis];
   }

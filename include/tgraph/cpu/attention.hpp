@@ -11,7 +11,8 @@ namespace tgraph::cpu::detail {
 
 /// On the CPU a tile is one row after another, as a file would hold them.
 inline byte* cache_row(const cache_view& cache, const context& context, const step_row& row, int head, int index) {
-  return cache.tile(row.sequence, context.pages_of(row), head, index) + index % tile_positions * (cache.tile_bytes / tile_positions);
+  return cache.tile(row.sequence, context.pages_of(row), head, index) +
+         index % tile_positions * (cache.tile_bytes / tile_positions);
 }
 
 inline void write_cell(const cache_view& cache, const float* values, byte* to) {
@@ -56,7 +57,8 @@ template <formats::float_format Format> void accumulate(float weight, const byte
 #ifdef TGRAPH_AVX2
 namespace avx2 {
 
-template <formats::float_format Format> TGRAPH_AVX2 void accumulate(float weight, const byte* values, int size, float* total) {
+template <formats::float_format Format>
+TGRAPH_AVX2 void accumulate(float weight, const byte* values, int size, float* total) {
   for (int i = 0; i < size; i += 8)
     _mm256_storeu_ps(total + i, _mm256_fmadd_ps(_mm256_set1_ps(weight), widen<Format>(values + i * Format::block_bytes),
                                                 _mm256_loadu_ps(total + i)));

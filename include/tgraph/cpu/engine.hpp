@@ -58,7 +58,8 @@ struct schedule {
         stages(list_stages(model, graphs)),
         memory(model, stages, model.info.batch, memory_plan::reuse),
         threads(wanted.threads > 0 ? wanted.threads : usable_cores()),
-        report{model.info, {model.constants.size(), model.cache_bytes}, describe_stages(graphs), describe_stages(graphs)} {
+        report{
+            model.info, {model.constants.size(), model.cache_bytes}, describe_stages(graphs), describe_stages(graphs)} {
     write_records({});
     report.model.device = "cpu";
     report.model.lowering = "threads";
@@ -98,7 +99,12 @@ class engine final : public tgraph::detail::engine {
         fed_(schedule_.model.embedding_floats()),
         team_(schedule_.threads) {
     embeddings = fed_;
-    schedule_.write_records({{}, 0, memory_.address(), work_space_, work_space_ + schedule_.logits_offset(), reinterpret_cast<std::uintptr_t>(fed_.data())});
+    schedule_.write_records({{},
+                             0,
+                             memory_.address(),
+                             work_space_,
+                             work_space_ + schedule_.logits_offset(),
+                             reinterpret_cast<std::uintptr_t>(fed_.data())});
     report = schedule_.report;
     token_limit = schedule_.model.token_limit;
     rewind_limit = schedule_.model.rewind_limit;
@@ -121,7 +127,9 @@ class engine final : public tgraph::detail::engine {
   void copy_cache(int from, int to, int pages) override {
     byte* caches = pointer_to<byte>(memory_.address());
     schedule_.model.for_each_cache_copy(page_tables_.data(), from, to, pages,
-                                        [&](std::size_t target, std::size_t source, std::size_t bytes) { std::memcpy(caches + target, caches + source, bytes); });
+                                        [&](std::size_t target, std::size_t source, std::size_t bytes) {
+                                          std::memcpy(caches + target, caches + source, bytes);
+                                        });
   }
 
  private:

@@ -24,7 +24,8 @@ class prepared_input {
   static constexpr int least_panel_tokens = 9;
 
   static std::size_t bytes_each(int columns) {
-    return coded_row::bytes(columns) + sizeof(float) * round_up(columns, 256) + 64;  // Off the powers of two that share cache sets.
+    return coded_row::bytes(columns) + sizeof(float) * round_up(columns, 256) +
+           64;  // Off the powers of two that share cache sets.
   }
 
   prepared_input(const projection_input& input, const context& context) : context_(context), columns_(input.columns) {
@@ -68,7 +69,9 @@ class prepared_input {
     panel weights;
     for (int first = 0; first < columns_; first += panel::columns) {
       const int count = lesser(panel::columns, columns_ - first);
-      weights.fill(matrix.format, matrix.data + rows.begin * row_bytes(matrix) + first / format.block_values * format.block_bytes, row_bytes(matrix), rows.end - rows.begin, count);
+      weights.fill(matrix.format,
+                   matrix.data + rows.begin * row_bytes(matrix) + first / format.block_values * format.block_bytes,
+                   row_bytes(matrix), rows.end - rows.begin, count);
       weights.multiply(floats(0) + first, bytes_each(columns_) / sizeof(float), context_.tokens, count, products);
     }
   }

@@ -10,9 +10,11 @@ template <operation Op>
 struct body<Op> {
   static void run(const parameters<Op>& stage, const context& context) {
     for (int token = 0; token < context.tokens; ++token)
-      for (int row = (context.thread + token) % context.team.size(); row < stage.result.rows; row += context.team.size())
-        stage.compute(single_thread{}, token, row, [](const input_view& /*view*/, const float* from) { return *from; },
-                      [&](int index, float value) { stage.y.row(token)[index] = value; });
+      for (int row = (context.thread + token) % context.team.size(); row < stage.result.rows;
+           row += context.team.size())
+        stage.compute(
+            single_thread{}, token, row, [](const input_view& /*view*/, const float* from) { return *from; },
+            [&](int index, float value) { stage.y.row(token)[index] = value; });
   }
 };
 

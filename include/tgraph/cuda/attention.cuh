@@ -9,7 +9,8 @@ namespace tgraph::gpu::detail {
 /// Writes the queries as `prompt_attention` reads them.
 template <class... Step>
 __global__ void __launch_bounds__(32 * head_context::warps)
-    prepare_queries(const __grid_constant__ head_source<Step...> queries, float scale, __half* to, const __grid_constant__ step_view step) {
+    prepare_queries(const __grid_constant__ head_source<Step...> queries, float scale, __half* to,
+                    const __grid_constant__ step_view step) {
   const head_context context(step);
   const auto [size, heads] = queries.shape;
   if (context.head >= heads) return;
@@ -22,11 +23,15 @@ template <class... Step> struct body<ops::attention<Step...>> {
 
   struct record : parameters<ops::attention<Step...>> {
     prompt_plan prompt;
-    record(operand_cursor& operands, stage_needs& needs) : parameters<ops::attention<Step...>>(operands), prompt(this->core, needs) { check_heads(this->queries); }
+    record(operand_cursor& operands, stage_needs& needs)
+        : parameters<ops::attention<Step...>>(operands), prompt(this->core, needs) {
+      check_heads(this->queries);
+    }
   };
 
   static void launch(const record& stage, const launcher& launch) {
-    launch(prepare_queries<Step...>, head_context::shape(launch.tokens, stage.queries.shape.rows), stage.queries, stage.core.scale, stage.prompt.queries, launch.step);
+    launch(prepare_queries<Step...>, head_context::shape(launch.tokens, stage.queries.shape.rows), stage.queries,
+           stage.core.scale, stage.prompt.queries, launch.step);
     launch_prompt_attention(stage.core, stage.prompt, launch);
   }
 };

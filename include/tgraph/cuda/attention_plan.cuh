@@ -22,13 +22,19 @@ inline constexpr int attention_terms = attention_streams + 1;
 
 /// Bytes into shared memory. The queries come first.
 struct attention_layout {
-  int row_bytes;  ///< Of a query, a key or a value as halves, with padding that spreads queries over the banks.
+  int row_bytes;     ///< Of a query, a key or a value as halves, with padding that spreads queries over the banks.
   int fresh_tokens;  ///< The most of one sequence in a step.
 
-  TGRAPH_HOST_DEVICE int fresh(int back, int is_value) const { return (bundle_heads + 2 * back + is_value) * row_bytes; }
-  TGRAPH_HOST_DEVICE int statistics(int term, int head) const { return fresh(fresh_tokens, 0) + (head * (attention_terms + 1) + term) * 8; }
+  TGRAPH_HOST_DEVICE int fresh(int back, int is_value) const {
+    return (bundle_heads + 2 * back + is_value) * row_bytes;
+  }
+  TGRAPH_HOST_DEVICE int statistics(int term, int head) const {
+    return fresh(fresh_tokens, 0) + (head * (attention_terms + 1) + term) * 8;
+  }
   TGRAPH_HOST_DEVICE int sink(int head) const { return statistics(attention_terms, head); }
-  TGRAPH_HOST_DEVICE int sums(int term, int head) const { return statistics(0, bundle_heads) + (head * attention_terms + term) * (2 * row_bytes - 16); }
+  TGRAPH_HOST_DEVICE int sums(int term, int head) const {
+    return statistics(0, bundle_heads) + (head * attention_terms + term) * (2 * row_bytes - 16);
+  }
 };
 
 struct attention_plan {
@@ -37,7 +43,7 @@ struct attention_plan {
   int bundles;
   int chunk_shift;
   int multiprocessors;
-  
+
   float* partials;
 
   attention_plan(const attention_core& core, stage_needs& needs)
@@ -52,7 +58,9 @@ struct attention_plan {
     needs.scratch_bytes = multiprocessors / bundles * pieces * partial_floats * sizeof(float);
   }
 
-  TGRAPH_HOST_DEVICE int splits_allowed(int blocks) const { return greater(1, lesser(most_splits, small_quotient(blocks, bundles))); }
+  TGRAPH_HOST_DEVICE int splits_allowed(int blocks) const {
+    return greater(1, lesser(most_splits, small_quotient(blocks, bundles)));
+  }
   int blocks(int tokens) const { return bundles * splits_allowed(multiprocessors / tokens); }
 };
 
@@ -89,7 +97,8 @@ struct attention_share {
   int first_tile;
   int tiles;
 
-  TGRAPH_HOST_DEVICE attention_share(const attention_plan& plan, const attention_span& span, int group, int task) : split(span.splits == 1 ? 0 : small_quotient(task, plan.bundles)) {
+  TGRAPH_HOST_DEVICE attention_share(const attention_plan& plan, const attention_span& span, int group, int task)
+      : split(span.splits == 1 ? 0 : small_quotient(task, plan.bundles)) {
     bundle = task - split * plan.bundles;
     cached_head = plan.bundles_a_head == 1 ? bundle : small_quotient(bundle, plan.bundles_a_head);
     const int skipped = (bundle - cached_head * plan.bundles_a_head) * bundle_heads;

@@ -18,14 +18,17 @@ TGRAPH_DEVICE float capped(float score, float cap) {
 template <int Width, cache_type Type> class running_attention {
  public:
   /// The warp owns every other group of 16 values, from `first_group`.
-  TGRAPH_DEVICE running_attention(const cache_view& cache, int first_group, int lane) : tiles_(cache, lane), lane_(lane), first_group_(first_group) {}
+  TGRAPH_DEVICE running_attention(const cache_view& cache, int first_group, int lane)
+      : tiles_(cache, lane), lane_(lane), first_group_(first_group) {}
 
   /// The tile's positions from `first` to `last` are visible. The other cells may hold anything.
   TGRAPH_DEVICE void add(const byte* keys, const byte* values, const byte* own_query, int first, int last, float cap) {
     float scores[2][4] = {};
     TGRAPH_UNROLL
     for (int group = 0; group < Width / 16; ++group) {
-      const auto query = [&](int offset) { return group < tiles_.groups ? at<word>(own_query, 32 * group + offset) : 0; };
+      const auto query = [&](int offset) {
+        return group < tiles_.groups ? at<word>(own_query, 32 * group + offset) : 0;
+      };
       multiply_add(scores[group % 2], tiles_.template fragment<false>(keys, existing(group)), query(0), query(16));
     }
 
@@ -50,7 +53,9 @@ template <int Width, cache_type Type> class running_attention {
       total_[head] = fmaf(total_[head], rescale[head], weights[head] + weights[head + 2]);
     }
 
-    const auto keep = [&](int position) { return (is_visible(position) ? 0xffffU : 0) | (is_visible(position + 1) ? 0xffff0000U : 0); };
+    const auto keep = [&](int position) {
+      return (is_visible(position) ? 0xffffU : 0) | (is_visible(position + 1) ? 0xffff0000U : 0);
+    };
     const word keep_early = keep(2 * (lane_ & 3));  // A weight of zero would not hide a NaN.
     const word keep_late = keep(2 * (lane_ & 3) + 8);
     const word early = transpose_matrix(pack_halves(weights[0], weights[1]));
@@ -69,7 +74,8 @@ template <int Width, cache_type Type> class running_attention {
     TGRAPH_UNROLL
     for (int own = 0; own < 2; ++own) {
       const int head = 2 * (lane_ & 3) + own;
-      if (head < heads && lane_ < 4 && first_group_ == 0) at<float2>(shared, layout.statistics(stream, head)) = {top_[own], totals[own]};
+      if (head < heads && lane_ < 4 && first_group_ == 0)
+        at<float2>(shared, layout.statistics(stream, head)) = {top_[own], totals[own]};
       float* to = &at<float>(shared, layout.sums(stream, head)) + 16 * first_group_ + (lane_ >> 2);
       TGRAPH_UNROLL
       for (int i = 0; i < Width / 32; ++i) {

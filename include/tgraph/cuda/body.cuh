@@ -55,8 +55,9 @@ struct first_reads {
 struct stage_needs {
   int multiprocessors;
   int most_tokens;
-  bool has_own_kernels;  ///< False in the persistent kernel.
-  std::uintptr_t scratch_address;  ///< Of global memory that only this stage uses while it runs. It starts as zeros in the persistent kernel.
+  bool has_own_kernels;            ///< False in the persistent kernel.
+  std::uintptr_t scratch_address;  ///< Of global memory that only this stage uses while it runs. It starts as zeros in
+                                   ///< the persistent kernel.
   std::size_t scratch_bytes = 0;
   int shared_bytes = 0;
   first_reads reads{};
@@ -88,7 +89,8 @@ concept needs_kernel_boundary = body<Op>::needs_kernel_boundary;
 /// Calls `visit(index)` with whole warps for `0..count-1` and a little beyond, spread over the blocks.
 TGRAPH_DEVICE void for_each_element(const auto& context, int count, std::invocable<int> auto visit) {
   TGRAPH_ROLLED
-  for (int first = 32 * (context.warp * context.blocks + context.block); first < count; first += block_threads * context.blocks)
+  for (int first = 32 * (context.warp * context.blocks + context.block); first < count;
+       first += block_threads * context.blocks)
     visit(first + context.lane);
 }
 

@@ -18,7 +18,8 @@ template <cache_type Type> struct tile_reader {
   int groups;  ///< Of 16 dimensions.
   int lane;
 
-  TGRAPH_DEVICE tile_reader(const cache_view& cache, int own_lane) : tile_bytes(cache.tile_bytes), groups((cache.head_size + 15) >> 4), lane(own_lane) {}
+  TGRAPH_DEVICE tile_reader(const cache_view& cache, int own_lane)
+      : tile_bytes(cache.tile_bytes), groups((cache.head_size + 15) >> 4), lane(own_lane) {}
 
   /// A group as a left operand: positions by dimensions, or the reverse if `Transposed`.
   template <bool Transposed> TGRAPH_DEVICE uint4 fragment(const byte* tile, int group) const {
@@ -29,7 +30,9 @@ template <cache_type Type> struct tile_reader {
     } else {
       const uint2 codes = at<uint2>(tile, group * 256 + lane * 8);
       const __half2 scales = at<__half2>(tile, scales_offset(groups) + (group >> 1) * 32 + (lane & 28));
-      const auto widen = [](word pair, __half2 scale) { return bits_of_pair(__hmul2(whole_numbers(pair, 8, true), scale)); };
+      const auto widen = [](word pair, __half2 scale) {
+        return bits_of_pair(__hmul2(whole_numbers(pair, 8, true), scale));
+      };
       const uint4 m{widen(codes.x, __low2half2(scales)), widen(codes.x >> 8, __high2half2(scales)),
                     widen(codes.y, __low2half2(scales)), widen(codes.y >> 8, __high2half2(scales))};
       if constexpr (!Transposed) return m;
@@ -46,9 +49,13 @@ template <cache_type Type> struct tile_reader {
     }
   }
 
-  static TGRAPH_DEVICE int halves_offset(int tile_bytes, int position, int eighth) { return (position >> 3) * (tile_bytes / 2) + eighth * 128 + (position & 7) * 16; }
+  static TGRAPH_DEVICE int halves_offset(int tile_bytes, int position, int eighth) {
+    return (position >> 3) * (tile_bytes / 2) + eighth * 128 + (position & 7) * 16;
+  }
   static TGRAPH_DEVICE int scales_offset(int groups) { return ((groups + 1) >> 1) * 512; }
-  static TGRAPH_DEVICE int scale_offset(int groups, int position, int block) { return scales_offset(groups) + block * 32 + (position & 7) * 4 + (position >> 3) * 2; }
+  static TGRAPH_DEVICE int scale_offset(int groups, int position, int block) {
+    return scales_offset(groups) + block * 32 + (position & 7) * 4 + (position >> 3) * 2;
+  }
 };
 
 /// A warp writes one head of its token, from shared memory.
@@ -59,7 +66,9 @@ TGRAPH_DEVICE void write_cell(const cache_view& cache, int head, const __half* v
   const int position = row.index & (tile_positions - 1);
   const int lane = context.lane;
   if (cache.type == cache_type::f16) {
-    if (8 * lane < cache.head_size) at<uint4>(tile, layout::halves_offset(cache.tile_bytes, position, lane)) = reinterpret_cast<const uint4*>(values)[lane];
+    if (8 * lane < cache.head_size)
+      at<uint4>(tile, layout::halves_offset(cache.tile_bytes, position, lane)) =
+          reinterpret_cast<const uint4*>(values)[lane];
     return;
   }
   TGRAPH_ROLLED
@@ -69,7 +78,8 @@ TGRAPH_DEVICE void write_cell(const cache_view& cache, int head, const __half* v
     const __half scale = __float2half_rz(largest * (1.0F / 127));
     const int code = greater(-127, lesser(127, __float2int_rn(value * reciprocal(fmaxf(__half2float(scale), 1e-30F)))));
     const int reader = (position & 7) * 4 + (lane & 7) / 2;
-    at<std::int8_t>(tile, (first + lane) / 16 * 256 + reader * 8 + (lane & 8) / 2 + (lane & 1) * 2 + (position >> 3)) = static_cast<std::int8_t>(code);
+    at<std::int8_t>(tile, (first + lane) / 16 * 256 + reader * 8 + (lane & 8) / 2 + (lane & 1) * 2 + (position >> 3)) =
+        static_cast<std::int8_t>(code);
     if (lane == 0) at<__half>(tile, layout::scale_offset(divide_up(cache.head_size, 16), position, first / 32)) = scale;
   }
 }

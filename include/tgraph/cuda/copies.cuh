@@ -19,25 +19,33 @@ struct memory_barrier {
     asm volatile("mbarrier.init.shared.b64 [%0], %1;" ::"r"(address), "r"(count) : "memory");
     fence_async_proxy();
   }
-  TGRAPH_DEVICE void arrive() const { asm volatile("{.reg .b64 state; mbarrier.arrive.shared.b64 state, [%0];}" ::"r"(address) : "memory"); }
+  TGRAPH_DEVICE void arrive() const {
+    asm volatile("{.reg .b64 state; mbarrier.arrive.shared.b64 state, [%0];}" ::"r"(address) : "memory");
+  }
 
   /// Stands in for arrivals that will not come. There must be at least one that will.
   TGRAPH_DEVICE void excuse(word count) const {
     if constexpr (has_bulk_copies) {
       TGRAPH_HOPPER_ASM("mbarrier.arrive.shared::cta.b64 _, [%0], %1;" ::"r"(address), "r"(count) : "memory");
     } else {
-      asm volatile("{.reg .b64 state; mbarrier.arrive.noComplete.shared.b64 state, [%0], %1;}" ::"r"(address), "r"(count) : "memory");
+      asm volatile("{.reg .b64 state; mbarrier.arrive.noComplete.shared.b64 state, [%0], %1;}" ::"r"(address),
+                   "r"(count)
+                   : "memory");
     }
   }
 
   TGRAPH_DEVICE bool has_passed(word parity) const {
     word yes = 0;
     if constexpr (has_bulk_copies) {
-      TGRAPH_HOPPER_ASM("{.reg .pred p; mbarrier.try_wait.parity.shared::cta.b64 p, [%1], %2; selp.u32 %0, 1, 0, p;}"
-                        : "=r"(yes) : "r"(address), "r"(parity) : "memory");
+      TGRAPH_HOPPER_ASM(
+          "{.reg .pred p; mbarrier.try_wait.parity.shared::cta.b64 p, [%1], %2; selp.u32 %0, 1, 0, p;}" : "=r"(
+              yes) : "r"(address),
+          "r"(parity) : "memory");
     } else {
       asm volatile("{.reg .pred p; mbarrier.test_wait.parity.shared.b64 p, [%1], %2; selp.u32 %0, 1, 0, p;}"
-                   : "=r"(yes) : "r"(address), "r"(parity) : "memory");
+                   : "=r"(yes)
+                   : "r"(address), "r"(parity)
+                   : "memory");
     }
     return yes != 0;
   }
@@ -53,7 +61,8 @@ class delivery {
  public:
   TGRAPH_DEVICE delivery(memory_barrier done, [[maybe_unused]] word bytes) : done_(done) {
     if (has_bulk_copies && is_elected())
-      TGRAPH_HOPPER_ASM("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(done.address), "r"(bytes) : "memory");
+      TGRAPH_HOPPER_ASM("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(done.address),
+                        "r"(bytes) : "memory");
   }
   delivery(const delivery&) = delete;
   delivery& operator=(const delivery&) = delete;
@@ -74,11 +83,15 @@ class delivery {
     }
     if constexpr (has_bulk_copies) {
       if (is_elected())
-        TGRAPH_HOPPER_ASM("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint [%0], [%1], %2, [%3], %4;"
-                          ::"r"(shared_address(to)), "l"(from), "r"(bytes), "r"(done_.address), "l"(policy) : "memory");
+        TGRAPH_HOPPER_ASM(
+            "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint [%0], [%1], %2, [%3], "
+            "%4;" ::"r"(shared_address(to)),
+            "l"(from), "r"(bytes), "r"(done_.address), "l"(policy) : "memory");
     } else {
       for (word offset = threadIdx.x % 32 * 16; offset < bytes; offset += 512)
-        asm volatile("cp.async.cg.shared.global.L2::cache_hint [%0], [%1], 16, %2;" ::"r"(shared_address(to + offset)), "l"(from + offset), "l"(policy) : "memory");
+        asm volatile("cp.async.cg.shared.global.L2::cache_hint [%0], [%1], 16, %2;" ::"r"(shared_address(to + offset)),
+                     "l"(from + offset), "l"(policy)
+                     : "memory");
     }
   }
 
@@ -90,14 +103,19 @@ class delivery {
 TGRAPH_DEVICE bool leaves_last(word& shared_counter, int count) {
   word earlier = 0;
   __syncwarp();
-  if (threadIdx.x % 32 == 0) asm volatile("atom.acq_rel.cta.shared.add.u32 %0, [%1], 1;" : "=r"(earlier) : "r"(shared_address(&shared_counter)) : "memory");
+  if (threadIdx.x % 32 == 0)
+    asm volatile("atom.acq_rel.cta.shared.add.u32 %0, [%1], 1;"
+                 : "=r"(earlier)
+                 : "r"(shared_address(&shared_counter))
+                 : "memory");
   return __shfl_sync(all_lanes, earlier, 0) % count == count - 1;
 }
 
 /// A whole warp calls it.
 TGRAPH_DEVICE void prefetch_to_l2(const void* from, word bytes) {
   if constexpr (has_bulk_copies) {
-    if (is_elected()) TGRAPH_HOPPER_ASM("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(from), "r"(bytes) : "memory");
+    if (is_elected())
+      TGRAPH_HOPPER_ASM("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(from), "r"(bytes) : "memory");
   } else {
     for (word offset = threadIdx.x % 32 * 128; offset < bytes; offset += 32 * 128)
       asm volatile("prefetch.global.L2 [%0];" ::"l"(static_cast<const byte*>(from) + offset));

@@ -17,12 +17,15 @@ template <> struct body<ops::embedding> {
     for_each_element(context, table.columns, [&](int column) {
       if (column >= table.columns) return;
       const token id = context.row().token;
-      if (id < 0) return context.write(stage.y, column, __ldcv(stage.fed + std::size_t{1} * ~id * table.columns + column));
+      if (id < 0)
+        return context.write(stage.y, column, __ldcv(stage.fed + std::size_t{1} * ~id * table.columns + column));
       const unsigned row = id;
-      const std::size_t index = std::size_t{row / tile_rows} * divide_up(table.columns, tile_columns) + column / tile_columns;
+      const std::size_t index =
+          std::size_t{row / tile_rows} * divide_up(table.columns, tile_columns) + column / tile_columns;
       float value = 0;
       supported::visit(table.format, [&]<class Format>(Format) {
-        value = tile<Format>::value(table.data + index * tile<Format>::bytes, row % tile_rows, column & (tile_columns - 1));
+        value =
+            tile<Format>::value(table.data + index * tile<Format>::bytes, row % tile_rows, column & (tile_columns - 1));
       });
       context.write(stage.y, column, value);
     });

@@ -16,7 +16,6 @@ namespace tgraph::gpu::detail {
 struct compiled_model {
   erased_program decoding;
   erased_program batch;
-  
 };
 
 /// Hands out the parts of one allocation.
@@ -30,10 +29,14 @@ struct bump_allocator {
 class engine final : public tgraph::detail::engine {
  public:
   engine(bound_model bound, const compiled_model& code, const options& wanted)
-      : model_(std::move(bound)), decoding_(model_, code.decoding, card_, lesser(model_.info.batch, greater(most_decode_tokens, lesser(model_.info.sequences, most_segments)))), batch_(model_, code.batch, card_, model_.info.batch) {
+      : model_(std::move(bound)),
+        decoding_(model_, code.decoding, card_,
+                  lesser(model_.info.batch, greater(most_decode_tokens, lesser(model_.info.sequences, most_segments)))),
+        batch_(model_, code.batch, card_, model_.info.batch) {
     if (wanted.lowering != lowering::kernels) {
       const std::string& obstacle = persistent_.emplace(model_, code.decoding, card_).obstacle();
-      require(obstacle.empty() || wanted.lowering == lowering::automatic, "the persistent kernel cannot run: ", obstacle);
+      require(obstacle.empty() || wanted.lowering == lowering::automatic,
+              "the persistent kernel cannot run: ", obstacle);
       if (!obstacle.empty()) persistent_.reset();
     }
     report = {model_.info, {}, describe_stages(code.decoding.graphs), describe_stages(code.batch.graphs)};
@@ -49,7 +52,9 @@ class engine final : public tgraph::detail::engine {
     cudaStream_t stream = stream_.get();
     const std::size_t weights = report.memory.weights;
     check(cudaMemsetAsync(memory_.get() + weights, 0, report.memory.total() - weights, stream), "clearing the cache");
-    check(cudaMemcpyAsync(pointer_to<byte>(where_.constants), model_.constants.data(), model_.constants.size(), cudaMemcpyHostToDevice, stream), "copying weights");
+    check(cudaMemcpyAsync(pointer_to<byte>(where_.constants), model_.constants.data(), model_.constants.size(),
+                          cudaMemcpyHostToDevice, stream),
+          "copying weights");
     upload_matrices(model_.matrices, memory_.get(), stream, progress);
     model_.storage.clear();
 
@@ -94,27 +99,38 @@ class engine final : public tgraph::detail::engine {
   void copy_cache(int from, int to, int pages) override {
     const device_scope scope(card_.device);
     byte* caches = pointer_to<byte>(where_.caches);
-    model_.for_each_cache_copy(host_page_tables_, from, to, pages, [&](std::size_t target, std::size_t source, std::size_t bytes) {
-      check(cudaMemcpyAsync(caches + target, caches + source, bytes, cudaMemcpyDeviceToDevice, stream_.get()), "copying a cache");
-    });
+    model_.for_each_cache_copy(
+        host_page_tables_, from, to, pages, [&](std::size_t target, std::size_t source, std::size_t bytes) {
+          check(cudaMemcpyAsync(caches + target, caches + source, bytes, cudaMemcpyDeviceToDevice, stream_.get()),
+                "copying a cache");
+        });
   }
 
   persistent_lowering* persistent() { return persistent_ ? &*persistent_ : nullptr; }
 
  private:
-  bool suits_persistent_kernel(const step& step) const { return persistent_ && std::ssize(step.rows) <= persistent_->most_tokens(); }
+  bool suits_persistent_kernel(const step& step) const {
+    return persistent_ && std::ssize(step.rows) <= persistent_->most_tokens();
+  }
 
   /// The persistent kernel gives every token's logits, as that costs it no more.
   void keep_only_outputs(const step& step) {
     const std::size_t size = model_.info.vocabulary;
     for (std::size_t i = 0; i < step.outputs.size(); ++i)
-      if (std::cmp_not_equal(step.outputs[i], i)) std::memcpy(host_logits_ + i * size, host_logits_ + step.outputs[i] * size, size * sizeof(float));
+      if (std::cmp_not_equal(step.outputs[i], i))
+        std::memcpy(host_logits_ + i * size, host_logits_ + step.outputs[i] * size, size * sizeof(float));
   }
 
   launcher launcher_for(step_signature step) const {
-    return {card_, stream_.get(), {table_->rows, table_->segment_starts, page_tables_, model_.pages_each(), counters_, alarm_}, step.tokens, step.segments};
+    return {card_,
+            stream_.get(),
+            {table_->rows, table_->segment_starts, page_tables_, model_.pages_each(), counters_, alarm_},
+            step.tokens,
+            step.segments};
   }
-  std::size_t logits_bytes() const { return sizeof(float) * lesser(model_.info.batch, most_outputs) * model_.info.vocabulary; }
+  std::size_t logits_bytes() const {
+    return sizeof(float) * lesser(model_.info.batch, most_outputs) * model_.info.vocabulary;
+  }
   std::size_t page_tables_bytes() const { return sizeof(int) * model_.pages_each() * model_.info.sequences; }
 
   void lay_out(bump_allocator memory) {
@@ -153,9 +169,9 @@ class engine final : public tgraph::detail::engine {
     std::size_t total = 0;
     check(cudaMemGetInfo(&free, &total), "asking for the free memory");
     const memory_report& needed = report.memory;
-    require(needed.total() <= free, "too little memory: the weights need ", needed.weights >> 20, " MiB, the cache ", needed.cache >> 20,
-            " MiB and the work space ", needed.work_space >> 20, " MiB, but the ", card_.name, " has ", free >> 20,
-            " MiB free; use a shorter context, a smaller model or the CPU");
+    require(needed.total() <= free, "too little memory: the weights need ", needed.weights >> 20, " MiB, the cache ",
+            needed.cache >> 20, " MiB and the work space ", needed.work_space >> 20, " MiB, but the ", card_.name,
+            " has ", free >> 20, " MiB free; use a shorter context, a smaller model or the CPU");
     stream_ = make_stream();
     memory_ = allocate_on_device(needed.total());
     lay_out({address_of(memory_.get())});
@@ -167,8 +183,9 @@ class engine final : public tgraph::detail::engine {
 
   void send_new_pages() {
     if (first_new_page_ > last_new_page_) return;
-    check(cudaMemcpyAsync(page_tables_ + first_new_page_, host_page_tables_ + first_new_page_, sizeof(int) * (last_new_page_ + 1 - first_new_page_),
-                          cudaMemcpyHostToDevice, stream_.get()), "copying the page tables");
+    check(cudaMemcpyAsync(page_tables_ + first_new_page_, host_page_tables_ + first_new_page_,
+                          sizeof(int) * (last_new_page_ + 1 - first_new_page_), cudaMemcpyHostToDevice, stream_.get()),
+          "copying the page tables");
     first_new_page_ = no_page;
     last_new_page_ = 0;
   }
@@ -181,7 +198,9 @@ class engine final : public tgraph::detail::engine {
       const bool is_decoding = tokens <= most_decode_tokens || tokens == segments;
       (is_decoding ? decoding_ : batch_).launch(launcher_for(signature), outputs, host_table_, table_);
       if (!is_decoding && outputs > 0)
-        check(cudaMemcpyAsync(host_logits_, device_logits_, sizeof(float) * outputs * model_.info.vocabulary, cudaMemcpyDeviceToHost, stream), "copying the logits");
+        check(cudaMemcpyAsync(host_logits_, device_logits_, sizeof(float) * outputs * model_.info.vocabulary,
+                              cudaMemcpyDeviceToHost, stream),
+              "copying the logits");
     });
     finish_step(stream, alarm_);
   }

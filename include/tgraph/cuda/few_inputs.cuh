@@ -11,7 +11,9 @@ namespace tgraph::gpu::detail {
 /// their scaling, and their sum of squares.
 inline constexpr int few_input_floats = 132;
 
-inline std::size_t few_input_bytes(int column_tiles) { return sizeof(float) * few_input_floats * most_decode_tokens * column_tiles; }
+inline std::size_t few_input_bytes(int column_tiles) {
+  return sizeof(float) * few_input_floats * most_decode_tokens * column_tiles;
+}
 
 TGRAPH_DEVICE float* few_input(const projection_core& stage, int tile, int token) {
   return reinterpret_cast<float*>(stage.scratch) + (tile * most_decode_tokens + token) * few_input_floats;
@@ -26,18 +28,25 @@ TGRAPH_DEVICE void convert_few_input(const projection_core& stage, const auto& c
   float4 gains[2];
   TGRAPH_UNROLL
   for (int half = 0; half < 2; ++half)
-    gains[half] = input.gain != nullptr && column(half) < input.columns ? load_constant(input.gain + column(half)) : float4{1, 1, 1, 1};
-  auto x = read<float4, 2>(context, [&](int half) { return load_source{input.x.row(token) + column(half), column(half) < input.columns, false}; });
+    gains[half] = input.gain != nullptr && column(half) < input.columns ? load_constant(input.gain + column(half))
+                                                                        : float4{1, 1, 1, 1};
+  auto x = read<float4, 2>(context, [&](int half) {
+    return load_source{input.x.row(token) + column(half), column(half) < input.columns, false};
+  });
 
   const float4 early = x[0] * gains[0];
   const float4 late = x[1] * gains[1];
   const float largest = fmaxf(1e-30F, fmaxf(largest_magnitude(early), largest_magnitude(late)));
-  const float factor = __uint_as_float(__reduce_max_sync(all_lanes, __float_as_uint(largest)) & 0x7f800000U) * (1 / largest_scaled_input);
+  const float factor = __uint_as_float(__reduce_max_sync(all_lanes, __float_as_uint(largest)) & 0x7f800000U) *
+                       (1 / largest_scaled_input);
   const float scale = reciprocal(factor);
   const word rounding = context.runs_whole_step() ? 2 : 0;  // For the bits that a tag takes.
-  const auto pack = [&](float low, float high) { return __uint_as_float(__vadd2(pack_halves(low * scale, high * scale), rounding)); };
+  const auto pack = [&](float low, float high) {
+    return __uint_as_float(__vadd2(pack_halves(low * scale, high * scale), rounding));
+  };
   float* to = few_input(stage, tile, token);
-  context.publish(to + 4 * context.lane, float4{pack(early.x, early.z), pack(early.y, early.w), pack(late.x, late.z), pack(late.y, late.w)});
+  context.publish(to + 4 * context.lane,
+                  float4{pack(early.x, early.z), pack(early.y, early.w), pack(late.x, late.z), pack(late.y, late.w)});
   const float squares = input.gain != nullptr ? warp_sum(sum(x[0] * x[0] + x[1] * x[1])) : 0;
   if (context.lane == 0) context.publish(to + 128, float4{factor, squares});
 }

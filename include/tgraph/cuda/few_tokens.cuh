@@ -12,17 +12,23 @@ namespace tgraph::gpu::detail {
 
 /// Bytes into the stage's shared memory.
 struct few_tokens_layout {
-  static constexpr int pair_bytes = 160;  ///< A warp's part of 16 rows of two tokens, padded to spread over the banks.
+  static constexpr int pair_bytes = 128;  ///< A warp's part of 16 rows of two tokens.
   static constexpr int all_partial_bytes = block_warps * most_decode_tokens * pair_bytes;
 
   int tokens;
 
   /// What undoes the scaling of a token's halves, and its sum of squares.
-  static TGRAPH_HOST_DEVICE constexpr int factor(int warp, int token) { return 4 * (warp * most_decode_tokens + token); }
+  static TGRAPH_HOST_DEVICE constexpr int factor(int warp, int token) {
+    return 4 * (warp * most_decode_tokens + token);
+  }
   static TGRAPH_HOST_DEVICE constexpr int squares(int warp, int token) { return factor(block_warps + warp, token); }
 
   /// 128 bytes for each lane of a product, whose pieces of 16 are at their index xor the lane's.
   TGRAPH_HOST_DEVICE int halves(int warp) const { return squares(block_warps, 0) + warp * tokens * 512; }
+  /// Where a row's two tokens are in a warp's partials. The xor spreads the pairs over the banks.
+  static TGRAPH_HOST_DEVICE int in_partials(int pair, int row) {
+    return pair * pair_bytes + (row ^ (pair & 3) * 4) * 8;
+  }
   TGRAPH_HOST_DEVICE int partial_bytes() const { return ((tokens + 1) >> 1) * pair_bytes; }
   TGRAPH_HOST_DEVICE int partials(int index) const { return halves(block_warps) + index * partial_bytes(); }
   int bytes() const { return partials(0) + all_partial_bytes; }
@@ -44,10 +50,13 @@ struct few_tokens_run {
 
 /// Without a branch, which would keep the stores from overlapping.
 TGRAPH_DEVICE void store_if(bool condition, float2& shared, float2 value) {
-  asm volatile("{.reg .pred p; setp.ne.u32 p, %0, 0; @p st.shared.v2.f32 [%1], {%2,%3};}" ::"r"(int{condition}), "r"(shared_address(&shared)), "f"(value.x), "f"(value.y) : "memory");
+  asm volatile("{.reg .pred p; setp.ne.u32 p, %0, 0; @p st.shared.v2.f32 [%1], {%2,%3};}" ::"r"(int{condition}),
+               "r"(shared_address(&shared)), "f"(value.x), "f"(value.y)
+               : "memory");
 }
 
-template <formats::weight_format Format> TGRAPH_DEVICE void multiply_few(const few_tokens_run& run, consumer& context, bool& owes_sync) {
+template <formats::weight_format Format>
+TGRAPH_DEVICE void multiply_few(const few_tokens_run& run, consumer& context, bool& owes_sync) {
   context.forget();
   constexpr int bytes = formats::tile<Format>::bytes;
   constexpr int shift = chunk_shift_for(bytes);
@@ -56,12 +65,14 @@ template <formats::weight_format Format> TGRAPH_DEVICE void multiply_few(const f
   const int halves = few_tokens_layout{run.tokens}.halves(warp) + lane * 128 + (lane & 7) * 16;
   const int token = 2 * (lane & 3);
   const bool is_live[] = {token < run.tokens, token + 8 < run.tokens};
-  const int own_partials = run.partials + (lane & 3) * few_tokens_layout::pair_bytes + (lane >> 2) * 8;
-  const float2 factors[] = {at<float2>(stage_memory(), few_tokens_layout::factor(warp, token)), at<float2>(stage_memory(), few_tokens_layout::factor(warp, token + 8))};
+  const int own_partials = run.partials + few_tokens_layout::in_partials(lane & 3, lane >> 2);
+  const float2 factors[] = {at<float2>(stage_memory(), few_tokens_layout::factor(warp, token)),
+                            at<float2>(stage_memory(), few_tokens_layout::factor(warp, token + 8))};
   TGRAPH_ROLLED
   for (int strip = run.first_strip; strip < run.strips; strip += run.teams) {
     const int chunk = strip * run.chunks + (run.place >> shift);
     const tile_fragments<Format> weights(context.acquire(chunk) + (run.place & ((1 << shift) - 1)) * bytes, lane);
+    if constexpr (formats::quantised_format<Format>) context.release(chunk);  // It is all in registers.
     float totals[2][4] = {};
     TGRAPH_UNROLL
     for (int i = 0; i < 8; ++i) {
@@ -75,11 +86,12 @@ template <formats::weight_format Format> TGRAPH_DEVICE void multiply_few(const f
         multiply_add(totals[group], late, x.z, x.w);
       }
     }
-    context.release(chunk);
+    if constexpr (!formats::quantised_format<Format>) context.release(chunk);
     if (owes_sync) context.sync();
     owes_sync = false;
     const auto partial = [&](int i) -> float2& {
-      return at<float2>(stage_memory(), own_partials + strip * run.strip_bytes + i / 2 * 4 * few_tokens_layout::pair_bytes + i % 2 * 64);
+      return at<float2>(stage_memory(), ((own_partials + strip * run.strip_bytes) ^ i % 2 * 64) +
+                                            i / 2 * 4 * few_tokens_layout::pair_bytes);
     };
     float2 sums[4];
     TGRAPH_UNROLL
@@ -100,14 +112,17 @@ TGRAPH_DEVICE void fetch_few_inputs(const projection_core& stage, consumer& cont
   const few_tokens_layout layout{context.tokens()};
   const int lane = context.lane;
   const float* start = few_input(stage, tile, 0);
-  const auto own_factor = [&](int /*only*/) { return load_source{start + lane * few_input_floats + 128, lane < layout.tokens, false}; };
+  const auto own_factor = [&](int /*only*/) {
+    return load_source{start + lane * few_input_floats + 128, lane < layout.tokens, false};
+  };
   loads<float4, 1> factor;
   factor.issue(own_factor);
   TGRAPH_ROLLED
   for (int first = 0; first < layout.tokens; first += at_once) {
     const float* from = start + first * few_input_floats + 4 * lane;
     const int count = layout.tokens - first;
-    auto halves = read<float4, at_once>(context, [&](int i) { return load_source{from + i * few_input_floats, i < count, false}; });
+    auto halves = read<float4, at_once>(
+        context, [&](int i) { return load_source{from + i * few_input_floats, i < count, false}; });
     const int to = layout.halves(context.warp) + first * 512 + (16 * lane ^ 16 * (lane >> 3));
     TGRAPH_UNROLL
     for (int i = 0; i < at_once; ++i)
@@ -126,14 +141,16 @@ template <class Epilogues> struct few_tokens {
   using record = projection_core;
 
   static TGRAPH_DEVICE int units_at_once(const record& stage, int tokens) {
-    return small_quotient(few_tokens_layout::all_partial_bytes, stage.most_matrices * stage.layout.sharing_warps() * few_tokens_layout{tokens}.partial_bytes());
+    return small_quotient(few_tokens_layout::all_partial_bytes, stage.most_matrices * stage.layout.sharing_warps() *
+                                                                    few_tokens_layout{tokens}.partial_bytes());
   }
 
   static TGRAPH_DEVICE void run(const record& stage, consumer& context) {
     const few_tokens_layout layout{context.tokens()};
     const int tiles = stage.layout.column_tiles;
     TGRAPH_ROLLED
-    for (int task = context.warp * context.blocks + context.block; context.runs_whole_step() && task < tiles * layout.tokens; task += block_warps * context.blocks)
+    for (int task = context.warp * context.blocks + context.block;
+         context.runs_whole_step() && task < tiles * layout.tokens; task += block_warps * context.blocks)
       convert_few_input(stage, context, layout.tokens, task);
 
     const int window = stage.layout.sharing_warps();
@@ -142,7 +159,8 @@ template <class Epilogues> struct few_tokens {
     const int place = context.warp - team * window;
     const int batch = units_at_once(stage, layout.tokens);
     int left = record::units_between(context.block, stage.units, context.blocks);
-    bool owes_sync = false;  // A batch's partials may still be read. Waiting for that is put off until the next are ready.
+    bool owes_sync =
+        false;  // A batch's partials may still be read. Waiting for that is put off until the next are ready.
     TGRAPH_ROLLED
     for (int first = context.block; left > 0; first += batch * context.blocks, left -= batch) {
       int next_strip = team;
@@ -150,20 +168,24 @@ template <class Epilogues> struct few_tokens {
       for (int start = 0; start < tiles; start += window) {
         const int width = lesser(window, tiles - start);
         const bool works = team < teams && place < width;
-        
+
         if (works && (first == context.block || tiles > window)) fetch_few_inputs(stage, context, start + place);
         if (first == context.block && start == 0) context.mark();
-        stage.for_each_run(first, lesser(left, batch), context.blocks, [&](const projection_branch& owner, int part, int skipped, int strips) TGRAPH_INLINE {
-          const strip& weights = owner.first_strips[part];
-          const int partials = layout.partials((skipped * stage.most_matrices + part) * window + place);
-          const int strip_bytes = layout.partials(stage.most_matrices * window) - layout.partials(0);
-          const few_tokens_run run{next_strip, works ? strips : 0, teams, place, weights.chunks(width), layout.tokens, partials, strip_bytes, start > 0};
-          formats::supported::visit(weights.format, [&]<class Format>(Format) TGRAPH_INLINE { multiply_few<Format>(run, context, owes_sync); });
-          next_strip += small_quotient(strips - next_strip + teams - 1, teams) * teams - strips;
-          context.advance(strips * weights.chunks(width));
-        });
+        stage.for_each_run(
+            first, lesser(left, batch), context.blocks,
+            [&](const projection_branch& owner, int part, int skipped, int strips) TGRAPH_INLINE {
+              const strip& weights = owner.first_strips[part];
+              const int partials = layout.partials((skipped * stage.most_matrices + part) * window + place);
+              const int strip_bytes = layout.partials(stage.most_matrices * window) - layout.partials(0);
+              const few_tokens_run run{next_strip,    works ? strips : 0, teams,       place,    weights.chunks(width),
+                                       layout.tokens, partials,           strip_bytes, start > 0};
+              formats::supported::visit(weights.format, [&]<class Format>(Format) TGRAPH_INLINE {
+                multiply_few<Format>(run, context, owes_sync);
+              });
+              next_strip += small_quotient(strips - next_strip + teams - 1, teams) * teams - strips;
+              context.advance(strips * weights.chunks(width));
+            });
       }
-      context.mark(4);
       if (owes_sync) context.sync();
       write(stage, context, first, lesser(left, batch));
       owes_sync = left > batch && tiles == window;
@@ -180,7 +202,8 @@ template <class Epilogues> struct few_tokens {
     const auto total = [&](int offset, int stride) {
       float sums[2] = {};
       TGRAPH_UNROLL
-      for (int i = 0; i < block_warps; ++i) sums[i % 2] += i < window ? at<float>(context.shared, offset + i * stride) : 0;
+      for (int i = 0; i < block_warps; ++i)
+        sums[i % 2] += i < window ? at<float>(context.shared, offset + i * stride) : 0;
       return sums[0] + sums[1];
     };
     TGRAPH_ROLLED
@@ -193,9 +216,13 @@ template <class Epilogues> struct few_tokens {
       if (first == 0) context.sync();
       if (!__any_sync(all_lanes, is_live)) break;
       const int token = lesser(context.token, layout.tokens - 1);
-      element.finish(stage, context, [&] { return total(layout.squares(0, token), layout.factor(1, 0)); }, [&](int part) {
-        return total(layout.partials((index * stage.most_matrices + part) * window) + (token >> 1) * layout.pair_bytes + (context.lane & 15) * 8 + (token & 1) * 4, layout.partial_bytes());
-      });
+      element.finish(
+          stage, context, [&] { return total(layout.squares(0, token), layout.factor(1, 0)); },
+          [&](int part) {
+            return total(layout.partials((index * stage.most_matrices + part) * window) +
+                             layout.in_partials(token >> 1, context.lane & 15) + (token & 1) * 4,
+                         layout.partial_bytes());
+          });
     }
   }
 };

@@ -12,7 +12,9 @@ template <int Pairs> struct lane_pairs {
   int lane;
   element_pair elements[Pairs];
 
-  template <class... Step> TGRAPH_DEVICE lane_pairs(const head_source<Step...>& source, int own_lane) : count(source.shape.columns >> 1), lane(own_lane) {
+  template <class... Step>
+  TGRAPH_DEVICE lane_pairs(const head_source<Step...>& source, int own_lane)
+      : count(source.shape.columns >> 1), lane(own_lane) {
     TGRAPH_UNROLL
     for (int i = 0; i < Pairs; ++i) elements[i] = source.steps.elements(pair(i));
   }
@@ -56,7 +58,8 @@ template <int Pairs> struct prepared_step<ops::rms_norm, Pairs> {
   float epsilon;
   float inverse_size;
 
-  TGRAPH_DEVICE prepared_step(const step_parameters<ops::rms_norm>& norm, const lane_pairs<Pairs>& pairs, const step_row& /*row*/)
+  TGRAPH_DEVICE prepared_step(const step_parameters<ops::rms_norm>& norm, const lane_pairs<Pairs>& pairs,
+                              const step_row& /*row*/)
       : epsilon(norm.epsilon), inverse_size(reciprocal(2.0F * pairs.count)) {
     TGRAPH_UNROLL
     for (int i = 0; i < 2 * Pairs; ++i) gains[i] = pairs.has(i / 2) ? __ldg(norm.gain + pairs.element(i)) : 0;
@@ -73,7 +76,8 @@ template <int Pairs> struct prepared_step<ops::rms_norm, Pairs> {
 };
 
 template <int Pairs, std::derived_from<ops::head_step>... Step> struct prepared_steps {
-  TGRAPH_DEVICE prepared_steps(const step_list<>& /*steps*/, const lane_pairs<Pairs>& /*pairs*/, const step_row& /*row*/) {}
+  TGRAPH_DEVICE prepared_steps(const step_list<>& /*steps*/, const lane_pairs<Pairs>& /*pairs*/,
+                               const step_row& /*row*/) {}
   TGRAPH_DEVICE void apply(loads<float, 2 * Pairs>& /*x*/) const {}
 };
 
@@ -81,7 +85,8 @@ template <int Pairs, class First, class... Rest> struct prepared_steps<Pairs, Fi
   prepared_step<First, Pairs> first;
   prepared_steps<Pairs, Rest...> rest;
 
-  TGRAPH_DEVICE prepared_steps(const step_list<First, Rest...>& steps, const lane_pairs<Pairs>& pairs, const step_row& row)
+  TGRAPH_DEVICE prepared_steps(const step_list<First, Rest...>& steps, const lane_pairs<Pairs>& pairs,
+                               const step_row& row)
       : first(steps.first, pairs, row), rest(steps.rest, pairs, row) {}
 
   TGRAPH_DEVICE void apply(loads<float, 2 * Pairs>& x) const {
@@ -91,21 +96,26 @@ template <int Pairs, class First, class... Rest> struct prepared_steps<Pairs, Fi
 };
 
 template <class... Step> void check_heads(const head_source<Step...>& source) {
-  require(source.x.layout.columns % source.shape.columns == 0, "a head cannot span the rows of a strided view; copy it first");
+  require(source.x.layout.columns % source.shape.columns == 0,
+          "a head cannot span the rows of a strided view; copy it first");
 }
 
 /// A warp reads a head of up to `Width` values, applies its steps and `scale`, and writes it as halves. It is of
 /// the token `back` before the context's.
 template <int Width, class... Step>
-TGRAPH_DEVICE void read_head(const head_source<Step...>& source, int head, const auto& context, __half* to, float scale = 1, int back = 0) {
+TGRAPH_DEVICE void read_head(const head_source<Step...>& source, int head, const auto& context, __half* to,
+                             float scale = 1, int back = 0) {
   const lane_pairs<Width / 64> pairs(source, context.lane);
   const input_view view = source.x;
   const float* start = view.at(context.token - back, 2 * head * pairs.count);
-  const auto sources = [&](int i) { return load_source{start + pairs.element(i) * view.layout.column_stride, pairs.has(i / 2), view.token_stride == 0}; };
+  const auto sources = [&](int i) {
+    return load_source{start + pairs.element(i) * view.layout.column_stride, pairs.has(i / 2), view.token_stride == 0};
+  };
   loads<float, Width / 32> x;
   x.issue(sources);
   const prepared_steps<Width / 64, Step...> steps(source.steps, pairs, context.row(back));
-  if (pairs.count % 8 != 0 && context.lane < 8) to[2 * pairs.count + context.lane] = __half{};  // Products take 16 at a time.
+  if (pairs.count % 8 != 0 && context.lane < 8)
+    to[2 * pairs.count + context.lane] = __half{};  // Products take 16 at a time.
   context.receive(x, sources);
   steps.apply(x);
   TGRAPH_UNROLL
@@ -119,7 +129,9 @@ template <operation Op>
 struct body<Op> {
   using record = plain_record<Op>;
 
-  static int blocks(const record& stage, int /*tokens*/) { return divide_up(stage.source.shape.size() / 2, block_threads); }
+  static int blocks(const record& stage, int /*tokens*/) {
+    return divide_up(stage.source.shape.size() / 2, block_threads);
+  }
 
   static TGRAPH_DEVICE void run(const record& stage, auto& context) {
     const int size = stage.source.shape.columns;
@@ -130,7 +142,8 @@ struct body<Op> {
       const element_pair elements = stage.source.steps.elements(pair);
       const rotation turn = stage.source.steps.first.turn(pair, context.row());
       auto x = read<float, 2>(context, [&](int i) {
-        return source_in(stage.source.x, context.token, start + (i == 0 ? elements.first : elements.second), index < count);
+        return source_in(stage.source.x, context.token, start + (i == 0 ? elements.first : elements.second),
+                         index < count);
       });
       if (index >= count) return;
       context.write(stage.y, start + elements.first, x[0] * turn.cosine - x[1] * turn.sine);

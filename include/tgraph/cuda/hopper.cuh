@@ -18,15 +18,17 @@ TGRAPH_DEVICE bool is_elected() {
   return yes != 0;
 }
 
+TGRAPH_DEVICE void let_next_kernel_start() { TGRAPH_HOPPER_ASM("griddepcontrol.launch_dependents;"); }
+
 /// With dependent launch a kernel starts early, and may read only weights until this returns. The next kernel is let
 /// in only then, so that at most two are ever resident.
 TGRAPH_DEVICE void wait_for_previous_kernel() {
-  TGRAPH_HOPPER_ASM("griddepcontrol.wait;" ::: "memory");
-  TGRAPH_HOPPER_ASM("griddepcontrol.launch_dependents;");
+  TGRAPH_HOPPER_ASM("griddepcontrol.wait;" :: : "memory");
+  let_next_kernel_start();
 }
 
 /// Orders ordinary accesses to shared memory before bulk copies and wgmma.
-TGRAPH_DEVICE void fence_async_proxy() { TGRAPH_HOPPER_ASM("fence.proxy.async.shared::cta;" ::: "memory"); }
+TGRAPH_DEVICE void fence_async_proxy() { TGRAPH_HOPPER_ASM("fence.proxy.async.shared::cta;" :: : "memory"); }
 
 TGRAPH_DEVICE word nanoseconds() {
   word now;

@@ -15,7 +15,8 @@ struct hopper_matmul {
   static constexpr int input_bytes = groups * matmul_input::group_bytes;
   static constexpr int weight_bytes = 8704;  ///< For each warp: two quantised tiles, or one of 16-bit floats.
   static constexpr int control_offset = 2 * input_bytes + warps * weight_bytes;
-  static constexpr int shared_bytes = control_offset + 256 + 1024;  // With room to align.
+  static constexpr int turning_offset = control_offset + 256;
+  static constexpr int shared_bytes = turning_offset + warps * sizeof(turning_space) + 1024;  // With room to align.
   static constexpr int task_bytes = warps * 2 * groups * 32 * sizeof(float4);
   static constexpr int most_sliced_waves = 2;
 
@@ -30,9 +31,11 @@ struct hopper_matmul {
     const int tiles = token_blocks * row_blocks;
     const double gathering = 0.4 * lesser(tokens, 8 * groups) / (8 * groups);
     const auto time = [&](int count) {
-      return divide_up(tiles * count, multiprocessors) * (divide_up(column_tiles, count) + 1.5 + (count > 1 ? 0.7 + gathering * (count + 1) : 0));
+      return divide_up(tiles * count, multiprocessors) *
+             (divide_up(column_tiles, count) + 1.5 + (count > 1 ? 0.7 + gathering * (count + 1) : 0));
     };
-    for (int count = 2; count <= lesser(column_tiles, 8) && tiles * count <= most_sliced_waves * multiprocessors; ++count)
+    for (int count = 2; count <= lesser(column_tiles, 8) && tiles * count <= most_sliced_waves * multiprocessors;
+         ++count)
       if (time(count) < time(slices)) slices = count;
   }
 
@@ -71,8 +74,14 @@ template <std::derived_from<ops::projection> Op> class hopper_matmul_warp {
   using shape = hopper_matmul;
   static constexpr int units_a_warp = branches::most_matrices == 1 ? 2 : 1;
 
-  TGRAPH_DEVICE hopper_matmul_warp(const projection_record<Op>& stage, const hopper_matmul& plan, const matmul_input& input, const step_view& step)
-      : stage_(stage), plan_(plan), input_(input), step_(step), next_weights_(start(blockIdx.x)), next_inputs_(next_weights_) {
+  TGRAPH_DEVICE hopper_matmul_warp(const projection_record<Op>& stage, const hopper_matmul& plan,
+                                   const matmul_input& input, const step_view& step)
+      : stage_(stage),
+        plan_(plan),
+        input_(input),
+        step_(step),
+        next_weights_(start(blockIdx.x)),
+        next_inputs_(next_weights_) {
     if (threadIdx.x < 2 + 2 * shape::warps) barrier(threadIdx.x).initialise(1);
     if (threadIdx.x < 2) leavers(threadIdx.x) = 0;
     __syncthreads();
@@ -98,7 +107,8 @@ template <std::derived_from<ops::projection> Op> class hopper_matmul_warp {
           uint4 fragments[16];
           const format_id format = part == 0 ? own_formats[0] : own_formats[1];
           if (format == format_id::f32) {  // Too large for the buffer.
-            unpack_tile<formats::f32>(strip_of(now, part).data + tile * formats::tile<formats::f32>::bytes, lane_, fragments);
+            unpack_tile<formats::f32>(strip_of(now, part).data + tile * formats::tile<formats::f32>::bytes, lane_,
+                                      fragments);
           } else {
             unpack_tile(format, weights(buffer), lane_, fragments);
           }
@@ -117,15 +127,16 @@ template <std::derived_from<ops::projection> Op> class hopper_matmul_warp {
 
       const int first_token = now.token_block * 8 * shape::groups;
       if (plan_.slices > 1 && !gather_slices(now, divide_up(tokens - first_token, 8), totals)) continue;
-      TGRAPH_UNROLL
-      for (int i = 0; i < units_a_warp; ++i)
-        if (unit_of(now, i) < stage_.units) write_products<Op, shape::groups>(stage_, unit_of(now, i), first_token, tokens, input_.factors, totals + i);
+      write_products(stage_, unit_of(now, 0), first_token, tokens, input_.factors, totals,
+                     at<turning_space>(shared(), shape::turning_offset + warp_ * sizeof(turning_space)));
     }
   }
 
  private:
   TGRAPH_DEVICE matmul_cursor start(int task) const { return {plan_, stage_.layout.column_tiles, task}; }
-  TGRAPH_DEVICE int unit_of(const matmul_cursor& at, int index) const { return (at.row_block * shape::warps + warp_) * units_a_warp + index; }
+  TGRAPH_DEVICE int unit_of(const matmul_cursor& at, int index) const {
+    return (at.row_block * shape::warps + warp_) * units_a_warp + index;
+  }
 
   /// Where there is none, another stands in, and its products are dropped.
   TGRAPH_DEVICE strip strip_of(const matmul_cursor& at, int part) const {
@@ -135,10 +146,14 @@ template <std::derived_from<ops::projection> Op> class hopper_matmul_warp {
   }
 
   static TGRAPH_DEVICE byte* shared() { return shared_memory() + (-shared_address(shared_memory()) & 1023); }
-  static TGRAPH_DEVICE memory_barrier barrier(int index) { return {shared_address(shared() + shape::control_offset + 8 + 8 * index)}; }
+  static TGRAPH_DEVICE memory_barrier barrier(int index) {
+    return {shared_address(shared() + shape::control_offset + 8 + 8 * index)};
+  }
   static TGRAPH_DEVICE word& leavers(int buffer) { return at<word>(shared(), shape::control_offset + 4 * buffer); }
   TGRAPH_DEVICE memory_barrier weights_full(int buffer) const { return barrier(2 + 2 * warp_ + buffer); }
-  TGRAPH_DEVICE byte* weights(int buffer) const { return shared() + 2 * shape::input_bytes + (2 * warp_ + buffer) * (shape::weight_bytes / 2); }
+  TGRAPH_DEVICE byte* weights(int buffer) const {
+    return shared() + 2 * shape::input_bytes + (2 * warp_ + buffer) * (shape::weight_bytes / 2);
+  }
 
   TGRAPH_DEVICE void fetch_weights(int buffer, int part) {
     if (next_weights_.task >= plan_.tasks()) return;
@@ -156,7 +171,8 @@ template <std::derived_from<ops::projection> Op> class hopper_matmul_warp {
     for (int i = 0; i < units_a_warp; ++i) {
       const output_row<Op> row(stage_, lesser(unit_of(now, i), stage_.units - 1), 0);
       TGRAPH_ROLLED
-      for (int token = lane_; token < 8 * shape::groups; token += 32) row.prefetch(lesser(now.token_block * 8 * shape::groups + token, tokens - 1));
+      for (int token = lane_; token < 8 * shape::groups; token += 32)
+        row.prefetch(lesser(now.token_block * 8 * shape::groups + token, tokens - 1));
     }
   }
 
@@ -166,7 +182,9 @@ template <std::derived_from<ops::projection> Op> class hopper_matmul_warp {
     if (copies) {
       const int first = next_inputs_.token_block * shape::groups;
       const int bytes = lesser(shape::groups, input_.groups - first) * matmul_input::group_bytes;
-      delivery(barrier(buffer), bytes).template copy<reuse::soon>(shared() + buffer * shape::input_bytes, input_.group(next_inputs_.tile, first), bytes);
+      delivery(barrier(buffer), bytes)
+          .template copy<reuse::soon>(shared() + buffer * shape::input_bytes, input_.group(next_inputs_.tile, first),
+                                      bytes);
     }
     next_inputs_.advance(plan_, stage_.layout.column_tiles);
   }
@@ -175,7 +193,8 @@ template <std::derived_from<ops::projection> Op> class hopper_matmul_warp {
     const auto inputs = shared_operand::swizzled(shared() + buffer * shape::input_bytes, matmul_input::group_bytes);
     multiply_as_group(totals, fragments, [&] {
       TGRAPH_UNROLL
-      for (int step = 0; step < 16; ++step) start_product<8 * shape::groups>(totals, fragments[step], inputs + matmul_input::offset(0, 2 * step));
+      for (int step = 0; step < 16; ++step)
+        start_product<8 * shape::groups>(totals, fragments[step], inputs + matmul_input::offset(0, 2 * step));
     });
   }
 
@@ -194,7 +213,8 @@ template <std::derived_from<ops::projection> Op> class hopper_matmul_warp {
     if (!arrives_last(step_.counters[owner], plan_.slices)) return false;
     TGRAPH_ROLLED
     for (int slice = 0; slice < plan_.slices; ++slice)
-      for_each(slice, [](float (&total)[4], float4* from, bool is_live) { add_to(total, is_live ? __ldcg(from) : float4{}); });
+      for_each(slice,
+               [](float (&total)[4], float4* from, bool is_live) { add_to(total, is_live ? __ldcg(from) : float4{}); });
     return true;
   }
 
@@ -210,8 +230,10 @@ template <std::derived_from<ops::projection> Op> class hopper_matmul_warp {
 
 template <std::derived_from<ops::projection> Op>
 __global__ void __launch_bounds__(32 * hopper_matmul::warps, 1)
-    multiply_with_warp_groups([[maybe_unused]] const __grid_constant__ projection_record<Op> stage, [[maybe_unused]] const __grid_constant__ hopper_matmul plan,
-                              [[maybe_unused]] const __grid_constant__ matmul_input input, [[maybe_unused]] const __grid_constant__ step_view step, [[maybe_unused]] int tokens) {
+    multiply_with_warp_groups([[maybe_unused]] const __grid_constant__ projection_record<Op> stage,
+                              [[maybe_unused]] const __grid_constant__ hopper_matmul plan,
+                              [[maybe_unused]] const __grid_constant__ matmul_input input,
+                              [[maybe_unused]] const __grid_constant__ step_view step, [[maybe_unused]] int tokens) {
   if constexpr (has_warp_groups) hopper_matmul_warp<Op>(stage, plan, input, step).run(tokens);
 }
 

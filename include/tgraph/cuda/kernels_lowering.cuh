@@ -12,7 +12,7 @@ namespace tgraph::gpu::detail {
 struct step_table {
   int outputs[most_outputs];
   int segment_starts[most_segments + 1];
-  
+
   step_row output_rows[most_outputs];
   step_row rows[1];  ///< As many as the batch.
 
@@ -40,7 +40,8 @@ template <int = 0> __global__ void fetch_words(const word* from, word* to, int c
 template <int = 0> __global__ void keep_only_outputs(float* hidden, int stride, const int* outputs, int count) {
   wait_for_previous_kernel();
   const std::size_t column = blockIdx.x * blockDim.x + threadIdx.x;
-  for (int i = 0; i < count && column < stride; ++i) hidden[column + std::size_t{1} * i * stride] = hidden[column + std::size_t{1} * outputs[i] * stride];
+  for (int i = 0; i < count && column < stride; ++i)
+    hidden[column + std::size_t{1} * i * stride] = hidden[column + std::size_t{1} * outputs[i] * stride];
 }
 
 /// A kernel for each stage.
@@ -60,7 +61,8 @@ class kernels_lowering {
 
   void launch(launcher launch, int outputs, const step_table* on_host, step_table* table) const {
     const int words = static_cast<int>(step_table::bytes(launch.tokens) / sizeof(word));
-    launch(fetch_words<>, {dim3(divide_up(words, 256)), 256}, reinterpret_cast<const word*>(on_host), reinterpret_cast<word*>(table), words);
+    launch(fetch_words<>, {dim3(divide_up(words, 256)), 256}, reinterpret_cast<const word*>(on_host),
+           reinterpret_cast<word*>(table), words);
     std::size_t index = 0;
     for (; !stages_.stages()[index].is_in_head(); ++index) stages_.launch(index, launch);
     if (outputs == 0) return;

@@ -22,33 +22,43 @@ struct launcher {
   int segments = 1;
   step_kernel shared_kernel = nullptr;
   const byte* record = nullptr;  ///< The stage's, on the device.
+
   int record_bytes = 0;
   first_reads next_reads{};  ///< Of the following stage.
 
   /// Whether a stage that needs `shared_bytes` leaves room for a ring.
-  bool fits_step_kernel(int shared_bytes) const { return ring_offset(shared_bytes) + record_queue::bytes(record_bytes, 1) + 2 * chunk_bytes <= card.shared_bytes; }
+  bool fits_step_kernel(int shared_bytes) const {
+    return ring_offset(shared_bytes) + record_queue::bytes(record_bytes, 1) + 2 * chunk_bytes <= card.shared_bytes;
+  }
 
   /// Runs the stage in the step kernel. Its ring takes all the shared memory that is left, which also keeps two blocks
   /// from sharing a multiprocessor, as they would when they start early.
   void in_step_kernel(int blocks, int blocks_each, int shared_bytes) const {
     require(fits_step_kernel(shared_bytes), "a stage needs more shared memory than the ", card.name, " has");
     const int offset = ring_offset(shared_bytes);
-    const ring_settings ring{static_cast<word>(offset + record_queue::bytes(record_bytes, 1)), static_cast<word>(card.shared_bytes), {3 * chunk_bytes}};
+    const ring_settings ring{static_cast<word>(offset + record_queue::bytes(record_bytes, 1)),
+                             static_cast<word>(card.shared_bytes),
+                             {3 * chunk_bytes}};
     first_reads next = next_reads;
-    next.bytes_each = lesser<std::size_t>(next.bytes_each, card.l2_bytes / 50 * tuning("PREFETCH", 4) / (next.starts[1] != nullptr ? 2 : 1));
-    (*this)(shared_kernel, {dim3(blocks), threads_with_producer, card.shared_bytes},
-            step_arguments{record, record_bytes, offset, 1, tokens, blocks_each, 0, 0, ring, step, next, nullptr, {}});
+    next.bytes_each = lesser<std::size_t>(next.bytes_each, card.l2_bytes / 12 / (next.starts[1] != nullptr ? 2 : 1));
+    const step_arguments arguments{record, record_bytes, offset, 1,    tokens,  blocks_each, 0,
+                                   0,      ring,         step,   next, nullptr, {}};
+    (*this)(shared_kernel, {dim3(blocks), threads_with_producer, card.shared_bytes}, arguments);
   }
 
   template <class... Argument>
-  void operator()(void (*kernel)(Argument...), const launch_shape& shape, const std::type_identity_t<Argument>&... arguments) const {
+  void operator()(void (*kernel)(Argument...), const launch_shape& shape,
+                  const std::type_identity_t<Argument>&... arguments) const {
     if (shape.shared_bytes > 48 << 10) {  // Always to the card's limit, so that threads cannot undo each other's.
-      check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, card.shared_bytes), "reserving shared memory");
+      check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, card.shared_bytes),
+            "reserving shared memory");
     }
     cudaLaunchAttribute dependent{};
     dependent.id = cudaLaunchAttributeProgrammaticStreamSerialization;
     dependent.val.programmaticStreamSerializationAllowed = 1;
-    const cudaLaunchConfig_t configuration{shape.blocks, dim3(shape.threads), static_cast<std::size_t>(shape.shared_bytes), stream, &dependent, card.compiled_for >= 90 && tuning("PDL", 1) ? 1U : 0U};
+    const cudaLaunchConfig_t configuration{
+        shape.blocks, dim3(shape.threads), static_cast<std::size_t>(shape.shared_bytes),
+        stream,       &dependent,          card.compiled_for >= 90 ? 1U : 0U};
     void* pointers[] = {const_cast<Argument*>(&arguments)...};
     check(cudaLaunchKernelExC(&configuration, reinterpret_cast<const void*>(kernel), pointers), "launching a kernel");
   }

@@ -19,7 +19,8 @@ std::unique_ptr<engine> plan_engine(const checkpoint& file, const options& wante
   using decoding = program<Architecture, rules::for_decoding<Rules>>;
   using batch = program<Architecture, Rules>;
   constexpr typename decoding::stages decoding_stages{};
-  const compiled_model code{erase(decoding::graphs, decoding_stages, decoding_stages), erase(batch::graphs, typename batch::stages{}, decoding_stages)};
+  const compiled_model code{erase(decoding::graphs, decoding_stages, decoding_stages),
+                            erase(batch::graphs, typename batch::stages{}, decoding_stages)};
   return std::make_unique<engine>(bind<Architecture>(file, wanted, 2048), code, wanted);
 }
 

@@ -29,7 +29,10 @@ TGRAPH_DEVICE void peek(float& value, const float* from) {
   asm volatile("ld.relaxed.gpu.global.f32 %0, [%1];" : "=f"(value) : "l"(from) : "memory");
 }
 TGRAPH_DEVICE void peek(float4& value, const float* from) {
-  asm volatile("ld.relaxed.gpu.global.v4.f32 {%0,%1,%2,%3}, [%4];" : "=f"(value.x), "=f"(value.y), "=f"(value.z), "=f"(value.w) : "l"(from) : "memory");
+  asm volatile("ld.relaxed.gpu.global.v4.f32 {%0,%1,%2,%3}, [%4];"
+               : "=f"(value.x), "=f"(value.y), "=f"(value.z), "=f"(value.w)
+               : "l"(from)
+               : "memory");
 }
 
 template <class T>
@@ -50,7 +53,8 @@ template <load_unit Unit, int Count> struct loads {
 };
 
 /// Both moves at once.
-template <load_unit Unit, int Count> TGRAPH_DEVICE loads<Unit, Count> read(const auto& context, load_sources auto source) {
+template <load_unit Unit, int Count>
+TGRAPH_DEVICE loads<Unit, Count> read(const auto& context, load_sources auto source) {
   loads<Unit, Count> result;
   result.issue(source);
   context.receive(result, source);

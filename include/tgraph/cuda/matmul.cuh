@@ -16,7 +16,8 @@ struct portable_matmul {
 };
 
 /// Weights go straight to registers. Inputs pass through two buffers in shared memory.
-template <std::derived_from<ops::projection> Op> TGRAPH_DEVICE void multiply_portably(const projection_record<Op>& stage, const matmul_input& input, int tokens) {
+template <std::derived_from<ops::projection> Op>
+TGRAPH_DEVICE void multiply_portably(const projection_record<Op>& stage, const matmul_input& input, int tokens) {
   using branches = typename parameters<Op>::branches;
   using shape = portable_matmul;
   const int lane = threadIdx.x % 32;
@@ -47,7 +48,8 @@ template <std::derived_from<ops::projection> Op> TGRAPH_DEVICE void multiply_por
       for (int step = 0; step < 16; step += 2) {
         TGRAPH_UNROLL
         for (int group = 0; group < shape::groups; ++group) {
-          const uint4 x = load_matrices(buffer(tile) + group * matmul_input::group_bytes + matmul_input::offset(lane % 8, 2 * step + lane / 8));
+          const uint4 x = load_matrices(buffer(tile) + group * matmul_input::group_bytes +
+                                        matmul_input::offset(lane % 8, 2 * step + lane / 8));
           multiply_add(totals[part][group], fragments[step], x.x, x.y);
           multiply_add(totals[part][group], fragments[step + 1], x.z, x.w);
         }
@@ -55,12 +57,15 @@ template <std::derived_from<ops::projection> Op> TGRAPH_DEVICE void multiply_por
     }
   }
 
-  if (unit < stage.units) write_products<Op, shape::groups>(stage, unit, 8 * first_group, tokens, input.factors, totals);
+  __syncthreads();
+  write_products(stage, unit, 8 * first_group, tokens, input.factors, totals,
+                 (&at<turning_space>(shared_memory(), 0))[warp_index()]);
 }
 
 template <std::derived_from<ops::projection> Op>
 __global__ void __launch_bounds__(32 * portable_matmul::warps)
-    multiply_with_mma([[maybe_unused]] const __grid_constant__ projection_record<Op> stage, [[maybe_unused]] matmul_input input, [[maybe_unused]] int tokens) {
+    multiply_with_mma([[maybe_unused]] const __grid_constant__ projection_record<Op> stage,
+                      [[maybe_unused]] matmul_input input, [[maybe_unused]] int tokens) {
   if constexpr (!has_warp_groups) multiply_portably(stage, input, tokens);
 }
 

@@ -23,14 +23,20 @@ struct matmul_input {
   static constexpr int padding_tokens = 256;
 
   static std::size_t bytes(int tokens, int column_tiles) {
-    return factor_bytes(tokens) + (std::size_t{1} * column_tiles * divide_up(tokens, group_tokens) + padding_tokens / group_tokens) * group_bytes;
+    return factor_bytes(tokens) +
+           (std::size_t{1} * column_tiles * divide_up(tokens, group_tokens) + padding_tokens / group_tokens) *
+               group_bytes;
   }
 
   matmul_input(byte* scratch, int tokens)
-      : factors(reinterpret_cast<float*>(scratch)), halves(scratch + factor_bytes(tokens)), groups(divide_up(tokens, group_tokens)) {}
+      : factors(reinterpret_cast<float*>(scratch)),
+        halves(scratch + factor_bytes(tokens)),
+        groups(divide_up(tokens, group_tokens)) {}
 
   /// Where a token's piece of eight halves is in its group. A step is two pieces. Warp groups read this order directly.
-  static TGRAPH_DEVICE int offset(int token, int piece) { return piece / 8 * 1024 + token * 128 + (piece % 8 ^ token) * 16; }
+  static TGRAPH_DEVICE int offset(int token, int piece) {
+    return piece / 8 * 1024 + token * 128 + (piece % 8 ^ token) * 16;
+  }
 
   TGRAPH_DEVICE byte* group(int column_tile, int index) const {
     return halves + (static_cast<std::size_t>(column_tile) * groups + index) * group_bytes;
@@ -55,12 +61,15 @@ inline constexpr int preparing_threads = 256;
 
 /// A block for each token. A thread makes a step: four columns from each quarter of a tile.
 template <int = 0>
-__global__ void __launch_bounds__(preparing_threads) prepare_matmul_input(const __grid_constant__ projection_input input, bool is_plain, matmul_input to) {
+__global__ void __launch_bounds__(preparing_threads)
+    prepare_matmul_input(const __grid_constant__ projection_input input, bool is_plain, matmul_input to) {
   wait_for_previous_kernel();
   const int token = blockIdx.x;
   const auto read_four = [&](int column) { return read_four_inputs(input, is_plain, token, column); };
   const auto with_gain = [&](float4 x, int column) {
-    return input.gain != nullptr && column < input.columns ? x * __ldg(reinterpret_cast<const float4*>(input.gain + column)) : x;
+    return input.gain != nullptr && column < input.columns
+               ? x * __ldg(reinterpret_cast<const float4*>(input.gain + column))
+               : x;
   };
 
   float2 totals{};  // The sum of squares, and the largest magnitude.

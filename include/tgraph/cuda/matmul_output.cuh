@@ -19,7 +19,8 @@ template <std::derived_from<ops::projection> Op> class output_row {
     exists = row == wanted;
     y_ = {owner.y.data + row, owner.y.token_stride};
     TGRAPH_UNROLL
-    for (int i = 0; i < branches::most_matrices; ++i) biases_[i] = owner.biases[i] != nullptr ? __ldg(owner.biases[i] + row) : 0;
+    for (int i = 0; i < branches::most_matrices; ++i)
+      biases_[i] = owner.biases[i] != nullptr ? __ldg(owner.biases[i] + row) : 0;
     TGRAPH_UNROLL
     for (int i = 0; i < branches::most_extras; ++i) {
       if (i >= branches::extras_of(branch_)) continue;
@@ -42,12 +43,14 @@ template <std::derived_from<ops::projection> Op> class output_row {
       if (i < branches::extras_of(branch_)) asm volatile("prefetch.global.L2 [%0];" ::"l"(extras_[i].row(token)));
   }
 
-  /// `raw(part)` is a product before the token's `factor`.
-  TGRAPH_DEVICE void write(int token, float factor, std::invocable<int> auto raw, const extras& others) const {
+  /// `product(part)` is before its bias.
+  TGRAPH_DEVICE void write(int token, bool is_wanted, std::invocable<int> auto product, const extras& others) const {
     float products[branches::most_matrices];
     TGRAPH_UNROLL
-    for (int i = 0; i < branches::most_matrices; ++i) products[i] = fmaf(raw(i), factor, biases_[i]);
-    *y_.row(token) = branches::finish(branch_, products, others.values);
+    for (int i = 0; i < branches::most_matrices; ++i) products[i] = product(i) + biases_[i];
+    const float result = branches::finish(branch_, products, others.values);
+    asm volatile("{.reg .pred p; setp.ne.u32 p, %0, 0; @p st.global.f32 [%1], %2;}" ::"r"(int{is_wanted}),
+                 "l"(y_.row(token)), "f"(result));
   }
 
   bool exists;
@@ -59,28 +62,58 @@ template <std::derived_from<ops::projection> Op> class output_row {
   input_view extras_[greater(branches::most_extras, 1)]{};
 };
 
-/// Writes a warp's products of one unit with `Groups` groups of eight tokens. All reads come before any write, so
-/// that they overlap.
-template <std::derived_from<ops::projection> Op, int Groups>
-TGRAPH_DEVICE void write_products(const projection_record<Op>& stage, int unit, int first_token, int tokens, const float* factors, const float (*totals)[Groups][4]) {
+/// Shared memory in which a warp turns 16 tokens' products of two strips, so that it can write along the rows.
+struct turning_space {
+  static constexpr int tokens = 16;
+  float values[tokens][36];  // Padded to spread over the banks.
+};
+
+/// Writes a warp's products of `Strips` strips, from `first_unit`, with `Groups` groups of eight tokens.
+template <std::derived_from<ops::projection> Op, int Strips, int Groups>
+TGRAPH_DEVICE void write_products(const projection_record<Op>& stage, int first_unit, int first_token, int tokens,
+                                  const float* factors, const float (&totals)[Strips][Groups][4],
+                                  turning_space& space) {
+  constexpr int token_step =
+      Strips > output_row<Op>::branches::most_matrices ? 1 : 2;  // Half warps take two units, or else two tokens.
+  constexpr int turns = turning_space::tokens / token_step;
   const int lane = threadIdx.x % 32;
-  const output_row<Op> rows[] = {{stage, unit, lane >> 2}, {stage, unit, (lane >> 2) + 8}};
-  const auto token = [&](int i) { return first_token + i / 4 * 8 + 2 * (lane & 3) + i % 2; };
-  constexpr int at_once = output_row<Op>::branches::most_extras > 1 ? 16 : 32;
+  const int unit = first_unit + (token_step == 1 ? lane >> 4 : 0);
+  const int own_token = token_step == 1 ? 0 : lane >> 4;
+  const output_row<Op> row(stage, lesser(unit, stage.units - 1), lane & 15);
+  const int end = row.exists && unit < stage.units ? tokens : 0;
+
+  // Reads run a round ahead of the writes, which they could not pass.
+  typename output_row<Op>::extras others[2][turns];
+  const auto read_round = [&](int round) {
+    TGRAPH_UNROLL
+    for (int i = 0; i < turns; ++i)
+      others[round % 2][i] =
+          row.read(lesser(first_token + round * turning_space::tokens + i * token_step + own_token, tokens - 1));
+  };
+  float2 own_factors[Groups];
   TGRAPH_UNROLL
-  for (int first = 0; first < 4 * Groups; first += at_once) {
-    typename output_row<Op>::extras others[at_once];
-    float2 own_factors[at_once / 4];
+  for (int group = 0; group < Groups; ++group)
+    own_factors[group] = *reinterpret_cast<const float2*>(factors + first_token + 8 * group + 2 * (lane & 3));
+  read_round(0);
+  TGRAPH_UNROLL
+  for (int round = 0; round < Groups / 2; ++round) {
+    __syncwarp();
     TGRAPH_UNROLL
-    for (int i = 0; i < at_once; ++i) {
-      others[i] = rows[i / 2 % 2].read(lesser(token(first + i), tokens - 1));
-      if (i % 4 == 0) own_factors[i / 4] = *reinterpret_cast<const float2*>(factors + token(first + i));
+    for (int i = 0; i < 8 * Strips; ++i) {
+      const int group = 2 * round + i / 4 % 2;
+      space.values[i / 4 % 2 * 8 + 2 * (lane & 3) + i % 2][i / 8 * 16 + (i & 2) * 4 + (lane >> 2)] =
+          totals[i / 8][group][i % 4] * (i % 2 == 0 ? own_factors[group].x : own_factors[group].y);
     }
+    __syncwarp();
+    if (round + 1 < Groups / 2) read_round(round + 1);
     TGRAPH_UNROLL
-    for (int i = 0; i < at_once; ++i) {
-      const output_row<Op>& row = rows[i / 2 % 2];
-      if (token(first + i) < tokens && row.exists)
-        row.write(token(first + i), i % 2 == 0 ? own_factors[i / 4].x : own_factors[i / 4].y, [&](int part) { return totals[part][(first + i) / 4][i % 4]; }, others[i]);
+    for (int i = 0; i < turns; ++i) {
+      const int in_round = i * token_step + own_token;
+      const int token = first_token + round * turning_space::tokens + in_round;
+      const auto product = [&](int part) {
+        return space.values[in_round][token_step == 1 ? lane : 16 * part + (lane & 15)];
+      };
+      row.write(token, token < end, product, others[round % 2][i]);
     }
   }
 }

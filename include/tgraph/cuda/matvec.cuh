@@ -14,27 +14,31 @@ template <class Epilogues> struct matvec {
     int left = projection_core::units_between(context.block, stage.units, context.blocks);
     int next_tile = context.warp;
     TGRAPH_ROLLED
-    for (int first = context.block; left > 0; first += layout.units_at_once * context.blocks, left -= layout.units_at_once) {
+    for (int first = context.block; left > 0;
+         first += layout.units_at_once * context.blocks, left -= layout.units_at_once) {
       const int count = lesser(left, layout.units_at_once);
       output_element<Epilogues> own(stage, context, first + place * context.blocks, place < count);
       if (first == context.block) read_input(stage, context);
-      stage.for_each_run(first, count, context.blocks, [&](const projection_branch& owner, int part, int skipped, int strips) TGRAPH_INLINE {
-        const strip& weights = owner.first_strips[part];
-        const int partials = layout.partials_offset + skipped * layout.unit_bytes + part * layout.sharing_warps() * formats::tile_rows * 4;
-        formats::supported::visit(weights.format, [&]<class Format>(Format) TGRAPH_INLINE { multiply<Format>(strips, layout, context, next_tile, partials); });
-        context.advance(strips * weights.chunks(layout.column_tiles));
-        next_tile = (next_tile - strips * layout.column_tiles) & (block_warps - 1);
-      });
-      context.mark(4);
+      stage.for_each_run(first, count, context.blocks,
+                         [&](const projection_branch& owner, int part, int skipped, int strips) TGRAPH_INLINE {
+                           const strip& weights = owner.first_strips[part];
+                           const int partials = layout.partials_offset + skipped * layout.unit_bytes +
+                                                part * layout.sharing_warps() * formats::tile_rows * 4;
+                           formats::supported::visit(weights.format, [&]<class Format>(Format) TGRAPH_INLINE {
+                             multiply<Format>(strips, layout, context, next_tile, partials);
+                           });
+                           context.advance(strips * weights.chunks(layout.column_tiles));
+                           next_tile = (next_tile - strips * layout.column_tiles) & (block_warps - 1);
+                         });
       context.sync();
-      if (place < count) finish(stage, context, own, &at<float>(context.shared, layout.partials_offset + place * layout.unit_bytes));
+      if (place < count)
+        finish(stage, context, own, &at<float>(context.shared, layout.partials_offset + place * layout.unit_bytes));
       context.sync();
     }
   }
 
  private:
   static TGRAPH_DEVICE void read_input(const projection_core& stage, auto& context) {
-    context.mark(2);
     if (!stage.layout.has_plain_input) {
       read_tiles<1, false>(stage.input, stage.layout, context);
     } else if (stage.input.gain != nullptr || stage.layout.column_tiles <= block_warps) {
@@ -64,12 +68,14 @@ template <class Epilogues> struct matvec {
 
       loads<float4, 2 * TilesAtOnce> x{};
       if constexpr (IsPlain) {
-        x = read<float4, 2 * TilesAtOnce>(context, [&](int i) { return load_source{start + column(i), column(i) < columns, false}; });
+        x = read<float4, 2 * TilesAtOnce>(
+            context, [&](int i) { return load_source{start + column(i), column(i) < columns, false}; });
       } else {
         TGRAPH_ROLLED
         for (int i = 0; i < 8; ++i) {  // Rolled to keep this rare path small, and so shifted in rather than indexed.
           const int index = column(i / 4) + i % 4;
-          const float next = read<float, 1>(context, [&](int) { return source_in(input.x, context.token, index, index < columns); })[0];
+          const float next = read<float, 1>(
+              context, [&](int) { return source_in(input.x, context.token, index, index < columns); })[0];
           x = {{{x[0].y, x[0].z, x[0].w, x[1].x}, {x[1].y, x[1].z, x[1].w, next}}};
         }
       }
@@ -86,9 +92,11 @@ template <class Epilogues> struct matvec {
           late = late * gains[1];
         }
         if (layout.float_offset > matvec_layout::coded_offset)
-          store_coded_inputs(context.shared + matvec_layout::coded_offset + tile * coded_input_bytes, early, late, context.lane);
+          store_coded_inputs(context.shared + matvec_layout::coded_offset + tile * coded_input_bytes, early, late,
+                             context.lane);
         if (layout.partials_offset > layout.float_offset)
-          store_float_inputs(context.shared + layout.float_offset + tile * float_input_bytes, early, late, context.lane);
+          store_float_inputs(context.shared + layout.float_offset + tile * float_input_bytes, early, late,
+                             context.lane);
       }
     }
     if (is_normed) {
@@ -99,7 +107,8 @@ template <class Epilogues> struct matvec {
 
   /// This warp's tiles of some strips of one matrix, counted through all of them from `first_tile`.
   template <formats::weight_format Format>
-  static TGRAPH_DEVICE void multiply(int strips, const matvec_layout& layout, auto& context, int first_tile, int partials) {
+  static TGRAPH_DEVICE void multiply(int strips, const matvec_layout& layout, auto& context, int first_tile,
+                                     int partials) {
     constexpr int tile_bytes = formats::tile<Format>::bytes;
     constexpr int shift = chunk_shift_for(tile_bytes);
     context.forget();
@@ -127,7 +136,9 @@ template <class Epilogues> struct matvec {
       context.release(chunk);
       if (tile + block_warps >= tiles) {
         const float total = warp_sum<2, 2>(fold(totals[0], totals[1], 1));
-        if ((lane & 2) == 0) at<float>(context.shared, partials + strip * layout.unit_bytes + (tile & (block_warps - 1)) * formats::tile_rows * 4) = total;
+        if ((lane & 2) == 0)
+          at<float>(context.shared,
+                    partials + strip * layout.unit_bytes + (tile & (block_warps - 1)) * formats::tile_rows * 4) = total;
         totals[0] = totals[1] = 0;
       }
       tile += tiles_a_round;
@@ -137,7 +148,8 @@ template <class Epilogues> struct matvec {
   }
 
   /// A warp for each unit, and two lanes for each row. The fixed order of the sums keeps results reproducible.
-  static TGRAPH_DEVICE void finish(const projection_core& stage, auto& context, output_element<Epilogues>& own, const float* partials) {
+  static TGRAPH_DEVICE void finish(const projection_core& stage, auto& context, output_element<Epilogues>& own,
+                                   const float* partials) {
     context.forget();
     const int terms = stage.layout.sharing_warps();
     const float4* squares = &at<float4>(context.shared, 0);
@@ -145,10 +157,13 @@ template <class Epilogues> struct matvec {
       float sums[2] = {};
       TGRAPH_UNROLL
       for (int i = 0; i < block_warps / 2; ++i)
-        if (2 * i + (context.lane >> 4) < terms) sums[i % 2] += partials[(part * terms + 2 * i) * formats::tile_rows + context.lane];
+        if (2 * i + (context.lane >> 4) < terms)
+          sums[i % 2] += partials[(part * terms + 2 * i) * formats::tile_rows + context.lane];
       return warp_sum<16>(sums[0] + sums[1]);
     };
-    own.finish(stage, context, [&] { return sum((squares[0] + squares[1]) + (squares[2] + squares[3])); }, product, context.lane < 16);
+    own.finish(
+        stage, context, [&] { return sum((squares[0] + squares[1]) + (squares[2] + squares[3])); }, product,
+        context.lane < 16);
   }
 };
 

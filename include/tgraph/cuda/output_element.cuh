@@ -18,7 +18,8 @@ template <operation... Op> class epilogue_table {
   static constexpr int most_branches = most_of(decltype(branches_of<Op>())::count...);
   static constexpr int most_extras = most_of(1, decltype(branches_of<Op>())::most_extras...);
 
-  static TGRAPH_DEVICE float finish(const projection_core& stage, int branch, const float* products, const float* extras) {
+  static TGRAPH_DEVICE float finish(const projection_core& stage, int branch, const float* products,
+                                    const float* extras) {
     const int op = reinterpret_cast<const stage_header*>(&stage)[-1].op;
     float result = 0;
     const auto attempt = [&]<class One>() {
@@ -47,10 +48,13 @@ template <class Epilogues> class output_element {
   }
 
   /// A whole warp calls it. `product(part)` is before the norm's factor, which comes from the input's `squares()`.
-  TGRAPH_DEVICE void finish(const projection_core& stage, auto& context, std::invocable auto squares, std::invocable<int> auto product, bool writes = true) {
+  TGRAPH_DEVICE void finish(const projection_core& stage, auto& context, std::invocable auto squares,
+                            std::invocable<int> auto product, bool writes = true) {
     const projection_branch& owner = stage.branch(branch_);
-    const float scale = stage.input.gain != nullptr ? rsqrtf(fmaf(squares(), reciprocal(stage.input.columns), stage.input.epsilon)) : 1;
-    const float products[] = {fmaf(product(0), scale, biases_[0]), stage.most_matrices > 1 ? fmaf(product(1), scale, biases_[1]) : 0};
+    const float scale =
+        stage.input.gain != nullptr ? rsqrtf(fmaf(squares(), reciprocal(stage.input.columns), stage.input.epsilon)) : 1;
+    const float products[] = {fmaf(product(0), scale, biases_[0]),
+                              stage.most_matrices > 1 ? fmaf(product(1), scale, biases_[1]) : 0};
     if (stage.has_extras) context.receive(extras_, sources(stage, context));
     const float result = Epilogues::finish(stage, branch_, products, extras_.values);
     if (writes && row_ < owner.rows) context.write(owner.y, row_, result);
@@ -59,7 +63,8 @@ template <class Epilogues> class output_element {
  private:
   TGRAPH_DEVICE auto sources(const projection_core& stage, const auto& context) const {
     return [&stage, &context, &owner = stage.branch(branch_), row = row_](int i) {
-      return source_in(stage.extra(i < owner.extras ? owner.first_extra + i : 0), context.token, row, i < owner.extras && row < owner.rows);
+      return source_in(stage.extra(i < owner.extras ? owner.first_extra + i : 0), context.token, row,
+                       i < owner.extras && row < owner.rows);
     };
   }
 

@@ -13,7 +13,9 @@ namespace tgraph::gpu::detail {
 class persistent_lowering {
  public:
   persistent_lowering(const bound_model& model, const erased_program& program, const card& card)
-      : card_(&card), most_tokens_(tokens_to_plan_for(model)), stages_(model, program, card, most_tokens_, memory_plan::never_reuse) {
+      : card_(&card),
+        most_tokens_(tokens_to_plan_for(model)),
+        stages_(model, program, card, most_tokens_, memory_plan::never_reuse) {
     arguments_.record_stride = static_cast<int>(stages_.stride());
     arguments_.stages = static_cast<int>(stages_.stages().size());
     arguments_.tag_bits = 3;
@@ -21,14 +23,17 @@ class persistent_lowering {
     for (std::size_t index = stages_.stages().size(); index-- > 0;) {
       const char* name = stages_.stages()[index].name;
       const int needed = stages_.header(index).shared_bytes;
-      if (ring_start(needed) + 4 * chunk_bytes > card.shared_bytes) obstacle_ = concatenate("the stage \"", name, "\" needs too much shared memory");
-      if (stages_.kind(index).needs_kernel_boundary) obstacle_ = concatenate("the stage \"", name, "\" needs a kernel of its own");
+      if (ring_start(needed) + 4 * chunk_bytes > card.shared_bytes)
+        obstacle_ = concatenate("the stage \"", name, "\" needs too much shared memory");
+      if (stages_.kind(index).needs_kernel_boundary)
+        obstacle_ = concatenate("the stage \"", name, "\" needs a kernel of its own");
       shared_bytes_ = greater(shared_bytes_, needed);
     }
     if (card.compiled_for != 90) obstacle_ = "this program was not built for sm_90";
     if (card.capability != 90) obstacle_ = concatenate("it needs a Hopper card, and this is a ", card.name);
     if (!stages_.takes_several_tokens()) most_tokens_ = 1;
-    while (most_tokens_ > 1 && ring_start(shared_bytes(most_tokens_)) + 2 * chunk_bytes > card.shared_bytes) --most_tokens_;
+    while (most_tokens_ > 1 && ring_start(shared_bytes(most_tokens_)) + 2 * chunk_bytes > card.shared_bytes)
+      --most_tokens_;
   }
 
   /// Why it cannot run, or nothing.
@@ -45,23 +50,27 @@ class persistent_lowering {
     arguments_.records = stages_.records_on_device();
     arguments_.step = step;
     arguments_.step.rows = nullptr;
-    check(cudaFuncSetAttribute(stages_.kernel(), cudaFuncAttributeMaxDynamicSharedMemorySize, card_->shared_bytes), "reserving shared memory");
+    check(cudaFuncSetAttribute(stages_.kernel(), cudaFuncAttributeMaxDynamicSharedMemorySize, card_->shared_bytes),
+          "reserving shared memory");
   }
 
   /// Returns when the logits are in host memory.
   void run(std::span<const step_row> rows, word* timeline = nullptr) {
     const int tokens = static_cast<int>(rows.size());
     // A token that the last step did not have, or did not finish, may find this step's tag on old values.
-    if (tokens > std::exchange(tagged_tokens_, 0)) check(cudaMemsetAsync(work_space_, 0, stages_.work_space_bytes(), stream_), "clearing the work space");
+    if (tokens > std::exchange(tagged_tokens_, 0))
+      check(cudaMemsetAsync(work_space_, 0, stages_.work_space_bytes(), stream_), "clearing the work space");
     std::memcpy(arguments_.rows, rows.data(), rows.size_bytes());
     arguments_.tokens = tokens;
     arguments_.blocks_each = card_->multiprocessors / tokens;
     arguments_.records_offset = ring_offset(shared_bytes(tokens));
     arguments_.ring.begin = ring_start(shared_bytes(tokens));
+    arguments_.ring.throttle = tokens <= 4 ? throttle_ : throttle{};  // More tokens cannot keep up with memory.
     arguments_.timeline = timeline;
     arguments_.tag = arguments_.tag == 1 ? 2 : 1;
     void* pointers[] = {&arguments_};
-    check(cudaLaunchCooperativeKernel(stages_.kernel(), card_->multiprocessors, threads_with_producer, pointers, card_->shared_bytes, stream_),
+    check(cudaLaunchCooperativeKernel(stages_.kernel(), card_->multiprocessors, threads_with_producer, pointers,
+                                      card_->shared_bytes, stream_),
           "launching the persistent kernel");
     finish_step(stream_, arguments_.step.alarm);
     tagged_tokens_ = tokens;
@@ -76,27 +85,28 @@ class persistent_lowering {
       run({&first, 1});
       return microseconds_now() - start;
     };
-    throttle best = arguments_.ring.throttle;
+    throttle best = throttle_;
     auto best_time = time_step();
     const auto vary = [&]<class T>(T throttle::* setting, std::initializer_list<T> values) {
       const throttle start = best;
       for (const T value : values) {
-        (arguments_.ring.throttle = start).*setting = value;
+        (throttle_ = start).*setting = value;
         const auto time = time_step() + time_step();
         if (time < 2 * best_time) {
           best_time = time / 2;
-          best = arguments_.ring.throttle;
+          best = throttle_;
         }
       }
     };
     const auto pace = [&](double share) { return static_cast<float>(1 / (share * card_->bytes_per_nanosecond)); };
-    vary(&throttle::nanoseconds_per_byte, {0.0F, pace(0.90), pace(0.93), pace(0.955), pace(0.98), pace(1.03), pace(1.15)});
+    vary(&throttle::nanoseconds_per_byte,
+         {0.0F, pace(0.90), pace(0.93), pace(0.955), pace(0.98), pace(1.03), pace(1.15)});
     vary(&throttle::bytes_in_flight, {2U * chunk_bytes, 3U * chunk_bytes, 6U * chunk_bytes});
-    
+
     vary(&throttle::credit, {512, 2048});
-    vary(&throttle::nanoseconds_per_byte, {pace(0.915), pace(0.93), pace(0.945), pace(0.96), pace(0.975), pace(1.0), pace(1.06)});
-    arguments_.ring.throttle = best;
-    if (tuning("VERBOSE", 0)) fprintf(stderr, "flight %u  pace %.3f credit %d: %.1f us\n", best.bytes_in_flight / chunk_bytes,  1 / best.nanoseconds_per_byte / card_->bytes_per_nanosecond, best.credit, best_time); // TEMPORARY
+    vary(&throttle::nanoseconds_per_byte,
+         {pace(0.915), pace(0.93), pace(0.945), pace(0.96), pace(0.975), pace(1.0), pace(1.06)});
+    throttle_ = best;
   }
 
   /// A stage lasts from when the last block leaves the one before it until the last block leaves it.
@@ -106,7 +116,8 @@ class persistent_lowering {
     const device_bytes timeline = allocate_on_device(marks.size() * sizeof(word));
     check(cudaMemsetAsync(timeline.get(), 0, marks.size() * sizeof(word), stream_), "clearing the timeline");
     run(rows, reinterpret_cast<word*>(timeline.get()));
-    check(cudaMemcpy(marks.data(), timeline.get(), marks.size() * sizeof(word), cudaMemcpyDeviceToHost), "reading the timeline");
+    check(cudaMemcpy(marks.data(), timeline.get(), marks.size() * sizeof(word), cudaMemcpyDeviceToHost),
+          "reading the timeline");
 
     const auto latest = [&](std::size_t event, double least) {
       for (std::size_t at = event; at < marks.size(); at += marks_a_stage * stages)
@@ -114,16 +125,6 @@ class persistent_lowering {
       return least;
     };
     double previous = latest(0, -1e9);
-    if (static int calls = 0; tuning("TIMELINE", 0) && ++calls % 20 == 10) { // TEMPORARY
-      for (std::size_t index = 26; index < 31; ++index) {
-        const double start = latest(marks_a_stage * (index - 1) + 1, -1e9);
-        for (int block : {0, card_->multiprocessors - 1}) {
-          fprintf(stderr, "  %-22s b%-3d prev %5.2f", stages_.stages()[index].name, block, 1e-3 * (int)(marks[(block * stages + index - 1) * marks_a_stage + 1] - marks[1]) - start);
-          for (int e : {2, 3, 0, 4, 5, 6, 1}) { word m = marks[(block * stages + index) * marks_a_stage + e]; if (m) fprintf(stderr, " e%d %5.2f", e, 1e-3 * (int)(m - marks[1]) - start); }
-          fprintf(stderr, " us\n");
-        }
-      }
-    }
     for (std::size_t index = 0; index < stages; ++index) {
       stage_report& report = reports[stages_.stages()[index].op];
       report.waiting_microseconds += latest(marks_a_stage * index, previous) - previous;
@@ -136,16 +137,23 @@ class persistent_lowering {
 
  private:
   /// Each token needs room for all its activations, so a single sequence gets only enough to check a few drafts.
-  static int tokens_to_plan_for(const bound_model& model) { return lesser(model.info.batch, model.info.sequences > 8 ? most_decode_tokens : 8); }
+  static int tokens_to_plan_for(const bound_model& model) {
+    return lesser(model.info.batch, model.info.sequences > 8 ? most_decode_tokens : 8);
+  }
 
-  int shared_bytes(int tokens) const { return tokens == 1 ? shared_bytes_ : greater(shared_bytes_, few_tokens_layout{tokens}.bytes()); }
-  int ring_start(int shared_bytes) const { return ring_offset(shared_bytes) + record_queue::bytes(arguments_.record_stride, arguments_.stages); }
+  int shared_bytes(int tokens) const {
+    return tokens == 1 ? shared_bytes_ : greater(shared_bytes_, few_tokens_layout{tokens}.bytes());
+  }
+  int ring_start(int shared_bytes) const {
+    return ring_offset(shared_bytes) + record_queue::bytes(arguments_.record_stride, arguments_.stages);
+  }
 
   const card* card_;
   int most_tokens_;
   stage_list stages_;
   int shared_bytes_ = 0;  ///< The most that a stage needs for one token.
   std::string obstacle_;
+  throttle throttle_;
   step_arguments arguments_{};
   cudaStream_t stream_ = nullptr;
   byte* work_space_ = nullptr;

@@ -13,7 +13,8 @@ template <std::derived_from<pointwise> Op> struct pointwise_body {
 
   static TGRAPH_DEVICE void run(const record& stage, auto& context) {
     for_each_element(context, stage.size, [&](int index) {
-      const auto operands = read<float, record::arity>(context, [&](int i) { return source_in(stage.inputs[i], context.token, index, index < stage.size); });
+      const auto operands = read<float, record::arity>(
+          context, [&](int i) { return source_in(stage.inputs[i], context.token, index, index < stage.size); });
       if (index < stage.size) context.write(stage.y, index, formula<Op>::evaluate(operands.values));
     });
   }
@@ -33,8 +34,10 @@ template <std::same_as<ops::copy> Copy> struct copy_body : pointwise_body<Copy> 
     const int pitch = is_dense ? x.token_stride : x.layout.row_stride;
     const bool tokens_continue = is_dense || (x.token_stride == rows * pitch && stage.y.token_stride == stage.size);
     if (x.layout.column_stride != 1 || pitch < width || !tokens_continue) return launch_alone<Copy>(stage, 0, launch);
-    check(cudaMemcpy2DAsync(stage.y.data, sizeof(float) * (is_dense ? stage.y.token_stride : width), x.data, sizeof(float) * pitch, sizeof(float) * width,
-                            std::size_t{1} * rows * launch.tokens, cudaMemcpyDeviceToDevice, launch.stream), "copying a view");
+    check(cudaMemcpy2DAsync(stage.y.data, sizeof(float) * (is_dense ? stage.y.token_stride : width), x.data,
+                            sizeof(float) * pitch, sizeof(float) * width, std::size_t{1} * rows * launch.tokens,
+                            cudaMemcpyDeviceToDevice, launch.stream),
+          "copying a view");
   }
 };
 

@@ -8,8 +8,11 @@
 
 namespace tgraph::gpu::detail {
 
-/// Without tags, blocks cannot wait for each other's conversions. x counts the tokens, and y the tiles, four to a block.
-template <int = 0> __global__ void __launch_bounds__(128) convert_few_inputs(const __grid_constant__ projection_core stage, const __grid_constant__ step_view step) {
+/// Without tags, blocks cannot wait for each other's conversions. x counts the tokens, and y the tiles, four to a
+/// block.
+template <int = 0>
+__global__ void __launch_bounds__(128)
+    convert_few_inputs(const __grid_constant__ projection_core stage, const __grid_constant__ step_view step) {
   wait_for_previous_kernel();
   if (const int tile = 4 * blockIdx.y + warp_index(); tile < stage.layout.column_tiles)
     convert_few_input(stage, token_context{step}, gridDim.x, tile * gridDim.x + blockIdx.x);
@@ -18,18 +21,23 @@ template <int = 0> __global__ void __launch_bounds__(128) convert_few_inputs(con
 /// Launches the first of the kernels that suits the tokens, the formats and the card.
 template <std::derived_from<ops::projection> Op> class projection_launch {
  public:
-  static std::size_t partial_bytes(int multiprocessors) { return std::size_t{hopper_matmul::most_sliced_waves} * multiprocessors * hopper_matmul::task_bytes; }
+  static std::size_t partial_bytes(int multiprocessors) {
+    return std::size_t{hopper_matmul::most_sliced_waves} * multiprocessors * hopper_matmul::task_bytes;
+  }
 
-  static void run(const projection_record<Op>& stage,  const launcher& launch) {
+  static void run(const projection_record<Op>& stage, const launcher& launch) {
     const int shared_bytes = launch.tokens == 1 ? stage.shared_bytes : few_tokens_layout{launch.tokens}.bytes();
     const bool is_short = launch.tokens == 1 || (launch.tokens <= most_decode_tokens && stage.layout.has_plain_input);
     if (is_short && launch.fits_step_kernel(shared_bytes)) {
-      if (launch.tokens > 1) launch(convert_few_inputs<>, {dim3(launch.tokens, divide_up(stage.layout.column_tiles, 4)), 128}, stage, launch.step);
+      if (launch.tokens > 1)
+        launch(convert_few_inputs<>, {dim3(launch.tokens, divide_up(stage.layout.column_tiles, 4)), 128}, stage,
+               launch.step);
       return launch.in_step_kernel(lesser(stage.units, launch.card.multiprocessors), 0, shared_bytes);
     }
 
     const matmul_input input(stage.scratch + partial_bytes(launch.card.multiprocessors), launch.tokens);
-    launch(prepare_matmul_input<>, {dim3(launch.tokens), preparing_threads}, stage.input, stage.layout.has_plain_input, input);
+    launch(prepare_matmul_input<>, {dim3(launch.tokens), preparing_threads}, stage.input, stage.layout.has_plain_input,
+           input);
     if (launch.card.runs_warp_groups) return with_warp_groups(stage, input, launch);
 
     using shape = portable_matmul;
@@ -40,7 +48,7 @@ template <std::derived_from<ops::projection> Op> class projection_launch {
  private:
   static void with_warp_groups(const projection_record<Op>& stage, const matmul_input& input, const launcher& launch) {
     using shape = hopper_matmul;
-    
+
     int tile_bytes = 0;
     for (const projection_branch& owner : stage.own_branches)
       for (const strip& each : owner.first_strips) tile_bytes = greater<int>(tile_bytes, each.tile_bytes);
@@ -48,9 +56,10 @@ template <std::derived_from<ops::projection> Op> class projection_launch {
                .row_blocks = divide_up(stage.units, shape::warps * hopper_matmul_warp<Op>::units_a_warp),
                .weight_buffers = 2 * tile_bytes <= shape::weight_bytes ? 2 : 1,
                .partials = reinterpret_cast<float4*>(stage.scratch)};
-    if (tuning("SLICES", 1)) plan.choose_slices(stage.layout.column_tiles, launch.tokens, launch.card.multiprocessors);
-    launch(multiply_with_warp_groups<Op>, {dim3(lesser(plan.tasks(), launch.card.multiprocessors)), 32 * shape::warps, shape::shared_bytes},
-           stage, plan, input, launch.step, launch.tokens);
+    plan.choose_slices(stage.layout.column_tiles, launch.tokens, launch.card.multiprocessors);
+    launch(multiply_with_warp_groups<Op>,
+           {dim3(lesser(plan.tasks(), launch.card.multiprocessors)), 32 * shape::warps, shape::shared_bytes}, stage,
+           plan, input, launch.step, launch.tokens);
   }
 };
 
@@ -61,7 +70,8 @@ template <class Epilogues> struct short_projection {
 
   static TGRAPH_DEVICE void stream(const record& stage, auto& producer) {
     const bool is_one = producer.tokens() == 1;
-    stage.stream(producer, is_one ? stage.layout.units_at_once : few_tokens<Epilogues>::units_at_once(stage, producer.tokens()),
+    stage.stream(producer,
+                 is_one ? stage.layout.units_at_once : few_tokens<Epilogues>::units_at_once(stage, producer.tokens()),
                  is_one ? stage.layout.column_tiles : stage.layout.sharing_warps());
   }
 
@@ -80,7 +90,8 @@ struct body<Op> {
     record(operand_cursor& operands, stage_needs& needs) : projection_record<Op>(operands, needs) {
       needs.scratch_bytes = few_input_bytes(this->layout.column_tiles);
       if (needs.has_own_kernels)
-        needs.scratch_bytes += projection_launch<Op>::partial_bytes(needs.multiprocessors) + matmul_input::bytes(needs.most_tokens, this->layout.column_tiles);
+        needs.scratch_bytes += projection_launch<Op>::partial_bytes(needs.multiprocessors) +
+                               matmul_input::bytes(needs.most_tokens, this->layout.column_tiles);
     }
   };
 

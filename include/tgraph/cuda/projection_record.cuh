@@ -30,7 +30,7 @@ struct matvec_layout {
   int partials_offset;
   int units_at_once;
   int unit_bytes;
-  int inverse_tiles;  ///< In units of 2^-16, for dividing numbers up to 16.
+  int inverse_tiles;     ///< In units of 2^-16, for dividing numbers up to 16.
   bool has_plain_input;  ///< Dense and aligned, so that it can be read four floats at a time.
 
   TGRAPH_HOST_DEVICE int sharing_warps() const { return lesser(column_tiles, block_warps); }
@@ -63,19 +63,25 @@ struct alignas(16) projection_core {
   bool has_extras;
   byte* scratch;
 
-  TGRAPH_HOST_DEVICE const projection_branch& branch(int index) const { return reinterpret_cast<const projection_branch*>(this + 1)[index]; }
-  TGRAPH_DEVICE const input_view& extra(int index) const { return reinterpret_cast<const input_view*>(&branch(branch_count))[index]; }
+  TGRAPH_HOST_DEVICE const projection_branch& branch(int index) const {
+    return reinterpret_cast<const projection_branch*>(this + 1)[index];
+  }
+  TGRAPH_DEVICE const input_view& extra(int index) const {
+    return reinterpret_cast<const input_view*>(&branch(branch_count))[index];
+  }
 
   template <int MostBranches> TGRAPH_DEVICE int branch_of(int unit) const {
     int found = 0;
     TGRAPH_UNROLL
-    for (int later = 1; later < MostBranches; ++later) found += later < branch_count && unit >= branch(later).first_unit;
+    for (int later = 1; later < MostBranches; ++later)
+      found += later < branch_count && unit >= branch(later).first_unit;
     return found;
   }
 
   TGRAPH_DEVICE strip strip_of(int unit, const projection_branch& owner, int part) const {
     strip found = owner.first_strips[part];
-    found.data += std::size_t{static_cast<unsigned>(unit - owner.first_unit)} * static_cast<unsigned>(layout.column_tiles * found.tile_bytes);
+    found.data += std::size_t{static_cast<unsigned>(unit - owner.first_unit)} *
+                  static_cast<unsigned>(layout.column_tiles * found.tile_bytes);
     return found;
   }
 
@@ -92,10 +98,13 @@ struct alignas(16) projection_core {
     }
   }
 
-  static TGRAPH_DEVICE int units_between(int first, int end, int blocks) { return small_quotient(greater(0, end - first) + blocks - 1, blocks); }
+  static TGRAPH_DEVICE int units_between(int first, int end, int blocks) {
+    return small_quotient(greater(0, end - first) + blocks - 1, blocks);
+  }
 
   /// Names a block's tiles in the order that both one token and a few read them: by batches of units, then windows of
-  /// columns, then matrices. It spreads its share over the whole stage's time, so that uneven shares keep the total steady.
+  /// columns, then matrices. It spreads its share over the whole stage's time, so that uneven shares keep the total
+  /// steady.
   TGRAPH_DEVICE void stream(auto& producer, int batch, int window) const {
     if (input.gain != nullptr && producer.block == 0) prefetch_to_l2(input.gain, round_up(input.columns * 4, 16));
     const int blocks = producer.blocks;
@@ -106,17 +115,19 @@ struct alignas(16) projection_core {
       TGRAPH_ROLLED
       for (int start = 0; start < layout.column_tiles; start += window) {
         const int end = lesser(start + window, layout.column_tiles);
-        for_each_run(first, lesser(batch, left), blocks, [&](const projection_branch& owner, int part, int skipped, int strips) TGRAPH_INLINE {
-          TGRAPH_ROLLED
-          for (int index = skipped; index < skipped + strips; ++index) {
-            const strip next = strip_of(first + index * blocks, owner, part);
-            TGRAPH_ROLLED
-            for (int tile = start; tile < end; tile += 1 << next.chunk_shift) {
-              const int count = lesser(1 << next.chunk_shift, end - tile);
-              producer.send({next.data + tile * next.tile_bytes, nullptr, count * next.tile_bytes, count}, sharers);
-            }
-          }
-        });
+        for_each_run(first, lesser(batch, left), blocks,
+                     [&](const projection_branch& owner, int part, int skipped, int strips) TGRAPH_INLINE {
+                       TGRAPH_ROLLED
+                       for (int index = skipped; index < skipped + strips; ++index) {
+                         const strip next = strip_of(first + index * blocks, owner, part);
+                         TGRAPH_ROLLED
+                         for (int tile = start; tile < end; tile += 1 << next.chunk_shift) {
+                           const int count = lesser(1 << next.chunk_shift, end - tile);
+                           producer.send({next.data + tile * next.tile_bytes, nullptr, count * next.tile_bytes, count},
+                                         sharers);
+                         }
+                       }
+                     });
       }
     }
   }
@@ -129,19 +140,22 @@ struct alignas(16) projection_core {
       for (int part = 0; part < branch(index).matrices; ++part)
         (find_format(branch(index).first_strips[part].format)->block_values == 1 ? has_floats : has_codes) = true;
     for (int part = 0; part < branch(0).matrices; ++part) {
-      const std::size_t bytes = formats::tiled_bytes(branch(0).first_strips[part].format, branch(0).rows, input.columns);
+      const std::size_t bytes =
+          formats::tiled_bytes(branch(0).first_strips[part].format, branch(0).rows, input.columns);
       needs.reads.starts[part] = branch(0).first_strips[part].data;
       needs.reads.bytes_each = part == 0 ? bytes : lesser(bytes, needs.reads.bytes_each);
     }
 
     const input_view& x = input.x;
-    needs.takes_several_tokens = layout.has_plain_input = x.layout.is_dense() && x.token_stride != 0 && address_of(x.data) % 16 == 0 && input.columns % 4 == 0;
+    needs.takes_several_tokens = layout.has_plain_input =
+        x.layout.is_dense() && x.token_stride != 0 && address_of(x.data) % 16 == 0 && input.columns % 4 == 0;
     layout.column_tiles = divide_up(input.columns, formats::tile_columns);
     layout.inverse_tiles = 65536 / layout.column_tiles + 1;
     layout.float_offset = matvec_layout::coded_offset + (has_codes ? layout.column_tiles * coded_input_bytes : 0);
     layout.partials_offset = layout.float_offset + (has_floats ? layout.column_tiles * float_input_bytes : 0);
     layout.unit_bytes = most_matrices * layout.sharing_warps() * formats::tile_rows * sizeof(float);
-    layout.units_at_once = lesser(lesser(block_warps, 16384 / layout.unit_bytes), divide_up(units, needs.multiprocessors));
+    layout.units_at_once =
+        lesser(lesser(block_warps, 16384 / layout.unit_bytes), divide_up(units, needs.multiprocessors));
     needs.shared_bytes = shared_bytes = layout.partials_offset + layout.units_at_once * layout.unit_bytes;
     scratch = pointer_to<byte>(needs.scratch_address);
   }
@@ -163,12 +177,20 @@ template <std::derived_from<ops::projection> Op> struct projection_record : proj
     std::memcpy(own_extras, given.extras, sizeof own_extras);
     for (int index = 0; index < branches::count; ++index) {
       const int first_unit = std::exchange(units, units + divide_up(given.rows_of(index), formats::tile_rows));
-      projection_branch& own = own_branches[index] = {{}, {}, given.outputs[index], first_unit, units, given.rows_of(index),
-                                                      branches::matrices_of(index), branches::first_extra(index), branches::extras_of(index)};
+      projection_branch& own = own_branches[index] = {{},
+                                                      {},
+                                                      given.outputs[index],
+                                                      first_unit,
+                                                      units,
+                                                      given.rows_of(index),
+                                                      branches::matrices_of(index),
+                                                      branches::first_extra(index),
+                                                      branches::extras_of(index)};
       for (int part = 0; part < own.matrices; ++part) {
         const matrix_view& weights = given.matrices[branches::first_matrix(index) + part];
         const int bytes = formats::tile_bytes(weights.format);
-        own.first_strips[part] = {weights.data, weights.format, static_cast<std::uint16_t>(bytes), static_cast<std::uint16_t>(chunk_shift_for(bytes))};
+        own.first_strips[part] = {weights.data, weights.format, static_cast<std::uint16_t>(bytes),
+                                  static_cast<std::uint16_t>(chunk_shift_for(bytes))};
         own.biases[part] = weights.bias;
       }
     }

@@ -19,11 +19,16 @@ struct prompt_plan {
   float4* partials;
   __half* queries;  ///< [token][head][padded size], already scaled.
 
-  prompt_plan(const attention_core& core, stage_needs& needs) : width(core.keys.head_size <= 64 ? 64 : core.keys.head_size <= 128 ? 128 : largest_head) {
-    const std::size_t partial_bytes = sizeof(float4) * needs.multiprocessors * 32 * prompt_warps(width) * (width / 8 + 1);
+  prompt_plan(const attention_core& core, stage_needs& needs)
+      : width(core.keys.head_size <= 64    ? 64
+              : core.keys.head_size <= 128 ? 128
+                                           : largest_head) {
+    const std::size_t partial_bytes =
+        sizeof(float4) * needs.multiprocessors * 32 * prompt_warps(width) * (width / 8 + 1);
     partials = pointer_to<float4>(needs.scratch_address);
     queries = pointer_to<__half>(needs.scratch_address + partial_bytes);
-    const std::size_t query_bytes = sizeof(__half) * needs.most_tokens * core.keys.heads * core.group * round_up(core.keys.head_size, 16);
+    const std::size_t query_bytes =
+        sizeof(__half) * needs.most_tokens * core.keys.heads * core.group * round_up(core.keys.head_size, 16);
     needs.scratch_bytes = partial_bytes + query_bytes;
   }
 };
@@ -51,8 +56,15 @@ template <int Width, cache_type Type> class prompt_block {
  public:
   static constexpr int warps = prompt_warps(Width);
 
-  TGRAPH_DEVICE prompt_block(const attention_core& core, const prompt_plan& plan, const step_view& step, const query_tile& tile, int buffers)
-      : core_(core), plan_(plan), step_(step), tile_(tile), buffers_(buffers), start_(step.rows[tile.first_token].index), state_{{core.keys, lane_}} {}
+  TGRAPH_DEVICE prompt_block(const attention_core& core, const prompt_plan& plan, const step_view& step,
+                             const query_tile& tile, int buffers)
+      : core_(core),
+        plan_(plan),
+        step_(step),
+        tile_(tile),
+        buffers_(buffers),
+        start_(step.rows[tile.first_token].index),
+        state_{{core.keys, lane_}} {}
 
   TGRAPH_DEVICE void run() {
     const int first_page = core_.first_visible(index_of(0)) / page_positions;
@@ -72,13 +84,17 @@ template <int Width, cache_type Type> class prompt_block {
   TGRAPH_DEVICE int head_of(int row) const { return blockIdx.x * core_.group + (tile_.first + row) % core_.group; }
 
   TGRAPH_DEVICE int page_bytes() const { return softmax::page_tiles * core_.keys.tile_bytes; }
-  TGRAPH_DEVICE byte* keys_in(int buffer) const { return shared_memory() + prompt_plan::control_bytes + 2 * buffer * page_bytes(); }
+  TGRAPH_DEVICE byte* keys_in(int buffer) const {
+    return shared_memory() + prompt_plan::control_bytes + 2 * buffer * page_bytes();
+  }
   static TGRAPH_DEVICE memory_barrier full(int buffer) { return {shared_address(shared_memory() + 16 * buffer)}; }
   static TGRAPH_DEVICE word& leavers(int buffer) { return at<word>(shared_memory(), 16 * buffer + 8); }
 
   TGRAPH_DEVICE void fetch(int page, int buffer) const {
     const step_row& row = step_.rows[tile_.first_token];
-    const auto source = [&](const cache_view& cache) { return cache.tile(row.sequence, step_.pages_of(row), blockIdx.x, page * page_positions); };
+    const auto source = [&](const cache_view& cache) {
+      return cache.tile(row.sequence, step_.pages_of(row), blockIdx.x, page * page_positions);
+    };
     const delivery copies(full(buffer), 2 * page_bytes());
     copies.copy<reuse::soon>(keys_in(buffer), source(core_.keys), page_bytes());
     copies.copy<reuse::soon>(keys_in(buffer) + page_bytes(), source(core_.values), page_bytes());
@@ -87,13 +103,15 @@ template <int Width, cache_type Type> class prompt_block {
   TGRAPH_DEVICE void read_queries() {
     const auto start = [&](int row) {
       const std::size_t token = tile_.first_token + token_of(row);
-      return reinterpret_cast<const word*>(plan_.queries) + (token * gridDim.x * core_.group + head_of(row)) * state_.tiles.groups * 8 + (lane_ & 3);
+      return reinterpret_cast<const word*>(plan_.queries) +
+             (token * gridDim.x * core_.group + head_of(row)) * state_.tiles.groups * 8 + (lane_ & 3);
     };
     const word* upper = start(own_row(0));
     const word* lower = start(own_row(1));
     TGRAPH_UNROLL
     for (int i = 0; i < Width / 16; ++i)
-      state_.queries[i] = i < state_.tiles.groups ? uint4{upper[8 * i], lower[8 * i], upper[8 * i + 4], lower[8 * i + 4]} : uint4{};
+      state_.queries[i] =
+          i < state_.tiles.groups ? uint4{upper[8 * i], lower[8 * i], upper[8 * i + 4], lower[8 * i + 4]} : uint4{};
   }
 
   /// Cells that no token of the step sees may hold anything, and a weight of zero would not hide a NaN.
@@ -102,7 +120,8 @@ template <int Width, cache_type Type> class prompt_block {
     for (int i = threadIdx.x % 128; i < page_positions * state_.tiles.groups; i += 128) {
       const int position = i % page_positions;
       if (position < first || position > last)
-        state_.tiles.clear(values + position / tile_positions * core_.keys.tile_bytes, position % tile_positions, i / page_positions);
+        state_.tiles.clear(values + position / tile_positions * core_.keys.tile_bytes, position % tile_positions,
+                           i / page_positions);
     }
     fence_async_proxy();
     asm volatile("bar.sync %0, 128;" ::"r"(1 + warp_ / 4) : "memory");
@@ -134,7 +153,8 @@ template <int Width, cache_type Type> class prompt_block {
         byte* values = keys_in(buffer) + page_bytes();
         if (first < core_.first_visible(start_) || last >= start_ + tile_.tokens)
           clear_stale_values(values, core_.first_visible(start_) - first, start_ + tile_.tokens - 1 - first);
-        state_.add(keys_in(buffer), values, core_.softcap * log2_of_e, last > earliest || first < core_.first_visible(latest),
+        state_.add(keys_in(buffer), values, core_.softcap * log2_of_e,
+                   last > earliest || first < core_.first_visible(latest),
                    [&](int lower, int position) { return static_cast<word>(own[lower] - first - position) < window; });
       }
       if (page + buffers_ < end_page && leaves_last(leavers(buffer), warps)) fetch(page + buffers_, buffer);
@@ -148,11 +168,14 @@ template <int Width, cache_type Type> class prompt_block {
   /// True in the warp that ends last among those with these rows. It then holds the sum over all splits, in order.
   TGRAPH_DEVICE bool gather_splits(int splits) {
     const int owner = (blockIdx.y * gridDim.x + blockIdx.x) * warps + warp_;
-    const auto partial = [&](int split) { return plan_.partials + (owner * gridDim.z + split) * (Width / 8 + 1) * 32 + lane_; };
+    const auto partial = [&](int split) {
+      return plan_.partials + (owner * gridDim.z + split) * (Width / 8 + 1) * 32 + lane_;
+    };
     float4* to = partial(blockIdx.z);
     to[0] = {state_.top[0], state_.top[1], state_.total[0], state_.total[1]};
     TGRAPH_UNROLL
-    for (int i = 0; i < Width / 8; ++i) to[32 * (i + 1)] = {state_.sums[i][0], state_.sums[i][1], state_.sums[i][2], state_.sums[i][3]};
+    for (int i = 0; i < Width / 8; ++i)
+      to[32 * (i + 1)] = {state_.sums[i][0], state_.sums[i][1], state_.sums[i][2], state_.sums[i][3]};
     if (!arrives_last(step_.counters[owner], splits)) return false;
 
     state_ = {state_.tiles};
@@ -166,7 +189,8 @@ template <int Width, cache_type Type> class prompt_block {
       state_.total[0] += statistics.z * upper;
       state_.total[1] += statistics.w * lower;
       TGRAPH_UNROLL
-      for (int i = 0; i < Width / 8; ++i) add_to(state_.sums[i], __ldcg(from + 32 * (i + 1)) * float4{upper, upper, lower, lower});
+      for (int i = 0; i < Width / 8; ++i)
+        add_to(state_.sums[i], __ldcg(from + 32 * (i + 1)) * float4{upper, upper, lower, lower});
     }
     return true;
   }
@@ -177,11 +201,13 @@ template <int Width, cache_type Type> class prompt_block {
       const int row = own_row(lower);
       const float sink = power_of_two(*core_.sinks.at(0, head_of(row)) * log2_of_e - state_.top[lower]);
       const float scale = reciprocal(warp_sum<1, 2>(state_.total[lower]) + sink);
-      float* to = core_.y.row(tile_.first_token + token_of(row)) + head_of(row) * core_.keys.head_size + 2 * (lane_ & 3);
+      float* to =
+          core_.y.row(tile_.first_token + token_of(row)) + head_of(row) * core_.keys.head_size + 2 * (lane_ & 3);
       TGRAPH_UNROLL
       for (int i = 0; i < Width / 8; ++i)
         if (row < tile_.count && 8 * i < core_.keys.head_size)
-          *reinterpret_cast<float2*>(to + 8 * i) = {state_.sums[i][2 * lower] * scale, state_.sums[i][2 * lower + 1] * scale};
+          *reinterpret_cast<float2*>(to + 8 * i) = {state_.sums[i][2 * lower] * scale,
+                                                    state_.sums[i][2 * lower + 1] * scale};
     }
   }
 
@@ -198,17 +224,22 @@ template <int Width, cache_type Type> class prompt_block {
 
 template <int Width, cache_type Type>
 __global__ void __launch_bounds__(32 * prompt_warps(Width), 1)
-    prompt_attention(const __grid_constant__ attention_core core, const __grid_constant__ prompt_plan plan, const __grid_constant__ step_view step, int segments, int buffers) {
+    prompt_attention(const __grid_constant__ attention_core core, const __grid_constant__ prompt_plan plan,
+                     const __grid_constant__ step_view step, int segments, int buffers) {
   wait_for_previous_kernel();
   const query_tile tile(step, segments, core.group, 16 * prompt_warps(Width));
   if (tile.count > 0) prompt_block<Width, Type>(core, plan, step, tile, buffers).run();
 }
 
-template <int = 0> void launch_prompt_attention(const attention_core& core, const prompt_plan& plan, const launcher& launch) {
+template <int = 0>
+void launch_prompt_attention(const attention_core& core, const prompt_plan& plan, const launcher& launch) {
   const auto pick = [&]<cache_type Type> {
-    return plan.width == 64 ? prompt_attention<64, Type> : plan.width == 128 ? prompt_attention<128, Type> : prompt_attention<largest_head, Type>;
+    return plan.width == 64    ? prompt_attention<64, Type>
+           : plan.width == 128 ? prompt_attention<128, Type>
+                               : prompt_attention<largest_head, Type>;
   };
-  const auto kernel = core.keys.type == cache_type::f16 ? pick.template operator()<cache_type::f16>() : pick.template operator()<cache_type::q8_0>();
+  const auto kernel = core.keys.type == cache_type::f16 ? pick.template operator()<cache_type::f16>()
+                                                        : pick.template operator()<cache_type::q8_0>();
   const int warps = prompt_warps(plan.width);
   const int tiles = divide_up(launch.tokens * core.group, 16 * warps) + launch.segments - 1;
   const int splits = greater(1, lesser(16, launch.card.multiprocessors / (tiles * core.keys.heads)));
@@ -216,7 +247,8 @@ template <int = 0> void launch_prompt_attention(const attention_core& core, cons
   const int fixed_bytes = prompt_plan::control_bytes + 16 * largest_head;  // Products run on past a narrow head.
   const int buffer_bytes = 2 * page_positions / tile_positions * core.keys.tile_bytes;
   const int buffers = lesser(prompt_plan::most_buffers, (launch.card.shared_bytes - fixed_bytes) / buffer_bytes);
-  launch(kernel, {dim3(core.keys.heads, tiles, splits), 32 * warps, fixed_bytes + buffers * buffer_bytes}, core, plan, launch.step, launch.segments, buffers);
+  launch(kernel, {dim3(core.keys.heads, tiles, splits), 32 * warps, fixed_bytes + buffers * buffer_bytes}, core, plan,
+         launch.step, launch.segments, buffers);
 }
 
 }  // namespace tgraph::gpu::detail

@@ -17,11 +17,13 @@ template <int Width, cache_type Type> struct prompt_softmax {
   float total[2] = {};  ///< Still to be summed over t.
 
   /// `visible(lower, position)` is asked only if the page `is_edge`.
-  TGRAPH_DEVICE void add(const byte* keys, const byte* values, float cap, bool is_edge, std::invocable<int, int> auto visible) {
+  TGRAPH_DEVICE void add(const byte* keys, const byte* values, float cap, bool is_edge,
+                         std::invocable<int, int> auto visible) {
     float scores[page_positions / 8][4] = {};
     score(keys, scores);
     if (cap != 0) for_each(scores, [&](int /*lower*/, int /*position*/, float& x) { x = capped(x, cap); });
-    if (is_edge) for_each(scores, [&](int lower, int position, float& x) { x = visible(lower, position) ? x : -INFINITY; });
+    if (is_edge)
+      for_each(scores, [&](int lower, int position, float& x) { x = visible(lower, position) ? x : -INFINITY; });
 
     float highest[] = {top[0], top[1]};
     for_each(scores, [&](int lower, int /*position*/, float& x) { highest[lower] = fmaxf(highest[lower], x); });
@@ -33,7 +35,8 @@ template <int Width, cache_type Type> struct prompt_softmax {
     for (int i = 0; i < page_tiles; ++i) {
       const float* early = scores[2 * i];
       const float* late = scores[2 * i + 1];
-      weights[i] = {pack_halves(early[0], early[1]), pack_halves(early[2], early[3]), pack_halves(late[0], late[1]), pack_halves(late[2], late[3])};
+      weights[i] = {pack_halves(early[0], early[1]), pack_halves(early[2], early[3]), pack_halves(late[0], late[1]),
+                    pack_halves(late[2], late[3])};
     }
     accumulate(values, weights);
   }
@@ -49,9 +52,11 @@ template <int Width, cache_type Type> struct prompt_softmax {
   }
 
  private:
-  template <int Groups> TGRAPH_DEVICE void for_each(float (&values)[Groups][4], std::invocable<int, int, float&> auto visit) const {
+  template <int Groups>
+  TGRAPH_DEVICE void for_each(float (&values)[Groups][4], std::invocable<int, int, float&> auto visit) const {
     TGRAPH_UNROLL
-    for (int i = 0; i < 4 * Groups; ++i) visit(i / 2 % 2, i / 4 * 8 + 2 * (tiles.lane & 3) + i % 2, values[i / 4][i % 4]);
+    for (int i = 0; i < 4 * Groups; ++i)
+      visit(i / 2 % 2, i / 4 * 8 + 2 * (tiles.lane & 3) + i % 2, values[i / 4][i % 4]);
   }
 
   /// The queries are zero past the end of a head.
@@ -62,7 +67,8 @@ template <int Width, cache_type Type> struct prompt_softmax {
       const auto start = shared_operand::plain(keys, 128, tiles.tile_bytes / 2);
       multiply_as_group(scores, queries, [&] {
         TGRAPH_UNROLL
-        for (int group = 0; group < Width / 16; ++group) start_product<page_positions>(scores, queries[group], start + existing(group) * 256);
+        for (int group = 0; group < Width / 16; ++group)
+          start_product<page_positions>(scores, queries[group], start + existing(group) * 256);
       });
     } else {
       TGRAPH_UNROLL
@@ -83,7 +89,8 @@ template <int Width, cache_type Type> struct prompt_softmax {
         TGRAPH_UNROLL
         for (int i = 0; i < Width / columns * page_tiles; ++i) {
           const int first = i / page_tiles * columns;
-          start_product<columns, true>(sums + first / 8, weights[i % page_tiles], start + (i % page_tiles * tiles.tile_bytes + first * 16));
+          start_product<columns, true>(sums + first / 8, weights[i % page_tiles],
+                                       start + (i % page_tiles * tiles.tile_bytes + first * 16));
         }
       });
     } else {

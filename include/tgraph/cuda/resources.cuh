@@ -14,13 +14,11 @@
 // Owners of CUDA objects, and what the library needs to know of a card.
 namespace tgraph::gpu::detail {
 
-// TEMPORARY
-inline int tuning(const char* name, int fallback) { const char* v = getenv(name); return v ? atoi(v) : fallback; }
-
 inline void check(cudaError_t status, const char* doing) {
   if (status == cudaSuccess) return;
   static_cast<void>(cudaGetLastError());  // The host program's next check should not find our error.
-  fail(status == cudaErrorMemoryAllocation ? "too little memory: " : "", "CUDA failed while ", doing, ": ", cudaGetErrorString(status));
+  fail(status == cudaErrorMemoryAllocation ? "too little memory: " : "", "CUDA failed while ", doing, ": ",
+       cudaGetErrorString(status));
 }
 
 template <auto Destroy> struct destroyer {
@@ -108,9 +106,10 @@ struct card {
     const bool has_code = cudaFuncGetAttributes(&code, report_architecture<>) == cudaSuccess;
     static_cast<void>(cudaGetLastError());
     require(capability >= 80, "the ", name, " is too old: compute capability 8.0 or later is needed");
-    require(has_code, "this program has no code for the ", name, "; build it with -DCMAKE_CUDA_ARCHITECTURES=", capability);
+    require(has_code, "this program has no code for the ", name,
+            "; build it with -DCMAKE_CUDA_ARCHITECTURES=", capability);
     compiled_for = code.ptxVersion;
-    runs_warp_groups = code.maxThreadsPerBlock == 128 ;
+    runs_warp_groups = code.maxThreadsPerBlock == 128;
   }
 };
 

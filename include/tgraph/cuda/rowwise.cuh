@@ -32,7 +32,9 @@ template <operation Op>
   requires std::derived_from<Op, makes_rows>
 struct body<Op> {
   struct record : parameters<Op> {
-    record(operand_cursor& operands, stage_needs& needs) : parameters<Op>(operands) { needs.shared_bytes = block_warps * sizeof(float); }
+    record(operand_cursor& operands, stage_needs& needs) : parameters<Op>(operands) {
+      needs.shared_bytes = block_warps * sizeof(float);
+    }
   };
 
   static int blocks(const record& stage, int /*tokens*/) { return stage.result.rows; }
@@ -46,7 +48,8 @@ struct body<Op> {
     };
     TGRAPH_ROLLED
     for (int row = context.block; row < stage.result.rows; row += context.blocks)
-      stage.compute(block_team<block_warps>{&at<float>(context.shared, 0)}, context.token, row, load, [&](int index, float value) { context.write(stage.y, index, value); });
+      stage.compute(block_team<block_warps>{&at<float>(context.shared, 0)}, context.token, row, load,
+                    [&](int index, float value) { context.write(stage.y, index, value); });
   }
 
  private:
@@ -54,11 +57,13 @@ struct body<Op> {
   static TGRAPH_DEVICE void await_inputs(const record& stage, auto& context) {
     TGRAPH_ROLLED
     for (int operand = 0; operand < record::arity; ++operand) {
-      const int size = stage.inputs[operand].token_stride == 0 ? 0 : stage.shapes[operand].rows * stage.shapes[operand].columns;
+      const int size =
+          stage.inputs[operand].token_stride == 0 ? 0 : stage.shapes[operand].rows * stage.shapes[operand].columns;
       TGRAPH_ROLLED
       for (int first = 0; first < size; first += 4 * block_threads) {
         const auto index = [&](int i) { return first + i * block_threads + static_cast<int>(threadIdx.x); };
-        read<float, 4>(context, [&](int i) { return source_in(stage.inputs[operand], context.token, index(i), index(i) < size); });
+        read<float, 4>(
+            context, [&](int i) { return source_in(stage.inputs[operand], context.token, index(i), index(i) < size); });
       }
     }
     context.sync();

@@ -26,23 +26,25 @@ struct kernel_context : token_context {
   int warp = warp_index();
   byte* shared = shared_memory();
 
-  
   TGRAPH_DEVICE void sync() const { __syncthreads(); }
 };
 
 template <operation Op>
-__global__ void __launch_bounds__(block_threads, 2) run_stage(const __grid_constant__ record_of<Op> stage, const __grid_constant__ step_view step) {
+__global__ void __launch_bounds__(block_threads, 2)
+    run_stage(const __grid_constant__ record_of<Op> stage, const __grid_constant__ step_view step) {
   wait_for_previous_kernel();
   kernel_context context{{step}};
   body<Op>::run(stage, context);
 }
 
 template <operation Op> void launch_alone(const record_of<Op>& stage, int shared_bytes, const launcher& launch) {
-  const int blocks = lesser(body<Op>::blocks(stage, launch.tokens), divide_up(16 * launch.card.multiprocessors, launch.tokens));
+  const int blocks =
+      lesser(body<Op>::blocks(stage, launch.tokens), divide_up(16 * launch.card.multiprocessors, launch.tokens));
   launch(run_stage<Op>, {dim3(launch.tokens, blocks), block_threads, shared_bytes}, stage, launch.step);
 }
 
-template <operation Op> void launch_stage(const record_of<Op>& stage, [[maybe_unused]] int shared_bytes, const launcher& launch) {
+template <operation Op>
+void launch_stage(const record_of<Op>& stage, [[maybe_unused]] int shared_bytes, const launcher& launch) {
   if constexpr (requires { &body<Op>::launch; }) {
     body<Op>::launch(stage, launch);
   } else if constexpr (streams<body<Op>>) {

@@ -24,7 +24,9 @@ template <operation Op> constexpr stage_kind kind_of(int place) {
   static_assert(std::is_trivially_copyable_v<record_of<Op>>);
   return {sizeof(record_of<Op>), place, needs_kernel_boundary<Op>,
           [](operand_cursor operands, stage_needs& needs, void* to) { new (to) record_of<Op>(operands, needs); },
-          [](const void* record, int shared_bytes, const launcher& launch) { launch_stage<Op>(*static_cast<const record_of<Op>*>(record), shared_bytes, launch); }};
+          [](const void* record, int shared_bytes, const launcher& launch) {
+            launch_stage<Op>(*static_cast<const record_of<Op>*>(record), shared_bytes, launch);
+          }};
 }
 
 /// An architecture under one rule set, with its types erased.
@@ -44,10 +46,16 @@ erased_program erase(std::span<const graph_view> graphs, type_list<Op...> /*stag
 /// A step's records, a fixed distance apart, and the work space that they address: activations, and then scratch.
 class stage_list {
  public:
-  stage_list(const bound_model& model, const erased_program& program, const card& card, int tokens, memory_plan::policy buffers)
-      : model_(&model), kinds_(program.kinds), kernel_(program.kernel), stages_(list_stages(model, program.graphs)), memory_(model, stages_, tokens, buffers),
+  stage_list(const bound_model& model, const erased_program& program, const card& card, int tokens,
+             memory_plan::policy buffers)
+      : model_(&model),
+        kinds_(program.kinds),
+        kernel_(program.kernel),
+        stages_(list_stages(model, program.graphs)),
+        memory_(model, stages_, tokens, buffers),
         needs_{card.multiprocessors, tokens, buffers == memory_plan::reuse, 0} {
-    for (const stage_kind& kind : kinds_) stride_ = greater<std::size_t>(stride_, round_up(sizeof(stage_header) + kind.record_bytes, 128));
+    for (const stage_kind& kind : kinds_)
+      stride_ = greater<std::size_t>(stride_, round_up(sizeof(stage_header) + kind.record_bytes, 128));
     records_.resize(stride_ * stages_.size());
     reads_.resize(stages_.size() + 1);
     write_records({std::vector<std::uintptr_t>(model.matrices.size())});
@@ -56,7 +64,8 @@ class stage_list {
   void place(const addresses& where, std::uintptr_t records_on_device, cudaStream_t stream) {
     write_records(where);
     on_device_ = pointer_to<byte>(records_on_device);
-    check(cudaMemcpyAsync(on_device_, records_.data(), records_.size(), cudaMemcpyHostToDevice, stream), "copying the plan");
+    check(cudaMemcpyAsync(on_device_, records_.data(), records_.size(), cudaMemcpyHostToDevice, stream),
+          "copying the plan");
   }
 
   void write_records(const addresses& where) {
@@ -80,11 +89,14 @@ class stage_list {
     launch.next_reads = reads_[index + 1];
     launch.shared_kernel = kernel_;
     launch.record = on_device_ + index * stride_;
+
     launch.record_bytes = static_cast<int>(stride_);
     kinds_[stages_[index].op].launch(&header(index) + 1, header(index).shared_bytes, launch);
   }
 
-  const stage_header& header(std::size_t index) const { return *reinterpret_cast<const stage_header*>(&records_[index * stride_]); }
+  const stage_header& header(std::size_t index) const {
+    return *reinterpret_cast<const stage_header*>(&records_[index * stride_]);
+  }
   const stage_kind& kind(std::size_t index) const { return kinds_[stages_[index].op]; }
   std::span<const stage> stages() const { return stages_; }
   std::size_t records_bytes() const { return records_.size(); }

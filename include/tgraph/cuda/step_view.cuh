@@ -14,7 +14,9 @@ struct step_view {
   int* counters;  ///< `most_counters` of them, which are zero between kernels.
   detail::alarm alarm;
 
-  TGRAPH_DEVICE const int* pages_of(const step_row& row) const { return page_tables + static_cast<std::size_t>(row.sequence) * pages_each; }
+  TGRAPH_DEVICE const int* pages_of(const step_row& row) const {
+    return page_tables + static_cast<std::size_t>(row.sequence) * pages_each;
+  }
 };
 
 inline constexpr int most_counters = 4096;

@@ -14,7 +14,8 @@ template <formats::quantised_format Format> struct lane_codes {
 
   TGRAPH_DEVICE lane_codes(const byte* from, int lane) {
     TGRAPH_UNROLL
-    for (int i = 0; i < bits; ++i) reinterpret_cast<uint4*>(words)[i] = at<uint4>(from, formats::lane_word_offset(lane, 4 * i));
+    for (int i = 0; i < bits; ++i)
+      reinterpret_cast<uint4*>(words)[i] = at<uint4>(from, formats::lane_word_offset(lane, 4 * i));
   }
 
   /// A step's four codes, one in each byte from bit `low` up.
@@ -35,7 +36,9 @@ template <formats::quantised_format Format> struct lane_codes {
   TGRAPH_DEVICE word levels(int lower, int index) const {
     const word codes = step(lower, index, 0);
     const word nibbles = __byte_perm(codes | codes >> 4, 0, 0x20);
-    const auto look_up = [&](std::uint64_t table) { return __byte_perm(static_cast<word>(table), static_cast<word>(table >> 32), nibbles & 0x7777); };
+    const auto look_up = [&](std::uint64_t table) {
+      return __byte_perm(static_cast<word>(table), static_cast<word>(table >> 32), nibbles & 0x7777);
+    };
     return __byte_perm(look_up(Format::low_levels), look_up(Format::high_levels), 0x3210 | (nibbles >> 1 & 0x4444));
   }
 };

@@ -13,8 +13,11 @@ inline constexpr int float_input_bytes = 1024;
 TGRAPH_DEVICE void store_coded_inputs(byte* to, float4 early, float4 late, int lane) {
   const auto quantise = [](float4 values, float largest) {
     const float inverse = __fdividef(127, fmaxf(largest, 1e-30F));
-    const auto round = [inverse](float x) { return __float_as_uint(fmaf(x, inverse, 0x1.8p23F)); };  // Into the low byte.
-    return static_cast<int>(__byte_perm(__byte_perm(round(values.x), round(values.y), 0x40), __byte_perm(round(values.z), round(values.w), 0x40), 0x5410));
+    const auto round = [inverse](float x) {
+      return __float_as_uint(fmaf(x, inverse, 0x1.8p23F));
+    };  // Into the low byte.
+    return static_cast<int>(__byte_perm(__byte_perm(round(values.x), round(values.y), 0x40),
+                                        __byte_perm(round(values.z), round(values.w), 0x40), 0x5410));
   };
   const float early_largest = warp_max<1, 4>(largest_magnitude(early));
   const float late_largest = warp_max<1, 4>(largest_magnitude(late));
@@ -29,7 +32,8 @@ TGRAPH_DEVICE void store_coded_inputs(byte* to, float4 early, float4 late, int l
     const bool is_late = (lane & 1) != 0;
     const int early_sum = static_cast<short>(sums);
     const float scale = (is_late ? late_largest : early_largest) * (1.0F / 127);
-    at<float2>(to, 256 + (lane & 24) + 32 * is_late) = {scale, scale * (is_late ? (sums - early_sum) >> 16 : early_sum)};
+    at<float2>(to, 256 + (lane & 24) + 32 * is_late) = {scale,
+                                                        scale * (is_late ? (sums - early_sum) >> 16 : early_sum)};
   }
 }
 
@@ -63,7 +67,6 @@ TGRAPH_DEVICE void add_tile(const byte* weights, const lane_inputs& x, float (&t
   constexpr int late_low = Format::has_levels ? 0 : 8 - Format::bits;
   constexpr int early_low = Format::bits == 4 && !tile::is_signed ? 0 : late_low;
 
-  
   const lane_codes<Format> codes(weights, lane);
   const float early = x.scales.x * (1.0F / (1 << early_low));
   const float late = x.scales.z * (1.0F / (1 << late_low));
@@ -90,11 +93,15 @@ TGRAPH_DEVICE void add_tile(const byte* weights, const lane_inputs& x, float (&t
       const uint4 fine = at<uint4>(weights, tile::fine_offset + row * 16);
       const word small = six_bit_scales(fine, lane & 3);
       const float2 large = unpack_halves(fine.x);
-      total = fmaf(large.x, fmaf(sums[0] * static_cast<int>(small & 255), early, sums[1] * static_cast<int>(small >> 8 & 255) * late), total);
+      total = fmaf(
+          large.x,
+          fmaf(sums[0] * static_cast<int>(small & 255), early, sums[1] * static_cast<int>(small >> 8 & 255) * late),
+          total);
       total = fmaf(-large.y, fmaf(small >> 16 & 255, x.scales.y, (small >> 24) * x.scales.w), total);
     } else if constexpr (std::same_as<kind, scales::signed_byte>) {
       const char4 small = at<char4>(weights, tile::fine_offset + own);
-      const float scaled = fmaf(sums[0] * small.x + sums[1] * small.y, early, (sums[2] * small.z + sums[3] * small.w) * late);
+      const float scaled =
+          fmaf(sums[0] * small.x + sums[1] * small.y, early, (sums[2] * small.z + sums[3] * small.w) * late);
       total = fmaf(__half2float(at<__half>(weights, tile::coarse_offset + row * 2)), scaled, total);
     } else if constexpr (std::same_as<kind, scales::nibbles>) {
       const word small = at<word>(weights, tile::fine_offset + own);
@@ -104,9 +111,11 @@ TGRAPH_DEVICE void add_tile(const byte* weights, const lane_inputs& x, float (&t
       TGRAPH_UNROLL
       for (int step = 0; step < 16; ++step) {
         if (step % 4 == 0) scaled[step / 8] += sums[step / 4] * static_cast<int>(small >> 2 * step & 15);
-        minima[step / 8] = __dp4a(static_cast<int>((small >> (step / 4 * 8 + 4) & 15) * 0x01010101), x.codes[step], minima[step / 8]);
+        minima[step / 8] =
+            __dp4a(static_cast<int>((small >> (step / 4 * 8 + 4) & 15) * 0x01010101), x.codes[step], minima[step / 8]);
       }
-      total += large.x * (scaled[0] * early + scaled[1] * late) - large.y * (minima[0] * x.scales.x + minima[1] * x.scales.z);
+      total += large.x * (scaled[0] * early + scaled[1] * late) -
+               large.y * (minima[0] * x.scales.x + minima[1] * x.scales.z);
     } else {
       const word pair = at<word>(weights, tile::fine_offset + own);
       const float2 scale = std::same_as<kind, scales::bfloat> ? unpack_bfloats(pair) : unpack_halves(pair);

@@ -24,7 +24,8 @@ template <formats::quantised_format Format> class tile_fragments<Format> {
  private:
   using tile = formats::tile<Format>;
   using kind = typename Format::scale_kind;
-  static constexpr int scale_count = std::same_as<kind, formats::scales::signed_byte> || std::same_as<kind, formats::scales::nibbles> ? 4 : 2;
+  static constexpr int scale_count =
+      std::same_as<kind, formats::scales::signed_byte> || std::same_as<kind, formats::scales::nibbles> ? 4 : 2;
 
   TGRAPH_DEVICE void read_scales(const byte* weights, int lane, int lower) {
     namespace scales = formats::scales;
@@ -35,19 +36,23 @@ template <formats::quantised_format Format> class tile_fragments<Format> {
       const word small = six_bit_scales(fine, lane & 3);
       const __half2 large = pair_from_bits(fine.x);
       scales_[lower][0] = __hmul2(__low2half2(large), whole_numbers(__byte_perm(small, 0, 0x4140), 6, false));
-      offsets_[lower][0] = __hmul2(__hneg2(__high2half2(large)), whole_numbers(__byte_perm(small, 0, 0x4342), 6, false));
+      offsets_[lower][0] =
+          __hmul2(__hneg2(__high2half2(large)), whole_numbers(__byte_perm(small, 0, 0x4342), 6, false));
     } else if constexpr (scale_count == 4) {
       const word small = at<word>(weights, tile::fine_offset + own);
       const byte* large = weights + tile::coarse_offset + row * kind::coarse_bytes;
       TGRAPH_UNROLL
       for (int i = 0; i < 2; ++i) {
         const word two = __byte_perm(small, 0, i == 0 ? 0x4140 : 0x4342);
-        scales_[lower][i] = __hmul2(__half2half2(at<__half>(large, 0)), kind::has_offsets ? whole_numbers(two, 4, false) : whole_numbers(two, 8, true));
-        if constexpr (kind::has_offsets) offsets_[lower][i] = __hmul2(__half2half2(__hneg(at<__half>(large, 2))), whole_numbers(two, 4, false, 4));
+        scales_[lower][i] = __hmul2(__half2half2(at<__half>(large, 0)),
+                                    kind::has_offsets ? whole_numbers(two, 4, false) : whole_numbers(two, 8, true));
+        if constexpr (kind::has_offsets)
+          offsets_[lower][i] = __hmul2(__half2half2(__hneg(at<__half>(large, 2))), whole_numbers(two, 4, false, 4));
       }
     } else {
       const word pair = at<word>(weights, tile::fine_offset + own);
-      scales_[lower][0] = std::same_as<kind, scales::bfloat> ? __float22half2_rn(unpack_bfloats(pair)) : pair_from_bits(pair);
+      scales_[lower][0] =
+          std::same_as<kind, scales::bfloat> ? __float22half2_rn(unpack_bfloats(pair)) : pair_from_bits(pair);
       if constexpr (kind::has_offsets) offsets_[lower][0] = at<__half2>(weights, tile::coarse_offset + own);
     }
   }
@@ -65,10 +70,13 @@ template <formats::quantised_format Format> class tile_fragments<Format> {
       four = codes_.step(lower, step, 0);
     }
     const int index = step * scale_count / 16;
-    const auto pick = [index](const __half2* pairs) { return index % 2 == 0 ? __low2half2(pairs[index / 2]) : __high2half2(pairs[index / 2]); };
+    const auto pick = [index](const __half2* pairs) {
+      return index % 2 == 0 ? __low2half2(pairs[index / 2]) : __high2half2(pairs[index / 2]);
+    };
     const auto widen = [&](word pair) {
       const __half2 codes = whole_numbers(pair, bits, Format::has_levels || tile::is_signed, low);
-      return bits_of_pair(kind::has_offsets ? __hfma2(codes, pick(scales_[lower]), pick(offsets_[lower])) : __hmul2(codes, pick(scales_[lower])));
+      return bits_of_pair(kind::has_offsets ? __hfma2(codes, pick(scales_[lower]), pick(offsets_[lower]))
+                                            : __hmul2(codes, pick(scales_[lower])));
     };
     return {widen(four), widen(four >> 8)};
   }
@@ -86,10 +94,13 @@ template <formats::float_format Format> class tile_fragments<Format> {
     if constexpr (Format::id == format_id::f32) {
       const float4 upper = at<float4>(own_, step * 1024);
       const float4 lower = at<float4>(own_, step * 1024 + 512);
-      return {pack_halves(upper.x, upper.z), pack_halves(lower.x, lower.z), pack_halves(upper.y, upper.w), pack_halves(lower.y, lower.w)};
+      return {pack_halves(upper.x, upper.z), pack_halves(lower.x, lower.z), pack_halves(upper.y, upper.w),
+              pack_halves(lower.y, lower.w)};
     } else {
       const uint4 stored = at<uint4>(own_, step * 512);
-      const auto narrow = [](word pair) { return Format::id == format_id::f16 ? pair : bits_of_pair(__float22half2_rn(unpack_bfloats(pair))); };
+      const auto narrow = [](word pair) {
+        return Format::id == format_id::f16 ? pair : bits_of_pair(__float22half2_rn(unpack_bfloats(pair)));
+      };
       return {narrow(stored.x), narrow(stored.y), narrow(stored.z), narrow(stored.w)};
     }
   }
@@ -98,14 +109,16 @@ template <formats::float_format Format> class tile_fragments<Format> {
   const byte* own_;
 };
 
-template <formats::weight_format Format> TGRAPH_DEVICE void unpack_tile(const byte* weights, int lane, uint4 (&fragments)[16]) {
+template <formats::weight_format Format>
+TGRAPH_DEVICE void unpack_tile(const byte* weights, int lane, uint4 (&fragments)[16]) {
   const tile_fragments<Format> tile(weights, lane);
   TGRAPH_UNROLL
   for (int step = 0; step < 16; ++step) fragments[step] = tile[step];
 }
 
 TGRAPH_DEVICE void unpack_tile(format_id format, const byte* weights, int lane, uint4 (&fragments)[16]) {
-  const bool is_known = formats::supported::visit(format, [&]<class Format>(Format) { unpack_tile<Format>(weights, lane, fragments); });
+  const bool is_known =
+      formats::supported::visit(format, [&]<class Format>(Format) { unpack_tile<Format>(weights, lane, fragments); });
   __builtin_assume(is_known);
 }
 

@@ -22,7 +22,9 @@ using word = std::uint32_t;
 inline constexpr word all_lanes = ~0U;
 
 template <class T> TGRAPH_DEVICE T& at(byte* base, int offset) { return *reinterpret_cast<T*>(base + offset); }
-template <class T> TGRAPH_DEVICE const T& at(const byte* base, int offset) { return *reinterpret_cast<const T*>(base + offset); }
+template <class T> TGRAPH_DEVICE const T& at(const byte* base, int offset) {
+  return *reinterpret_cast<const T*>(base + offset);
+}
 
 TGRAPH_DEVICE byte* shared_memory() {
   extern __shared__ __align__(128) byte dynamic_shared_memory[];
@@ -33,7 +35,9 @@ TGRAPH_DEVICE word shared_address(const void* pointer) { return static_cast<word
 /// The shuffle tells the compiler that the lanes agree.
 TGRAPH_DEVICE int warp_index() { return __shfl_sync(all_lanes, static_cast<int>(threadIdx.x / 32), 0); }
 
-template <class T> TGRAPH_DEVICE T exchange(T value, int lane_bits) { return __shfl_xor_sync(all_lanes, value, lane_bits); }
+template <class T> TGRAPH_DEVICE T exchange(T value, int lane_bits) {
+  return __shfl_xor_sync(all_lanes, value, lane_bits);
+}
 
 // Every lane gets the result, which CUB's warp reductions do not offer. Lanes that differ in the bits from `First`
 // up to `Last` are combined.
@@ -64,7 +68,9 @@ TGRAPH_DEVICE void add_to(float (&total)[4], float4 a) {
   total[3] += a.w;
 }
 TGRAPH_DEVICE float sum(float4 a) { return (a.x + a.y) + (a.z + a.w); }
-TGRAPH_DEVICE float largest_magnitude(float4 a) { return fmaxf(fmaxf(fabsf(a.x), fabsf(a.y)), fmaxf(fabsf(a.z), fabsf(a.w))); }
+TGRAPH_DEVICE float largest_magnitude(float4 a) {
+  return fmaxf(fmaxf(fabsf(a.x), fabsf(a.y)), fmaxf(fabsf(a.z), fabsf(a.w)));
+}
 
 TGRAPH_DEVICE float power_of_two(float x) {
   asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
@@ -94,7 +100,9 @@ TGRAPH_DEVICE word bits_of_pair(__half2 pair) { return reinterpret_cast<const wo
 TGRAPH_DEVICE __half2 pair_from_bits(word bits) { return reinterpret_cast<const __half2&>(bits); }
 TGRAPH_DEVICE word pack_halves(float low, float high) { return bits_of_pair(__floats2half2_rn(low, high)); }
 TGRAPH_DEVICE float2 unpack_halves(word bits) { return __half22float2(pair_from_bits(bits)); }
-TGRAPH_DEVICE float2 unpack_bfloats(word bits) { return {__uint_as_float(bits << 16), __uint_as_float(bits & 0xffff0000U)}; }
+TGRAPH_DEVICE float2 unpack_bfloats(word bits) {
+  return {__uint_as_float(bits << 16), __uint_as_float(bits & 0xffff0000U)};
+}
 TGRAPH_DEVICE float4 unpack_halves(uint2 bits) {
   const float2 low = unpack_halves(bits.x);
   const float2 high = unpack_halves(bits.y);
@@ -105,7 +113,8 @@ TGRAPH_DEVICE float4 unpack_halves(uint2 bits) {
 /// power of two, which is then taken away.
 TGRAPH_DEVICE __half2 whole_numbers(word pair, int bits, bool is_signed, int low = 0) {
   const word magic = ((0x6400 - 0x400 * low) | (is_signed ? 1 << (low + bits - 1) : 0)) * 0x10001;
-  return __hsub2(pair_from_bits(mask_and_flip(pair, (((1 << bits) - 1) << low) * 0x10001, magic)), pair_from_bits(magic));
+  return __hsub2(pair_from_bits(mask_and_flip(pair, (((1 << bits) - 1) << low) * 0x10001, magic)),
+                 pair_from_bits(magic));
 }
 
 /// `total` (16 by 8) += `a` (16 by 16 halves) times `b` (16 by 8 halves).
@@ -120,10 +129,14 @@ template <bool Transposed = false> TGRAPH_DEVICE uint4 load_matrices(const byte*
   uint4 m;
   if constexpr (Transposed) {
     asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0,%1,%2,%3}, [%4];"
-                 : "=r"(m.x), "=r"(m.y), "=r"(m.z), "=r"(m.w) : "r"(shared_address(row)) : "memory");
+                 : "=r"(m.x), "=r"(m.y), "=r"(m.z), "=r"(m.w)
+                 : "r"(shared_address(row))
+                 : "memory");
   } else {
     asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0,%1,%2,%3}, [%4];"
-                 : "=r"(m.x), "=r"(m.y), "=r"(m.z), "=r"(m.w) : "r"(shared_address(row)) : "memory");
+                 : "=r"(m.x), "=r"(m.y), "=r"(m.z), "=r"(m.w)
+                 : "r"(shared_address(row))
+                 : "memory");
   }
   return m;
 }
@@ -136,7 +149,9 @@ TGRAPH_DEVICE word transpose_matrix(word halves) {
 /// Volatile, so that it is issued before the wait that follows it.
 TGRAPH_DEVICE float4 load_constant(const float* from) {
   float4 v;
-  asm volatile("ld.global.nc.L1::no_allocate.v4.f32 {%0,%1,%2,%3}, [%4];" : "=f"(v.x), "=f"(v.y), "=f"(v.z), "=f"(v.w) : "l"(from));
+  asm volatile("ld.global.nc.L1::no_allocate.v4.f32 {%0,%1,%2,%3}, [%4];"
+               : "=f"(v.x), "=f"(v.y), "=f"(v.z), "=f"(v.w)
+               : "l"(from));
   return v;
 }
 

@@ -23,7 +23,9 @@ struct shared_operand {
   }
 
   /// Rows of 128 bytes whose 16-byte pieces are at their index xor the row's, from a multiple of 1024.
-  static TGRAPH_DEVICE shared_operand swizzled(const byte* start, word along_result) { return {plain(start, 16, along_result).bits | std::uint64_t{1} << 62}; }
+  static TGRAPH_DEVICE shared_operand swizzled(const byte* start, word along_result) {
+    return {plain(start, 16, along_result).bits | std::uint64_t{1} << 62};
+  }
 
   TGRAPH_DEVICE shared_operand operator+(word bytes) const { return {bits + (bytes >> 4)}; }
 };
@@ -34,7 +36,8 @@ struct shared_operand {
 /// Starts `total` (64 by `Columns`) += `a` (64 by 16) times `b`. Each warp's share of `a` and of every eight columns is
 /// laid out as for `multiply_add`. `b` is columns by summed values, or the reverse if `Transposed`.
 template <int Columns, bool Transposed = false>
-TGRAPH_DEVICE void start_product([[maybe_unused]] float (*total)[4], [[maybe_unused]] const uint4& a, [[maybe_unused]] shared_operand b) {
+TGRAPH_DEVICE void start_product([[maybe_unused]] float (*total)[4], [[maybe_unused]] const uint4& a,
+                                 [[maybe_unused]] shared_operand b) {
   static_assert(Columns == 64 || Columns == 128);
   // clang-format off
   if constexpr (Columns == 64) {
@@ -60,7 +63,8 @@ TGRAPH_DEVICE void start_product([[maybe_unused]] float (*total)[4], [[maybe_unu
 
 /// Makes the products that `start` begins, and waits for them. The empty statements keep the compiler from moving
 /// other work on their registers in between.
-template <int Groups, int Steps, std::invocable Start> TGRAPH_DEVICE void multiply_as_group(float (&total)[Groups][4], uint4 (&a)[Steps], Start start) {
+template <int Groups, int Steps, std::invocable Start>
+TGRAPH_DEVICE void multiply_as_group(float (&total)[Groups][4], uint4 (&a)[Steps], Start start) {
   const auto pin_totals = [&] {
     TGRAPH_UNROLL
     for (int i = 0; i < Groups; ++i) asm volatile("" : TGRAPH_FOUR(i)::"memory");
@@ -68,9 +72,9 @@ template <int Groups, int Steps, std::invocable Start> TGRAPH_DEVICE void multip
   TGRAPH_UNROLL
   for (uint4& each : a) asm volatile("" : "+r"(each.x), "+r"(each.y), "+r"(each.z), "+r"(each.w));
   pin_totals();
-  TGRAPH_GROUP_ASM("wgmma.fence.sync.aligned;" ::: "memory");
+  TGRAPH_GROUP_ASM("wgmma.fence.sync.aligned;" :: : "memory");
   start();
-  TGRAPH_GROUP_ASM("wgmma.commit_group.sync.aligned; wgmma.wait_group.sync.aligned 0;" ::: "memory");
+  TGRAPH_GROUP_ASM("wgmma.commit_group.sync.aligned; wgmma.wait_group.sync.aligned 0;" :: : "memory");
   pin_totals();
 }
 

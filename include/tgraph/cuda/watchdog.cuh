@@ -20,7 +20,8 @@ template <alarm_level Level> struct watchdog {
 
   TGRAPH_DEVICE bool gives_up(const alarm& alarm) {
     if (++polls % 1024 != 0) return false;
-    if (polls < (Level == input_is_late ? alarm.patience : 1U << 28)) return *static_cast<volatile word*>(alarm.on_device) >= Level;
+    if (polls < (Level == input_is_late ? alarm.patience : 1U << 28))
+      return *static_cast<volatile word*>(alarm.on_device) >= Level;
     *static_cast<volatile word*>(alarm.on_device) = Level;
     *static_cast<volatile word*>(alarm.on_host) = Level;
     return true;
@@ -32,7 +33,8 @@ TGRAPH_DEVICE void wait_for(memory_barrier barrier, word lap, const alarm& alarm
   if (barrier.has_passed(lap % 2)) return;
   watchdog<copy_is_late> dog;
   TGRAPH_ROLLED
-  while (!barrier.has_passed(lap % 2) && !dog.gives_up(alarm)) {}
+  while (!barrier.has_passed(lap % 2) && !dog.gives_up(alarm)) {
+  }
 }
 
 }  // namespace tgraph::gpu::detail

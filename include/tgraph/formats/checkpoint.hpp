@@ -82,7 +82,7 @@ struct checkpoint {
     tensors[std::string(name)] = {format, extents, *owned};
   }
 
- /// Adds or replaces a vector.
+  /// Adds or replaces a vector.
   void add_floats(std::string_view name, const std::vector<float>& values) {
     const auto* start = reinterpret_cast<const std::uint8_t*>(values.data());
     add_tensor(name, format_id::f32, {std::ssize(values), 1, 1, 1}, {start, start + values.size() * sizeof(float)});

@@ -19,7 +19,8 @@ struct bfloat16 {
 };
 
 template <class T, class Plain = std::remove_const_t<T>>
-concept element = std::same_as<Plain, float> || std::same_as<Plain, float16> || std::same_as<Plain, bfloat16> || std::same_as<Plain, std::int32_t>;
+concept element = std::same_as<Plain, float> || std::same_as<Plain, float16> || std::same_as<Plain, bfloat16> ||
+                  std::same_as<Plain, std::int32_t>;
 
 TGRAPH_HOST_DEVICE float to_float(float value) { return value; }
 TGRAPH_HOST_DEVICE float to_float(float16 value) { return detail::widen_half(value.bits); }

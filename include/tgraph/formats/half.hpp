@@ -58,7 +58,8 @@ TGRAPH_HOST_DEVICE std::uint16_t narrow_to_half(float value) {
 /// Rounds to nearest, ties to even.
 TGRAPH_HOST_DEVICE std::uint16_t narrow_to_bfloat(float value) {
   const std::uint32_t bits = bits_of(value);
-  return static_cast<std::uint16_t>((bits & 0x7fffffffU) > 0x7f800000U ? 0x7fc0 : (bits + 0x7fff + (bits >> 16 & 1)) >> 16);
+  return static_cast<std::uint16_t>((bits & 0x7fffffffU) > 0x7f800000U ? 0x7fc0
+                                                                       : (bits + 0x7fff + (bits >> 16 & 1)) >> 16);
 }
 
 /// Keeps a NaN.

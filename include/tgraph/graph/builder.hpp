@@ -31,7 +31,7 @@ using matrix = value<kinds::matrix>;  ///< Weights in any format, with their bia
 using vector = value<kinds::vector>;  ///< Learned floats, the same for every token.
 using number = value<kinds::number>;  ///< A setting, fixed when the model loads.
 using angles = value<kinds::angles>;  ///< Rope's frequencies and scaling.
- using cache = value<kinds::cache>;  ///< A row for each past token.
+using cache = value<kinds::cache>;    ///< A row for each past token.
 
 /// The parameter type of every op: it names a mismatch, and records the caller's line.
 template <class Kind> struct operand_must_be {
@@ -78,9 +78,7 @@ class builder {
   constexpr tgraph::angles angles(const char* prefix = "rope") { return {this, leaf({detail::role::angles, prefix})}; }
 
   /// Each layer has its own. It takes the shape of what is stored in it.
-   constexpr tgraph::cache cache(const char* name) {
-    return {this, leaf({detail::role::cache, name})};
-  }
+  constexpr tgraph::cache cache(const char* name) { return {this, leaf({detail::role::cache, name})}; }
 
  private:
   friend struct detail::builder_access;

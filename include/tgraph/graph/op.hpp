@@ -45,7 +45,8 @@ struct operand {
 
   /// The setting's value, or an error if it is not a whole number in this range.
   int whole_number(int least, int most) const {
-    require(number >= least && number <= most && number == static_cast<int>(number), name, " is ", number, ", but should be a whole number from ", least, " to ", most);
+    require(number >= least && number <= most && number == static_cast<int>(number), name, " is ", number,
+            ", but should be a whole number from ", least, " to ", most);
     return static_cast<int>(number);
   }
 };

@@ -23,7 +23,9 @@ struct row_range {
 
 /// Gives names to the parts of a layer's matrix, and of its bias. It does nothing if the file has them already.
 inline void cut_rows(checkpoint& file, int layer, const char* whole, std::initializer_list<row_range> parts) {
-  const auto full = [&](const char* name, const char* ending) { return detail::concatenate("blk.", layer, ".", name, ending); };
+  const auto full = [&](const char* name, const char* ending) {
+    return detail::concatenate("blk.", layer, ".", name, ending);
+  };
   if (file.find_tensor(full(parts.begin()->name, ".weight")) != nullptr) return;
   std::int64_t total = 0;
   for (const row_range& part : parts) total += part.rows;
@@ -32,7 +34,8 @@ inline void cut_rows(checkpoint& file, int layer, const char* whole, std::initia
     const stored_tensor* found = file.find_tensor(full(whole, ending));
     require(found != nullptr || axis == 0, file.source, ": the tensor \"", full(whole, ending), "\" is missing");
     if (found == nullptr) continue;
-    require(found->extents[axis] == total, file.source, ": the tensor \"", full(whole, ending), "\" has ", found->extents[axis], " rows, but the settings call for ", total);
+    require(found->extents[axis] == total, file.source, ": the tensor \"", full(whole, ending), "\" has ",
+            found->extents[axis], " rows, but the settings call for ", total);
     const stored_tensor packed = *found;
     const std::size_t row_bytes = packed.bytes.size() / total;
     std::size_t first = 0;
@@ -56,13 +59,15 @@ struct decoder {
   }
 
   /// Caches the token's keys and values, attends, and projects the result.
-  static constexpr tensor attend(builder& g, tensor queries, tensor keys, tensor values, const attention_options& options = {}) {
+  static constexpr tensor attend(builder& g, tensor queries, tensor keys, tensor values,
+                                 const attention_options& options = {}) {
     store(g.cache("keys"), keys);
     store(g.cache("values"), values);
     return g.matrix("attn_output") * merge(attention(queries, g.cache("keys"), g.cache("values"), options));
   }
 
-  template <std::derived_from<activation> Activation = ops::silu> static constexpr tensor feed_forward(builder& g, tensor h) {
+  template <std::derived_from<activation> Activation = ops::silu>
+  static constexpr tensor feed_forward(builder& g, tensor h) {
     return g.matrix("ffn_down") * gated<Activation>(g.matrix("ffn_gate") * h, g.matrix("ffn_up") * h);
   }
 

@@ -10,12 +10,15 @@ struct gemma3 : decoder {
   static constexpr tensor embed(builder& g) { return decoder::embed(g) * g.number("embedding_scale"); }
 
   static constexpr tensor layer(builder& g, tensor x) {
-    const attention_options options{.scale = g.number("attention.scale", 0), .window = g.number("attention.sliding_window", 0)};
+    const attention_options options{.scale = g.number("attention.scale", 0),
+                                    .window = g.number("attention.sliding_window", 0)};
     x = x + norm(g, qwen3::mix(g, norm(g, x, "attn_norm"), options), "post_attention_norm");
     return x + norm(g, feed_forward<ops::gelu>(g, norm(g, x, "ffn_norm")), "post_ffw_norm");
   }
 
-  static constexpr tensor head(builder& g, tensor x) { return softcap(decoder::head(g, x), g.number("final_logit_softcapping", 0)); }
+  static constexpr tensor head(builder& g, tensor x) {
+    return softcap(decoder::head(g, x), g.number("final_logit_softcapping", 0));
+  }
 
   /// Most layers see only a window, and have a rope of their own.
   static void prepare(checkpoint& file, const options& wanted) {
@@ -31,8 +34,9 @@ struct gemma3 : decoder {
     const auto set_in_windows = [&](const char* key, double local, double global) {
       metadata_value each{.is_array = true};
       for (int layer = 0; layer < known.layers(); ++layer) {
-        const bool is_local = known.numbers(pattern).size() > 1 ? settings(file, layer).number(pattern) != 0
-                                                                : (layer + 1) % (known.has(pattern) ? known.count(pattern) : 6) != 0;
+        const bool is_local = known.numbers(pattern).size() > 1
+                                  ? settings(file, layer).number(pattern) != 0
+                                  : (layer + 1) % (known.has(pattern) ? known.count(pattern) : 6) != 0;
         each.numbers.push_back(is_local ? local : global);
       }
       file.metadata[known.full_key(key)] = each;

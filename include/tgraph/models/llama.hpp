@@ -8,7 +8,8 @@ namespace tgraph::models {
 template <bool HasFrequencyFactors = false, rope_mode Mode = rope_mode::normal> struct llama : decoder {
   static constexpr tensor layer(builder& g, tensor x) {
     const auto h = norm(g, x, "attn_norm");
-    x = x + attend(g, turn(g, project_heads(g, "attn_q", h)), turn(g, project_heads(g, "attn_k", h)), project_heads(g, "attn_v", h));
+    x = x + attend(g, turn(g, project_heads(g, "attn_q", h)), turn(g, project_heads(g, "attn_k", h)),
+                   project_heads(g, "attn_v", h));
     return x + feed_forward(g, norm(g, x, "ffn_norm"));
   }
 

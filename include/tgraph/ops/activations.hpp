@@ -76,7 +76,9 @@ inline constexpr function<ops::softplus> softplus;
 inline constexpr function<ops::softcap> softcap;
 
 /// `Activation(gate) * up`: SwiGLU, GeGLU, ReGLU and so on.
-template <std::derived_from<activation> Activation> constexpr tensor gated(tensor_operand gate, tensor_operand up) { return function<Activation>{}(gate) * up; }
+template <std::derived_from<activation> Activation> constexpr tensor gated(tensor_operand gate, tensor_operand up) {
+  return function<Activation>{}(gate)*up;
+}
 
 // A function, so that it overloads the C library's tanh and does not clash with it.
 constexpr tensor tanh(tensor_operand x) { return function<ops::tanh>{}(x); }

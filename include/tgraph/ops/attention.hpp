@@ -52,8 +52,8 @@ template <std::derived_from<head_step>... Step>
 struct attention : std::conditional_t<sizeof...(Step) == 0, bare_attention, any_attention> {
   static constexpr const char* name = "attention";
   static constexpr int window_operand = 4;
-  using signature = tensor(tensor queries, cache keys, cache values, number scale, number window,
-                           number softcap, tensor sinks);
+  using signature = tensor(tensor queries, cache keys, cache values, number scale, number window, number softcap,
+                           tensor sinks);
 
   static shape result(const operand& queries, const operand& keys, const operand& values, const operand& /*scale*/,
                       const operand& window, const operand& /*softcap*/, const operand& sinks) {
@@ -89,17 +89,14 @@ struct attention_options {
   vector sinks{};    ///< For each query head, a score that takes weight but has no value.
 };
 
-constexpr void store(cache to, tensor_operand x) {
-  function<ops::store<>>{}(x, to);
-}
+constexpr void store(cache to, tensor_operand x) { function<ops::store<>>{}(x, to); }
 
-constexpr tensor attention(tensor_operand queries, cache keys, cache values,
-                           const attention_options& options = {}) {
+constexpr tensor attention(tensor_operand queries, cache keys, cache values, const attention_options& options = {}) {
   builder& graph = *queries.graph;
   const auto or_zero = [&](number given) { return given.graph != nullptr ? given : graph.literal(0); };
   const tensor sinks{&graph, options.sinks.graph != nullptr ? options.sinks.id : graph.literal(-1e30).id};
   return function<ops::attention<>>{}(queries, keys, values, or_zero(options.scale), or_zero(options.window),
-                                             or_zero(options.softcap), sinks);
+                                      or_zero(options.softcap), sinks);
 }
 
 }  // namespace tgraph

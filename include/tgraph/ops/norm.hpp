@@ -28,7 +28,8 @@ struct rms_norm : head_step, makes_rows {
     return x.shape;
   }
   static TGRAPH_HOST_DEVICE void compute(auto& y, auto x, auto gain, auto epsilon) {
-    const float scale = 1 / sqrtf(y.sum(x.columns, [&](int i) { return x(y.row, i) * x(y.row, i); }) / x.columns + epsilon(0, 0));
+    const float scale =
+        1 / sqrtf(y.sum(x.columns, [&](int i) { return x(y.row, i) * x(y.row, i); }) / x.columns + epsilon(0, 0));
     y.fill([&](int i) { return x(y.row, i) * scale * gain(0, i); });
   }
 };

@@ -26,7 +26,8 @@ namespace detail {
 inline constexpr int most_indices = 1 << 22;
 
 inline void check_indexable(const operand& x, int count) {
-  require(count <= most_indices, x.name, " has ", count, " entries to choose from, but at most ", most_indices, " are supported");
+  require(count <= most_indices, x.name, " has ", count, " entries to choose from, but at most ", most_indices,
+          " are supported");
 }
 
 }  // namespace detail
@@ -41,7 +42,8 @@ struct layer_norm : rowwise {
   static constexpr split shard(const splits& operands) { return whole_rows_split(operands); }
   static shape result(const operand& x, const operand& gain, const operand& bias, const operand& /*epsilon*/) {
     for (const operand* each : {&gain, &bias})
-      require(each->shape == shape{x.shape.columns}, each->name, " has ", each->shape.size(), " values, but the rows of ", x.name, " have ", x.shape.columns);
+      require(each->shape == shape{x.shape.columns}, each->name, " has ", each->shape.size(),
+              " values, but the rows of ", x.name, " have ", x.shape.columns);
     return x.shape;
   }
   static TGRAPH_HOST_DEVICE void compute(auto& y, auto x, auto gain, auto bias, auto epsilon) {
@@ -60,7 +62,8 @@ struct l2_norm : rowwise {
   static constexpr split shard(const splits& operands) { return whole_rows_split(operands); }
   static shape result(const operand& x, const operand& /*epsilon*/) { return x.shape; }
   static TGRAPH_HOST_DEVICE void compute(auto& y, auto x, auto epsilon) {
-    const float scale = 1 / fmaxf(sqrtf(y.sum(x.columns, [&](int i) { return x(y.row, i) * x(y.row, i); })), epsilon(0, 0));
+    const float scale =
+        1 / fmaxf(sqrtf(y.sum(x.columns, [&](int i) { return x(y.row, i) * x(y.row, i); })), epsilon(0, 0));
     y.fill([&](int i) { return x(y.row, i) * scale; });
   }
 };
@@ -95,7 +98,8 @@ struct top_k : rowwise {
     for (int rank = 0; rank < y.columns; ++rank) {
       const auto is_left = [&](int i) { return value(i) < last_value || (value(i) == last_value && i > last_index); };
       const float top = y.max(x.columns, [&](int i) { return is_left(i) ? value(i) : -INFINITY; });
-      last_index = static_cast<int>(-y.max(x.columns, [&](int i) { return is_left(i) && value(i) == top ? -1.0F * i : -INFINITY; }));
+      last_index = static_cast<int>(
+          -y.max(x.columns, [&](int i) { return is_left(i) && value(i) == top ? -1.0F * i : -INFINITY; }));
       last_value = top;
       y.set(rank, last_index);
     }
@@ -131,12 +135,14 @@ struct scatter_rows : rowwise {
 
   static shape result(const operand& x, const operand& rows, const operand& indices) {
     detail::check_indexable(x, detail::greater(x.shape.rows, rows.shape.rows));
-    require(rows.shape == shape{x.shape.columns, indices.shape.size()}, rows.name, " has ", rows.shape.rows, " rows of ", rows.shape.columns,
-            ", but there are ", indices.shape.size(), " indices into rows of ", x.shape.columns);
+    require(rows.shape == shape{x.shape.columns, indices.shape.size()}, rows.name, " has ", rows.shape.rows,
+            " rows of ", rows.shape.columns, ", but there are ", indices.shape.size(), " indices into rows of ",
+            x.shape.columns);
     return x.shape;
   }
   static TGRAPH_HOST_DEVICE void compute(auto& y, auto x, auto rows, auto indices) {
-    const float source = y.max(rows.rows, [&](int r) { return indices(r / indices.columns, r % indices.columns) == y.row ? 1.0F * r : -1; });
+    const float source = y.max(
+        rows.rows, [&](int r) { return indices(r / indices.columns, r % indices.columns) == y.row ? 1.0F * r : -1; });
     y.fill([&](int i) { return source >= 0 ? rows(static_cast<int>(source), i) : x(y.row, i); });
   }
 };

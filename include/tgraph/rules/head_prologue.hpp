@@ -9,8 +9,7 @@ namespace tgraph::rules {
 /// A store or an attention applies `Step` to each head as it reads it.
 template <class Reader, std::derived_from<ops::head_step> Step> struct head_prologue {
   using from = patterns::on<Reader, patterns::on<Step>>;
-  template <class... Later, class First>
-  static auto to(ops::store<Later...>, First) -> ops::store<First, Later...>;
+  template <class... Later, class First> static auto to(ops::store<Later...>, First) -> ops::store<First, Later...>;
   template <class... Later, class First>
   static auto to(ops::attention<Later...>, First) -> ops::attention<First, Later...>;
 };

@@ -16,7 +16,6 @@
 
 namespace tgraph::detail {
 
-
 inline constexpr int most_context = 1 << 24;
 inline constexpr int most_sequences = 4096;
 inline constexpr int most_batch = 1 << 16;
@@ -29,13 +28,15 @@ inline constexpr const char* section_names[] = {"embed", "layer", "head"};
 /// Checks options, and replaces a context or a batch of 0.
 inline options resolve(options wanted, const settings& known, int usual_batch) {
   const auto check = [](const char* name, int given, int least, int most) {
-    require(given >= least && given <= most, "the option \"", name, "\" is ", given, ", but should be from ", least, " to ", most);
+    require(given >= least && given <= most, "the option \"", name, "\" is ", given, ", but should be from ", least,
+            " to ", most);
   };
   check("context", wanted.context, 0, most_context);
   check("sequences", wanted.sequences, 1, most_sequences);
   check("batch", wanted.batch, 0, most_batch);
   check("threads", wanted.threads, 0, 1024);
-  if (wanted.context == 0) wanted.context = lesser(known.has("context_length") ? known.count("context_length") : 4096, 4096);
+  if (wanted.context == 0)
+    wanted.context = lesser(known.has("context_length") ? known.count("context_length") : 4096, 4096);
   if (wanted.batch == 0) wanted.batch = usual_batch;
   if (wanted.context < most_batch) wanted.batch = lesser(wanted.batch, wanted.context * wanted.sequences);
   return wanted;
@@ -44,9 +45,16 @@ inline options resolve(options wanted, const settings& known, int usual_batch) {
 /// Finds each name of the unfused graphs in a file, and runs every op's shape rule. The options are resolved.
 class binder {
  public:
-  binder(const checkpoint& file, const options& wanted, std::span<const graph_view> graphs) : file_(file), cache_type_(wanted.cache_type) {
+  binder(const checkpoint& file, const options& wanted, std::span<const graph_view> graphs)
+      : file_(file), cache_type_(wanted.cache_type) {
     const settings known(file);
-    model_.info = {.architecture = known.architecture(), .device = {}, .lowering = {}, .layers = known.layers(), .context = wanted.context, .batch = wanted.batch, .sequences = wanted.sequences};
+    model_.info = {.architecture = known.architecture(),
+                   .device = {},
+                   .lowering = {},
+                   .layers = known.layers(),
+                   .context = wanted.context,
+                   .batch = wanted.batch,
+                   .sequences = wanted.sequences};
     bound_value x = bind_section(graphs, embed_section, none, {});
     for (int layer = 0; layer < model_.info.layers; ++layer) x = bind_section(graphs, layer_section, layer, x);
     require(x.buffer != none, "a model's last layer must give a tensor for each token, not the constant ", x.name);
@@ -248,7 +256,8 @@ class binder {
     const bool is_ring = ring_pages < model_.pages_each();
     if (is_ring) model_.rewind_limit = lesser(model_.rewind_limit, ring_pages * page_positions - window);
     const auto [head_size, heads] = value.shape;
-    const int cell_bytes = cache_type_ == cache_type::f16 ? round_up(head_size, 16) * 2 : divide_up(head_size, 32) * formats::q8_0::block_bytes;
+    const int cell_bytes = cache_type_ == cache_type::f16 ? round_up(head_size, 16) * 2
+                                                          : divide_up(head_size, 32) * formats::q8_0::block_bytes;
     value.cache = {nullptr, heads, head_size, tile_positions * cell_bytes, is_ring ? ring_pages : 0, cache_type_};
     value.offset = model_.cache_bytes;
     const std::size_t pages = std::size_t{1} * model_.info.sequences * (is_ring ? ring_pages : model_.pages_each());

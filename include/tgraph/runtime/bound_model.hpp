@@ -56,17 +56,21 @@ struct bound_model {
   std::size_t embedding_floats() const { return std::size_t{1} * lesser(info.batch, 256) * info.embedding_size; }
 
   /// Calls `copy(to, from, bytes)`, with offsets into the caches, for what `engine::copy_cache` has to move.
-  void for_each_cache_copy(const int* page_tables, int from, int to, int pages, std::invocable<std::size_t, std::size_t, std::size_t> auto copy) const {
+  void for_each_cache_copy(const int* page_tables, int from, int to, int pages,
+                           std::invocable<std::size_t, std::size_t, std::size_t> auto copy) const {
     const int* source = page_tables + std::size_t{1} * from * pages_each();
     const int* target = page_tables + std::size_t{1} * to * pages_each();
     for (const cache_extent& cache : caches) {
       const auto move = [&](int to_page, int from_page, int count) {
-        copy(cache.offset + to_page * cache.page_bytes, cache.offset + from_page * cache.page_bytes, count * cache.page_bytes);
+        copy(cache.offset + to_page * cache.page_bytes, cache.offset + from_page * cache.page_bytes,
+             count * cache.page_bytes);
       };
       if (cache.ring_pages != 0) move(to * cache.ring_pages, from * cache.ring_pages, lesser(pages, cache.ring_pages));
       for (int first = 0, count = 0; cache.ring_pages == 0 && first < pages; first += count) {
         count = 1;
-        while (first + count < pages && source[first + count] == source[first] + count && target[first + count] == target[first] + count) ++count;
+        while (first + count < pages && source[first + count] == source[first] + count &&
+               target[first + count] == target[first] + count)
+          ++count;
         move(target[first], source[first], count);
       }
     }

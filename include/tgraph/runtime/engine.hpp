@@ -25,7 +25,7 @@ struct step_row {
   int sequence;
   int index;         ///< In the sequence: its cache cell, and how far it may attend.
   int positions[4];  ///< For rope, one for each axis.
-  int earlier = 0;  ///< How many rows before it in this step are of its sequence.
+  int earlier = 0;   ///< How many rows before it in this step are of its sequence.
 };
 
 struct step {

@@ -31,7 +31,8 @@ class sequence {
   /// If it throws, the sequence is as it was.
   std::span<const float> feed(std::span<const token> tokens) {
     std::span<const float> last;
-    feed_alone({slot_, tokens}, [&last](int /*input*/, int /*index*/, std::span<const float> logits) { last = logits; });
+    feed_alone({slot_, tokens},
+               [&last](int /*input*/, int /*index*/, std::span<const float> logits) { last = logits; });
     return last;
   }
   std::span<const float> feed(token next) { return feed({&next, 1}); }
@@ -81,8 +82,9 @@ class sequence {
 struct input {
   sequence* target;
   std::span<const token> tokens{};
-  int outputs = 1;  ///< Logits are computed for this many of the last tokens, and no others.
-  std::span<const float> embeddings{};    ///< In place of tokens: `model_info::embedding_size` values for each, used as the table's rows would be.
+  int outputs = 1;                        ///< Logits are computed for this many of the last tokens, and no others.
+  std::span<const float> embeddings{};    ///< In place of tokens: `model_info::embedding_size` values for each, used as
+                                          ///< the table's rows would be.
   std::span<const position> positions{};  ///< One for each token, or none to follow the furthest so far.
 };
 
@@ -104,7 +106,8 @@ class model {
   bool feed(std::span<const input> inputs, const batch_callback& each, const std::function<bool()>& keep_going = {}) {
     scheduler_->start_feed();
     for (const input& one : inputs) {
-      require(one.target != nullptr && one.target->scheduler_ == scheduler_, "an input's target is not a sequence of this model");
+      require(one.target != nullptr && one.target->scheduler_ == scheduler_,
+              "an input's target is not a sequence of this model");
       scheduler_->add({one.target->slot_, one.tokens, one.embeddings, one.positions, one.outputs});
     }
     return scheduler_->feed(each, keep_going);

@@ -32,7 +32,7 @@ struct options {
   tgraph::device device = device::automatic;
   tgraph::lowering lowering = lowering::automatic;
   int context = 0;    ///< The most tokens a sequence may hold. 0: the trained length, but at most 4096.
-  int batch = 0;    ///< The most tokens in one step. 0: 2048 on a GPU, and 512 on the CPU.
+  int batch = 0;      ///< The most tokens in one step. 0: 2048 on a GPU, and 512 on the CPU.
   int sequences = 1;  ///< The most sequences alive at once.
   int threads = 0;    ///< CPU threads. 0: one for each core that the process may use.
   tgraph::cache_type cache_type = cache_type::f16;

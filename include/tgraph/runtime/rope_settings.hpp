@@ -28,9 +28,13 @@ class rope_curve {
  public:
   explicit rope_curve(const rope_settings& given)
       : magnitude(static_cast<float>(given.magnitude * (given.extrapolation != 0 ? 1 - 0.1 * log(given.scale) : 1))),
-        step_(-2 * log2(given.base) / given.dimensions), scale_(given.scale), extrapolation_(given.extrapolation) {
+        step_(-2 * log2(given.base) / given.dimensions),
+        scale_(given.scale),
+        extrapolation_(given.extrapolation) {
     if (extrapolation_ == 0) return;
-    const auto pair_turning = [&](double times) { return given.dimensions * log(given.original_context / (full_turn * times)) / (2 * log(given.base)); };
+    const auto pair_turning = [&](double times) {
+      return given.dimensions * log(given.original_context / (full_turn * times)) / (2 * log(given.base));
+    };
     low_ = fmax(0, floor(pair_turning(given.fast_turns)));
     slope_ = 1 / fmax(0.001, fmin(given.dimensions - 1, ceil(pair_turning(given.slow_turns))) - low_);
   }

@@ -25,7 +25,7 @@ struct rope_table {
 
   rope_table(const settings& known, std::string_view prefix) {
     const auto key = [&](const char* name) { return concatenate(prefix, ".", name); };
-    
+
     dimensions = known.count(key("dimension_count"), most_dimensions);
     read_sections(known, key("dimension_sections"));
 
@@ -36,14 +36,15 @@ struct rope_table {
             "\" has a negative base or factor");
     require(type == "none" || type == "linear" || type == "yarn" || type == "longrope", known.source(),
             ": rope scaling of type \"", type, "\" is not supported");
-    const rope_curve curve({.dimensions = dimensions,
-                            .base = base,
-                            .scale = type == "none" || factor == 0 ? 1 : 1 / factor,
-                            .magnitude = known.number(key("scaling.attn_factor"), 1),
-                            .extrapolation = known.number(key("scaling.yarn_ext_factor"), type == "yarn" ? 1 : 0),
-                            .original_context = known.number(key("scaling.original_context_length"), known.number("context_length", 4096)),
-                            .fast_turns = known.number(key("scaling.yarn_beta_fast"), 32),
-                            .slow_turns = known.number(key("scaling.yarn_beta_slow"), 1)});
+    const rope_curve curve(
+        {.dimensions = dimensions,
+         .base = base,
+         .scale = type == "none" || factor == 0 ? 1 : 1 / factor,
+         .magnitude = known.number(key("scaling.attn_factor"), 1),
+         .extrapolation = known.number(key("scaling.yarn_ext_factor"), type == "yarn" ? 1 : 0),
+         .original_context = known.number(key("scaling.original_context_length"), known.number("context_length", 4096)),
+         .fast_turns = known.number(key("scaling.yarn_beta_fast"), 32),
+         .slow_turns = known.number(key("scaling.yarn_beta_slow"), 1)});
     magnitude = curve.magnitude;
     for (int i = 0; i < dimensions; ++i) {
       turns.push_back(curve.turns(i));

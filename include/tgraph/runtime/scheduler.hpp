@@ -37,7 +37,9 @@ class scheduler {
   sequence_table& sequences() { return table_; }
 
   /// Another step would overwrite the logits that a callback has yet to get.
-  void check_not_feeding() const { require(!is_feeding_, "a logits callback cannot feed or truncate a sequence of its model"); }
+  void check_not_feeding() const {
+    require(!is_feeding_, "a logits callback cannot feed or truncate a sequence of its model");
+  }
 
   void start_feed() {
     check_not_feeding();
@@ -45,7 +47,8 @@ class scheduler {
   }
 
   void add(request wanted) {
-    for (const request& other : requests_) require(other.slot != wanted.slot, "a sequence can have only one input in a feed");
+    for (const request& other : requests_)
+      require(other.slot != wanted.slot, "a sequence can have only one input in a feed");
     check(wanted);
     wanted.length_before = table_.length(wanted.slot);
     requests_.push_back(wanted);
@@ -97,25 +100,32 @@ class scheduler {
   }
 
  private:
-  std::size_t count_of(const request& one) const { return one.embeddings.empty() ? one.tokens.size() : one.embeddings.size() / info_.embedding_size; }
+  std::size_t count_of(const request& one) const {
+    return one.embeddings.empty() ? one.tokens.size() : one.embeddings.size() / info_.embedding_size;
+  }
 
   void check(const request& one) const {
     if (!one.embeddings.empty()) {
       require(one.tokens.empty(), "an input has tokens or embeddings, but not both");
       require(info_.embedding_size > 0, "this model cannot take embeddings, as it looks tokens up in several tables");
-      require(one.embeddings.size() % info_.embedding_size == 0, one.embeddings.size(), " values do not make embeddings of ", info_.embedding_size);
+      require(one.embeddings.size() % info_.embedding_size == 0, one.embeddings.size(),
+              " values do not make embeddings of ", info_.embedding_size);
     }
     const std::size_t count = count_of(one);
     const int length = table_.length(one.slot);
     require(count > 0, "there are no tokens to feed");
-    require(count <= static_cast<std::size_t>(info_.context - length), length + count, " tokens do not fit the context of ", info_.context,
-            "; shorten the input or open a longer context");
-    require(one.positions.empty() || one.positions.size() == count, "there are ", one.positions.size(), " positions for ", count, " tokens");
-    require(one.outputs >= 0 && std::cmp_less_equal(one.outputs, count), "cannot give the logits of the last ", one.outputs, " of ", count, " tokens");
+    require(count <= static_cast<std::size_t>(info_.context - length), length + count,
+            " tokens do not fit the context of ", info_.context, "; shorten the input or open a longer context");
+    require(one.positions.empty() || one.positions.size() == count, "there are ", one.positions.size(),
+            " positions for ", count, " tokens");
+    require(one.outputs >= 0 && std::cmp_less_equal(one.outputs, count), "cannot give the logits of the last ",
+            one.outputs, " of ", count, " tokens");
     for (const position& each : one.positions)
-      for (const int axis : each) require(axis >= 0 && axis <= 1 << 30, "the position ", axis, " is not from 0 to 2^30");
+      for (const int axis : each)
+        require(axis >= 0 && axis <= 1 << 30, "the position ", axis, " is not from 0 to 2^30");
     const int limit = engine_->token_limit;
-    for (const token id : one.tokens) require(id >= 0 && id < limit, "token id ", id, " is out of range: the vocabulary has ", limit, " entries");
+    for (const token id : one.tokens)
+      require(id >= 0 && id < limit, "token id ", id, " is out of range: the vocabulary has ", limit, " entries");
   }
 
   /// Takes as many tokens as fit, in order. False if there are none left.
@@ -130,11 +140,13 @@ class scheduler {
         const bool is_output = index >= length - one.outputs;
         step_row row = table_.row(one.slot, index);
         row.earlier = index - table_.cached(one.slot);
-        if (row_count_ == info_.batch || (is_output && output_count_ == most_outputs) || (row.token == no_token && embedded == engine_->embeddings.size()))
+        if (row_count_ == info_.batch || (is_output && output_count_ == most_outputs) ||
+            (row.token == no_token && embedded == engine_->embeddings.size()))
           return true;
         if (row.token == no_token) {
           const std::size_t size = info_.embedding_size;
-          std::memcpy(&engine_->embeddings[embedded], &one.embeddings[(index - one.length_before) * size], size * sizeof(float));
+          std::memcpy(&engine_->embeddings[embedded], &one.embeddings[(index - one.length_before) * size],
+                      size * sizeof(float));
           row.token = ~static_cast<token>(embedded / size);
           embedded += size;
         }
@@ -154,7 +166,8 @@ class scheduler {
     const std::span<const float> logits = engine_->run({rows, std::span(outputs_).first(output_count_)});
     ++engine_->counts.steps;
     const std::size_t vocabulary = info_.vocabulary;
-    for (int i = 0; each && i < output_count_; ++i) each(output_owners_[i], rows[outputs_[i]].index, logits.subspan(i * vocabulary, vocabulary));
+    for (int i = 0; each && i < output_count_; ++i)
+      each(output_owners_[i], rows[outputs_[i]].index, logits.subspan(i * vocabulary, vocabulary));
   }
 
   std::unique_ptr<engine> engine_;

@@ -84,9 +84,11 @@ class sequence_table {
   }
 
   void truncate(int slot, int wanted) {
-    require(wanted >= 0 && wanted <= length(slot), "cannot truncate a sequence of ", length(slot), " tokens to ", wanted);
+    require(wanted >= 0 && wanted <= length(slot), "cannot truncate a sequence of ", length(slot), " tokens to ",
+            wanted);
     require(keeps_cache(slot, wanted) || first_embedding(slot, wanted) == wanted, "cannot go back to token ", wanted,
-            ": this model's cache does not reach so far, and the embeddings before it cannot be computed again; truncate to ",
+            ": this model's cache does not reach so far, and the embeddings before it cannot be computed again; "
+            "truncate to ",
             first_embedding(slot, wanted), " or less");
     shorten(slot, wanted);
   }

@@ -10,7 +10,8 @@ template <> struct parameters<ops::embedding> {
   output_view y;
   const float* fed;  ///< For rows whose token is negative.
 
-  explicit parameters(operand_cursor& operands) : table(operands.matrix()), y(operands.output()), fed(operands.fed_embeddings()) {}
+  explicit parameters(operand_cursor& operands)
+      : table(operands.matrix()), y(operands.output()), fed(operands.fed_embeddings()) {}
 };
 
 }  // namespace tgraph::detail

@@ -14,7 +14,9 @@ template <std::invocable<int, int> Read> struct operand_rows {
 
   TGRAPH_HOST_DEVICE float operator()(int row, int column) const { return read(row, column); }
 };
-template <class Read> TGRAPH_HOST_DEVICE operand_rows<Read> make_operand_rows(int rows, int columns, Read read) { return {rows, columns, read}; }
+template <class Read> TGRAPH_HOST_DEVICE operand_rows<Read> make_operand_rows(int rows, int columns, Read read) {
+  return {rows, columns, read};
+}
 
 /// The result's row, for threads that make it together. A `Team` has an `index`, a `size`, and a `sum` and a `max` of
 /// one value from each thread.
@@ -41,7 +43,8 @@ template <class Team, std::invocable<int, float> Write> struct result_row {
 
  private:
   /// Several values are asked for before any is used, so that their reads overlap.
-  TGRAPH_HOST_DEVICE void in_batches(int count, std::invocable<int> auto value, std::invocable<int, float> auto use) const {
+  TGRAPH_HOST_DEVICE void in_batches(int count, std::invocable<int> auto value,
+                                     std::invocable<int, float> auto use) const {
     int first = team.index;
     TGRAPH_ROLLED
     for (; first + (Team::batch - 1) * team.size < count; first += Team::batch * team.size) {
@@ -64,7 +67,10 @@ template <class Team, std::invocable<int, float> Write> struct result_row {
     }
   }
 };
-template <class Team, class Write> TGRAPH_HOST_DEVICE result_row<Team, Write> make_result_row(Team team, int row, int columns, Write write) { return {team, row, columns, write}; }
+template <class Team, class Write>
+TGRAPH_HOST_DEVICE result_row<Team, Write> make_result_row(Team team, int row, int columns, Write write) {
+  return {team, row, columns, write};
+}
 
 struct single_thread {
   using total = double;
@@ -100,12 +106,17 @@ struct parameters<Op> {
   }
 
  private:
-  template <int... Index> TGRAPH_HOST_DEVICE void spread(auto team, int token, int row, auto load, auto store, indices<Index...> /*all*/) const {
+  template <int... Index>
+  TGRAPH_HOST_DEVICE void spread(auto team, int token, int row, auto load, auto store,
+                                 indices<Index...> /*all*/) const {
     const auto operand = [&](int i) {
       return make_operand_rows(shapes[i].rows, shapes[i].columns,
-                          [=, view = inputs[i], columns = shapes[i].columns](int down, int across) { return load(view, view.at(token, down * columns + across)); });
+                               [=, view = inputs[i], columns = shapes[i].columns](int down, int across) {
+                                 return load(view, view.at(token, down * columns + across));
+                               });
     };
-    const auto own = make_result_row(team, row, result.columns, [&](int column, float value) { store(row * result.columns + column, value); });
+    const auto own = make_result_row(team, row, result.columns,
+                                     [&](int column, float value) { store(row * result.columns + column, value); });
     Op::compute(own, operand(Index)...);
   }
 };

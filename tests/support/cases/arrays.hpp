@@ -22,7 +22,8 @@ template <class T> row as_doubles(const std::vector<T>& values) {
   return result;
 }
 
-template <class T, class Device> view<T> put(Device& device, const std::vector<T>& values, std::initializer_list<std::int64_t> extents) {
+template <class T, class Device>
+view<T> put(Device& device, const std::vector<T>& values, std::initializer_list<std::int64_t> extents) {
   return {device.put(values.data(), values.size()), extents};
 }
 
@@ -66,13 +67,23 @@ template <class Device> void for_each_case(const std::string& family, auto run) 
 }
 
 template <class T, rope_mode Mode, rope_direction Direction> void check_rope(auto& c) {
-  rope_settings settings{static_cast<int>(c["n_dims"]), c["freq_base"], c["freq_scale"], c["attn_factor"], {}, c["ext_factor"], c["n_ctx_orig"], c["beta_fast"], c["beta_slow"]};
-  for (int i = 0; i < 4; ++i) settings.sections[i] = static_cast<int>(c.file.metadata.at(c.name + ".sections").numbers[i]);
+  rope_settings settings{static_cast<int>(c["n_dims"]),
+                         c["freq_base"],
+                         c["freq_scale"],
+                         c["attn_factor"],
+                         {},
+                         c["ext_factor"],
+                         c["n_ctx_orig"],
+                         c["beta_fast"],
+                         c["beta_slow"]};
+  for (int i = 0; i < 4; ++i)
+    settings.sections[i] = static_cast<int>(c.file.metadata.at(c.name + ".sections").numbers[i]);
   const view<T> x = c.template tensor<T>("x");
   const view<std::int32_t> all = c.template tensor<std::int32_t>("pos");
   const view positions(all.data, {x.extents[2], all.extents[0] / x.extents[2]});
   c.template check<T>([&](view<T> y) {
-    if (c.find("freq_factors") == nullptr) return arrays::rope<Mode, Direction>(c.device.where, y, x, positions, settings);
+    if (c.find("freq_factors") == nullptr)
+      return arrays::rope<Mode, Direction>(c.device.where, y, x, positions, settings);
     arrays::rope<Mode, Direction>(c.device.where, y, x, positions, settings, c.template tensor<float>("freq_factors"));
   });
 }
@@ -81,7 +92,8 @@ template <class Device> void rope_conforms() {
   for_each_case<Device>("rope", [](auto& c) {
     const auto in_mode = [&]<rope_mode Mode> {
       using enum rope_direction;
-      if (c.find("x")->format == format_id::f16) return c["backward"] != 0 ? check_rope<float16, Mode, backward>(c) : check_rope<float16, Mode, forward>(c);
+      if (c.find("x")->format == format_id::f16)
+        return c["backward"] != 0 ? check_rope<float16, Mode, backward>(c) : check_rope<float16, Mode, forward>(c);
       c["backward"] != 0 ? check_rope<float, Mode, backward>(c) : check_rope<float, Mode, forward>(c);
     };
     switch (static_cast<int>(c["mode"])) {
@@ -96,11 +108,15 @@ template <class Device> void rope_conforms() {
 
 template <class Device> void scale_and_dequantize_conform() {
   for_each_case<Device>("scale", [](auto& c) {
-    c.template check<float>([&](view<float> y) { arrays::map<ops::scale>(c.device.where, y, c.template tensor<float>("x"), c["scale"], c["bias"]); });
+    c.template check<float>([&](view<float> y) {
+      arrays::map<ops::scale>(c.device.where, y, c.template tensor<float>("x"), c["scale"], c["bias"]);
+    });
   });
   for_each_case<Device>("dequant", [](auto& c) {
     const stored_tensor& x = *c.find("x");
-    c.template check<float>([&](view<float> y) { arrays::dequantize(c.device.where, y, x.format, c.device.put(x.bytes.data(), x.bytes.size())); });
+    c.template check<float>([&](view<float> y) {
+      arrays::dequantize(c.device.where, y, x.format, c.device.put(x.bytes.data(), x.bytes.size()));
+    });
   });
 }
 
@@ -108,13 +124,19 @@ template <class Device> void attention_conforms() {
   for_each_case<Device>("flash_attn", [](auto& c) {
     const auto check = [&]<class Cached>(const arrays::attention_options& options) {
       c.template check<float>([&](view<float> y) {
-        arrays::attention(c.device.where, y, c.template tensor<float>("q"), c.template tensor<Cached>("k"), c.template tensor<Cached>("v"), options);
+        arrays::attention(c.device.where, y, c.template tensor<float>("q"), c.template tensor<Cached>("k"),
+                          c.template tensor<Cached>("v"), options);
       });
     };
     for (const bool is_causal : {false, c["causal"] != 0}) {
-      const arrays::attention_options options{static_cast<float>(c["scale"]), static_cast<float>(c["softcap"]), is_causal, static_cast<int>(c["window"]),
-                                              is_causal ? view<float16>{} : c.template tensor<float16>("mask"), c.template tensor<float>("sinks")};
-      c.find("k")->format == format_id::q8_0 ? check.template operator()<arrays::q8_0_block>(options) : check.template operator()<float16>(options);
+      const arrays::attention_options options{static_cast<float>(c["scale"]),
+                                              static_cast<float>(c["softcap"]),
+                                              is_causal,
+                                              static_cast<int>(c["window"]),
+                                              is_causal ? view<float16>{} : c.template tensor<float16>("mask"),
+                                              c.template tensor<float>("sinks")};
+      c.find("k")->format == format_id::q8_0 ? check.template operator()<arrays::q8_0_block>(options)
+                                             : check.template operator()<float16>(options);
     }
   });
 }
@@ -137,7 +159,8 @@ template <class Device> void rope_takes_strided_views() {
     const row after = as_doubles(device.get(turned));
     CHECK(after == as_doubles(device.get(dense)));
     CHECK(std::abs(after[0] - (before[0] * std::cos(1) - before[rotated / 2] * std::sin(1))) < 0.02);
-    for (int head = 0; head < 6; ++head) CHECK(std::equal(&after[64 * head + rotated], &after[64 * head + 63] + 1, &before[64 * head + rotated]));
+    for (int head = 0; head < 6; ++head)
+      CHECK(std::equal(&after[64 * head + rotated], &after[64 * head + 63] + 1, &before[64 * head + rotated]));
   }
   check_error([&] { arrays::rope<rope_mode::neox>(device.where, x, x, positions, {128}); }, {"128 dimensions", "64"});
   check_error([&] { arrays::rope<rope_mode::sections>(device.where, x, x, positions, {32}); }, {"4 runs of 3"});
@@ -157,8 +180,10 @@ template <class Device> void copies_follow_any_strides() {
            [](part x) { return x.permute({3, 0, 2, 1}).slice(1, 3, 1); }, [](part x) { return x.slice(3, 1, 0); }}) {
     const part x = choose(on_host);
     std::vector<std::int32_t> wanted;
-    for (std::int64_t i = 0; i < x.extents.product(); ++i) wanted.push_back(*x.at(arrays::detail::unflatten(i, x.extents)));
-    const view y = put(device, std::vector<std::int32_t>(wanted.size()), {x.extents[0], x.extents[1], x.extents[2], x.extents[3]});
+    for (std::int64_t i = 0; i < x.extents.product(); ++i)
+      wanted.push_back(*x.at(arrays::detail::unflatten(i, x.extents)));
+    const view y =
+        put(device, std::vector<std::int32_t>(wanted.size()), {x.extents[0], x.extents[1], x.extents[2], x.extents[3]});
     arrays::copy(device.where, y, choose(there));
     CHECK(device.get(y) == wanted);
   }
@@ -168,7 +193,9 @@ template <class Device> void copies_follow_any_strides() {
 template <class Device> void array_ops_match_worked_examples() {
   Device device;
   const auto where = device.where;
-  const auto floats = [&](const std::vector<float>& values, std::int64_t columns) { return put(device, values, {columns, std::ssize(values) / columns}); };
+  const auto floats = [&](const std::vector<float>& values, std::int64_t columns) {
+    return put(device, values, {columns, std::ssize(values) / columns});
+  };
   const auto expect = [&](const row& wanted, std::int64_t columns, auto compute) {
     const view y = floats(std::vector<float>(wanted.size(), NAN), columns);
     compute(y);
@@ -180,17 +207,24 @@ template <class Device> void array_ops_match_worked_examples() {
   const double e = std::exp(1);
 
   expect({4, 2, 7, 4, 2, 9, 10, 5}, 4, [&](auto y) { arrays::map<ops::add>(where, y, x, gain); });
-  expect({30, 0, 40, 0, -1, -7, -7, -1}, 4, [&](auto y) { arrays::map<ops::multiply>(where, y, x, floats({10, -1}, 1)); });
+  expect({30, 0, 40, 0, -1, -7, -7, -1}, 4,
+         [&](auto y) { arrays::map<ops::multiply>(where, y, x, floats({10, -1}, 1)); });
   expect({0, 6}, 2, [&](auto y) { arrays::map<ops::gate_with<ops::relu>>(where, y, floats({-1, 2}, 2), 3); });
   expect({1.2, 0, 4.8, 0, 0.2, 2.8, 4.2, 0.8}, 4, [&](auto y) { arrays::rows<ops::rms_norm>(where, y, x, gain, 0); });
   expect({0.6, 0, 0.8, 0, 0.1, 0.7, 0.7, 0.1}, 4, [&](auto y) { arrays::rows<ops::l2_norm>(where, y, x, 1e-6); });
-  expect({0.4, 3.2, 4.8, 1.6}, 4, [&](auto y) { arrays::rows<ops::layer_norm>(where, y, x.slice(1, 1, 1), gain, gain, 16); });
-  expect({1 / (1 + e), e / (1 + e), 0}, 3, [&](auto y) { arrays::rows<ops::softmax>(where, y, floats({1000, 1001, -INFINITY}, 3)); });
+  expect({0.4, 3.2, 4.8, 1.6}, 4,
+         [&](auto y) { arrays::rows<ops::layer_norm>(where, y, x.slice(1, 1, 1), gain, gain, 16); });
+  expect({1 / (1 + e), e / (1 + e), 0}, 3,
+         [&](auto y) { arrays::rows<ops::softmax>(where, y, floats({1000, 1001, -INFINITY}, 3)); });
   expect({2, 0, 1, 1, 2, 0}, 3, [&](auto y) { arrays::rows<ops::top_k>(where, y, x, 3); });
   expect({2, 0, 1}, 3, [&](auto y) { arrays::rows<ops::top_k>(where, y, floats({NAN, -INFINITY, INFINITY}, 3), 3); });
-  expect({1, 7, 0, 0, 3, 0, 1, 7}, 2, [&](auto y) { arrays::rows<ops::gather_rows>(where, y, x.slice(0, 0, 2), indices); });
-  expect({3, 4, 5}, 1, [&](auto y) { arrays::rows<ops::scatter_rows>(where, y, floats({5, 5, 5}, 1), gain.permute({1, 0, 2, 3}), indices); });
-  expect({4, 0, 3, 7, 1, 1}, 3, [&](auto y) { arrays::rows<ops::concat>(where, y, x.slice(0, 2, 2), x.slice(0, 0, 1)); });
+  expect({1, 7, 0, 0, 3, 0, 1, 7}, 2,
+         [&](auto y) { arrays::rows<ops::gather_rows>(where, y, x.slice(0, 0, 2), indices); });
+  expect({3, 4, 5}, 1, [&](auto y) {
+    arrays::rows<ops::scatter_rows>(where, y, floats({5, 5, 5}, 1), gain.permute({1, 0, 2, 3}), indices);
+  });
+  expect({4, 0, 3, 7, 1, 1}, 3,
+         [&](auto y) { arrays::rows<ops::concat>(where, y, x.slice(0, 2, 2), x.slice(0, 0, 1)); });
 
   std::vector<float> wide(2 * 5000, 1);
   wide[4321] = wide[5007] = wide[9999] = 2;

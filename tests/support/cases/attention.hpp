@@ -93,7 +93,8 @@ inline void check_settings(loader load, const tolerances& limits) {
       first.truncate(400 - 28);  // A cache of a window keeps one batch more.
       CHECK(worst_nmse(feed_in_chunks(first, std::span(tokens).last(28), {1, 9}), wanted) <= limits.attention);
       first.truncate(150);  // Too far for it, so the tokens are computed again.
-      CHECK(worst_nmse(feed_in_chunks(first, std::span(tokens).subspan(150, 30), {1, 8, 9}), wanted) <= limits.attention);
+      CHECK(worst_nmse(feed_in_chunks(first, std::span(tokens).subspan(150, 30), {1, 8, 9}), wanted) <=
+            limits.attention);
     }
   }
 }

@@ -29,7 +29,7 @@ struct extent {
 };
 
 inline constexpr extent extents[] = {
-    {1, 32, 300},   {33, 37, 300},  {1, 1, 70},     {33, 384, 300},  {1, 256, 300},  {33, 768, 300},
+    {1, 32, 300},   {33, 37, 300},   {1, 1, 70},      {33, 384, 300},  {1, 256, 300},  {33, 768, 300},
     {4099, 32, 17}, {4099, 768, 17}, {33, 4096, 129}, {33, 14336, 17}, {531, 4608, 9},
 };
 
@@ -144,7 +144,8 @@ inline void check_large_activations(loader load, const tolerances& limits) {
     INFO(name_of(format));
     product_check check(load, format, size, inputs, false);
     for (token id = 0; id < 5; ++id) CHECK(check.worst_error({id}) <= rounding_limit(format, limits));
-    CHECK(check.worst_error(random_tokens(size.most_tokens, 5)) <= rounding_limit(format, limits));
+    for (const int count : {6, size.most_tokens})
+      CHECK(check.worst_error(random_tokens(count, 5)) <= rounding_limit(format, limits));
   }
 }
 

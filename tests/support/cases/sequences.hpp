@@ -29,7 +29,8 @@ class crowd {
     int expected = 0;
     for (std::size_t i = 0; i < counts.size(); ++i) {
       if (counts[i] == 0) continue;
-      inputs.push_back({&texts_[i], std::span(tokens_[i]).subspan(texts_[i].size(), counts[i]), std::min(counts[i], 2)});
+      inputs.push_back(
+          {&texts_[i], std::span(tokens_[i]).subspan(texts_[i].size(), counts[i]), std::min(counts[i], 2)});
       owners.push_back(i);
       expected += inputs.back().outputs;
     }
@@ -54,8 +55,16 @@ class crowd {
 
 inline void check_shared_steps(loader load, const tolerances& limits) {
   crowd few(load, llamas::with_heads(64, 2, 3), 4, 420, 256);
-  for (const std::vector<int>& counts : std::vector<std::vector<int>>{
-           {3, 70, 1, 0}, {1, 1, 1, 0}, {1, 1, 1, 300}, {2, 0, 3, 1}, {1, 1, 1, 1}, {1, 1, 1, 1}, {1, 1, 1, 1}, {290, 9, 65, 1}, {1, 0, 0, 1}, {0, 0, 0, 12}})
+  for (const std::vector<int>& counts : std::vector<std::vector<int>>{{3, 70, 1, 0},
+                                                                      {1, 1, 1, 0},
+                                                                      {1, 1, 1, 300},
+                                                                      {2, 0, 3, 1},
+                                                                      {1, 1, 1, 1},
+                                                                      {1, 1, 1, 1},
+                                                                      {1, 1, 1, 1},
+                                                                      {290, 9, 65, 1},
+                                                                      {1, 0, 0, 1},
+                                                                      {0, 0, 0, 12}})
     CHECK(few.advance(counts) <= limits.float_model);
   few.restart(1);
   CHECK(few.advance({1, 1, 1, 1}) <= limits.float_model);
@@ -82,9 +91,11 @@ inline void check_forks(loader load, const tolerances& limits) {
   const std::int64_t steps = loaded.counts().steps;
   sequence second = first.fork();
   second.truncate(120);
-  CHECK(worst_nmse(feed_in_chunks(second, std::span(others).subspan(120), {1, 30}), reference::llama(file, others)) <= limits.float_model);
+  CHECK(worst_nmse(feed_in_chunks(second, std::span(others).subspan(120), {1, 30}), reference::llama(file, others)) <=
+        limits.float_model);
   CHECK(loaded.counts().steps - steps == 6);
-  CHECK(worst_nmse(feed_in_chunks(first, std::span(tokens).subspan(150), {1, 30}), reference::llama(file, tokens)) <= limits.float_model);
+  CHECK(worst_nmse(feed_in_chunks(first, std::span(tokens).subspan(150), {1, 30}), reference::llama(file, tokens)) <=
+        limits.float_model);
 }
 
 inline void check_embeddings(loader load, const tolerances& limits) {
@@ -100,10 +111,13 @@ inline void check_embeddings(loader load, const tolerances& limits) {
       for (const float value : decoded_row(file.tensors.at("token_embd.weight"), id)) embeddings.push_back(value);
     observed seen;
     const input given{.target = &text, .outputs = count, .embeddings = embeddings};
-    loaded.feed({&given, 1}, [&](int /*input*/, int index, std::span<const float> got) { seen[index].assign(got.begin(), got.end()); });
+    loaded.feed({&given, 1}, [&](int /*input*/, int index, std::span<const float> got) {
+      seen[index].assign(got.begin(), got.end());
+    });
     CHECK(std::ssize(seen) == count);
     CHECK(worst_nmse(seen, wanted) <= limits.float_model);
-    CHECK(worst_nmse(feed_in_chunks(text, std::span(tokens).subspan(text.size(), 3), {1, 2}), wanted) <= limits.float_model);
+    CHECK(worst_nmse(feed_in_chunks(text, std::span(tokens).subspan(text.size(), 3), {1, 2}), wanted) <=
+          limits.float_model);
   }
 }
 
@@ -126,9 +140,17 @@ inline void check_small_cache(loader load) {
 
 }  // namespace sequences
 
-template <back_end BackEnd> void sequences_share_steps() { sequences::check_shared_steps(load_fused<BackEnd, models::llama<>>, BackEnd::limits); }
-template <back_end BackEnd> void forks_go_their_own_way() { sequences::check_forks(load_fused<BackEnd, models::llama<>>, BackEnd::limits); }
-template <back_end BackEnd> void embeddings_stand_for_tokens() { sequences::check_embeddings(load_fused<BackEnd, models::llama<>>, BackEnd::limits); }
-template <back_end BackEnd> void small_cache_stays_close() { sequences::check_small_cache(load_fused<BackEnd, models::llama<>>); }
+template <back_end BackEnd> void sequences_share_steps() {
+  sequences::check_shared_steps(load_fused<BackEnd, models::llama<>>, BackEnd::limits);
+}
+template <back_end BackEnd> void forks_go_their_own_way() {
+  sequences::check_forks(load_fused<BackEnd, models::llama<>>, BackEnd::limits);
+}
+template <back_end BackEnd> void embeddings_stand_for_tokens() {
+  sequences::check_embeddings(load_fused<BackEnd, models::llama<>>, BackEnd::limits);
+}
+template <back_end BackEnd> void small_cache_stays_close() {
+  sequences::check_small_cache(load_fused<BackEnd, models::llama<>>);
+}
 
 }  // namespace tgraph::testing

@@ -8,7 +8,7 @@
 #include "support/back_end.hpp"
 #include "support/reference.hpp"
 
-// The row-wise ops and the views, in one graph. Their own maths is tested on arrays.
+// The row-wise ops, the views and rope on several axes, in one graph. Their own maths is tested on arrays.
 namespace tgraph::testing {
 namespace small_ops {
 
@@ -21,14 +21,15 @@ struct medley {
     const auto best = top_k(merge(slice(grid, g.literal(0), g.literal(1))), g.literal(2));
     const auto moved = scatter_rows(left, softmax(gather_rows(left, best)), argmax(transpose(slice_of_two(g, left))));
     const auto normed = layer_norm(transpose(grid), g.vector("gain"), g.vector("bias"), g.literal(0.01));
-    return concat(merge(moved), merge(l2_norm(normed, g.literal(1e-6))));
+    const auto turned = rope<rope_mode::interleaved>(slice(x, g.literal(8), g.literal(12)), g.angles());
+    return concat(concat(merge(moved), merge(l2_norm(normed, g.literal(1e-6)))), turned);
   }
 
   static constexpr tensor slice_of_two(builder& g, tensor x) { return copy(slice(x, g.literal(0), g.literal(2))); }
   static constexpr tensor head(builder& g, tensor x) { return x + cast<bfloat16>(g.literal(257)) * 0x1p-8; }
 };
 
-inline row expect(const row& x, const row& gain, const row& bias) {
+inline row expect(const row& x, const row& gain, const row& bias, const position& place) {
   const auto at = [&](int down, int across) { return x[6 * down + across]; };
   const auto ranked = [&](int across) {
     std::vector order{0, 1, 2, 3, 4};
@@ -52,6 +53,14 @@ inline row expect(const row& x, const row& gain, const row& bias) {
     for (int down = 0; down < 5; ++down) column[down] += bias[down];
     for (const double value : column) y.push_back(value / reference::length(column));
   }
+  y.insert(y.end(), x.begin() + 8, x.begin() + 20);
+  double* turned = &y[y.size() - 12];
+  for (int pair = 0; pair < 6; ++pair) {  // The pairs take the axes in turn.
+    const double angle = place[pair % 3] * std::pow(10000, -pair / 6.0);
+    const double first =
+        std::exchange(turned[pair], turned[pair] * std::cos(angle) - turned[pair + 6] * std::sin(angle));
+    turned[pair + 6] = first * std::sin(angle) + turned[pair + 6] * std::cos(angle);
+  }
   for (double& value : y) value += 1;
   return y;
 }
@@ -62,18 +71,36 @@ inline void check(loader load) {
   made.add_gain("gain.weight", 5);
   made.add_gain("bias.weight", 5);
   const auto vector = [&](const char* name) { return reference::row_of(made.file.tensors.at(name)); };
+  made.set("rope.dimension_count", 12);
+  made.set_for_each_layer("rope.dimension_sections", {2, 2, 2, 0});
+  const auto expected = [&](token id, const position& place) {
+    return expect(reference::row_of(made.file.tensors.at("table.weight"), id), vector("gain.weight"),
+                  vector("bias.weight"), place);
+  };
   const std::vector<token> tokens = random_tokens(90, 50);
   rows wanted;
-  for (const row& x : reference::gather(made.file.tensors.at("table.weight"), tokens)) wanted.push_back(expect(x, vector("gain.weight"), vector("bias.weight")));
+  for (int i = 0; i < std::ssize(tokens); ++i) wanted.push_back(expected(tokens[i], {i, i, i, 0}));
 
-  sequence text = load(made.file, sized(90)).start();
+  model loaded = load(made.file, sized(91));
+  sequence text = loaded.start();
   CHECK(worst_nmse(feed_showing_all(text, tokens), wanted) <= 1e-10);
   text.truncate(0);
-  CHECK(worst_nmse(feed_in_chunks(text, tokens, {1, 1, 1, 3, 20}), wanted) <= 1e-10);  // Replayed graphs copy new values.
+  CHECK(worst_nmse(feed_in_chunks(text, tokens, {1, 1, 1, 3, 20}), wanted) <=
+        1e-10);  // Replayed graphs copy new values.
+
+  const position place{1, 5, 9, 0};
+  const input patch{.target = &text, .tokens = std::span(tokens).first(1), .positions = {&place, 1}};
+  row got;
+  loaded.feed({&patch, 1}, [&](int /*input*/, int /*index*/, std::span<const float> logits) {
+    got.assign(logits.begin(), logits.end());
+  });
+  CHECK(nmse(got, expected(tokens[0], place)) <= 1e-10);
 }
 
 }  // namespace small_ops
 
-template <back_end BackEnd> void small_ops_run_in_a_graph() { small_ops::check(load_fused<BackEnd, small_ops::medley>); }
+template <back_end BackEnd> void small_ops_run_in_a_graph() {
+  small_ops::check(load_fused<BackEnd, small_ops::medley>);
+}
 
 }  // namespace tgraph::testing

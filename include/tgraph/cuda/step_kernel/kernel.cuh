@@ -3,7 +3,6 @@
 #include <tgraph/cuda/step_kernel/context.cuh>
 #include <tgraph/cuda/step_kernel/producer.cuh>
 
-
 #include <type_traits>
 
 namespace tgraph::gpu::detail {
@@ -32,56 +31,64 @@ template <class... Body> struct body_dispatch {
     static_cast<void>((attempt.template operator()<Body, Place>() || ...));
   }
 
-  static TGRAPH_DEVICE void visit(const byte* entry, auto visitor) { visit(entry, visitor, std::make_integer_sequence<int, sizeof...(Body)>{}); }
+  static TGRAPH_DEVICE void visit(const byte* entry, auto visitor) {
+    visit(entry, visitor, std::make_integer_sequence<int, sizeof...(Body)>{});
+  }
 };
 
 template <operation... Op> using op_dispatch = body_dispatch<typename decltype(step_body_of<Op, Op...>())::type...>;
 
-/// It may be read before the previous kernel ends, since a step starts with kernels of other kinds.
+/// It may be read before the previous kernel ends, since a step starts with kernels of other kinds, which wait
+/// before they let the next one start.
 TGRAPH_DEVICE void fetch_rows(const step_arguments& arguments, int index) {
   const bool all_fit = arguments.tokens <= most_decode_tokens;
   if (arguments.blocks_each == 0 || index >= (all_fit ? arguments.tokens : 1)) return;
   const int token = all_fit ? index : blockIdx.x / arguments.blocks_each;
-  control().rows[token % most_decode_tokens] = arguments.step.rows != nullptr ? arguments.step.rows[token] : arguments.rows[token];
+  control().rows[token % most_decode_tokens] =
+      arguments.step.rows != nullptr ? arguments.step.rows[token] : arguments.rows[token];
 }
 
 template <operation... Op>
 __global__ void __launch_bounds__(threads_with_producer, 1) run_step(const __grid_constant__ step_arguments arguments) {
+  let_next_kernel_start();  // It cannot crowd this one, which takes all the shared memory.
   const record_queue records(arguments);
-  records.open();
-  if (threadIdx.x < ring_slots) {
-    full(threadIdx.x).initialise(1);
-    empty(threadIdx.x).initialise(block_warps);
+  if (warp_index() == block_warps) {
+    const int lane = threadIdx.x % 32;
+    full(lane).initialise(1);
+    empty(lane).initialise(block_warps);
+    records.open();
+    TGRAPH_ROLLED
+    for (int stage = 0; stage < record_queue::lead; ++stage) records.request(stage);
   }
-  __syncthreads();
-  const bool is_producer = warp_index() == block_warps;
-  TGRAPH_ROLLED
-  for (int stage = 0; is_producer && stage < record_queue::lead; ++stage) records.request(stage);
   fetch_rows(arguments, threadIdx.x);
   __syncthreads();
 
-  if (is_producer) {
+  if (warp_index() == block_warps) {
     producer copier(arguments);
     TGRAPH_ROLLED
     for (int stage = 0; stage != arguments.stages; ++stage) {
       records.request(stage + record_queue::lead);
-      op_dispatch<Op...>::visit(records.acquire(stage), [&]<class Body>([[maybe_unused]] const typename Body::record& record) TGRAPH_INLINE {
-        if constexpr (streams<Body>) {
-          if (copier.enter<Body>()) Body::stream(record, copier);
-        }
-      });
+
+      op_dispatch<Op...>::visit(records.acquire(stage),
+                                [&]<class Body>([[maybe_unused]] const typename Body::record& record) TGRAPH_INLINE {
+                                  if constexpr (streams<Body>) {
+                                    if (copier.enter<Body>()) Body::stream(record, copier);
+                                  }
+                                });
     }
     copier.finish();
   } else {
     consumer context{{arguments}, {&arguments.step.alarm}};
+
     wait_for_previous_kernel();
     context.mark();
     TGRAPH_ROLLED
     for (; context.stage != arguments.stages; ++context.stage) {
       context.forget();
-      op_dispatch<Op...>::visit(records.acquire(context.stage), [&]<class Body>(const typename Body::record& record) TGRAPH_INLINE {
-        if (context.enter<Body>()) Body::run(record, context);
-      });
+      op_dispatch<Op...>::visit(records.acquire(context.stage),
+                                [&]<class Body>(const typename Body::record& record) TGRAPH_INLINE {
+                                  if (context.enter<Body>()) Body::run(record, context);
+                                });
       records.release(context.stage);
       context.mark(1);
     }

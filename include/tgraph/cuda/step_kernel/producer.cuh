@@ -8,7 +8,8 @@ namespace tgraph::gpu::detail {
 class producer : public block_role {
  public:
   TGRAPH_DEVICE explicit producer(const step_arguments& given) : block_role{given}, offset_(given.ring.begin) {
-    due_ = nanoseconds() + static_cast<int>(arguments.ring.throttle.nanoseconds_per_byte * chunk_bytes * (blockIdx.x * 37 % gridDim.x));  // Staggers the blocks.
+    due_ = nanoseconds() + static_cast<int>(arguments.ring.throttle.nanoseconds_per_byte * chunk_bytes *
+                                            (blockIdx.x * 37 % gridDim.x));  // Staggers the blocks.
   }
 
   /// `sharers` is how many blocks are dividing the card's bandwidth.
@@ -16,10 +17,12 @@ class producer : public block_role {
     const word bytes = chunk.second != nullptr ? 2 * chunk.bytes_each : chunk.bytes_each;
     const word room = (bytes + 127) & ~127U;
     reserve(bytes, room, chunk.readers);
-    if (arguments.ring.throttle.nanoseconds_per_byte != 0) keep_pace(arguments.ring.throttle.nanoseconds_per_byte * sharers * bytes);
+    if (arguments.ring.throttle.nanoseconds_per_byte != 0)
+      keep_pace(arguments.ring.throttle.nanoseconds_per_byte * sharers * bytes);
     const delivery copies(full(chunk_), bytes);
     copies.copy<reuse::never>(shared_memory() + offset_, chunk.first, chunk.bytes_each);
-    if (chunk.second != nullptr) copies.copy<reuse::never>(shared_memory() + offset_ + chunk.bytes_each, chunk.second, chunk.bytes_each);
+    if (chunk.second != nullptr)
+      copies.copy<reuse::never>(shared_memory() + offset_ + chunk.bytes_each, chunk.second, chunk.bytes_each);
     ++chunk_;
     offset_ += room;
   }
@@ -37,7 +40,9 @@ class producer : public block_role {
   // has therefore landed, and the parity is unambiguous.
   static constexpr word most_chunks_in_flight = ring_slots - block_warps - 1;
 
-  TGRAPH_DEVICE void wait(memory_barrier barrier, word chunk) const { wait_for(barrier, chunk / ring_slots, arguments.step.alarm); }
+  TGRAPH_DEVICE void wait(memory_barrier barrier, word chunk) const {
+    wait_for(barrier, chunk / ring_slots, arguments.step.alarm);
+  }
 
   TGRAPH_DEVICE void reserve(word bytes, word room, int readers) {
     if (offset_ + room > arguments.ring.end) {
@@ -56,7 +61,8 @@ class producer : public block_role {
       control().offsets[lane] = offset_;
       empty(lane).excuse(block_warps - readers);
     }
-    if (slot_.is_flying & ((chunk_ - slot_.chunk >= most_chunks_in_flight) | (issued_ - slot_.issued > arguments.ring.throttle.bytes_in_flight))) {
+    if (slot_.is_flying & ((chunk_ - slot_.chunk >= most_chunks_in_flight) |
+                           (issued_ - slot_.issued > arguments.ring.throttle.bytes_in_flight))) {
       wait(full(lane), slot_.chunk);
       slot_.is_flying = false;
     }

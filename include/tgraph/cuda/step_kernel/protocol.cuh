@@ -5,11 +5,12 @@
 
 // What the step kernel's parts agree on. It runs either one stage, for the kernels lowering, or a whole step.
 //
-// In a whole step blocks never meet at a barrier. Each activation has a buffer of its own, which one stage writes whole.
-// A float's two lowest bits are a tag: 1 or 2, turn about from step to step. Readers poll the data until they match.
+// In a whole step blocks never meet at a barrier. Each activation has a buffer of its own, which one stage writes
+// whole. A float's two lowest bits are a tag: 1 or 2, turn about from step to step. Readers poll the data until they
+// match.
 namespace tgraph::gpu::detail {
 
-inline constexpr int marks_a_stage = 8; // TEMPORARY 2
+inline constexpr int marks_a_stage = 2;
 
 struct step_arguments {
   const byte* records;
@@ -23,7 +24,7 @@ struct step_arguments {
   ring_settings ring;
   step_view step;
   first_reads next_reads;
-  word* timeline;  ///< Null, or [block][stage][2]: when it had its inputs, and when it was done.
+  word* timeline;                     ///< Null, or [block][stage][2]: when it had its inputs, and when it was done.
   step_row rows[most_decode_tokens];  ///< If `step.rows` is null.
 };
 
@@ -53,7 +54,9 @@ struct block_role {
   }
 
   TGRAPH_DEVICE int tokens() const { return arguments.tokens; }
-  TGRAPH_DEVICE const step_row& row(int back = 0) const { return control().rows[(token - back) & (most_decode_tokens - 1)]; }
+  TGRAPH_DEVICE const step_row& row(int back = 0) const {
+    return control().rows[(token - back) & (most_decode_tokens - 1)];
+  }
   TGRAPH_DEVICE const int* pages() const { return arguments.step.pages_of(row()); }
 };
 
@@ -69,16 +72,19 @@ class record_queue {
   TGRAPH_DEVICE explicit record_queue(const step_arguments& arguments) : arguments_(arguments) {}
 
   TGRAPH_DEVICE void open() const {
-    if (threadIdx.x >= slots) return;
-    full(threadIdx.x).initialise(1);
-    empty(threadIdx.x).initialise(block_warps);
+    if (const int lane = threadIdx.x % 32; lane < slots) {
+      full(lane).initialise(1);
+      empty(lane).initialise(block_warps);
+    }
   }
 
   TGRAPH_DEVICE void request(word stage) const {
     if (stage >= arguments_.stages) return;
     if (stage >= slots) wait_for(empty(stage), stage / slots - 1, arguments_.step.alarm);
     __syncwarp();
-    delivery(full(stage), arguments_.record_stride).copy<reuse::soon>(slot(stage), arguments_.records + stage * arguments_.record_stride, arguments_.record_stride);
+    delivery(full(stage), arguments_.record_stride)
+        .copy<reuse::soon>(slot(stage), arguments_.records + stage * arguments_.record_stride,
+                           arguments_.record_stride);
   }
 
   TGRAPH_DEVICE const byte* acquire(word stage) const {
@@ -93,7 +99,9 @@ class record_queue {
 
  private:
   TGRAPH_DEVICE byte* start() const { return shared_memory() + arguments_.records_offset; }
-  TGRAPH_DEVICE byte* slot(word stage) const { return start() + barrier_bytes + stage % slots * arguments_.record_stride; }
+  TGRAPH_DEVICE byte* slot(word stage) const {
+    return start() + barrier_bytes + stage % slots * arguments_.record_stride;
+  }
   TGRAPH_DEVICE memory_barrier full(word stage) const { return {shared_address(start() + stage % slots * 16)}; }
   TGRAPH_DEVICE memory_barrier empty(word stage) const { return {full(stage).address + 8}; }
 

@@ -22,7 +22,7 @@ struct ring_settings {
   word begin;  ///< Bytes into shared memory.
   word end;
   detail::throttle throttle;
-  };
+};
 
 /// The start of shared memory. The stage's own part follows, and then the ring.
 struct alignas(128) ring_control {
