@@ -1,4 +1,5 @@
 #include <tgraph/models/llama.hpp>
+#include <tgraph/models/qwen.hpp>
 #include <tgraph/rules/sets.hpp>
 
 #include <catch2/catch_test_macros.hpp>
@@ -133,4 +134,11 @@ TEST_CASE("frequency factors select another rope") {
   using factored = ops::rope<rope_mode::normal, true>;
   STATIC_CHECK(fuses_to<&models::llama<true>::layer, rules::decode, queries_keys_values,
                         self_attention<attend<factored>, stored<factored>, stored<>>, residual, gate, residual>);
+}
+
+TEST_CASE("qwen3's head norms cost no stage") {
+  using neox = ops::rope<rope_mode::neox>;
+  STATIC_CHECK(fuses_to<&models::qwen3::layer, rules::decode, queries_keys_values,
+                        self_attention<attend<ops::rms_norm, neox>, stored<ops::rms_norm, neox>, stored<>>, residual,
+                        gate, residual>);
 }

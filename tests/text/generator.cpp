@@ -37,6 +37,7 @@ struct scripted_engine : detail::engine {
     return logits;
   }
   void map_page(int /*entry*/, int /*page*/) override {}
+  void copy_cache(int /*from*/, int /*to*/, int /*pages*/) override {}
 
   void say(std::string_view text) {
     for (const char value : text) script.push_back(static_cast<unsigned char>(value));

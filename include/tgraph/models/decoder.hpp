@@ -68,7 +68,7 @@ struct decoder {
 
   template <std::derived_from<activation> Activation = ops::silu>
   static constexpr tensor feed_forward(builder& g, tensor h) {
-    return g.matrix("ffn_down") * gated<Activation>(g.matrix("ffn_gate") * h, g.matrix("ffn_up") * h);
+    return g.matrix("ffn_down") * glu<Activation>(g.matrix("ffn_gate") * h, g.matrix("ffn_up") * h);
   }
 
   static constexpr tensor embed(builder& g) { return embedding(g.matrix("token_embd")); }

@@ -76,7 +76,7 @@ inline constexpr function<ops::softplus> softplus;
 inline constexpr function<ops::softcap> softcap;
 
 /// `Activation(gate) * up`: SwiGLU, GeGLU, ReGLU and so on.
-template <std::derived_from<activation> Activation> constexpr tensor gated(tensor_operand gate, tensor_operand up) {
+template <std::derived_from<activation> Activation> constexpr tensor glu(tensor_operand gate, tensor_operand up) {
   return function<Activation>{}(gate)*up;
 }
 
