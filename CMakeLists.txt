@@ -3,6 +3,7 @@ project(tgraph VERSION 0.1.0 DESCRIPTION "Language models from compile-time grap
 
 option(TGRAPH_BUILD_EXAMPLES "Build the tgraph command and the examples" ${PROJECT_IS_TOP_LEVEL})
 option(TGRAPH_BUILD_TESTS "Build the tests, the benchmarks and the examples" ${PROJECT_IS_TOP_LEVEL})
+option(TGRAPH_CUBLASLT "Use cuBLASLt, a 540 MB library, for the few shapes where it is faster" OFF)
 option(TGRAPH_WARNINGS_AS_ERRORS "Fail on a warning in tgraph's own sources" OFF)
 set(TGRAPH_ARCHITECTURES llama qwen2 qwen3 phi3 gemma3 CACHE STRING "The stock models to compile")
 set(TGRAPH_FORMATS "" CACHE STRING "The weight formats to compile, such as q4_k;q6_k;f32. Empty for all")
@@ -31,6 +32,10 @@ if(TGRAPH_CUDA)
   add_library(tgraph_cuda INTERFACE)
   add_library(tgraph::cuda ALIAS tgraph_cuda)
   target_link_libraries(tgraph_cuda INTERFACE tgraph::tgraph CUDA::cudart_static CCCL::CCCL)
+  if(TGRAPH_CUBLASLT)
+    target_compile_definitions(tgraph_cuda INTERFACE TGRAPH_WITH_CUBLASLT)
+    target_link_libraries(tgraph_cuda INTERFACE CUDA::cublasLt)
+  endif()
   if(CMAKE_VERSION VERSION_LESS 3.25.2) # It rejects cuda_std_20.
     target_compile_options(tgraph_cuda INTERFACE $<$<COMPILE_LANGUAGE:CUDA>:-std=c++20>)
   else()

@@ -15,7 +15,7 @@ import torch
 
 def microseconds(run: Callable[[], object]) -> float:
     """The median of 20 runs, after a warm-up."""
-    events = [torch.cuda.Event(enable_timing=True) for _ in range(21)]  # type: ignore[no-untyped-call]
+    events = [torch.cuda.Event(enable_timing=True) for _ in range(21)]  # type: ignore[no-untyped-call, unused-ignore]
     for event in events:
         run()
         event.record()
@@ -44,9 +44,9 @@ def matmul(tokens: int, rows: int, columns: int, is_quantised: bool) -> tuple[fl
 
 
 def attention(tokens: int, heads: int, key_heads: int, size: int) -> tuple[float, float]:
-    operands = [halves(1, count, tokens, size) for count in (heads, key_heads, key_heads)]
+    queries, keys, values = (halves(1, count, tokens, size) for count in (heads, key_heads, key_heads))
     attend = torch.nn.functional.scaled_dot_product_attention
-    time = microseconds(partial(attend, *operands, is_causal=True, enable_gqa=True))
+    time = microseconds(partial(attend, queries, keys, values, is_causal=True, enable_gqa=True))
     return 2.0 * tokens * tokens * heads * size, time
 
 

@@ -22,7 +22,7 @@ tgraph_add_parallel_goal(parallel_programs programs)
 
 if(TGRAPH_SANITIZE STREQUAL "thread" AND TGRAPH_BUILD_TESTS)
   add_custom_target(threaded_tests)
-  add_dependencies(threaded_tests test_cpu test_io)
+  add_dependencies(threaded_tests test_cpu)
   tgraph_add_parallel_goal(parallel_threaded_tests threaded_tests)
 endif()
 

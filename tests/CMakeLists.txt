@@ -5,6 +5,8 @@ set(libraries_for_io tgraph::io)
 set(libraries_for_text tgraph::text)
 set(libraries_for_models tgraph::models)
 set(libraries_for_cuda tgraph::cuda tgraph::models)
+set(libraries_for_cublas CUDA::cublasLt)
+set(properties_for_cublas RESOURCE_LOCK gpu)
 set(properties_for_cuda RESOURCE_LOCK gpu) # A persistent kernel wants the whole card.
 
 file(GLOB folders CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *)
@@ -12,12 +14,15 @@ list(REMOVE_ITEM folders CMakeLists.txt compile_fail support)
 if(NOT TGRAPH_CUDA)
   list(REMOVE_ITEM folders cuda)
 endif()
+if(NOT TGRAPH_CUDA OR NOT TARGET CUDA::cublasLt)
+  list(REMOVE_ITEM folders cublas)
+endif()
 foreach(folder IN LISTS folders)
   tgraph_glob(sources ${folder})
   if(sources)
     tgraph_add_program(test_${folder} SOURCES ${sources}
                        LINK tgraph::tgraph ${libraries_for_${folder}} Catch2::Catch2WithMain)
-    target_include_directories(test_${folder} PRIVATE .)
+    target_include_directories(test_${folder} PRIVATE . ../src)
     # Catch2 exits with 4 when a test skips, but tells CTest so only from version 3.7.1.
     catch_discover_tests(test_${folder} TEST_PREFIX "${folder}: " DISCOVERY_MODE PRE_TEST
                          PROPERTIES LABELS ${folder} SKIP_RETURN_CODE 4 ${properties_for_${folder}})

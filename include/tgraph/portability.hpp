@@ -10,6 +10,15 @@
 #define TGRAPH_HOST_DEVICE inline
 #endif
 
+// Around code that runs once, as a model loads. Optimising it would cost every user seconds of compile time.
+#if defined(__GNUC__) && !defined(__clang__) && !defined(__CUDA_ARCH__)
+#define TGRAPH_BEGIN_LOAD_TIME _Pragma("GCC push_options") _Pragma("GCC optimize(\"O0\")")
+#define TGRAPH_END_LOAD_TIME _Pragma("GCC pop_options")
+#else
+#define TGRAPH_BEGIN_LOAD_TIME
+#define TGRAPH_END_LOAD_TIME
+#endif
+
 #ifdef __CUDA_ARCH__
 #define TGRAPH_UNROLL _Pragma("unroll")
 #define TGRAPH_ROLLED _Pragma("unroll 1")

@@ -5,7 +5,7 @@
 
 #include <catch2/catch_template_test_macros.hpp>
 
-#include "../../src/models/shared_kernels.cuh"
+#include "models/shared_kernels.cuh"
 #include "support/back_end.hpp"
 
 namespace tgraph::testing {

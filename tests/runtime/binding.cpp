@@ -129,7 +129,7 @@ TEST_CASE("a bad option is named") {
   const synthetic made = synthetic_llama();
   check_refused(made, {"\"context\" is -1"}, {.context = -1});
   check_refused(made, {"\"context\" is 2147483647"}, {.context = 2147483647});
-  check_refused(made, {"\"batch\" is 0"}, {.batch = -1});
+  check_refused(made, {"\"batch\" is -1"}, {.batch = -1});
   check_refused(made, {"\"sequences\" is 0"}, {.sequences = 0});
   check_refused(made, {"\"threads\" is -2"}, {.threads = -2});
 }

@@ -137,7 +137,7 @@ inline checkpoint random_graph_weights(int head_size, int head_count, int vocabu
   synthetic made;
   made.set("block_count", 2);
   made.set("head_size", head_size);
-  made.set("rope.dimension_count", head_size / 2);
+  made.set("rope.dimension_count", head_size >> 1);
   made.set_for_each_layer("factor", {0.75, -1.25});
   made.add_random("token_embd.weight", width, vocabulary);
   for (const std::string block : {"blk.0.", "blk.1."}) {

@@ -30,7 +30,8 @@ template <class T> inline constexpr int values_in = std::same_as<T, q8_0_block> 
 
 template <class T> TGRAPH_HOST_DEVICE float value_at(const T* row, std::int64_t stride, int index) {
   if constexpr (std::same_as<T, q8_0_block>) {
-    return to_float(row[index / 32 * stride].scale) * row[index / 32 * stride].codes[index % 32];
+    const q8_0_block& block = row[index / 32 * stride];
+    return to_float(block.scale) * block.codes[index % 32];
   } else {
     return to_float(row[index * stride]);
   }

@@ -14,8 +14,22 @@ struct alignas(64) panel {
 
   /// `start` is the first row's block at the panel's first column.
   void fill(format_id format, const byte* start, std::size_t row_bytes, int row_count, int column_count) {
-    formats::supported::visit(format,
-                              [&]<class Format>(Format) { fill<Format>(start, row_bytes, row_count, column_count); });
+    const auto unpack = row_kernels(format).unpack;
+    for (int row = 0; row < rows; ++row) {
+      const byte* from = start + lesser(row, row_count - 1) * row_bytes;
+      if (unpack == nullptr) {
+        formats::format_list<formats::f16, formats::bf16, formats::f32>::visit(format, [&]<class Format>(Format) {
+          for (int column = 0; column < column_count; ++column)
+            values[column][row] = formats::value_in_row<Format>(from, column);
+        });
+        continue;
+      }
+      alignas(4) byte scratch[columns / 16 * 24];
+      const coded_row coded = coded_row::at(scratch, columns);
+      unpack(from, column_count, coded);
+      for (int column = 0; column < column_count; ++column)
+        values[column][row] = coded.scales[column / 16] * coded.codes[column] + coded.offsets[column / 16];
+    }
   }
 
   /// `sums[token][row] += x[token] . row`, for the first `count` columns.
@@ -35,27 +49,6 @@ struct alignas(64) panel {
   }
 
  private:
-  template <formats::weight_format Format>
-  void fill(const byte* start, std::size_t row_bytes, int row_count, int column_count) {
-    for (int row = 0; row < rows; ++row) {
-      const byte* from = start + lesser(row, row_count - 1) * row_bytes;
-      if constexpr (formats::float_format<Format>) {
-        for (int column = 0; column < column_count; ++column)
-          values[column][row] = formats::value_in_row<Format>(from, column);
-      } else {
-        alignas(4) byte scratch[columns / 16 * 24];
-        const coded_row coded = coded_row::at(scratch, columns);
-        unpack_row<Format>(from, column_count, coded);
-        scatter(coded, row, column_count);
-      }
-    }
-  }
-
-  [[gnu::noinline]] void scatter(const coded_row& coded, int row, int count) {
-    for (int column = 0; column < count; ++column)
-      values[column][row] = coded.scales[column / 16] * coded.codes[column] + coded.offsets[column / 16];
-  }
-
 #ifdef TGRAPH_AVX2
   template <int Tokens>
   TGRAPH_AVX2 void multiply_with_avx2(const float* x, std::size_t x_stride, int count, float* sums) const {

@@ -17,6 +17,7 @@ namespace tgraph::gpu::detail {
 ///
 /// and, if it needs them,
 ///
+///     static constexpr bool streams = true;
 ///     static void stream(record, producer&);    // names the tiles that `run` will read, in order
 ///     static void launch(record, launcher&);    // chooses the kernels itself, in place of `blocks`
 ///     static constexpr bool needs_kernel_boundary = true;

@@ -18,7 +18,9 @@ template <> struct body<ops::embedding> {
       if (column >= table.columns) return;
       const token id = context.row().token;
       if (id < 0)
-        return context.write(stage.y, column, __ldcv(stage.fed + std::size_t{1} * ~id * table.columns + column));
+        return context.write(
+            stage.y, column,
+            static_cast<const volatile float*>(stage.fed)[std::size_t{1} * ~id * table.columns + column]);
       const unsigned row = id;
       const std::size_t index =
           std::size_t{row / tile_rows} * divide_up(table.columns, tile_columns) + column / tile_columns;

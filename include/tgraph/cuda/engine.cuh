@@ -3,6 +3,7 @@
 #include <tgraph/cuda/graph_cache.cuh>
 #include <tgraph/cuda/kernels_lowering.cuh>
 #include <tgraph/cuda/persistent_lowering.cuh>
+#include <tgraph/cuda/projection.cuh>
 #include <tgraph/cuda/upload.cuh>
 #include <tgraph/runtime/describe.hpp>
 #include <tgraph/runtime/engine.hpp>
@@ -106,8 +107,6 @@ class engine final : public tgraph::detail::engine {
         });
   }
 
-  persistent_lowering* persistent() { return persistent_ ? &*persistent_ : nullptr; }
-
  private:
   bool suits_persistent_kernel(const step& step) const {
     return persistent_ && std::ssize(step.rows) <= persistent_->most_tokens();
@@ -126,7 +125,8 @@ class engine final : public tgraph::detail::engine {
             stream_.get(),
             {table_->rows, table_->segment_starts, page_tables_, model_.pages_each(), counters_, alarm_},
             step.tokens,
-            step.segments};
+            step.segments,
+            library_.get()};
   }
   std::size_t logits_bytes() const {
     return sizeof(float) * lesser(model_.info.batch, most_outputs) * model_.info.vocabulary;
@@ -173,6 +173,9 @@ class engine final : public tgraph::detail::engine {
             needed.cache >> 20, " MiB and the work space ", needed.work_space >> 20, " MiB, but the ", card_.name,
             " has ", free >> 20, " MiB free; use a shorter context, a smaller model or the CPU");
     stream_ = make_stream();
+#ifdef TGRAPH_WITH_CUBLASLT
+    library_ = open_library();
+#endif
     memory_ = allocate_on_device(needed.total());
     lay_out({address_of(memory_.get())});
     pinned_ = allocate_pinned(lay_out_on_host({}));
@@ -213,6 +216,7 @@ class engine final : public tgraph::detail::engine {
   kernels_lowering batch_;
   std::optional<persistent_lowering> persistent_;
 
+  std::shared_ptr<void> library_;
   owned_stream stream_;
   device_bytes memory_;
   pinned_bytes pinned_;

@@ -5,7 +5,7 @@
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
 #define TGRAPH_HOPPER_ASM(...) asm volatile(__VA_ARGS__)
 #else
-#define TGRAPH_HOPPER_ASM(...)
+#define TGRAPH_HOPPER_ASM(...) static_cast<void>(0)
 #endif
 
 // Instructions of sm_90 and later. In code for older cards they are empty, and the host picks no path that needs them.

@@ -213,8 +213,9 @@ template <std::derived_from<ops::projection> Op> class hopper_matmul_warp {
     if (!arrives_last(step_.counters[owner], plan_.slices)) return false;
     TGRAPH_ROLLED
     for (int slice = 0; slice < plan_.slices; ++slice)
-      for_each(slice,
-               [](float (&total)[4], float4* from, bool is_live) { add_to(total, is_live ? __ldcg(from) : float4{}); });
+      for_each(slice, [](float (&total)[4], float4* from, bool is_live) {
+        add_to(total, is_live ? load_from_l2(from) : float4{});
+      });
     return true;
   }
 

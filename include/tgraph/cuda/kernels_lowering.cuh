@@ -33,7 +33,8 @@ struct step_table {
 /// A kernel fetches the table from the host sooner than a copy engine does.
 template <int = 0> __global__ void fetch_words(const word* from, word* to, int count) {
   wait_for_previous_kernel();
-  if (const int index = blockIdx.x * blockDim.x + threadIdx.x; index < count) to[index] = __ldcv(from + index);
+  if (const int index = blockIdx.x * blockDim.x + threadIdx.x; index < count)
+    to[index] = static_cast<const volatile word*>(from)[index];
 }
 
 /// Moves the rows whose logits are wanted to the front, so that the head sees no others. They are in ascending order.

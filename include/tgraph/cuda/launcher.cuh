@@ -20,6 +20,7 @@ struct launcher {
   step_view step;
   int tokens;
   int segments = 1;
+  void* library = nullptr;  ///< cuBLASLt's handle, in builds with it.
   step_kernel shared_kernel = nullptr;
   const byte* record = nullptr;  ///< The stage's, on the device.
 
@@ -59,7 +60,7 @@ struct launcher {
     const cudaLaunchConfig_t configuration{
         shape.blocks, dim3(shape.threads), static_cast<std::size_t>(shape.shared_bytes),
         stream,       &dependent,          card.compiled_for >= 90 ? 1U : 0U};
-    void* pointers[] = {const_cast<Argument*>(&arguments)...};
+    void* pointers[] = {static_cast<void*>(const_cast<Argument*>(&arguments))...};
     check(cudaLaunchKernelExC(&configuration, reinterpret_cast<const void*>(kernel), pointers), "launching a kernel");
   }
 };

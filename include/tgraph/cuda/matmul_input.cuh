@@ -38,6 +38,12 @@ struct matmul_input {
     return piece / 8 * 1024 + token * 128 + (piece % 8 ^ token) * 16;
   }
 
+  TGRAPH_DEVICE void store_step(int token, int step, uint4 even, uint4 odd) const {
+    byte* to = group(step / 16, token / 8);
+    at<uint4>(to, offset(token % 8, step % 16 * 2)) = even;
+    at<uint4>(to, offset(token % 8, step % 16 * 2 + 1)) = odd;
+  }
+
   TGRAPH_DEVICE byte* group(int column_tile, int index) const {
     return halves + (static_cast<std::size_t>(column_tile) * groups + index) * group_bytes;
   }
@@ -49,8 +55,8 @@ struct matmul_input {
 /// Zeros past the end.
 TGRAPH_DEVICE float4 read_four_inputs(const projection_input& input, bool is_plain, int token, int column) {
   if (column >= input.columns) return {};
-  if (is_plain) return __ldca(reinterpret_cast<const float4*>(input.x.row(token) + column));
-  const auto one = [&](int i) { return column + i < input.columns ? __ldca(input.x.at(token, column + i)) : 0; };
+  if (is_plain) return *reinterpret_cast<const float4*>(input.x.row(token) + column);
+  const auto one = [&](int i) { return column + i < input.columns ? *input.x.at(token, column + i) : 0; };
   return {one(0), one(1), one(2), one(3)};
 }
 
@@ -60,9 +66,9 @@ inline constexpr float largest_scaled_input = 16384;
 inline constexpr int preparing_threads = 256;
 
 /// A block for each token. A thread makes a step: four columns from each quarter of a tile.
-template <int = 0>
+template <std::derived_from<matmul_input> Input = matmul_input>
 __global__ void __launch_bounds__(preparing_threads)
-    prepare_matmul_input(const __grid_constant__ projection_input input, bool is_plain, matmul_input to) {
+    prepare_matmul_input(const __grid_constant__ projection_input input, bool is_plain, Input to) {
   wait_for_previous_kernel();
   const int token = blockIdx.x;
   const auto read_four = [&](int column) { return read_four_inputs(input, is_plain, token, column); };
@@ -98,9 +104,7 @@ __global__ void __launch_bounds__(preparing_threads)
       even[t] = pack_halves(x.x, x.z);
       odd[t] = pack_halves(x.y, x.w);
     }
-    byte* group = to.group(step / 16, token / 8);
-    at<uint4>(group, matmul_input::offset(token % 8, step % 16 * 2)) = {even[0], even[1], even[2], even[3]};
-    at<uint4>(group, matmul_input::offset(token % 8, step % 16 * 2 + 1)) = {odd[0], odd[1], odd[2], odd[3]};
+    to.store_step(token, step, {even[0], even[1], even[2], even[3]}, {odd[0], odd[1], odd[2], odd[3]});
   }
 }
 

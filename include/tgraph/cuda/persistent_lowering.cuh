@@ -133,8 +133,6 @@ class persistent_lowering {
     }
   }
 
-  step_arguments& arguments() { return arguments_; }
-
  private:
   /// Each token needs room for all its activations, so a single sequence gets only enough to check a few drafts.
   static int tokens_to_plan_for(const bound_model& model) {

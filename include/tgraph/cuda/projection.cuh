@@ -6,6 +6,10 @@
 #include <tgraph/cuda/matvec.cuh>
 #include <tgraph/cuda/stage_kernel.cuh>
 
+#ifdef TGRAPH_WITH_CUBLASLT
+#include <tgraph/cuda/cublas_matmul.cuh>
+#endif
+
 namespace tgraph::gpu::detail {
 
 /// Without tags, blocks cannot wait for each other's conversions. x counts the tokens, and y the tiles, four to a
@@ -35,6 +39,10 @@ template <std::derived_from<ops::projection> Op> class projection_launch {
       return launch.in_step_kernel(lesser(stage.units, launch.card.multiprocessors), 0, shared_bytes);
     }
 
+#ifdef TGRAPH_WITH_CUBLASLT
+    if (cublas_weight_bytes(stage, launch.tokens) > 0)
+      return multiply_with_cublas(stage, partial_bytes(launch.card.multiprocessors), launch);
+#endif
     const matmul_input input(stage.scratch + partial_bytes(launch.card.multiprocessors), launch.tokens);
     launch(prepare_matmul_input<>, {dim3(launch.tokens), preparing_threads}, stage.input, stage.layout.has_plain_input,
            input);
@@ -66,6 +74,7 @@ template <std::derived_from<ops::projection> Op> class projection_launch {
 /// Every projection of a short step.
 template <class Epilogues> struct short_projection {
   using record = projection_core;
+  static constexpr bool streams = true;
   static constexpr bool takes_all_tokens = true;
 
   static TGRAPH_DEVICE void stream(const record& stage, auto& producer) {
@@ -92,6 +101,9 @@ struct body<Op> {
       if (needs.has_own_kernels)
         needs.scratch_bytes += projection_launch<Op>::partial_bytes(needs.multiprocessors) +
                                matmul_input::bytes(needs.most_tokens, this->layout.column_tiles);
+#ifdef TGRAPH_WITH_CUBLASLT
+      needs.scratch_bytes += cublas_weight_bytes(*this, needs.most_tokens);
+#endif
     }
   };
 

@@ -182,7 +182,7 @@ template <int Width, cache_type Type> class prompt_block {
     TGRAPH_ROLLED
     for (int split = 0; split < splits; ++split) {
       const float4* from = partial(split);
-      const float4 statistics = __ldcg(from);
+      const float4 statistics = load_from_l2(from);
       state_.raise({fmaxf(state_.top[0], statistics.x), fmaxf(state_.top[1], statistics.y)});
       const float upper = power_of_two(statistics.x - state_.top[0]);
       const float lower = power_of_two(statistics.y - state_.top[1]);
@@ -190,7 +190,7 @@ template <int Width, cache_type Type> class prompt_block {
       state_.total[1] += statistics.w * lower;
       TGRAPH_UNROLL
       for (int i = 0; i < Width / 8; ++i)
-        add_to(state_.sums[i], __ldcg(from + 32 * (i + 1)) * float4{upper, upper, lower, lower});
+        add_to(state_.sums[i], load_from_l2(from + 32 * (i + 1)) * float4{upper, upper, lower, lower});
     }
     return true;
   }

@@ -44,7 +44,7 @@ struct body<Op> {
     if (context.runs_whole_step()) await_inputs(stage, context);
     const word kept_bits = context.runs_whole_step() ? ~3U : ~0U;
     const auto load = [kept_bits](const input_view& view, const float* from) {
-      return __uint_as_float(__float_as_uint(__ldcg(from)) & (view.token_stride == 0 ? ~0U : kept_bits));
+      return __uint_as_float(__float_as_uint(load_from_l2(from)) & (view.token_stride == 0 ? ~0U : kept_bits));
     };
     TGRAPH_ROLLED
     for (int row = context.block; row < stage.result.rows; row += context.blocks)

@@ -11,6 +11,8 @@ template <class Attention, class KeyStore, class ValueStore>
 struct body<ops::self_attention<Attention, KeyStore, ValueStore>> {
   using Op = ops::self_attention<Attention, KeyStore, ValueStore>;
 
+  static constexpr bool streams = true;
+
   struct record : parameters<Op> {
     attention_plan plan;
     record(operand_cursor& operands, stage_needs& needs) : parameters<Op>(operands), plan(this->core, needs) {

@@ -146,6 +146,21 @@ TGRAPH_DEVICE word transpose_matrix(word halves) {
   return halves;
 }
 
+/// Past L1, from where other blocks' writes land.
+TGRAPH_DEVICE float load_from_l2(const float* from) {
+  float value;
+  asm volatile("ld.global.cg.f32 %0, [%1];" : "=f"(value) : "l"(from) : "memory");
+  return value;
+}
+TGRAPH_DEVICE float4 load_from_l2(const float4* from) {
+  float4 v;
+  asm volatile("ld.global.cg.v4.f32 {%0,%1,%2,%3}, [%4];"
+               : "=f"(v.x), "=f"(v.y), "=f"(v.z), "=f"(v.w)
+               : "l"(from)
+               : "memory");
+  return v;
+}
+
 /// Volatile, so that it is issued before the wait that follows it.
 TGRAPH_DEVICE float4 load_constant(const float* from) {
   float4 v;

@@ -80,9 +80,10 @@ struct decoder {
     if (table != nullptr && file.find_tensor("output.weight") == nullptr) file.tensors["output.weight"] = *table;
 
     const settings known(file);
-    if (!known.has("attention.key_length") && known.has("attention.head_count"))
-      file.set(known.full_key("attention.key_length"),
-               known.count("embedding_length") / known.count("attention.head_count"));
+    if (!known.has("attention.key_length") && known.has("attention.head_count")) {
+      const int head_size = known.count("embedding_length") / known.count("attention.head_count");
+      file.set(known.full_key("attention.key_length"), head_size);
+    }
     if (!known.has("rope.dimension_count") && known.has("attention.key_length"))
       file.set(known.full_key("rope.dimension_count"), known.number("attention.key_length"));
   }

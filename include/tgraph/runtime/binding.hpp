@@ -14,6 +14,7 @@
 #include <utility>
 #include <vector>
 
+TGRAPH_BEGIN_LOAD_TIME
 namespace tgraph::detail {
 
 inline constexpr int most_context = 1 << 24;
@@ -113,12 +114,13 @@ class binder {
   const stored_tensor& find_tensor(int layer, std::string& name) const {
     const std::string own = layer == none ? name : concatenate("blk.", layer, ".", name);
     for (const std::string& full : {concatenate(own, ".weight"), own, concatenate(name, ".weight")}) {
-      if (const stored_tensor* found = file_.find_tensor(full)) return check_tensor(name = full, *found);
+      if (const stored_tensor* found = file_.find_tensor(full)) return check_tensor(name = full, found);
     }
     fail(file_.source, ": the tensor \"", own, ".weight\" is missing");
   }
 
-  const stored_tensor& check_tensor(const std::string& name, const stored_tensor& tensor) const {
+  const stored_tensor& check_tensor(const std::string& name, const stored_tensor* found) const {
+    const stored_tensor& tensor = *found;
     const format_info* format = find_format(tensor.format);
     require(formats::supported::contains(tensor.format), file_.source, ": the tensor \"", name, "\" is in the format ",
             format != nullptr ? format->name : "?",
@@ -153,7 +155,7 @@ class binder {
         concatenate(std::string_view(value.name).substr(0, value.name.rfind(".weight")), ".bias");
     if (const stored_tensor* found = file_.find_tensor(bias_name)) {
       bound_value bias;
-      bind_vector(check_tensor(bias.name = bias_name, *found), bias);
+      bind_vector(check_tensor(bias.name = bias_name, found), bias);
       require(bias.shape == shape{value.shape.rows}, file_.source, ": the tensor \"", bias_name, "\" has ",
               bias.shape.size(), " values, but its matrix has ", value.shape.rows, " rows");
       value.offset = bias.offset;
@@ -181,8 +183,8 @@ class binder {
     value.number = takes_default ? leaf.default_number : known.number(leaf.name);
     value.name = is_literal ? concatenate(value.number) : known.full_key(leaf.name);
     const auto narrow = static_cast<float>(value.number);
-    require(is_literal || narrow - narrow == 0, file_.source, ": the setting \"", value.name, "\" is ", value.number,
-            ", which is too large for a float");
+    require(is_literal || __builtin_isfinite(narrow), file_.source, ": the setting \"", value.name, "\" is ",
+            value.number, ", which is too large for a float");
     value.offset = add_constant(&narrow, sizeof narrow);
     value.is_constant = true;
   }
@@ -276,3 +278,4 @@ class binder {
 };
 
 }  // namespace tgraph::detail
+TGRAPH_END_LOAD_TIME

@@ -2,11 +2,13 @@
 
 #include <tgraph/error.hpp>
 #include <tgraph/formats/checkpoint.hpp>
+#include <tgraph/portability.hpp>
 
 #include <span>
 #include <string>
 #include <string_view>
 
+TGRAPH_BEGIN_LOAD_TIME
 namespace tgraph {
 
 /// A checkpoint's settings as one layer sees them: keys lack the architecture's prefix, and an array with an entry
@@ -28,7 +30,7 @@ class settings {
       require(is_per_layer, file_->source, ": the setting \"", full, "\" has ", found->numbers.size(),
               " numbers, but none for layer ", layer_);
     const double result = is_per_layer ? found->numbers[layer_] : file_->number(full);
-    require(result - result == 0, file_->source, ": the setting \"", full, "\" is not a finite number");
+    require(__builtin_isfinite(result), file_->source, ": the setting \"", full, "\" is not a finite number");
     return result;
   }
   double number(std::string_view key, double fallback) const { return has(key) ? number(key) : fallback; }
@@ -62,3 +64,4 @@ class settings {
 };
 
 }  // namespace tgraph
+TGRAPH_END_LOAD_TIME

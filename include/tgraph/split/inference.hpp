@@ -97,7 +97,7 @@ template <operation Op, int Line> struct illegal_split_at_line {
 template <graph Graph, const auto& Policy> constexpr bool check_split() {
   if constexpr (!shardable<Graph, Policy>) {
     constexpr int id = inferred<Graph, Policy>.illegal_node;
-    return sizeof(illegal_split_at_line<op_at<Graph, id>, Graph::wires.nodes[id].line>) > 0;
+    static_cast<void>(illegal_split_at_line<op_at<Graph, id>, Graph::wires.nodes[id].line>{});
   }
   return true;
 }

@@ -179,9 +179,8 @@ template <class Device> void copies_follow_any_strides() {
            [](part x) { return x.slice(0, 4, 4).slice(2, 1, 3); }, [](part x) { return x.permute({0, 2, 1, 3}); },
            [](part x) { return x.permute({3, 0, 2, 1}).slice(1, 3, 1); }, [](part x) { return x.slice(3, 1, 0); }}) {
     const part x = choose(on_host);
-    std::vector<std::int32_t> wanted;
-    for (std::int64_t i = 0; i < x.extents.product(); ++i)
-      wanted.push_back(*x.at(arrays::detail::unflatten(i, x.extents)));
+    std::vector<std::int32_t> wanted(x.extents.product());
+    for (std::int64_t i = 0; i < x.extents.product(); ++i) wanted[i] = *x.at(arrays::detail::unflatten(i, x.extents));
     const view y =
         put(device, std::vector<std::int32_t>(wanted.size()), {x.extents[0], x.extents[1], x.extents[2], x.extents[3]});
     arrays::copy(device.where, y, choose(there));

@@ -92,6 +92,6 @@ class producer : public block_role {
 };
 
 template <class Body>
-concept streams = requires(const typename Body::record& stage, producer& copier) { Body::stream(stage, copier); };
+concept streams = Body::streams;
 
 }  // namespace tgraph::gpu::detail
