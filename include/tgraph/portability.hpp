@@ -11,7 +11,7 @@
 #endif
 
 // Around code that runs once, as a model loads. Optimising it would cost every user seconds of compile time.
-#if defined(__GNUC__) && !defined(__clang__) && !defined(__CUDA_ARCH__)
+#if defined(__GNUC__) && !defined(__clang__) && !defined(__CUDACC__)
 #define TGRAPH_BEGIN_LOAD_TIME _Pragma("GCC push_options") _Pragma("GCC optimize(\"O0\")")
 #define TGRAPH_END_LOAD_TIME _Pragma("GCC pop_options")
 #else

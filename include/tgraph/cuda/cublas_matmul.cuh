@@ -96,7 +96,8 @@ void multiply_with_cublas(const projection_record<Op>& stage, std::size_t work_b
                                             matmul_input::bytes(launch.tokens, stage.layout.column_tiles));
   launch(prepare_matmul_input<row_major_input>, {dim3(launch.tokens), preparing_threads}, stage.input,
          stage.layout.has_plain_input, input);
-  launch(decode_tiles<>, {dim3(stage.units, stage.layout.column_tiles), 32}, only.first_strips[0], weights);
+  const dim3 tiles(stage.units, stage.layout.column_tiles);
+  launch(decode_tiles<>, {tiles, 32}, only.first_strips[0], weights);
 
   cublasLtMatmulDescOpaque_t product{};
   cublasLtMatrixLayoutOpaque_t layouts[3]{};
