@@ -5,6 +5,15 @@
 
 namespace tgraph::cpu::detail {
 
+// Not lambdas, since nvcc would not let code that is shared with the GPU call those.
+struct plain_load {
+  TGRAPH_HOST_DEVICE float operator()(const input_view& /*view*/, const float* from) const { return *from; }
+};
+struct plain_store {
+  float* to;
+  TGRAPH_HOST_DEVICE void operator()(int index, float value) const { to[index] = value; }
+};
+
 template <operation Op>
   requires std::derived_from<Op, makes_rows>
 struct body<Op> {
@@ -12,9 +21,7 @@ struct body<Op> {
     for (int token = 0; token < context.tokens; ++token)
       for (int row = (context.thread + token) % context.team.size(); row < stage.result.rows;
            row += context.team.size())
-        stage.compute(
-            single_thread{}, token, row, [](const input_view& /*view*/, const float* from) { return *from; },
-            [&](int index, float value) { stage.y.row(token)[index] = value; });
+        stage.compute(single_thread{}, token, row, plain_load{}, plain_store{stage.y.row(token)});
   }
 };
 
