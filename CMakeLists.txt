@@ -45,7 +45,9 @@ endif()
 
 tgraph_add_library(io PRIVATE nlohmann_json::nlohmann_json)
 tgraph_add_library(text PUBLIC tgraph::io PRIVATE nlohmann_json::nlohmann_json pcre2-8-static)
-tgraph_add_library(models PUBLIC tgraph::io ONLY stock shared ${TGRAPH_ARCHITECTURES})
+tgraph_add_library(runtime)
+target_compile_definitions(tgraph_runtime PUBLIC TGRAPH_WITH_RUNTIME)
+tgraph_add_library(models PUBLIC tgraph::io tgraph::runtime ONLY stock ${TGRAPH_ARCHITECTURES})
 list(JOIN TGRAPH_ARCHITECTURES ", " architecture_names)
 set_source_files_properties(src/models/stock.cpp PROPERTIES
                             COMPILE_DEFINITIONS TGRAPH_ARCHITECTURES="${architecture_names}")

@@ -7,8 +7,8 @@ install(TARGETS tgraph_command)
 tgraph_glob(examples .)
 foreach(source IN LISTS examples)
   cmake_path(GET source STEM name)
-  if(name STREQUAL "parallel_layer") # It brings its own model, so it needs only the headers.
-    tgraph_add_program(${name} SOURCES ${source} LINK tgraph::tgraph)
+  if(name STREQUAL "parallel_layer") # It brings its own model, so it needs no stock one.
+    tgraph_add_program(${name} SOURCES ${source} LINK tgraph::runtime)
   else()
     tgraph_add_program(${name} SOURCES ${source} LINK tgraph::models tgraph::text)
   endif()
@@ -20,7 +20,7 @@ if(TARGET parallel_layer)
   if(TGRAPH_CUDA)
     # A source file has one language in a folder, so nvcc gets the same code under another name.
     file(CONFIGURE OUTPUT parallel_layer.cu CONTENT "#include \"${CMAKE_CURRENT_SOURCE_DIR}/parallel_layer.cpp\"\n")
-    tgraph_add_program(parallel_layer_cuda SOURCES ${CMAKE_CURRENT_BINARY_DIR}/parallel_layer.cu)
+    tgraph_add_program(parallel_layer_cuda SOURCES ${CMAKE_CURRENT_BINARY_DIR}/parallel_layer.cu LINK tgraph::runtime)
     add_test(NAME "example: parallel_layer_cuda" COMMAND parallel_layer_cuda)
     set_tests_properties("example: parallel_layer_cuda" PROPERTIES SKIP_RETURN_CODE 77 LABELS "examples;cuda"
                                                                    RESOURCE_LOCK gpu)

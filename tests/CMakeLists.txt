@@ -1,6 +1,7 @@
 include(Catch)
 
 # Each folder of C++ tests is one program, which links only what it tests.
+set(libraries_for_cpu tgraph::runtime)
 set(libraries_for_io tgraph::io)
 set(libraries_for_text tgraph::text)
 set(libraries_for_models tgraph::models)
@@ -22,7 +23,7 @@ foreach(folder IN LISTS folders)
   if(sources)
     tgraph_add_program(test_${folder} SOURCES ${sources}
                        LINK tgraph::tgraph ${libraries_for_${folder}} Catch2::Catch2WithMain)
-    target_include_directories(test_${folder} PRIVATE . ../src)
+    target_include_directories(test_${folder} PRIVATE .)
     # Catch2 exits with 4 when a test skips, but tells CTest so only from version 3.7.1.
     catch_discover_tests(test_${folder} TEST_PREFIX "${folder}: " DISCOVERY_MODE PRE_TEST
                          PROPERTIES LABELS ${folder} SKIP_RETURN_CODE 4 ${properties_for_${folder}})

@@ -10,13 +10,14 @@
 #define TGRAPH_HOST_DEVICE inline
 #endif
 
-// Around code that runs once, as a model loads. Optimising it would cost every user seconds of compile time.
-#if defined(__GNUC__) && !defined(__clang__) && !defined(__CUDACC__)
-#define TGRAPH_BEGIN_LOAD_TIME _Pragma("GCC push_options") _Pragma("GCC optimize(\"O0\")")
-#define TGRAPH_END_LOAD_TIME _Pragma("GCC pop_options")
+// Follows a function that is the same for every model, and is a template only for this. A program that links
+// tgraph::runtime then takes it from there, which spares each of its files most of their compile time.
+#ifdef TGRAPH_WITH_RUNTIME
+#define TGRAPH_PRECOMPILED(...) extern template __VA_ARGS__
+#elif defined(TGRAPH_BUILDING_RUNTIME)
+#define TGRAPH_PRECOMPILED(...) template __VA_ARGS__
 #else
-#define TGRAPH_BEGIN_LOAD_TIME
-#define TGRAPH_END_LOAD_TIME
+#define TGRAPH_PRECOMPILED(...) static_assert(true)
 #endif
 
 #ifdef __CUDA_ARCH__

@@ -1,11 +1,11 @@
 #pragma once
 
+#include <tgraph/cuda/load.cuh>
 #include <tgraph/models/llama.hpp>
 #include <tgraph/models/stock.hpp>
 
 #include <catch2/catch_template_test_macros.hpp>
 
-#include "models/shared_kernels.cuh"
 #include "support/back_end.hpp"
 
 namespace tgraph::testing {

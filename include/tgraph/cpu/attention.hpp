@@ -15,7 +15,7 @@ inline byte* cache_row(const cache_view& cache, const context& context, const st
          index % tile_positions * (cache.tile_bytes / tile_positions);
 }
 
-inline void write_cell(const cache_view& cache, const float* values, byte* to) {
+template <int = 0> void write_cell(const cache_view& cache, const float* values, byte* to) {
   float padded[largest_head] = {};
   for (int i = 0; i < cache.head_size; ++i) padded[i] = clamp_to_half(values[i]);
   if (cache.type == cache_type::f16) {
@@ -25,6 +25,8 @@ inline void write_cell(const cache_view& cache, const float* values, byte* to) {
   for (int first = 0; first < cache.head_size; first += 32, to += formats::q8_0::block_bytes)
     if (!encode_q8_0(float_block(padded + first, 32), to)) to[0] = to[1] = 0xff;  // A NaN stays one.
 }
+
+TGRAPH_PRECOMPILED(void write_cell<>(const cache_view&, const float*, byte*));
 
 template <class... Step> struct body<ops::store<Step...>> {
   using stage_type = parameters<ops::store<Step...>>;
@@ -68,7 +70,8 @@ TGRAPH_AVX2 void accumulate(float weight, const byte* values, int size, float* t
 #endif
 
 /// One query head, with a running softmax that is rescaled once a tile.
-inline void attend(const attention_core& core, const context& context, int token, int head, const float* query) {
+template <int = 0>
+void attend(const attention_core& core, const context& context, int token, int head, const float* query) {
   const bool has_halves = core.keys.type == cache_type::f16;
   const auto dot = row_kernels(has_halves ? format_id::f16 : format_id::f32).floats;
   auto accumulate = has_halves ? portable::accumulate<formats::f16> : portable::accumulate<formats::f32>;
@@ -112,6 +115,8 @@ inline void attend(const attention_core& core, const context& context, int token
   }
   for (int i = 0; i < size; ++i) core.y.row(token)[head * size + i] = sum[i] / total;
 }
+
+TGRAPH_PRECOMPILED(void attend<>(const attention_core&, const context&, int, int, const float*));
 
 template <class... Step> struct body<ops::attention<Step...>> {
   using stage_type = parameters<ops::attention<Step...>>;

@@ -13,22 +13,39 @@
 #include <memory>
 
 namespace tgraph::cpu {
+namespace detail {
+
+template <int = 0>
+model start_engine(bound_model&& bound, std::span<const graph_view> graphs, const stage_kind* kinds,
+                   const options& wanted) {
+  return model(std::make_unique<engine>(std::move(bound), graphs, kinds, wanted));
+}
+TGRAPH_PRECOMPILED(model start_engine<>(bound_model&&, std::span<const graph_view>, const stage_kind*, const options&));
+
+template <int = 0>
+plan_report describe_engine(bound_model&& bound, std::span<const graph_view> graphs, const stage_kind* kinds,
+                            const options& wanted) {
+  return schedule(std::move(bound), graphs, kinds, wanted).report;
+}
+TGRAPH_PRECOMPILED(plan_report describe_engine<>(bound_model&&, std::span<const graph_view>, const stage_kind*,
+                                                 const options&));
+
+}  // namespace detail
 
 /// Loads a checkpoint for the CPU. `options::device` and `options::lowering` do not apply.
 template <architecture Architecture, const auto& Rules = rules::batch>
 model load(const checkpoint& file, const options& wanted = {}) {
   using program = detail::program<Architecture, Rules>;
-  return model(std::make_unique<detail::engine>(detail::bind<Architecture>(file, wanted), program::graphs,
-                                                detail::kinds_of<typename program::stages>, wanted));
+  return detail::start_engine(detail::bind<Architecture>(file, wanted), program::graphs,
+                              detail::kinds_of<typename program::stages>, wanted);
 }
 
 /// What `load` would run and how much memory it would take.
 template <architecture Architecture, const auto& Rules = rules::batch>
 plan_report describe(const checkpoint& file, const options& wanted = {}) {
   using program = detail::program<Architecture, Rules>;
-  return detail::schedule(detail::bind<Architecture>(file, wanted), program::graphs,
-                          detail::kinds_of<typename program::stages>, wanted)
-      .report;
+  return detail::describe_engine(detail::bind<Architecture>(file, wanted), program::graphs,
+                                 detail::kinds_of<typename program::stages>, wanted);
 }
 
 }  // namespace tgraph::cpu

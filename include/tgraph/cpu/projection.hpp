@@ -28,8 +28,11 @@ class prepared_input {
            64;  // Off the powers of two that share cache sets.
   }
 
-  prepared_input(const projection_input& input, const context& context) : context_(context), columns_(input.columns) {
-    const auto [begin, end] = context.share(context.tokens);
+  prepared_input(const projection_input& input, const context& context) : context_(context), columns_(input.columns) {}
+
+  /// The whole team calls it first.
+  void prepare(const projection_input& input) const {
+    const auto [begin, end] = context_.share(context_.tokens);
     for (int token = begin; token < end; ++token) {
       float* x = floats(token);
       for (int i = 0; i < columns_; ++i) x[i] = *input.x.at(token, i);
@@ -38,13 +41,13 @@ class prepared_input {
         const float scale = inverse_root_mean_square(x, columns_, input.epsilon);
         for (int i = 0; i < columns_; ++i) x[i] *= scale * input.gain[i];
       }
-      if (context.tokens < least_panel_tokens) quantise_row(x, columns_, coded(token));
+      if (context_.tokens < least_panel_tokens) quantise_row(x, columns_, coded(token));
     }
-    context.team.sync();
+    context_.team.sync();
   }
 
   /// Sets `products[token][row - rows.begin]`, with `rows_at_once` for each token.
-  [[gnu::noinline]] void multiply(const matrix_view& matrix, range rows, float* products) const {
+  void multiply(const matrix_view& matrix, range rows, float* products) const {
     if (context_.tokens >= least_panel_tokens) return multiply_by_panels(matrix, rows, products);
     const row_kernels kernels(matrix.format);
     const std::size_t stride = row_bytes(matrix);
@@ -84,6 +87,17 @@ class prepared_input {
   int columns_;
 };
 
+template <int = 0> [[gnu::noinline]] void prepare(const prepared_input& to, const projection_input& input) {
+  to.prepare(input);
+}
+TGRAPH_PRECOMPILED(void prepare<>(const prepared_input&, const projection_input&));
+
+template <int = 0>
+[[gnu::noinline]] void multiply(const prepared_input& input, const matrix_view& weights, range rows, float* products) {
+  input.multiply(weights, rows, products);
+}
+TGRAPH_PRECOMPILED(void multiply<>(const prepared_input&, const matrix_view&, range, float*));
+
 template <operation Op>
   requires std::derived_from<Op, ops::projection>
 struct body<Op> {
@@ -97,6 +111,7 @@ struct body<Op> {
 
   static void run(const parameters<Op>& stage, const context& context) {
     const prepared_input input(stage.input, context);
+    prepare(input, stage.input);
     auto* products = reinterpret_cast<float*>(context.own_scratch + coded_row::bytes(stage.input.columns));
     const int each_matrix = rows_at_once * context.tokens;
     for (int branch = 0; branch < branches::count; ++branch) {
@@ -104,7 +119,7 @@ struct body<Op> {
       for (int first = mine.begin; first < mine.end; first += rows_at_once) {
         const range rows{first, lesser(first + rows_at_once, mine.end)};
         for (int i = 0; i < branches::matrices_of(branch); ++i)
-          input.multiply(stage.matrices[branches::first_matrix(branch) + i], rows, products + i * each_matrix);
+          multiply(input, stage.matrices[branches::first_matrix(branch) + i], rows, products + i * each_matrix);
         for (int token = 0; token < context.tokens; ++token)
           for (int row = rows.begin; row < rows.end; ++row)
             finish(stage, branch, token, row, products + token * rows_at_once + row - first, each_matrix);

@@ -75,22 +75,22 @@ class delivery {
   }
 
   template <reuse Reuse> TGRAPH_DEVICE void copy(byte* to, const byte* from, word bytes) const {
-    std::uint64_t policy = 0;
-    if constexpr (Reuse == reuse::never) {
-      asm("createpolicy.fractional.L2::evict_first.b64 %0, 1.0;" : "=l"(policy));
-    } else {
-      asm("createpolicy.fractional.L2::evict_normal.b64 %0, 1.0;" : "=l"(policy));
-    }
     if constexpr (has_bulk_copies) {
+      std::uint64_t policy = 0;
+      if constexpr (Reuse == reuse::never) {
+        asm("createpolicy.fractional.L2::evict_first.b64 %0, 1.0;" : "=l"(policy));
+      } else {
+        asm("createpolicy.fractional.L2::evict_normal.b64 %0, 1.0;" : "=l"(policy));
+      }
       if (is_elected())
         TGRAPH_HOPPER_ASM(
             "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint [%0], [%1], %2, [%3], "
             "%4;" ::"r"(shared_address(to)),
             "l"(from), "r"(bytes), "r"(done_.address), "l"(policy) : "memory");
     } else {
+      // No policy here: ptxas 13.0 can turn a cp.async that has one into an illegal instruction.
       for (word offset = threadIdx.x % 32 * 16; offset < bytes; offset += 512)
-        asm volatile("cp.async.cg.shared.global.L2::cache_hint [%0], [%1], 16, %2;" ::"r"(shared_address(to + offset)),
-                     "l"(from + offset), "l"(policy)
+        asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(shared_address(to + offset)), "l"(from + offset)
                      : "memory");
     }
   }

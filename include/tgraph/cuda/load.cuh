@@ -1,6 +1,7 @@
 #pragma once
 
 #include <tgraph/cuda/attention.cuh>
+#include <tgraph/cuda/common_stages.cuh>
 #include <tgraph/cuda/embedding.cuh>
 #include <tgraph/cuda/engine.cuh>
 #include <tgraph/cuda/pointwise.cuh>
@@ -14,14 +15,29 @@
 namespace tgraph::gpu {
 namespace detail {
 
-template <architecture Architecture, const auto& Rules>
-std::unique_ptr<engine> plan_engine(const checkpoint& file, const options& wanted) {
+inline constexpr int usual_batch = 2048;
+
+template <int = 0> model start_engine(bound_model&& bound, const compiled_model& code, const options& wanted) {
+  auto started = std::make_unique<engine>(std::move(bound), code, wanted);
+  started->load(wanted.progress);
+  return model(std::move(started));
+}
+
+template <int = 0> plan_report describe_engine(bound_model&& bound, const compiled_model& code, const options& wanted) {
+  return engine(std::move(bound), code, wanted).report;
+}
+
+#ifdef TGRAPH_WITH_RUNTIME
+extern template model start_engine<>(bound_model&&, const compiled_model&, const options&);
+extern template plan_report describe_engine<>(bound_model&&, const compiled_model&, const options&);
+#endif
+
+template <architecture Architecture, const auto& Rules> compiled_model compile() {
   using decoding = program<Architecture, rules::for_decoding<Rules>>;
   using batch = program<Architecture, Rules>;
   constexpr typename decoding::stages decoding_stages{};
-  const compiled_model code{erase(decoding::graphs, decoding_stages, decoding_stages),
-                            erase(batch::graphs, typename batch::stages{}, decoding_stages)};
-  return std::make_unique<engine>(bind<Architecture>(file, wanted, 2048), code, wanted);
+  return {erase(decoding::graphs, decoding_stages, decoding_stages),
+          erase(batch::graphs, typename batch::stages{}, decoding_stages)};
 }
 
 }  // namespace detail
@@ -38,15 +54,15 @@ inline bool is_available() {
 /// Loads a checkpoint onto the current CUDA device. `options::device` and `options::threads` do not apply.
 template <architecture Architecture, const auto& Rules = rules::batch>
 model load(const checkpoint& file, const options& wanted = {}) {
-  auto engine = detail::plan_engine<Architecture, Rules>(file, wanted);
-  engine->load(wanted.progress);
-  return model(std::move(engine));
+  return detail::start_engine(detail::bind<Architecture>(file, wanted, detail::usual_batch),
+                              detail::compile<Architecture, Rules>(), wanted);
 }
 
 /// What `load` would run and how much memory it would take.
 template <architecture Architecture, const auto& Rules = rules::batch>
 plan_report describe(const checkpoint& file, const options& wanted = {}) {
-  return detail::plan_engine<Architecture, Rules>(file, wanted)->report;
+  return detail::describe_engine(detail::bind<Architecture>(file, wanted, detail::usual_batch),
+                                 detail::compile<Architecture, Rules>(), wanted);
 }
 
 }  // namespace tgraph::gpu

@@ -103,11 +103,13 @@ struct card {
     bytes_per_nanosecond = 2e-6 * kilohertz * properties.memoryBusWidth / 8;
 
     cudaFuncAttributes code{};
-    const bool has_code = cudaFuncGetAttributes(&code, report_architecture<>) == cudaSuccess;
+    const cudaError_t found = cudaFuncGetAttributes(&code, report_architecture<>);
+    const bool has_code = found != cudaErrorNoKernelImageForDevice && found != cudaErrorInvalidDeviceFunction;
     static_cast<void>(cudaGetLastError());
     require(capability >= 80, "the ", name, " is too old: compute capability 8.0 or later is needed");
     require(has_code, "this program has no code for the ", name,
             "; build it with -DCMAKE_CUDA_ARCHITECTURES=", capability);
+    check(found, "loading this program's kernels");
     compiled_for = code.ptxVersion;
     runs_warp_groups = code.maxThreadsPerBlock == 128;
   }

@@ -55,10 +55,12 @@ template <weight_format Format> TGRAPH_HOST_DEVICE float value_in_row(const byte
 }
 
 /// A slow and simple decoder, for vectors and embeddings.
-inline void decode_row(format_id format, const byte* row, int columns, float* to) {
+template <int = 0> void decode_row(format_id format, const byte* row, int columns, float* to) {
   float (*value)(const byte*, int) = nullptr;
   supported::visit(format, [&]<class Format>(Format) { value = value_in_row<Format>; });
   for (int column = 0; column < columns; ++column) to[column] = value(row, column);
 }
+
+TGRAPH_PRECOMPILED(void decode_row<>(format_id, const byte*, int, float*));
 
 }  // namespace tgraph::detail::formats

@@ -14,7 +14,6 @@
 #include <utility>
 #include <vector>
 
-TGRAPH_BEGIN_LOAD_TIME
 namespace tgraph::detail {
 
 inline constexpr int most_context = 1 << 24;
@@ -278,4 +277,3 @@ class binder {
 };
 
 }  // namespace tgraph::detail
-TGRAPH_END_LOAD_TIME

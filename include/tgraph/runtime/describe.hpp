@@ -7,7 +7,6 @@
 #include <string>
 #include <vector>
 
-TGRAPH_BEGIN_LOAD_TIME
 namespace tgraph::detail {
 
 inline void list_traced_ops(const graph_view& graph, int id, std::vector<bool>& is_part) {
@@ -46,4 +45,3 @@ inline std::vector<stage_report> describe_stages(std::span<const graph_view> gra
 }
 
 }  // namespace tgraph::detail
-TGRAPH_END_LOAD_TIME

@@ -69,9 +69,7 @@ class sequence {
       : scheduler_(std::move(scheduler)), slot_(scheduler_->sequences().open()) {}
 
   void feed_alone(const detail::request& only, const detail::scheduler::callback& each) {
-    scheduler_->start_feed();
-    scheduler_->add(only);
-    scheduler_->feed(each);
+    detail::feed_alone(*scheduler_, only, each);
   }
 
   std::shared_ptr<detail::scheduler> scheduler_;

@@ -65,14 +65,27 @@ inline checkpoint without_tokenizer(const checkpoint& file) {
   return copy;
 }
 
-template <architecture Architecture> bound_model bind(const checkpoint& file, options wanted, int usual_batch = 512) {
-  wanted = resolve(std::move(wanted), settings(file), usual_batch);
+using preparation = void (*)(checkpoint&, const options&);
+
+template <int = 0>
+bound_model bind_graphs(std::span<const graph_view> graphs, preparation prepare, const checkpoint& file,
+                        const options& given, int usual_batch) {
+  const options wanted = resolve(given, settings(file), usual_batch);
+  checkpoint prepared = without_tokenizer(file);
+  if (prepare != nullptr) prepare(prepared, wanted);
+  return binder(prepared, wanted, graphs).take();
+}
+TGRAPH_PRECOMPILED(bound_model bind_graphs<>(std::span<const graph_view>, preparation, const checkpoint&,
+                                             const options&, int));
+
+template <architecture Architecture>
+bound_model bind(const checkpoint& file, const options& wanted, int usual_batch = 512) {
   static constexpr graph_view graphs[] = {view_of<unfused_graph<&Architecture::embed>>(),
                                           view_of<unfused_graph<&Architecture::layer>>(),
                                           view_of<unfused_graph<&Architecture::head>>()};
-  checkpoint prepared = without_tokenizer(file);
-  if constexpr (requires { &Architecture::prepare; }) Architecture::prepare(prepared, wanted);
-  return binder(prepared, wanted, graphs).take();
+  preparation prepare = nullptr;
+  if constexpr (requires { &Architecture::prepare; }) prepare = Architecture::prepare;
+  return bind_graphs(graphs, prepare, file, wanted, usual_batch);
 }
 
 /// A stage of one section.

@@ -8,7 +8,6 @@
 #include <string_view>
 #include <vector>
 
-TGRAPH_BEGIN_LOAD_TIME
 namespace tgraph::detail {
 
 /// What rope's settings come to. Pair `i` turns by `turns[e] * stretch[i]` for each position, where `e` is `i` unless
@@ -67,4 +66,3 @@ struct rope_table {
 };
 
 }  // namespace tgraph::detail
-TGRAPH_END_LOAD_TIME

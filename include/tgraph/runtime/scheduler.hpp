@@ -183,4 +183,11 @@ class scheduler {
   int output_count_ = 0;
 };
 
+template <int = 0> void feed_alone(scheduler& steps, const request& only, const scheduler::callback& each) {
+  steps.start_feed();
+  steps.add(only);
+  steps.feed(each);
+}
+TGRAPH_PRECOMPILED(void feed_alone<>(scheduler&, const request&, const scheduler::callback&));
+
 }  // namespace tgraph::detail

@@ -8,7 +8,6 @@
 #include <string>
 #include <string_view>
 
-TGRAPH_BEGIN_LOAD_TIME
 namespace tgraph {
 
 /// A checkpoint's settings as one layer sees them: keys lack the architecture's prefix, and an array with an entry
@@ -64,4 +63,3 @@ class settings {
 };
 
 }  // namespace tgraph
-TGRAPH_END_LOAD_TIME

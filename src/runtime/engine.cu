@@ -1,11 +1,10 @@
-#include "entries.hpp"
-#include "shared_kernels.cuh"
+#include <tgraph/cuda/load.cuh>
 
 namespace tgraph::gpu::detail {
 
 TGRAPH_STAGE_KERNELS(three_projections);
 template void launch_prompt_attention<>(const attention_core&, const prompt_plan&, const launcher&);
+template model start_engine<>(bound_model&&, const compiled_model&, const options&);
+template plan_report describe_engine<>(bound_model&&, const compiled_model&, const options&);
 
 }  // namespace tgraph::gpu::detail
-
-bool tgraph::detail::has_usable_gpu() { return gpu::is_available(); }

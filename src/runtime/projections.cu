@@ -1,4 +1,4 @@
-#include "shared_kernels.cuh"
+#include <tgraph/cuda/common_stages.cuh>
 
 namespace tgraph::gpu::detail {
 

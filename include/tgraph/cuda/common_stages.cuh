@@ -1,9 +1,10 @@
 #pragma once
 
-#include <tgraph/cuda/load.cuh>
+#include <tgraph/cuda/attention.cuh>
+#include <tgraph/cuda/projection.cuh>
 #include <tgraph/ops/activations.hpp>
 
-// Stages that most architectures have. Their kernels are compiled once, in shared_*.cu.
+// Stages that most architectures have. tgraph::runtime has their kernels.
 namespace tgraph::gpu::detail {
 
 using three_projections = ops::normed<ops::together<ops::matmul, ops::matmul, ops::matmul>>;
@@ -13,10 +14,12 @@ using head_projection = ops::normed<ops::matmul>;
 
 #define TGRAPH_STAGE_KERNELS(Op) template void launch_stage<Op>(const record_of<Op>&, int, const launcher&)
 
+#ifdef TGRAPH_WITH_RUNTIME
 extern TGRAPH_STAGE_KERNELS(three_projections);
 extern TGRAPH_STAGE_KERNELS(residual_projection);
 extern TGRAPH_STAGE_KERNELS(gated_projection);
 extern TGRAPH_STAGE_KERNELS(head_projection);
 extern template void launch_prompt_attention<>(const attention_core&, const prompt_plan&, const launcher&);
+#endif
 
 }  // namespace tgraph::gpu::detail

@@ -1,0 +1,3 @@
+#include "gpu_entries.cuh"
+
+bool tgraph::detail::has_usable_gpu() { return gpu::is_available(); }

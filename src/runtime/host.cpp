@@ -1,0 +1,5 @@
+// Compiles all that is marked TGRAPH_PRECOMPILED.
+#undef TGRAPH_WITH_RUNTIME
+#define TGRAPH_BUILDING_RUNTIME
+
+#include <tgraph/tgraph.hpp>
