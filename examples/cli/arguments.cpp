@@ -112,7 +112,7 @@ void add_model_flags(CLI::App& app, arguments& result, const std::string& defaul
   app.option_defaults()->group("Loading");
   add_choice(app, "--device", "Where the model runs", options.device,
              {{"auto", device::automatic}, {"cpu", device::cpu}, {"cuda", device::cuda}});
-  add_choice(app, "--lowering", "How a GPU runs one-token steps", options.lowering,
+  add_choice(app, "--lowering", "How a GPU runs short steps", options.lowering,
              {{"auto", lowering::automatic}, {"persistent", lowering::persistent}, {"kernels", lowering::kernels}});
   add_number(app, "--context", "The most tokens in a sequence (default: " + default_context + ")", options.context);
   add_number(app, "--batch", "The most tokens in one step (default: 2048 on a GPU, 512 on the CPU)", options.batch,

@@ -40,13 +40,13 @@ class message_part {
   long double number_ = 0;
 };
 
-[[gnu::noinline]] inline std::string join(std::initializer_list<message_part> parts) {
+[[gnu::cold, gnu::noinline]] inline std::string join(std::initializer_list<message_part> parts) {
   std::string message;
   for (const message_part& part : parts) part.append_to(message);
   return message;
 }
 
-[[noreturn, gnu::noinline]] inline void throw_error(std::initializer_list<message_part> parts) {
+[[noreturn, gnu::cold, gnu::noinline]] inline void throw_error(std::initializer_list<message_part> parts) {
   throw error(join(parts));
 }
 

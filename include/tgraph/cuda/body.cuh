@@ -9,7 +9,7 @@
 
 namespace tgraph::gpu::detail {
 
-/// How a GPU runs an op on one token. Both lowerings call the same body, through a context of their own.
+/// How a GPU runs an op, usually on one token. Both lowerings call the same body, through a context of their own.
 ///
 ///     struct record;                        // plain data, made from (operand_cursor&, stage_needs&)
 ///     static int blocks(record, tokens);    // how many blocks each token can use in a kernel of its own

@@ -69,14 +69,14 @@ struct checkpoint {
     return find_metadata(key) ? text(key) : fallback;
   }
 
-  void set(std::string_view key, double value) { metadata[std::string(key)] = {.numbers = {value}}; }
-  void set(std::string_view key, std::string_view value) {
+  [[gnu::cold]] void set(std::string_view key, double value) { metadata[std::string(key)] = {.numbers = {value}}; }
+  [[gnu::cold]] void set(std::string_view key, std::string_view value) {
     metadata[std::string(key)] = {.strings = {std::string(value)}};
   }
 
   /// Adds or replaces a tensor, taking ownership of its bytes.
-  void add_tensor(std::string_view name, format_id format, std::array<std::int64_t, 4> extents,
-                  std::vector<std::uint8_t> bytes) {
+  [[gnu::cold]] void add_tensor(std::string_view name, format_id format, std::array<std::int64_t, 4> extents,
+                                std::vector<std::uint8_t> bytes) {
     const auto owned = std::make_shared<const std::vector<std::uint8_t>>(std::move(bytes));
     storage.push_back(owned);
     tensors[std::string(name)] = {format, extents, *owned};

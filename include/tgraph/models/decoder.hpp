@@ -48,6 +48,21 @@ inline void cut_rows(checkpoint& file, int layer, const char* whole, std::initia
   }
 }
 
+/// What files may leave out: a tied output matrix, and the sizes of a head.
+template <int = 0> void fill_in_defaults(checkpoint& file) {
+  const stored_tensor* table = file.find_tensor("token_embd.weight");
+  if (table != nullptr && file.find_tensor("output.weight") == nullptr) file.tensors["output.weight"] = *table;
+
+  const settings known(file);
+  if (!known.has("attention.key_length") && known.has("attention.head_count")) {
+    const int head_size = known.count("embedding_length") / known.count("attention.head_count");
+    file.set(known.full_key("attention.key_length"), head_size);
+  }
+  if (!known.has("rope.dimension_count") && known.has("attention.key_length"))
+    file.set(known.full_key("rope.dimension_count"), known.number("attention.key_length"));
+}
+TGRAPH_PRECOMPILED(void fill_in_defaults<>(checkpoint&));
+
 /// What decoder-only models share. An architecture derives from it, and adds `layer`.
 struct decoder {
   static constexpr tensor norm(builder& g, tensor x, const char* gain) {
@@ -74,19 +89,7 @@ struct decoder {
   static constexpr tensor embed(builder& g) { return embedding(g.matrix("token_embd")); }
   static constexpr tensor head(builder& g, tensor x) { return g.matrix("output") * norm(g, x, "output_norm"); }
 
-  /// Fills in what files may leave out.
-  static void prepare(checkpoint& file, const options& /*wanted*/) {
-    const stored_tensor* table = file.find_tensor("token_embd.weight");
-    if (table != nullptr && file.find_tensor("output.weight") == nullptr) file.tensors["output.weight"] = *table;
-
-    const settings known(file);
-    if (!known.has("attention.key_length") && known.has("attention.head_count")) {
-      const int head_size = known.count("embedding_length") / known.count("attention.head_count");
-      file.set(known.full_key("attention.key_length"), head_size);
-    }
-    if (!known.has("rope.dimension_count") && known.has("attention.key_length"))
-      file.set(known.full_key("rope.dimension_count"), known.number("attention.key_length"));
-  }
+  static void prepare(checkpoint& file, const options& /*wanted*/) { fill_in_defaults(file); }
 
   /// Which weights and caches are split over devices, and how.
   static constexpr placement tensor_parallel[] = {

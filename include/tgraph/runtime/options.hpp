@@ -11,7 +11,7 @@ enum class device {
   cuda,
 };
 
-/// How one-token steps run on a GPU. Longer steps always use `kernels`.
+/// How short steps run on a GPU. Prompts always use `kernels`.
 enum class lowering {
   automatic,   ///< `persistent` where the card and the graph allow it, or else `kernels`.
   persistent,  ///< One cooperative kernel a step. Loading fails, naming the cause, if that is not possible.

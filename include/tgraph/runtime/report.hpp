@@ -11,7 +11,7 @@ namespace tgraph {
 struct model_info {
   std::string architecture;
   std::string device;    ///< "cpu", or the GPU's name.
-  std::string lowering;  ///< Of one-token steps: "threads", "persistent" or "kernels".
+  std::string lowering;  ///< Of short steps: "threads", "persistent" or "kernels".
   int vocabulary = 0;
   int layers = 0;
   int context = 0;
