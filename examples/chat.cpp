@@ -10,7 +10,7 @@ int main(int count, char** arguments) try {
   tgraph::require(count == 2, "usage: chat MODEL");
   tgraph::model model = tgraph::load(tgraph::open_checkpoint(arguments[1]));
   tgraph::conversation chat(model, tgraph::tokenizer(arguments[1]));
-  for (std::string line; std::getline(std::cin, line); std::cout << std::endl)
+  for (std::string line; std::getline(std::cin, line); std::cout << '\n' << std::flush)
     chat.reply(line, [](std::string_view text) { std::cout << text << std::flush; });
 } catch (const tgraph::error& error) {
   std::cerr << error.what() << '\n';

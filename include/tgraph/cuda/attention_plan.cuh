@@ -22,14 +22,15 @@ inline constexpr int attention_terms = attention_streams + 1;
 
 /// Bytes into shared memory. The queries come first.
 struct attention_layout {
-  int row_bytes;     ///< Of a query, a key or a value as halves, with padding that spreads queries over the banks.
-  int fresh_tokens;  ///< The most of one sequence in a step.
+  int row_bytes;  ///< Of a query, a key or a value as halves, with padding that spreads queries over the banks.
+  int heads;      ///< The most in a bundle.
 
+  /// The keys and values of the step's earlier tokens come last, so that one token leaves that room to the ring.
   TGRAPH_HOST_DEVICE int fresh(int back, int is_value) const {
-    return (bundle_heads + 2 * back + is_value) * row_bytes;
+    return (back == 0 ? bundle_heads * row_bytes : sums(0, heads) + 2 * (back - 1) * row_bytes) + is_value * row_bytes;
   }
   TGRAPH_HOST_DEVICE int statistics(int term, int head) const {
-    return fresh(fresh_tokens, 0) + (head * (attention_terms + 1) + term) * 8;
+    return (bundle_heads + 2) * row_bytes + (head * (attention_terms + 1) + term) * 8;
   }
   TGRAPH_HOST_DEVICE int sink(int head) const { return statistics(attention_terms, head); }
   TGRAPH_HOST_DEVICE int sums(int term, int head) const {
@@ -47,13 +48,14 @@ struct attention_plan {
   float* partials;
 
   attention_plan(const attention_core& core, stage_needs& needs)
-      : layout{2 * round_up(core.keys.head_size, 16) + 16, lesser(needs.most_tokens, most_decode_tokens)},
+      : layout{2 * round_up(core.keys.head_size, 16) + 16, lesser(core.group, bundle_heads)},
         bundles_a_head(divide_up(core.group, bundle_heads)),
         bundles(core.keys.heads * bundles_a_head),
         chunk_shift(lesser(2, chunk_shift_for(2 * core.keys.tile_bytes))),  // A chunk stays within a page.
         multiprocessors(needs.multiprocessors),
         partials(pointer_to<float>(needs.scratch_address)) {
-    needs.shared_bytes = layout.sums(0, lesser(core.group, bundle_heads));
+    needs.shared_bytes = layout.fresh(1, 0);
+    needs.shared_bytes_a_token = 2 * layout.row_bytes;
     const std::size_t pieces = core.keys.heads * core.group * core.keys.head_size / 8;
     needs.scratch_bytes = multiprocessors / bundles * pieces * partial_floats * sizeof(float);
   }

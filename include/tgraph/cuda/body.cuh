@@ -61,6 +61,7 @@ struct stage_needs {
                                    ///< the persistent kernel.
   std::size_t scratch_bytes = 0;
   int shared_bytes = 0;
+  int shared_bytes_a_token = 0;  ///< For each after the first, in a short step.
   first_reads reads{};
   bool takes_several_tokens = true;  ///< In the step kernel.
 };
@@ -74,6 +75,11 @@ template <operation Op> struct plain_record : parameters<Op> {
 struct alignas(16) stage_header {
   int op;  ///< Its `first_place` among the step kernel's.
   int shared_bytes;
+  int shared_bytes_a_token;
+
+  int shared_bytes_for(int tokens) const {
+    return shared_bytes + (lesser(tokens, most_decode_tokens) - 1) * shared_bytes_a_token;
+  }
 };
 
 template <class One, class... All> TGRAPH_HOST_DEVICE constexpr int first_place() {

@@ -27,7 +27,8 @@ class persistent_lowering {
         obstacle_ = concatenate("the stage \"", name, "\" needs too much shared memory");
       if (stages_.kind(index).needs_kernel_boundary)
         obstacle_ = concatenate("the stage \"", name, "\" needs a kernel of its own");
-      shared_bytes_ = greater(shared_bytes_, needed);
+      for (int tokens = 1; tokens <= most_tokens_; ++tokens)
+        shared_bytes_[tokens] = greater(shared_bytes_[tokens], stages_.header(index).shared_bytes_for(tokens));
     }
     if (card.compiled_for != 90) obstacle_ = "this program was not built for sm_90";
     if (card.capability != 90) obstacle_ = concatenate("it needs a Hopper card, and this is a ", card.name);
@@ -140,7 +141,7 @@ class persistent_lowering {
   }
 
   int shared_bytes(int tokens) const {
-    return tokens == 1 ? shared_bytes_ : greater(shared_bytes_, few_tokens_layout{tokens}.bytes());
+    return tokens == 1 ? shared_bytes_[1] : greater(shared_bytes_[tokens], few_tokens_layout{tokens}.bytes());
   }
   int ring_start(int shared_bytes) const {
     return ring_offset(shared_bytes) + record_queue::bytes(arguments_.record_stride, arguments_.stages);
@@ -149,7 +150,7 @@ class persistent_lowering {
   const card* card_;
   int most_tokens_;
   stage_list stages_;
-  int shared_bytes_ = 0;  ///< The most that a stage needs for one token.
+  int shared_bytes_[most_decode_tokens + 1] = {};  ///< The most that a stage needs, by the step's tokens.
   std::string obstacle_;
   throttle throttle_;
   step_arguments arguments_{};

@@ -77,7 +77,7 @@ class stage_list {
       if (current.is_in_head()) needs.most_tokens = lesser(needs.most_tokens, most_outputs);
       byte* entry = &records_[index * stride_];
       kinds_[current.op].record({*model_, current, memory_, where}, needs, entry + sizeof(stage_header));
-      new (entry) stage_header{kinds_[current.op].place, needs.shared_bytes};
+      new (entry) stage_header{kinds_[current.op].place, needs.shared_bytes, needs.shared_bytes_a_token};
       takes_several_tokens_ = takes_several_tokens_ && needs.takes_several_tokens;
       reads_[index] = needs.reads;
       bytes_ = greater(bytes_, scratch_offset + round_up(needs.scratch_bytes, 256));
@@ -91,7 +91,7 @@ class stage_list {
     launch.record = on_device_ + index * stride_;
 
     launch.record_bytes = static_cast<int>(stride_);
-    kinds_[stages_[index].op].launch(&header(index) + 1, header(index).shared_bytes, launch);
+    kinds_[stages_[index].op].launch(&header(index) + 1, header(index).shared_bytes_for(launch.tokens), launch);
   }
 
   const stage_header& header(std::size_t index) const {

@@ -159,7 +159,7 @@ struct body<ops::self_attention<Attention, KeyStore, ValueStore>> {
     TGRAPH_ROLLED
     for (int index = context.warp - bundle_heads; index < 2 * fresh_tokens(stage, context);
          index += block_warps - bundle_heads) {
-      __half* row = row_of(stage, context, bundle_heads + index);
+      __half* row = &at<__half>(context.shared, stage.plan.layout.fresh(index >> 1, index & 1));
       if ((index & 1) == 0) {
         read_head<Width>(stage.key.source, share.cached_head, context, row, 1, index >> 1);
       } else {

@@ -63,8 +63,8 @@ struct block_role {
 /// The stages' records pass through shared memory, since a miss in L1 would cost as much as a small stage.
 class record_queue {
  public:
-  static constexpr int slots = 16;
-  static constexpr int lead = 3;  ///< How many stages before the producer needs a record it asks for it.
+  static constexpr int slots = 8;
+  static constexpr int lead = 2;  ///< How many stages before the producer needs a record it asks for it.
   static constexpr int barrier_bytes = 2 * slots * sizeof(std::uint64_t);
 
   static int bytes(int stride, int stages) { return barrier_bytes + lesser(stages, slots) * stride; }
