@@ -1,6 +1,7 @@
 #pragma once
 
 #include <tgraph/cuda/attention.cuh>
+#include <tgraph/cuda/embedding.cuh>
 #include <tgraph/cuda/projection.cuh>
 #include <tgraph/ops/activations.hpp>
 
@@ -15,6 +16,8 @@ using head_projection = ops::normed<ops::matmul>;
 #define TGRAPH_STAGE_KERNELS(Op) template void launch_stage<Op>(const record_of<Op>&, int, const launcher&)
 
 #ifdef TGRAPH_WITH_RUNTIME
+extern TGRAPH_STAGE_KERNELS(ops::embedding);
+extern TGRAPH_STAGE_KERNELS(ops::matmul);
 extern TGRAPH_STAGE_KERNELS(three_projections);
 extern TGRAPH_STAGE_KERNELS(residual_projection);
 extern TGRAPH_STAGE_KERNELS(gated_projection);
