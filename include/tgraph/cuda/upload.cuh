@@ -14,7 +14,7 @@ inline std::size_t bytes_on_device(const stored_tensor& matrix) {
 }
 
 /// A block for each tile: x counts along a row, and y down the rows.
-template <int = 0> __global__ void pack_tiles(format_id format, formats::tile_source rows, word* tiles) {
+template <int> __global__ void pack_tiles(format_id format, formats::tile_source rows, word* tiles) {
   formats::supported::visit(format, [&]<class Format>(Format) {
     using tile = formats::tile<Format>;
     const int row = blockIdx.y * formats::tile_rows;
@@ -29,8 +29,9 @@ template <int = 0> __global__ void pack_tiles(format_id format, formats::tile_so
 
 /// Copies matrices to the card, one after another from `to`, a few megabytes at a time, and packs them into tiles
 /// there.
-inline void upload_matrices(std::span<const stored_tensor> matrices, byte* to, cudaStream_t stream,
-                            const progress_callback& progress) {
+template <int Unused = 0>
+void upload_matrices(std::span<const stored_tensor> matrices, byte* to, cudaStream_t stream,
+                     const progress_callback& progress) {
   std::size_t piece_bytes = 32 << 20;
   std::size_t total = 0;
   for (const stored_tensor& matrix : matrices) {
@@ -50,7 +51,7 @@ inline void upload_matrices(std::span<const stored_tensor> matrices, byte* to, c
       check(cudaMemcpyAsync(staging.get(), matrix.row(first), bytes, cudaMemcpyHostToDevice, stream),
             "copying weights");
       const dim3 tiles(divide_up(columns, formats::tile_columns), divide_up(rows, formats::tile_rows));
-      pack_tiles<><<<tiles, 128, 0, stream>>>(
+      pack_tiles<Unused><<<tiles, 128, 0, stream>>>(
           matrix.format, {staging.get(), matrix.row_bytes(), rows, columns},
           reinterpret_cast<word*>(to + formats::tiled_bytes(matrix.format, first, columns)));
       check(cudaGetLastError(), "packing weights");
@@ -60,5 +61,9 @@ inline void upload_matrices(std::span<const stored_tensor> matrices, byte* to, c
   }
   check(cudaStreamSynchronize(stream), "loading weights");
 }
+
+#ifdef TGRAPH_WITH_RUNTIME
+extern template void upload_matrices<>(std::span<const stored_tensor>, byte*, cudaStream_t, const progress_callback&);
+#endif
 
 }  // namespace tgraph::gpu::detail
