@@ -5,7 +5,8 @@ option(TGRAPH_BUILD_EXAMPLES "Build the tgraph command and the examples" ${PROJE
 option(TGRAPH_BUILD_TESTS "Build the tests, the benchmarks and the examples" ${PROJECT_IS_TOP_LEVEL})
 option(TGRAPH_CUBLASLT "Use cuBLASLt, a 540 MB library, for the few shapes where it is faster" OFF)
 option(TGRAPH_WARNINGS_AS_ERRORS "Fail on a warning in tgraph's own sources" OFF)
-set(TGRAPH_ARCHITECTURES llama qwen2 qwen3 phi3 gemma3 CACHE STRING "The stock models to compile")
+set(TGRAPH_ARCHITECTURES llama qwen2 qwen3 qwen3moe qwen3next qwen35 qwen35moe phi3 gemma3
+    CACHE STRING "The stock models to compile")
 set(TGRAPH_FORMATS "" CACHE STRING "The weight formats to compile, such as q4_k;q6_k;f32. Empty for all")
 set(TGRAPH_SANITIZE "" CACHE STRING "Sanitizers for a CPU-only build: address,undefined or thread")
 

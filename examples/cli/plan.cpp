@@ -23,12 +23,13 @@ std::vector<section> sections_of(const tgraph::plan_report& report) {
     while (length < rest.size() && rest[length].section == rest.front().section) ++length;
     sections.push_back(rest.first(length));
   }
+  std::erase_if(sections, [](section stages) { return stages.front().repeats == 0; });
   return sections;
 }
 
-std::string title(section stages, const tgraph::model_info& model) {
-  const std::string& name = stages.front().section;
-  return name == "layer" ? name + " x " + std::to_string(model.layers) : name;
+std::string title(section stages) {
+  const tgraph::stage_report& first = stages.front();
+  return first.section.ends_with("layer") ? first.section + " x " + std::to_string(first.repeats) : first.section;
 }
 
 std::string duration(const tgraph::stage_report& stage) {
@@ -55,7 +56,7 @@ std::string as_text(const tgraph::plan_report& report) {
   out << "memory   " << mebibytes(memory.total()) << ": weights " << mebibytes(memory.weights) << ", cache "
       << mebibytes(memory.cache) << ", work space " << mebibytes(memory.work_space) << '\n';
   for (const section stages : sections_of(report)) {
-    out << '\n' << title(stages, model) << '\n';
+    out << '\n' << title(stages) << '\n';
     for (const tgraph::stage_report& stage : stages) {
       out << "  " << stage.name << '\n';
       if (stage.microseconds > 0) out << "      takes   " << duration(stage) << '\n';
@@ -94,7 +95,7 @@ std::string as_dot(const tgraph::plan_report& report) {
   out << "digraph " << literal(report.model.architecture) << " {\n";
   for (const section stages : sections_of(report)) {
     out << "  subgraph " << literal("cluster_" + stages.front().section) << " {\n";
-    out << "    label=" << literal(title(stages, report.model)) << ";\n";
+    out << "    label=" << literal(title(stages)) << ";\n";
     draw(out, stages);
     out << "  }\n";
   }

@@ -10,13 +10,16 @@
 #include <tgraph/cpu/load.hpp>
 #include <tgraph/error.hpp>
 #include <tgraph/models/decoder.hpp>
+#include <tgraph/models/packed.hpp>
 #include <tgraph/ops/activations.hpp>
 #include <tgraph/ops/attention.hpp>
 #include <tgraph/ops/embedding.hpp>
+#include <tgraph/ops/experts.hpp>
 #include <tgraph/ops/heads.hpp>
 #include <tgraph/ops/matmul.hpp>
 #include <tgraph/ops/norm.hpp>
 #include <tgraph/ops/pointwise.hpp>
+#include <tgraph/ops/recurrent.hpp>
 #include <tgraph/ops/rope.hpp>
 #include <tgraph/ops/rowwise.hpp>
 #include <tgraph/ops/views.hpp>

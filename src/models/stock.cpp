@@ -2,6 +2,7 @@
 #include <tgraph/models/llama.hpp>
 #include <tgraph/models/phi3.hpp>
 #include <tgraph/models/qwen.hpp>
+#include <tgraph/models/qwen35.hpp>
 #include <tgraph/models/stock.hpp>
 
 #include <string_view>
@@ -47,6 +48,14 @@ entry_points choose(const checkpoint& file, const options& wanted) {
     if (name == "qwen2") return on_device<models::qwen2>(wanted);
   if constexpr (is_built("qwen3"))
     if (name == "qwen3") return on_device<models::qwen3>(wanted);
+  if constexpr (is_built("qwen3moe"))
+    if (name == "qwen3moe") return on_device<models::qwen3moe>(wanted);
+  if constexpr (is_built("qwen3next"))
+    if (name == "qwen3next") return on_device<models::qwen3next>(wanted);
+  if constexpr (is_built("qwen35"))
+    if (name == "qwen35") return on_device<models::qwen35>(wanted);
+  if constexpr (is_built("qwen35moe"))
+    if (name == "qwen35moe") return on_device<models::qwen35moe>(wanted);
   if constexpr (is_built("phi3"))
     if (name == "phi3") return on_device<models::phi3>(wanted);
   if constexpr (is_built("gemma3"))

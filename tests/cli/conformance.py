@@ -7,7 +7,7 @@ from pathlib import Path
 
 from harness import COMMAND, compute_capability, skip
 
-MODELS = ["llama*", "qwen2", "qwen3", "phi3", "gemma3"]
+
 
 
 def main(back_end, flags):
@@ -22,7 +22,7 @@ def main(back_end, flags):
     if back_end == "persistent" and compute_capability() != 9:
         skip("there is no Hopper GPU")
     device = ["--device", "cpu"] if back_end == "cpu" else ["--device", "cuda", "--lowering", back_end]
-    words = [sys.executable, checker, COMMAND, Path(folder, "models"), "--only", *MODELS, "--", *device, *flags]
+    words = [sys.executable, checker, COMMAND, Path(folder, "models"), "--", *device, *flags]
     return subprocess.run(words, check=False).returncode
 
 

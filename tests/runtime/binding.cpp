@@ -35,7 +35,7 @@ std::vector<double> for_each_layer(const detail::bound_model& model, const std::
   std::vector<double> numbers;
   for (const detail::bound_section& section : model.sections)
     for (const detail::bound_value& value : section.values)
-      if (section.graph == detail::layer_section && value.name == name) numbers.push_back(value.number);
+      if (section.kind == detail::layer_section && value.name == name) numbers.push_back(value.number);
   return numbers;
 }
 

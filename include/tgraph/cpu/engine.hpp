@@ -58,8 +58,10 @@ struct schedule {
         stages(list_stages(model, graphs)),
         memory(model, stages, model.info.batch, memory_plan::reuse),
         threads(wanted.threads > 0 ? wanted.threads : usable_cores()),
-        report{
-            model.info, {model.constants.size(), model.cache_bytes}, describe_stages(graphs), describe_stages(graphs)} {
+        report{model.info,
+               {model.constants.size(), model.cache_bytes},
+               describe_stages(model, graphs),
+               describe_stages(model, graphs)} {
     write_records({});
     report.model.device = "cpu";
     report.model.lowering = "threads";

@@ -28,27 +28,32 @@ class prepared_input {
            64;  // Off the powers of two that share cache sets.
   }
 
-  prepared_input(const projection_input& input, const context& context) : context_(context), columns_(input.columns) {}
+  /// It has `count` rows, from row `first` of the scratch.
+  prepared_input(const projection_input& input, const context& context, int first, int count)
+      : context_(context), columns_(input.columns), first_(first), count_(count) {}
 
   /// The whole team calls it first.
   void prepare(const projection_input& input) const {
-    const auto [begin, end] = context_.share(context_.tokens);
-    for (int token = begin; token < end; ++token) {
-      float* x = floats(token);
-      for (int i = 0; i < columns_; ++i) x[i] = *input.x.at(token, i);
-      for (int i = columns_; i % 256 != 0; ++i) x[i] = 0;
-      if (input.gain != nullptr) {
-        const float scale = inverse_root_mean_square(x, columns_, input.epsilon);
-        for (int i = 0; i < columns_; ++i) x[i] *= scale * input.gain[i];
-      }
-      if (context_.tokens < least_panel_tokens) quantise_row(x, columns_, coded(token));
-    }
+    const auto [begin, end] = context_.share(count_);
+    for (int token = begin; token < end; ++token) prepare_row(input, token, token, 0);
     context_.team.sync();
+  }
+
+  /// Makes row `index` from a token's values, starting at `offset`.
+  void prepare_row(const projection_input& input, int index, int token, int offset) const {
+    float* x = floats(index);
+    for (int i = 0; i < columns_; ++i) x[i] = *input.x.at(token, offset + i);
+    for (int i = columns_; i % 256 != 0; ++i) x[i] = 0;
+    if (input.gain != nullptr) {
+      const float scale = inverse_root_mean_square(x, columns_, input.epsilon);
+      for (int i = 0; i < columns_; ++i) x[i] *= scale * input.gain[i];
+    }
+    if (count_ < least_panel_tokens) quantise_row(x, columns_, coded(index));
   }
 
   /// Sets `products[token][row - rows.begin]`, with `rows_at_once` for each token.
   void multiply(const matrix_view& matrix, range rows, float* products) const {
-    if (context_.tokens >= least_panel_tokens) return multiply_by_panels(matrix, rows, products);
+    if (count_ >= least_panel_tokens) return multiply_by_panels(matrix, rows, products);
     const row_kernels kernels(matrix.format);
     const std::size_t stride = row_bytes(matrix);
     const coded_row unpacked = coded_row::at(context_.own_scratch, columns_);
@@ -56,7 +61,7 @@ class prepared_input {
       const byte* weights = matrix.data + row * stride;
       const float bias = matrix.bias != nullptr ? matrix.bias[row] : 0;
       if (kernels.unpack != nullptr && kernels.packed == nullptr) kernels.unpack(weights, columns_, unpacked);
-      for (int token = 0; token < context_.tokens; ++token)
+      for (int token = 0; token < count_; ++token)
         products[token * rows_at_once + row - rows.begin] =
             bias + (kernels.floats != nullptr   ? kernels.floats(weights, floats(token), columns_)
                     : kernels.packed != nullptr ? kernels.packed(weights, coded(token), columns_)
@@ -66,7 +71,7 @@ class prepared_input {
 
  private:
   void multiply_by_panels(const matrix_view& matrix, range rows, float* products) const {
-    for (int i = 0; i < context_.tokens * rows_at_once; ++i)
+    for (int i = 0; i < count_ * rows_at_once; ++i)
       products[i] = matrix.bias != nullptr ? matrix.bias[lesser(rows.begin + i % rows_at_once, rows.end - 1)] : 0;
     const format_info& format = *find_format(matrix.format);
     panel weights;
@@ -75,16 +80,18 @@ class prepared_input {
       weights.fill(matrix.format,
                    matrix.data + rows.begin * row_bytes(matrix) + first / format.block_values * format.block_bytes,
                    row_bytes(matrix), rows.end - rows.begin, count);
-      weights.multiply(floats(0) + first, bytes_each(columns_) / sizeof(float), context_.tokens, count, products);
+      weights.multiply(floats(0) + first, bytes_each(columns_) / sizeof(float), count_, count, products);
     }
   }
 
-  byte* start(int token) const { return context_.shared_scratch + token * bytes_each(columns_); }
+  byte* start(int token) const { return context_.shared_scratch + (first_ + token) * bytes_each(columns_); }
   coded_row coded(int token) const { return coded_row::at(start(token), columns_); }
   float* floats(int token) const { return reinterpret_cast<float*>(start(token) + coded_row::bytes(columns_)); }
 
   const context& context_;
   int columns_;
+  int first_;
+  int count_;
 };
 
 template <int = 0> [[gnu::noinline]] void prepare(const prepared_input& to, const projection_input& input) {
@@ -110,7 +117,7 @@ struct body<Op> {
   }
 
   static void run(const parameters<Op>& stage, const context& context) {
-    const prepared_input input(stage.input, context);
+    const prepared_input input(stage.input, context, 0, context.tokens);
     prepare(input, stage.input);
     auto* products = reinterpret_cast<float*>(context.own_scratch + coded_row::bytes(stage.input.columns));
     const int each_matrix = rows_at_once * context.tokens;
@@ -122,19 +129,20 @@ struct body<Op> {
           multiply(input, stage.matrices[branches::first_matrix(branch) + i], rows, products + i * each_matrix);
         for (int token = 0; token < context.tokens; ++token)
           for (int row = rows.begin; row < rows.end; ++row)
-            finish(stage, branch, token, row, products + token * rows_at_once + row - first, each_matrix);
+            stage.outputs[branch].row(token)[row] =
+                finish(stage, branch, token, row, products + token * rows_at_once + row - first, each_matrix);
       }
     }
   }
 
- private:
-  static void finish(const parameters<Op>& stage, int branch, int token, int row, const float* first, int stride) {
+  /// A result, from products that are `stride` apart.
+  static float finish(const parameters<Op>& stage, int branch, int token, int row, const float* first, int stride) {
     float products[branches::most_matrices] = {};
     float extras[branches::most_extras + 1] = {};
     for (int i = 0; i < branches::matrices_of(branch); ++i) products[i] = first[i * stride];
     for (int i = 0; i < branches::extras_of(branch); ++i)
       extras[i] = *stage.extras[branches::first_extra(branch) + i].at(token, row);
-    stage.outputs[branch].row(token)[row] = branches::finish(branch, products, extras);
+    return branches::finish(branch, products, extras);
   }
 };
 

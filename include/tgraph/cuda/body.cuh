@@ -63,7 +63,8 @@ struct stage_needs {
   int shared_bytes = 0;
   int shared_bytes_a_token = 0;  ///< For each after the first, in a short step.
   first_reads reads{};
-  bool takes_several_tokens = true;  ///< In the step kernel.
+  bool takes_several_tokens = true;    ///< In the step kernel.
+  bool needs_kernel_boundary = false;  ///< For these sizes, although its op may not.
 };
 
 /// The record of a body that needs nothing but its views.
@@ -76,6 +77,7 @@ struct alignas(16) stage_header {
   int op;  ///< Its `first_place` among the step kernel's.
   int shared_bytes;
   int shared_bytes_a_token;
+  bool needs_kernel_boundary;
 
   int shared_bytes_for(int tokens) const {
     return shared_bytes + (lesser(tokens, most_decode_tokens) - 1) * shared_bytes_a_token;

@@ -40,7 +40,8 @@ class engine final : public tgraph::detail::engine {
               "the persistent kernel cannot run: ", obstacle);
       if (!obstacle.empty()) persistent_.reset();
     }
-    report = {model_.info, {}, describe_stages(code.decoding.graphs), describe_stages(code.batch.graphs)};
+    report = {
+        model_.info, {}, describe_stages(model_, code.decoding.graphs), describe_stages(model_, code.batch.graphs)};
     report.model.device = card_.name;
     report.model.lowering = persistent_ ? "persistent" : "kernels";
     token_limit = model_.token_limit;
@@ -165,9 +166,7 @@ class engine final : public tgraph::detail::engine {
   }
 
   void allocate() {
-    std::size_t free = 0;
-    std::size_t total = 0;
-    check(cudaMemGetInfo(&free, &total), "asking for the free memory");
+    const std::size_t free = free_memory();
     const memory_report& needed = report.memory;
     require(needed.total() <= free, "too little memory: the weights need ", needed.weights >> 20, " MiB, the cache ",
             needed.cache >> 20, " MiB and the work space ", needed.work_space >> 20, " MiB, but the ", card_.name,
@@ -205,7 +204,7 @@ class engine final : public tgraph::detail::engine {
                               cudaMemcpyDeviceToHost, stream),
               "copying the logits");
     });
-    finish_step(stream, alarm_);
+    finish_step(stream, launcher_for(signature).step);
   }
 
   static constexpr int no_page = 0x7fffffff;

@@ -42,8 +42,15 @@ struct launcher {
                              {3 * chunk_bytes}};
     first_reads next = next_reads;
     next.bytes_each = lesser<std::size_t>(next.bytes_each, card.l2_bytes / 12 / (next.starts[1] != nullptr ? 2 : 1));
-    const step_arguments arguments{record, record_bytes, offset, 1,    tokens,  blocks_each, 0,
-                                   0,      ring,         step,   next, nullptr, {}};
+    const step_arguments arguments{.records = record,
+                                   .record_stride = record_bytes,
+                                   .records_offset = offset,
+                                   .stages = 1,
+                                   .tokens = tokens,
+                                   .blocks_each = blocks_each,
+                                   .ring = ring,
+                                   .step = step,
+                                   .next_reads = next};
     (*this)(shared_kernel, {dim3(blocks), threads_with_producer, card.shared_bytes}, arguments);
   }
 
@@ -66,11 +73,13 @@ struct launcher {
 };
 
 /// Waits for a step's kernels. If one gave up, it silences the alarm and throws.
-inline void finish_step(cudaStream_t stream, const alarm& bell) {
+inline void finish_step(cudaStream_t stream, const step_view& step) {
+  const alarm& bell = step.alarm;
   check(cudaStreamSynchronize(stream), "running a step");
   if (*bell.on_host == no_alarm) return;
   *bell.on_host = no_alarm;
   check(cudaMemsetAsync(bell.on_device, 0, sizeof(word), stream), "clearing an alarm");
+  check(cudaMemsetAsync(step.counters, 0, most_counters * sizeof(int), stream), "clearing an alarm");
   fail("a kernel timed out; the step can be tried again, or with the kernels lowering if other work shares the GPU");
 }
 

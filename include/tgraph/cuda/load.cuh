@@ -4,8 +4,10 @@
 #include <tgraph/cuda/common_stages.cuh>
 #include <tgraph/cuda/embedding.cuh>
 #include <tgraph/cuda/engine.cuh>
+#include <tgraph/cuda/experts.cuh>
 #include <tgraph/cuda/pointwise.cuh>
 #include <tgraph/cuda/projection.cuh>
+#include <tgraph/cuda/recurrent.cuh>
 #include <tgraph/cuda/rowwise.cuh>
 #include <tgraph/rules/sets.hpp>
 #include <tgraph/runtime/model.hpp>

@@ -25,7 +25,7 @@ class persistent_lowering {
       const int needed = stages_.header(index).shared_bytes;
       if (ring_start(needed) + 4 * chunk_bytes > card.shared_bytes)
         obstacle_ = concatenate("the stage \"", name, "\" needs too much shared memory");
-      if (stages_.kind(index).needs_kernel_boundary)
+      if (stages_.header(index).needs_kernel_boundary)
         obstacle_ = concatenate("the stage \"", name, "\" needs a kernel of its own");
       for (int tokens = 1; tokens <= most_tokens_; ++tokens)
         shared_bytes_[tokens] = greater(shared_bytes_[tokens], stages_.header(index).shared_bytes_for(tokens));
@@ -73,7 +73,7 @@ class persistent_lowering {
     check(cudaLaunchCooperativeKernel(stages_.kernel(), card_->multiprocessors, threads_with_producer, pointers,
                                       card_->shared_bytes, stream_),
           "launching the persistent kernel");
-    finish_step(stream_, arguments_.step.alarm);
+    finish_step(stream_, arguments_.step);
     tagged_tokens_ = tokens;
   }
 

@@ -37,6 +37,13 @@ inline device_bytes allocate_on_device(std::size_t bytes) {
   return device_bytes(static_cast<byte*>(start));
 }
 
+inline std::size_t free_memory() {
+  std::size_t free = 0;
+  std::size_t total = 0;
+  check(cudaMemGetInfo(&free, &total), "asking for the free memory");
+  return free;
+}
+
 /// Host memory that kernels can reach at the same address.
 inline pinned_bytes allocate_pinned(std::size_t bytes) {
   void* start = nullptr;

@@ -68,23 +68,6 @@ class stage_list {
           "copying the plan");
   }
 
-  void write_records(const addresses& where) {
-    std::size_t scratch_offset = bytes_ = memory_.bytes;
-    for (std::size_t index = 0; index < stages_.size(); ++index) {
-      const stage& current = stages_[index];
-      stage_needs needs = needs_;
-      needs.scratch_address = where.work_space + scratch_offset;
-      if (current.is_in_head()) needs.most_tokens = lesser(needs.most_tokens, most_outputs);
-      byte* entry = &records_[index * stride_];
-      kinds_[current.op].record({*model_, current, memory_, where}, needs, entry + sizeof(stage_header));
-      new (entry) stage_header{kinds_[current.op].place, needs.shared_bytes, needs.shared_bytes_a_token};
-      takes_several_tokens_ = takes_several_tokens_ && needs.takes_several_tokens;
-      reads_[index] = needs.reads;
-      bytes_ = greater(bytes_, scratch_offset + round_up(needs.scratch_bytes, 256));
-      if (!needs.has_own_kernels) scratch_offset = bytes_;
-    }
-  }
-
   void launch(std::size_t index, launcher launch) const {
     launch.next_reads = reads_[index + 1];
     launch.shared_kernel = kernel_;
@@ -97,7 +80,7 @@ class stage_list {
   const stage_header& header(std::size_t index) const {
     return *reinterpret_cast<const stage_header*>(&records_[index * stride_]);
   }
-  const stage_kind& kind(std::size_t index) const { return kinds_[stages_[index].op]; }
+
   std::span<const stage> stages() const { return stages_; }
   std::size_t records_bytes() const { return records_.size(); }
   const byte* records_on_device() const { return on_device_; }
@@ -108,6 +91,24 @@ class stage_list {
   std::size_t work_space_bytes() const { return round_up(bytes_, 256); }
 
  private:
+  void write_records(const addresses& where) {
+    std::size_t scratch_offset = bytes_ = memory_.bytes;
+    for (std::size_t index = 0; index < stages_.size(); ++index) {
+      const stage& current = stages_[index];
+      stage_needs needs = needs_;
+      needs.scratch_address = where.work_space + scratch_offset;
+      if (current.is_in_head()) needs.most_tokens = lesser(needs.most_tokens, most_outputs);
+      byte* entry = &records_[index * stride_];
+      kinds_[current.op].record({*model_, current, memory_, where}, needs, entry + sizeof(stage_header));
+      new (entry) stage_header{kinds_[current.op].place, needs.shared_bytes, needs.shared_bytes_a_token,
+                               needs.needs_kernel_boundary || kinds_[current.op].needs_kernel_boundary};
+      takes_several_tokens_ = takes_several_tokens_ && needs.takes_several_tokens;
+      reads_[index] = needs.reads;
+      bytes_ = greater(bytes_, scratch_offset + round_up(needs.scratch_bytes, 256));
+      if (!needs.has_own_kernels) scratch_offset = bytes_;
+    }
+  }
+
   const bound_model* model_;
   std::span<const stage_kind> kinds_;
   step_kernel kernel_;

@@ -20,6 +20,11 @@ struct stored_tensor {
   format_id format = format_id::f32;
   std::array<std::int64_t, 4> extents{1, 1, 1, 1};  ///< Fastest first: a matrix is {columns, rows}.
   std::span<const std::uint8_t> bytes;
+  /// For experts that are packed together with others: which rows of each matrix are meant. A count of 0 means all.
+  struct {
+    std::int64_t first = 0;
+    std::int64_t count = 0;
+  } used_rows{};
 
   std::int64_t columns() const { return extents[0]; }
   std::int64_t rows() const { return extents[1] * extents[2] * extents[3]; }

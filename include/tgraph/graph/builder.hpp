@@ -3,6 +3,7 @@
 #include <tgraph/graph/op_table.hpp>
 #include <tgraph/graph/wiring.hpp>
 
+#include <array>
 #include <string_view>
 #include <type_traits>
 
@@ -20,18 +21,22 @@ template <class Kind> struct [[nodiscard]] value {
 namespace kinds {
 struct tensor;
 struct matrix;
+struct experts;
 struct vector;
 struct number;
 struct angles;
 struct cache;
+struct state;
 }  // namespace kinds
 
-using tensor = value<kinds::tensor>;  ///< Floats for each token.
-using matrix = value<kinds::matrix>;  ///< Weights in any format, with their bias if the file has one.
-using vector = value<kinds::vector>;  ///< Learned floats, the same for every token.
-using number = value<kinds::number>;  ///< A setting, fixed when the model loads.
-using angles = value<kinds::angles>;  ///< Rope's frequencies and scaling.
-using cache = value<kinds::cache>;    ///< A row for each past token.
+using tensor = value<kinds::tensor>;    ///< Floats for each token.
+using matrix = value<kinds::matrix>;    ///< Weights in any format, with their bias if the file has one.
+using experts = value<kinds::experts>;  ///< Matrices of one shape, of which each token uses a few.
+using vector = value<kinds::vector>;    ///< Learned floats, the same for every token.
+using number = value<kinds::number>;    ///< A setting, fixed when the model loads.
+using angles = value<kinds::angles>;    ///< Rope's frequencies and scaling.
+using cache = value<kinds::cache>;      ///< A row for each past token.
+using state = value<kinds::state>;      ///< Floats that each sequence carries from token to token, zeros at first.
 
 /// The parameter type of every op: it names a mismatch, and records the caller's line.
 template <class Kind> struct operand_must_be {
@@ -65,6 +70,7 @@ struct builder_access;
 class builder {
  public:
   constexpr tgraph::matrix matrix(const char* name) { return {this, leaf({detail::role::matrix, name})}; }
+  constexpr tgraph::experts experts(const char* name) { return {this, leaf({detail::role::experts, name})}; }
   constexpr tgraph::vector vector(const char* name) { return {this, leaf({detail::role::vector, name})}; }
 
   /// The setting `ARCHITECTURE.key`: one number, or an array with one for each layer.
@@ -79,6 +85,7 @@ class builder {
 
   /// Each layer has its own. It takes the shape of what is stored in it.
   constexpr tgraph::cache cache(const char* name) { return {this, leaf({detail::role::cache, name})}; }
+  constexpr tgraph::state state(const char* name) { return {this, leaf({detail::role::state, name})}; }
 
  private:
   friend struct detail::builder_access;
@@ -106,17 +113,28 @@ struct builder_access {
   static constexpr bool& has_overflowed(builder& graph) { return graph.has_overflowed_; }
 };
 
-/// Appends a node. An op without a result writes its last operand, which is a cache.
+template <class Result> inline constexpr int result_count = std::is_void_v<Result> ? 0 : 1;
+template <std::size_t Count> inline constexpr int result_count<std::array<tensor, Count>> = Count;
+
+/// Appends a node. An op without a result writes its last operand, which is a cache or a state.
 template <operation Op, class Result> constexpr Result emit(builder& graph, node added) {
   auto& wires = builder_access::wires(graph);
   if (wires.nodes.size == most_traced_ops) {
     builder_access::has_overflowed(graph) = true;  // `traced` says so more clearly than a failure here could.
   } else {
     builder_access::keys(graph).push(enrolled<Op>::key);
-    added.outputs.push(std::is_void_v<Result> ? added.inputs[added.inputs.size - 1] : wires.slots.push({}));
+    for (int i = 0; i < result_count<Result>; ++i) added.outputs.push(wires.slots.push({}));
+    if (std::is_void_v<Result> || std::derived_from<Op, updates_state>)
+      added.outputs.push(added.inputs[added.inputs.size - 1]);
     wires.add(added);
   }
-  if constexpr (!std::is_void_v<Result>) return {&graph, added.outputs[0]};
+  if constexpr (result_count<Result> > 1) {
+    Result results{};
+    for (int i = 0; i < result_count<Result>; ++i) results[i] = {&graph, added.outputs[i]};
+    return results;
+  } else if constexpr (result_count<Result> == 1) {
+    return {&graph, added.outputs[0]};
+  }
 }
 
 template <class Kind> using float_for = float;

@@ -40,7 +40,7 @@ struct selection {
 struct operand {
   std::string name;  ///< Of the tensor or setting, or of the op that computes it.
   tgraph::shape shape;
-  double number = 0;         ///< A setting's value.
+  double number = 0;  ///< A setting's value, how many matrices experts have, or how many snapshots a state keeps.
   bool is_constant = false;  ///< The same for every token.
 
   /// The setting's value, or an error if it is not a whole number in this range.
@@ -49,6 +49,14 @@ struct operand {
             ", but should be a whole number from ", least, " to ", most);
     return static_cast<int>(number);
   }
+};
+
+/// What a state holds for each sequence: `size` floats as they were after each of the last `slots` tokens.
+struct state_size {
+  int size = 0;
+  int slots = 0;
+
+  friend constexpr bool operator==(state_size, state_size) = default;
 };
 
 /// How a value is spread over devices.
@@ -69,6 +77,9 @@ using splits = detail::bounded_list<split, detail::most_operands>;
 ///     using signature = tensor(tensor, number);                     // its operands and its result
 ///     static shape result(const operand& x, const operand& number);  // checks sizes at load
 ///
+/// An op with several results has a `std::array` of tensors in its signature, and of shapes from `result`. One that
+/// takes a state says what it needs of it, with `static state_size keeps(const operand&...)`.
+///
 /// It may also replace `shard`, whose default is always safe. An op that only rules produce needs just a name.
 struct op {
   static constexpr split shard(const splits& operands) {
@@ -85,6 +96,9 @@ struct reinterprets {};
 
 /// Marks an op with the `compute` that `rowwise` describes.
 struct makes_rows {};
+
+/// Marks an op that has a result, and also writes the state that is its last operand.
+struct updates_state {};
 
 /// Marks an op that indexes the rows of its first operand by token id.
 struct indexes_by_token {};

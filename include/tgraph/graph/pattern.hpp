@@ -98,6 +98,34 @@ template <class Kind, class Inner> struct fed_by : detail::rooted<fed_by<Kind, I
   }
 };
 
+/// Result number `Index` of an op that has several.
+template <int Index, class Pattern> struct result {
+  template <detail::graph Graph> static constexpr bool bind(const auto& wires, int value, detail::match& found) {
+    const int producer = wires.slots[value].producer;
+    return producer != detail::none && wires.nodes[producer].outputs[Index] == value &&
+           Pattern::template bind<Graph>(wires, value, found);
+  }
+};
+
+/// The first result of an op, which others may read too. The fused op writes it, after its own.
+template <class Pattern> struct kept {
+  template <detail::graph Graph> static constexpr bool bind(const auto& wires, int value, detail::match& found) {
+    const int producer = wires.slots[value].producer;
+    return producer != detail::none && wires.nodes[producer].outputs[0] == value &&
+           Pattern::template take<Graph>(wires, producer, found);
+  }
+};
+
+/// The result of a `Kind` that others read too. That op stays, and the fused op gets its operands to work it out again.
+template <class Kind> struct repeated {
+  template <detail::graph Graph> static constexpr bool bind(const auto& wires, int value, detail::match& found) {
+    const int producer = wires.slots[value].producer;
+    if (wires.slots[value].uses < 2 || !on<Kind>::template may_start_at<Graph>(producer)) return false;
+    for (const int input : wires.nodes[producer].inputs) found.inputs.push(input);
+    return true;
+  }
+};
+
 /// An op derived from `Kind`, and for each cache that it reads, the `Writer` that last wrote it.
 template <class Kind, class Writer> struct after_writes : detail::rooted<after_writes<Kind, Writer>, Kind> {
   template <detail::graph Graph> static constexpr bool at(const auto& wires, int id, detail::match& found) {

@@ -32,7 +32,8 @@ template <class Result, class... Operand> inline constexpr int signature_arity<R
 
 /// What the runtime knows of an op once its type is erased.
 struct op_facts {
-  using shape_rule = shape (*)(const operand* const*);
+  using shape_rule = void (*)(const operand* const*, shape* results);
+  using state_rule = state_size (*)(const operand* const*);
 
   using selection_rule = selection (*)(const operand* const*);
 
@@ -42,11 +43,20 @@ struct op_facts {
   bool is_pointwise = false;
   shape_rule result = nullptr;  ///< Null for an op that only rules produce.
   selection_rule select = nullptr;
+  state_rule keeps = nullptr;
   int window_operand = none;  ///< The number that bounds how far back the op reads its caches.
 };
 
 template <operation Op, int... Index> constexpr void erase_rules(op_facts& facts, indices<Index...> /*operands*/) {
-  facts.result = [](const operand* const* operands) { return Op::result(*operands[Index]...); };
+  facts.result = [](const operand* const* operands, shape* results) {
+    if constexpr (const auto found = Op::result(*operands[Index]...); std::same_as<decltype(found), const shape>) {
+      *results = found;
+    } else {
+      for (const shape each : found) *results++ = each;
+    }
+  };
+  if constexpr (requires { &Op::keeps; })
+    facts.keeps = [](const operand* const* operands) { return Op::keeps(*operands[Index]...); };
   if constexpr (requires { &Op::select; })
     facts.select = [](const operand* const* operands) { return Op::select(*operands[Index]...); };
 }
@@ -64,6 +74,9 @@ template <class Table> inline constexpr op_facts table_facts[1] = {};
 template <operation... Op>
 inline constexpr op_facts table_facts<op_table<Op...>>[sizeof...(Op) + 1] = {facts_of<Op>()..., {}};
 
+/// The parts of a model, in the order that they run.
+enum section_kind { embed_section, layer_section, head_section };
+
 /// A graph type as plain data, for the code that binds and prints it.
 struct graph_view {
   std::span<const node> nodes;
@@ -72,11 +85,19 @@ struct graph_view {
   const op_facts* ops;
   int input;
   int output;
+  section_kind section;
+  const char* kind;  ///< Of a layer, if the model has several.
 };
 
-template <graph Graph> constexpr graph_view view_of() {
-  return {Graph::wires.nodes, Graph::wires.slots, Graph::wires.order, table_facts<typename Graph::ops>,
-          Graph::wires.input, Graph::wires.output};
+template <graph Graph> constexpr graph_view view_of(section_kind section, const char* kind = nullptr) {
+  return {Graph::wires.nodes,
+          Graph::wires.slots,
+          Graph::wires.order,
+          table_facts<typename Graph::ops>,
+          Graph::wires.input,
+          Graph::wires.output,
+          section,
+          kind};
 }
 
 }  // namespace tgraph::detail

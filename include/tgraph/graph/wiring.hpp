@@ -41,9 +41,9 @@ template <int... Index> using indices = std::integer_sequence<int, Index...>;
 template <int Count> inline constexpr std::make_integer_sequence<int, Count> indices_below{};
 
 /// Where a value comes from.
-enum class role { activation, matrix, vector, number, angles, cache };
+enum class role { activation, matrix, experts, vector, number, angles, cache, state };
 
-/// A value. It is assigned once, except for a cache: each node that writes one lists it among its outputs.
+/// A value. It is assigned once, except for a cache or a state: each node that writes one lists it among its outputs.
 struct slot {
   detail::role role = role::activation;
   const char* name = "";
@@ -69,7 +69,9 @@ template <int Nodes, int Slots> struct wiring {
   int input = none;
   int output = none;
 
-  constexpr bool is_cache(int value) const { return slots[value].role == role::cache; }
+  constexpr bool is_cache(int value) const {
+    return slots[value].role == role::cache || slots[value].role == role::state;
+  }
 
   constexpr int add(const node& added) {
     for (const int value : added.inputs) ++slots[value].uses;

@@ -16,38 +16,6 @@
 
 namespace tgraph::models {
 
-struct row_range {
-  const char* name;
-  std::int64_t rows;
-};
-
-/// Gives names to the parts of a layer's matrix, and of its bias. It does nothing if the file has them already.
-inline void cut_rows(checkpoint& file, int layer, const char* whole, std::initializer_list<row_range> parts) {
-  const auto full = [&](const char* name, const char* ending) {
-    return detail::concatenate("blk.", layer, ".", name, ending);
-  };
-  if (file.find_tensor(full(parts.begin()->name, ".weight")) != nullptr) return;
-  std::int64_t total = 0;
-  for (const row_range& part : parts) total += part.rows;
-  for (const int axis : {0, 1}) {
-    const char* ending = axis == 0 ? ".bias" : ".weight";
-    const stored_tensor* found = file.find_tensor(full(whole, ending));
-    require(found != nullptr || axis == 0, file.source, ": the tensor \"", full(whole, ending), "\" is missing");
-    if (found == nullptr) continue;
-    require(found->extents[axis] == total, file.source, ": the tensor \"", full(whole, ending), "\" has ",
-            found->extents[axis], " rows, but the settings call for ", total);
-    const stored_tensor packed = *found;
-    const std::size_t row_bytes = packed.bytes.size() / total;
-    std::size_t first = 0;
-    for (const row_range& part : parts) {
-      stored_tensor& cut = file.tensors[full(part.name, ending)] = packed;
-      cut.extents[axis] = part.rows;
-      cut.bytes = packed.bytes.subspan(first * row_bytes, part.rows * row_bytes);
-      first += part.rows;
-    }
-  }
-}
-
 /// What files may leave out: a tied output matrix, and the sizes of a head.
 template <int = 0> void fill_in_defaults(checkpoint& file) {
   const stored_tensor* table = file.find_tensor("token_embd.weight");

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <tgraph/models/llama.hpp>
+#include <tgraph/models/packed.hpp>
 
 namespace tgraph::models {
 

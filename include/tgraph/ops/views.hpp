@@ -34,6 +34,19 @@ struct transpose : op, reinterprets {
   static selection select(const operand& x) { return {0, {x.shape.rows, 1, x.shape.columns}}; }
 };
 
+/// Each row's one value, `count` times. It costs nothing.
+struct repeat : op, reinterprets {
+  static constexpr const char* name = "repeat";
+  using signature = tensor(tensor x, number count);
+  static shape result(const operand& x, const operand& count) {
+    require(x.shape.columns == 1, x.name, " has rows of ", x.shape.columns, " values, but only one can be repeated");
+    return {count.whole_number(1, (1 << 30) / x.shape.rows), x.shape.rows};
+  }
+  static selection select(const operand& /*x*/, const operand& count) {
+    return {0, {static_cast<int>(count.number), 1, 0}};
+  }
+};
+
 /// Puts a view's values next to each other.
 struct copy : pointwise {
   static constexpr const char* name = "copy";
@@ -52,6 +65,7 @@ template <element T> struct cast : pointwise {
 
 inline constexpr function<ops::slice> slice;
 inline constexpr function<ops::transpose> transpose;
+inline constexpr function<ops::repeat> repeat;
 inline constexpr function<ops::copy> copy;
 template <element T> constexpr tensor cast(tensor_operand x) { return function<ops::cast<T>>{}(x); }
 

@@ -2,10 +2,12 @@
 
 #include <tgraph/graph/rewrite.hpp>
 #include <tgraph/rules/epilogue.hpp>
+#include <tgraph/rules/experts.hpp>
 #include <tgraph/rules/gate_up.hpp>
 #include <tgraph/rules/head_prologue.hpp>
 #include <tgraph/rules/norm_prologue.hpp>
 #include <tgraph/rules/pointwise_chain.hpp>
+#include <tgraph/rules/recurrent.hpp>
 #include <tgraph/rules/self_attention.hpp>
 #include <tgraph/rules/shared_input.hpp>
 
@@ -17,12 +19,16 @@ namespace tgraph::rules {
 inline constexpr auto unfused = rule_set<>;
 
 /// For steps of any length. Order is priority: a norm joins its matmuls only once they are one op.
-inline constexpr auto batch = rule_set<gate_up, pointwise_chain, epilogue, shared_input, norm_prologue, rope_into_store,
-                                       norm_into_store, rope_into_attention, norm_into_attention>;
+inline constexpr auto batch =
+    rule_set<viewed_snapshots_into_state, snapshots_into_state, convolution_epilogue, expert_gate_up, expert_sum,
+             expert_epilogue, gate_up, pointwise_chain, epilogue, shared_input, norm_into_experts,
+             shared_norm_into_experts, route_into_experts, norm_prologue, rope_into_store, norm_into_store,
+             rope_into_attention, norm_into_attention>;
 
 /// What a GPU makes of a rule set for short steps.
 template <const auto& Rules>
-inline constexpr auto for_decoding = boost::hana::append(Rules, boost::hana::type_c<stores_into_attention>);
+inline constexpr auto for_decoding = boost::hana::append(
+    boost::hana::append(Rules, boost::hana::type_c<stores_into_attention>), boost::hana::type_c<delta_mixer>);
 
 inline constexpr auto decode = for_decoding<batch>;
 

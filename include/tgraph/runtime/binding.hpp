@@ -2,6 +2,8 @@
 
 #include <tgraph/error.hpp>
 #include <tgraph/formats/supported.hpp>
+#include <tgraph/ops/experts.hpp>
+#include <tgraph/ops/recurrent.hpp>
 #include <tgraph/runtime/bound_model.hpp>
 #include <tgraph/runtime/options.hpp>
 #include <tgraph/runtime/rope_table.hpp>
@@ -20,10 +22,7 @@ inline constexpr int most_context = 1 << 24;
 inline constexpr int most_sequences = 4096;
 inline constexpr int most_batch = 1 << 16;
 inline constexpr int largest_extent = 1 << 24;
-
-/// The graphs of every architecture, in this order.
-enum section_kind { embed_section, layer_section, head_section };
-inline constexpr const char* section_names[] = {"embed", "layer", "head"};
+inline constexpr int expert_row_multiple = 16;
 
 /// Checks options, and replaces a context or a batch of 0.
 inline options resolve(options wanted, const settings& known, int usual_batch) {
@@ -35,6 +34,7 @@ inline options resolve(options wanted, const settings& known, int usual_batch) {
   check("sequences", wanted.sequences, 1, most_sequences);
   check("batch", wanted.batch, 0, most_batch);
   check("threads", wanted.threads, 0, 1024);
+  check("snapshots", wanted.snapshots, 1, most_snapshots);
   if (wanted.context == 0)
     wanted.context = lesser(known.has("context_length") ? known.count("context_length") : 4096, 4096);
   if (wanted.batch == 0) wanted.batch = usual_batch;
@@ -46,7 +46,7 @@ inline options resolve(options wanted, const settings& known, int usual_batch) {
 class binder {
  public:
   binder(const checkpoint& file, const options& wanted, std::span<const graph_view> graphs)
-      : file_(file), cache_type_(wanted.cache_type) {
+      : file_(file), cache_type_(wanted.cache_type), snapshots_(wanted.snapshots) {
     const settings known(file);
     model_.info = {.architecture = known.architecture(),
                    .device = {},
@@ -55,24 +55,41 @@ class binder {
                    .context = wanted.context,
                    .batch = wanted.batch,
                    .sequences = wanted.sequences};
-    bound_value x = bind_section(graphs, embed_section, none, {});
-    for (int layer = 0; layer < model_.info.layers; ++layer) x = bind_section(graphs, layer_section, layer, x);
+    bound_value x = bind_section(graphs, first_graph(graphs, embed_section), none, {});
+    for (int layer = 0; layer < model_.info.layers; ++layer)
+      x = bind_section(graphs, graph_of_layer(graphs, layer), layer, x);
     require(x.buffer != none, "a model's last layer must give a tensor for each token, not the constant ", x.name);
     model_.hidden_buffer = x.buffer;
-    x = bind_section(graphs, head_section, none, x);
+    x = bind_section(graphs, first_graph(graphs, head_section), none, x);
     require(x.buffer != none && x.buffer != model_.hidden_buffer && model_.buffer_sizes[x.buffer] == x.shape.size() &&
                 x.part.layout.is_dense(),
             "a model's head must end in an op that computes its result");
     model_.logits_buffer = x.buffer;
     model_.info.vocabulary = x.shape.size();
-    model_.storage = file.storage;
+    model_.storage.insert(model_.storage.end(), file.storage.begin(), file.storage.end());
   }
 
   bound_model take() && { return std::move(model_); }
 
  private:
-  bound_value bind_section(std::span<const graph_view> graphs, section_kind kind, int layer, const bound_value& input) {
-    const graph_view& graph = graphs[kind];
+  static int first_graph(std::span<const graph_view> graphs, section_kind section) {
+    int index = 0;
+    while (graphs[index].section != section) ++index;
+    return index;
+  }
+
+  int graph_of_layer(std::span<const graph_view> graphs, int layer) const {
+    const int first = first_graph(graphs, layer_section);
+    int kinds = 1;
+    while (graphs[first + kinds].section == layer_section) ++kinds;
+    if (kinds == 1) return first;
+    const settings known(file_, layer);
+    const operand kind{concatenate(file_.source, ": ", known.full_key("layer_kind")), {}, known.number("layer_kind")};
+    return first + kind.whole_number(0, kinds - 1);
+  }
+
+  bound_value bind_section(std::span<const graph_view> graphs, int index, int layer, const bound_value& input) {
+    const graph_view& graph = graphs[index];
     std::vector<bound_value> values(graph.slots.size());
     for (std::size_t id = 0; id < values.size(); ++id) bind_leaf(graph.slots[id], layer, values[id]);
     if (graph.input != none) values[graph.input] = input;
@@ -83,17 +100,18 @@ class binder {
         infer(graph, id, values, windows);
       } catch (const error& fault) {
         fail(file_.source, ": ", graph.ops[id].name, " in ",
-             layer != none ? concatenate("layer ", layer) : section_names[kind], ": ", fault.what());
+             layer != none ? concatenate("layer ", layer) : section_name(graph), ": ", fault.what());
       }
     }
     for (std::size_t id = 0; id < values.size(); ++id) {
-      if (graph.slots[id].role != role::cache) continue;
-      require(kind != head_section,
+      const role kept = graph.slots[id].role;
+      if (kept != role::cache && kept != role::state) continue;
+      require(graph.section != head_section,
               "a model's head runs only for tokens whose logits are wanted, so it cannot keep the cache \"",
               values[id].name, "\"; use a layer");
-      place_cache(values[id], windows[id]);
+      kept == role::cache ? place_cache(values[id], windows[id]) : place_state(values[id]);
     }
-    model_.sections.push_back({kind, std::move(values)});
+    model_.sections.push_back({index, graph.section, std::move(values)});
     return model_.sections.back().values[graph.output];
   }
 
@@ -102,6 +120,8 @@ class binder {
     const settings known(file_, layer == none ? 0 : layer);
     switch (leaf.role) {
       case role::matrix: return bind_matrix(layer, value);
+      case role::experts: return bind_experts(layer, value);
+      case role::state: value.number = snapshots_; return;
       case role::vector: return bind_vector(find_tensor(layer, value.name), value);
       case role::number: return bind_number(leaf, known, value);
       case role::angles: return bind_angles(rope_table(known, leaf.name), value);
@@ -138,9 +158,7 @@ class binder {
     return tensor;
   }
 
-  void bind_matrix(int layer, bound_value& value) {
-    const stored_tensor& tensor = find_tensor(layer, value.name);
-    value.shape = {static_cast<int>(tensor.columns()), static_cast<int>(tensor.rows())};
+  int add_matrix(const stored_tensor& tensor) {
     const auto is_same = [&](const stored_tensor& other) {
       return other.bytes.data() == tensor.bytes.data() && other.extents == tensor.extents &&
              other.format == tensor.format;
@@ -148,10 +166,49 @@ class binder {
     std::size_t place = 0;
     while (place < model_.matrices.size() && !is_same(model_.matrices[place])) ++place;
     if (place == model_.matrices.size()) model_.matrices.push_back(tensor);
-    value.matrix = static_cast<int>(place);
+    return static_cast<int>(place);
+  }
 
-    const std::string bias_name =
-        concatenate(std::string_view(value.name).substr(0, value.name.rfind(".weight")), ".bias");
+  static std::string bias_of(const bound_value& matrix) {
+    return concatenate(std::string_view(matrix.name).substr(0, matrix.name.rfind(".weight")), ".bias");
+  }
+
+  void bind_experts(int layer, bound_value& value) {
+    stored_tensor tensor = find_tensor(layer, value.name);
+    const std::int64_t count = tensor.extents[2] * tensor.extents[3];
+    const std::int64_t rows = tensor.used_rows.count != 0 ? tensor.used_rows.count : tensor.extents[1];
+    require(count <= most_experts, file_.source, ": the tensor \"", value.name, "\" has ", count,
+            " experts, but at most ", most_experts, " are supported");
+    require(tensor.used_rows.first >= 0 && rows > 0 && rows <= tensor.extents[1] - tensor.used_rows.first, file_.source,
+            ": the tensor \"", value.name, "\" lacks some of the rows that it is said to use");
+    require(file_.find_tensor(bias_of(value)) == nullptr, file_.source, ": the tensor \"", bias_of(value),
+            "\" is a bias for experts, which is not supported");
+    if (tensor.used_rows.first % expert_row_multiple != 0 || tensor.extents[1] % expert_row_multiple != 0)
+      tensor = padded_experts(tensor, rows);
+    value.shape = {static_cast<int>(tensor.columns()), static_cast<int>(rows)};
+    value.number = static_cast<double>(count);
+    value.first_row = static_cast<int>(tensor.used_rows.first);
+    value.expert_stride = static_cast<int>(tensor.extents[1]);
+    value.matrix = add_matrix(tensor);
+  }
+
+  /// A copy in which each expert starts a tile. Zero bytes are zeros in every format.
+  stored_tensor padded_experts(const stored_tensor& tensor, std::int64_t rows) {
+    const std::int64_t count = tensor.rows() / tensor.extents[1];
+    const std::int64_t stride = round_up(rows, expert_row_multiple);
+    const auto bytes = std::make_shared<std::vector<byte>>(count * stride * tensor.row_bytes());
+    for (std::int64_t expert = 0; expert < count; ++expert)
+      std::memcpy(&(*bytes)[expert * stride * tensor.row_bytes()],
+                  tensor.row(expert * tensor.extents[1] + tensor.used_rows.first), rows * tensor.row_bytes());
+    model_.storage.push_back(bytes);
+    return {tensor.format, {tensor.columns(), stride, count, 1}, *bytes};
+  }
+
+  void bind_matrix(int layer, bound_value& value) {
+    const stored_tensor& tensor = find_tensor(layer, value.name);
+    value.shape = {static_cast<int>(tensor.columns()), static_cast<int>(tensor.rows())};
+    value.matrix = add_matrix(tensor);
+    const std::string bias_name = bias_of(value);
     if (const stored_tensor* found = file_.find_tensor(bias_name)) {
       bound_value bias;
       bind_vector(check_tensor(bias.name = bias_name, found), bias);
@@ -220,7 +277,10 @@ class binder {
       operands[i] = &values[current.inputs[i]];
       is_constant = is_constant && operands[i]->is_constant;
     }
-    const shape result = facts.result(operands);
+    shape results[std::size(node{}.outputs.items)];
+    facts.result(operands, results);
+    for (const int input : current.inputs)
+      if (graph.slots[input].role == role::state) size_state(values[input], facts.keeps(operands));
     const bound_value& first = values[current.inputs[0]];
     if (facts.indexes_by_token) {
       model_.token_limit = lesser(model_.token_limit, first.shape.rows);
@@ -232,19 +292,28 @@ class binder {
       if (!current.outputs.contains(input))
         windows[input] = greater(windows[input], window > 0 ? window : most_context);
 
-    bound_value& output = values[current.outputs[0]];
-    if (facts.reinterprets) {
-      output = first;
-      if (facts.select != nullptr) select(output, facts.select(operands));
-    } else if (graph.slots[current.outputs[0]].role == role::activation) {
-      output.name = concatenate("the result of ", facts.name, " on line ", current.line);
-      for (const int input : current.inputs)  // A matrix with too many rows is noticed only by a later op.
-        if (values[input].matrix != none) output.name += concatenate(" (from ", values[input].name, ")");
-      output.is_constant = is_constant;
-      output.buffer = static_cast<int>(model_.buffer_sizes.size());
-      model_.buffer_sizes.push_back(result.size());
+    for (int i = 0; i < current.outputs.size; ++i) {
+      bound_value& output = values[current.outputs[i]];
+      if (facts.reinterprets) {
+        output = first;
+        if (facts.select != nullptr) select(output, facts.select(operands));
+      } else if (graph.slots[current.outputs[i]].role == role::activation) {
+        output.name = concatenate("the result of ", facts.name, " on line ", current.line);
+        for (const int input : current.inputs)  // A matrix with too many rows is noticed only by a later op.
+          if (values[input].matrix != none) output.name += concatenate(" (from ", values[input].name, ")");
+        output.is_constant = is_constant;
+        output.buffer = static_cast<int>(model_.buffer_sizes.size());
+        model_.buffer_sizes.push_back(results[i].size());
+      }
+      output.shape = results[i];
     }
-    output.shape = result;
+  }
+
+  static void size_state(bound_value& value, state_size needed) {
+    require(value.state.size == 0 || value.state == needed, "the state \"", value.name, "\" already holds ",
+            value.state.size, " values for each of ", value.state.slots, " tokens, not ", needed.size, " for each of ",
+            needed.slots);
+    value.state = needed;
   }
 
   static void select(bound_value& value, const selection& part) {
@@ -267,8 +336,17 @@ class binder {
     model_.cache_bytes += round_up(pages * page_bytes, 256);
   }
 
+  void place_state(bound_value& value) {
+    const std::size_t bytes = sizeof(float) * value.state.size * value.state.slots;
+    model_.rewind_limit = lesser(model_.rewind_limit, snapshots_ - 1);
+    value.offset = model_.cache_bytes;
+    model_.caches.push_back({value.offset, bytes, 1});
+    model_.cache_bytes += round_up(bytes * model_.info.sequences, 256);
+  }
+
   const checkpoint& file_;
   cache_type cache_type_;
+  int snapshots_;
   bound_model model_;
   std::map<std::string, std::size_t> vector_offsets_;
   int token_lookups_ = 0;

@@ -21,15 +21,24 @@ struct bound_value : operand {
   selection part{};
   angles_view angles{};  ///< Without its pointers.
   cache_view cache{};    ///< Likewise.
+  state_size state{};
+  int first_row = 0;  ///< See `matrix_view`.
+  int expert_stride = 0;
 };
+
+inline std::string section_name(const graph_view& graph) {
+  constexpr const char* names[] = {"embed", "layer", "head"};
+  return graph.kind != nullptr ? concatenate(graph.kind, " layer") : names[graph.section];
+}
 
 /// One use of a graph: the embedding, a layer or the head. Rewrites keep ids, so every plan can use the values.
 struct bound_section {
   int graph;
+  section_kind kind;
   std::vector<bound_value> values;
 };
 
-/// Where one cache of one layer is.
+/// Where one cache of one layer is. A state is a ring of one page.
 struct cache_extent {
   std::size_t offset;
   std::size_t page_bytes;
@@ -46,7 +55,7 @@ struct bound_model {
   int hidden_buffer = none;       ///< What the head reads.
   int logits_buffer = none;
   int token_limit = 1 << 30;   ///< The rows of the shortest table that token ids index.
-  int rewind_limit = 1 << 30;  ///< How far back the caches that keep only a window can go.
+  int rewind_limit = 1 << 30;  ///< How far back the states, and the caches that keep only a window, can go.
   std::vector<cache_extent> caches;
   std::size_t cache_bytes = 0;
 

@@ -25,8 +25,8 @@ inline void add_value_name(const graph_view& graph, int value, std::vector<std::
   if (!name.empty()) names.push_back(name);
 }
 
-inline stage_report describe_stage(const graph_view& graph, int id, const char* section) {
-  stage_report report{section, graph.ops[id].name, {}, {}, {}};
+inline stage_report describe_stage(const graph_view& graph, int id, int repeats) {
+  stage_report report{section_name(graph), repeats, graph.ops[id].name, {}, {}, {}};
   std::vector<bool> is_part(graph.nodes.size());
   list_traced_ops(graph, id, is_part);
   for (std::size_t part = 0; part < is_part.size(); ++part)
@@ -36,11 +36,14 @@ inline stage_report describe_stage(const graph_view& graph, int id, const char* 
   return report;
 }
 
-inline std::vector<stage_report> describe_stages(std::span<const graph_view> graphs) {
+inline std::vector<stage_report> describe_stages(const bound_model& model, std::span<const graph_view> graphs) {
   std::vector<stage_report> stages;
-  for (std::size_t kind = 0; kind < graphs.size(); ++kind)
-    for (const int id : graphs[kind].order)
-      if (!graphs[kind].ops[id].reinterprets) stages.push_back(describe_stage(graphs[kind], id, section_names[kind]));
+  for (const graph_view& graph : graphs) {
+    int repeats = 0;
+    for (const bound_section& section : model.sections) repeats += &graphs[section.graph] == &graph ? 1 : 0;
+    for (const int id : graph.order)
+      if (!graph.ops[id].reinterprets) stages.push_back(describe_stage(graph, id, repeats));
+  }
   return stages;
 }
 

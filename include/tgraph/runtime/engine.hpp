@@ -26,6 +26,7 @@ struct step_row {
   int index;         ///< In the sequence: its cache cell, and how far it may attend.
   int positions[4];  ///< For rope, one for each axis.
   int earlier = 0;   ///< How many rows before it in this step are of its sequence.
+  int later = 0;     ///< And how many after it.
 };
 
 struct step {
@@ -57,7 +58,7 @@ class engine {
   plan_report report;
   step_counts counts;
   int token_limit = 1 << 30;   ///< Token ids are below it.
-  int rewind_limit = 1 << 30;  ///< A sequence that goes back further has lost what its windows need.
+  int rewind_limit = 1 << 30;  ///< A sequence that goes back further has lost what its windows or states need.
 };
 
 }  // namespace tgraph::detail

@@ -43,7 +43,8 @@ class sequence {
                [&each](int /*input*/, int index, std::span<const float> logits) { each(index, logits); });
   }
 
-  /// Keeps only the first `length` tokens. If a sliding window has moved too far on, the next feed computes them again.
+  /// Keeps only the first `length` tokens. If that goes back further than a sliding window or `options::snapshots`
+  /// allows, the next feed computes them again.
   void truncate(int length) {
     scheduler_->check_not_feeding();
     scheduler_->sequences().truncate(slot_, length);

@@ -53,8 +53,13 @@ class operand_cursor {
   matrix_view matrix() {
     const bound_value& x = take();
     return {pointer_to<byte>(where_->matrices[x.matrix]),
-            x.offset == absent ? nullptr : pointer_to<float>(where_->constants + x.offset), x.shape.rows,
-            x.shape.columns, model_->matrices[x.matrix].format};
+            x.offset == absent ? nullptr : pointer_to<float>(where_->constants + x.offset),
+            x.shape.rows,
+            x.shape.columns,
+            model_->matrices[x.matrix].format,
+            greater(1, static_cast<int>(x.number)),
+            x.first_row,
+            x.expert_stride};
   }
 
   angles_view angles() {
@@ -70,6 +75,11 @@ class operand_cursor {
     cache_view view = x.cache;
     view.data = pointer_to<byte>(where_->caches + x.offset);
     return view;
+  }
+
+  state_view state() {
+    const bound_value& x = take();
+    return {pointer_to<float>(where_->caches + x.offset), x.state.size, x.state.slots};
   }
 
   output_view output() {

@@ -36,6 +36,9 @@ struct options {
   int sequences = 1;  ///< The most sequences alive at once.
   int threads = 0;    ///< CPU threads. 0: one for each core that the process may use.
   tgraph::cache_type cache_type = cache_type::f16;
+  /// Recurrent layers keep their state after this many of a sequence's last tokens, from 1 to 16. A sequence can be
+  /// truncated by one fewer without being computed again.
+  int snapshots = 1;
   progress_callback progress{};
 };
 

@@ -22,6 +22,11 @@ concept has_layer = requires(builder& graph, tensor x) {
   { T::layer(graph, x) } -> std::same_as<tensor>;
 };
 template <class T>
+concept has_layer_kinds = requires(builder& graph, tensor x) {
+  { T::layer_kinds[0] } -> std::convertible_to<const char*>;
+  { T::layer(graph, x, 0) } -> std::same_as<tensor>;
+};
+template <class T>
 concept has_head = requires(builder& graph, tensor x) {
   { T::head(graph, x) } -> std::same_as<tensor>;
 };
@@ -29,7 +34,8 @@ concept has_head = requires(builder& graph, tensor x) {
 /// An unmet constraint would name the missing function only after a page of candidates.
 template <class T> struct architecture_check : std::true_type {
   static_assert(has_embed<T>, "tgraph: an architecture needs: static constexpr tensor embed(builder&)");
-  static_assert(has_layer<T>, "tgraph: an architecture needs: static constexpr tensor layer(builder&, tensor)");
+  static_assert(has_layer<T> || has_layer_kinds<T>,
+                "tgraph: an architecture needs: static constexpr tensor layer(builder&, tensor)");
   static_assert(has_head<T>, "tgraph: an architecture needs: static constexpr tensor head(builder&, tensor)");
 };
 
@@ -37,6 +43,9 @@ template <class T> struct architecture_check : std::true_type {
 
 /// A model's three functions. `static void prepare(checkpoint&, const options&)`, if there is one, may first edit
 /// a copy of the file.
+///
+/// A model whose layers differ names their kinds in `static constexpr const char* layer_kinds[]`. Its `layer` takes an
+/// index into those as a third argument, and the setting "layer_kind" has one for each layer.
 template <class T>
 concept architecture = detail::architecture_check<T>::value;
 
@@ -44,18 +53,47 @@ namespace detail {
 
 template <block_function auto Function> using unfused_graph = sharded<traced<Function>, one_device>;
 
-template <class... Embed, class... Layer, class... Head>
-auto all_stages(hana::tuple<Embed...>, hana::tuple<Layer...>, hana::tuple<Head...>)
-    -> type_list<typename Embed::type..., typename Layer::type..., typename Head::type...>;
+template <block_function auto Function, section_kind Section, int LayerKind = none> struct section {
+  using graph = unfused_graph<Function>;
+  template <class Architecture, class Graph> static constexpr graph_view view() {
+    if constexpr (LayerKind != none) return view_of<Graph>(Section, Architecture::layer_kinds[LayerKind]);
+    return view_of<Graph>(Section);
+  }
+};
+
+template <has_layer_kinds Architecture, int Kind> constexpr tensor layer_of_kind(builder& graph, tensor x) {
+  return Architecture::layer(graph, x, Kind);
+}
+
+template <architecture Architecture, class... Layer>
+using sections_around =
+    type_list<section<&Architecture::embed, embed_section>, Layer..., section<&Architecture::head, head_section>>;
+
+template <architecture Architecture> constexpr auto list_sections() {
+  if constexpr (has_layer_kinds<Architecture>) {
+    return []<int... Kind>(indices<Kind...> /*all*/) {
+      return sections_around<Architecture, section<&layer_of_kind<Architecture, Kind>, layer_section, Kind>...>{};
+    }(indices_below<std::size(Architecture::layer_kinds)>);
+  } else {
+    return sections_around<Architecture, section<&Architecture::layer, layer_section>>{};
+  }
+}
+
+template <class... Done, class... Stage>
+auto operator+(type_list<Done...>, hana::tuple<Stage...>) -> type_list<Done..., typename Stage::type...>;
 
 /// An architecture under a rule set. `stages` lists the ops of each section's plan in turn.
-template <architecture Architecture, const auto& Rules> struct program {
-  using embed = fused<unfused_graph<&Architecture::embed>, Rules>;
-  using layer = fused<unfused_graph<&Architecture::layer>, Rules>;
-  using head = fused<unfused_graph<&Architecture::head>, Rules>;
-  using stages = decltype(all_stages(plan<embed>::stages, plan<layer>::stages, plan<head>::stages));
-  static constexpr graph_view graphs[3] = {view_of<embed>(), view_of<layer>(), view_of<head>()};
+template <architecture Architecture, const auto& Rules, class Sections = decltype(list_sections<Architecture>())>
+struct program;
+
+template <architecture Architecture, const auto& Rules, class... Section>
+struct program<Architecture, Rules, type_list<Section...>> {
+  using stages = decltype((type_list<>{} + ... + plan<fused<typename Section::graph, Rules>>::stages));
+  static constexpr graph_view graphs[] = {
+      Section::template view<Architecture, fused<typename Section::graph, Rules>>()...};
 };
+
+inline constexpr auto no_rules = rule_set<>;
 
 /// The vocabulary can be megabytes, and no graph reads it.
 inline checkpoint without_tokenizer(const checkpoint& file) {
@@ -80,12 +118,9 @@ TGRAPH_PRECOMPILED(bound_model bind_graphs<>(std::span<const graph_view>, prepar
 
 template <architecture Architecture>
 bound_model bind(const checkpoint& file, const options& wanted, int usual_batch = 512) {
-  static constexpr graph_view graphs[] = {view_of<unfused_graph<&Architecture::embed>>(),
-                                          view_of<unfused_graph<&Architecture::layer>>(),
-                                          view_of<unfused_graph<&Architecture::head>>()};
   preparation prepare = nullptr;
   if constexpr (requires { &Architecture::prepare; }) prepare = Architecture::prepare;
-  return bind_graphs(graphs, prepare, file, wanted, usual_batch);
+  return bind_graphs(program<Architecture, no_rules>::graphs, prepare, file, wanted, usual_batch);
 }
 
 /// A stage of one section.
@@ -95,7 +130,7 @@ struct stage {
   const char* name;
   int op;  ///< Its place in `program::stages`.
 
-  bool is_in_head() const { return section->graph == head_section; }
+  bool is_in_head() const { return section->kind == head_section; }
 };
 
 /// Every stage of a step, in order.

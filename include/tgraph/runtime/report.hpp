@@ -30,16 +30,17 @@ struct memory_report {
 };
 
 struct stage_report {
-  std::string section;               ///< "embed", "layer" or "head".
+  std::string section;               ///< "embed", "layer" or "head". A layer's kind, if it has one, comes first.
+  int repeats = 1;                   ///< How many times it runs in a step.
   std::string name;                  ///< The fused op, such as "normed_matmul".
   std::vector<std::string> fused;    ///< The traced ops that it stands for.
   std::vector<std::string> inputs;   ///< Weights, settings and caches by name; activations as "%7".
   std::vector<std::string> outputs;  ///< Likewise. Numbers are unique within a section.
-  double microseconds = 0;           ///< From `sequence::profile`: the time that it adds to a step, for each layer.
+  double microseconds = 0;           ///< From `sequence::profile`: the time that each repeat adds to a step.
   double waiting_microseconds = 0;   ///< The part of that before it has its inputs, where that is known.
 };
 
-/// How a model runs. The stages of section "layer" repeat for each layer.
+/// How a model runs.
 struct plan_report {
   model_info model;
   memory_report memory;

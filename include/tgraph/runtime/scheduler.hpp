@@ -80,6 +80,7 @@ class scheduler {
     add({slot, any});
     feed({});
     for (int i = 0; i < tokens; ++i) (rows_[i] = table_.row(slot, before + i)).earlier = i;
+    count_later(std::span(rows_).first(tokens));
     outputs_[0] = tokens - 1;
 
     plan_report report = engine_->report;
@@ -92,7 +93,7 @@ class scheduler {
     }
     table_.shorten(slot, before);
     for (stage_report& stage : stages) {
-      const int runs = repeats * (stage.section == "layer" ? info_.layers : 1);
+      const int runs = repeats * greater(stage.repeats, 1);
       stage.microseconds /= runs;
       stage.waiting_microseconds /= runs;
     }
@@ -160,8 +161,13 @@ class scheduler {
     return row_count_ > 0;
   }
 
+  static void count_later(std::span<step_row> rows) {
+    for (std::size_t i = rows.size() - 1; i-- > 0;) rows[i].later = rows[i + 1].earlier > 0 ? rows[i + 1].later + 1 : 0;
+  }
+
   void run_step(const callback& each) {
     const std::span rows = std::span(rows_).first(row_count_);
+    count_later(rows);
     for (const step_row& row : rows) table_.take_cell(row.sequence);
     const std::span<const float> logits = engine_->run({rows, std::span(outputs_).first(output_count_)});
     ++engine_->counts.steps;

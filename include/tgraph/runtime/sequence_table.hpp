@@ -21,8 +21,8 @@ namespace detail {
 
 /// Every sequence's tokens, and which cache pages it has.
 ///
-/// A sequence that goes back further than its windows allow keeps its tokens but loses its cache, and the next feed
-/// computes them again.
+/// A sequence that goes back further than its windows and states allow keeps its tokens but loses its cache, and the
+/// next feed computes them again.
 class sequence_table {
  public:
   explicit sequence_table(engine& back_end)

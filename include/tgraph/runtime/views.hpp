@@ -34,6 +34,21 @@ struct matrix_view {
   int rows;
   int columns;
   format_id format;
+  // Expert `e` starts at row `first_row + e * expert_stride` of the data, which is a multiple of 16.
+  int experts = 1;
+  int first_row = 0;
+  int expert_stride = 0;
+};
+
+/// A ring for each sequence, in which a token's slot follows from its index. So going back needs no copy.
+struct state_view {
+  float* data;
+  int size;
+  int slots;
+
+  TGRAPH_HOST_DEVICE float* after(int sequence, int index) const {
+    return data + (static_cast<std::size_t>(sequence) * slots + static_cast<unsigned>(index) % slots) * size;
+  }
 };
 
 /// See `rope_table`.

@@ -19,13 +19,13 @@ struct step_arguments {
   int stages;
   int tokens;
   int blocks_each;  ///< For each token, in stages that take one. 0 if there are none.
-  word tag;         ///< 0 for one stage, whose inputs are complete.
-  word tag_bits;
+  word tag = 0;     ///< 0 for one stage, whose inputs are complete.
+  word tag_bits = 0;
   ring_settings ring;
   step_view step;
   first_reads next_reads;
-  word* timeline;                     ///< Null, or [block][stage][2]: when it had its inputs, and when it was done.
-  step_row rows[most_decode_tokens];  ///< If `step.rows` is null.
+  word* timeline = nullptr;  ///< Null, or [block][stage][2]: when it had its inputs, and when it was done.
+  step_row rows[most_decode_tokens] = {};  ///< If `step.rows` is null.
 };
 
 using step_kernel = void (*)(step_arguments);

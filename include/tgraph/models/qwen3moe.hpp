@@ -1,0 +1,29 @@
+#pragma once
+
+#include <tgraph/models/packed.hpp>
+#include <tgraph/models/qwen.hpp>
+#include <tgraph/ops/experts.hpp>
+
+namespace tgraph::models {
+
+struct qwen3moe : decoder {
+  static constexpr tensor layer(builder& g, tensor x) {
+    x = x + qwen3::mix(g, norm(g, x, "attn_norm"));
+    return x + consult_experts(g, norm(g, x, "ffn_norm"));
+  }
+
+  static constexpr tensor consult_experts(builder& g, tensor h) {
+    const auto [chosen, weights] = route(g.matrix("ffn_gate_inp") * h, g.number("expert_used_count"));
+    const auto inner = glu<ops::silu>(expert_matmul(g.experts("ffn_gate_exps"), chosen, h),
+                                      expert_matmul(g.experts("ffn_up_exps"), chosen, h));
+    return weighted_sum(weights, expert_matmul(g.experts("ffn_down_exps"), chosen, inner));
+  }
+
+  static void prepare(checkpoint& file, const options& wanted) {
+    decoder::prepare(file, wanted);
+    for (int layer = 0; layer < settings(file).layers(); ++layer)
+      halve_experts(file, layer, "ffn_gate_up_exps", "ffn_gate_exps", "ffn_up_exps");
+  }
+};
+
+}  // namespace tgraph::models

@@ -1,0 +1,119 @@
+#pragma once
+
+#include <tgraph/error.hpp>
+#include <tgraph/ops/matmul.hpp>
+#include <tgraph/ops/rowwise.hpp>
+
+#include <array>
+#include <concepts>
+
+namespace tgraph {
+
+inline constexpr int most_experts = 512;
+inline constexpr int most_experts_used = 32;
+
+namespace ops {
+
+/// The indices of the `used` largest logits, as `top_k` gives them, and a softmax over just those logits.
+struct route : op {
+  static constexpr const char* name = "route";
+  using signature = std::array<tensor, 2>(tensor logits, number used);
+  static std::array<shape, 2> result(const operand& logits, const operand& used) {
+    require(logits.shape.rows == 1 && logits.shape.columns <= most_experts, logits.name, " is ", logits.shape.columns,
+            " by ", logits.shape.rows, ", but should be one row, for at most ", most_experts, " experts");
+    const shape each{used.whole_number(1, detail::lesser(logits.shape.columns, most_experts_used))};
+    return {each, each};
+  }
+};
+
+/// The sum of the rows of `x`, each times its weight.
+struct weighted_sum : rowwise {
+  static constexpr const char* name = "weighted_sum";
+  using signature = tensor(tensor weights, tensor x);
+  static constexpr split shard(const splits& operands) { return multilinear_split(operands); }
+  static shape result(const operand& weights, const operand& x) {
+    require(weights.shape == shape{x.shape.rows}, weights.name, " should be one row of ", x.shape.rows,
+            " values, as that is how many rows ", x.name, " has");
+    return {x.shape.columns};
+  }
+  static TGRAPH_HOST_DEVICE void compute(auto& y, auto weights, auto x) {
+    y.fill([&](int i) {
+      float total = 0;
+      for (int row = 0; row < x.rows; ++row) total += weights(0, row) * x(row, i);
+      return total;
+    });
+  }
+};
+
+/// The projection `dense`, with each of a token's chosen experts as its matrices. The operands are the weights of the
+/// sum if there is one, the choices or else those of `route`, and then those of `dense`.
+struct expert_projection : op {
+  static constexpr bool is_summed = false;
+  static constexpr bool routes = false;
+};
+
+/// One with a row for each choice, which can still take in its `route`.
+struct unrouted_experts : expert_projection {};
+
+/// One that can also still take a norm.
+struct bare_experts : unrouted_experts {};
+
+/// Row `u` is matrix `chosen[u]` times `x`, or times row `u` of `x` if it has several. A choice may repeat, and one
+/// that is out of range means the nearest expert.
+struct expert_matmul : bare_experts {
+  static constexpr const char* name = "expert_matmul";
+  using signature = tensor(tensor chosen, tensor x, experts weights);
+  using dense = matmul;
+  static constexpr split shard(const splits& operands) {
+    return operands[0] == split::mirrored ? matmul::shard({{operands[1], operands[2]}, 2}) : split::illegal;
+  }
+  static shape result(const operand& chosen, const operand& x, const operand& weights) {
+    const int used = chosen.shape.size();
+    require(used <= most_experts_used, chosen.name, " names ", used, " experts, but a token can use at most ",
+            most_experts_used);
+    require(x.shape.rows == 1 || x.shape.rows == used, x.name, " has ", x.shape.rows, " rows, but ", used,
+            " experts are chosen");
+    require(x.shape.columns == weights.shape.columns, weights.name, " has rows of ", weights.shape.columns,
+            " values, but its input has ", x.shape.columns);
+    return {weights.shape.rows, used};
+  }
+};
+
+template <std::derived_from<activation> Activation> struct gated_experts : bare_experts {
+  static constexpr const char* name = "gated_expert_matmul";
+  using dense = gated<Activation>;
+};
+
+template <std::derived_from<bare_experts> Experts> struct normed_experts : unrouted_experts {
+  static constexpr const char* name = "normed_expert_matmul";
+  using dense = normed<typename Experts::dense>;
+};
+
+/// It also writes the results of `route`, after its own.
+template <std::derived_from<unrouted_experts> Experts> struct routed_experts : expert_projection {
+  static constexpr const char* name = "routed_expert_matmul";
+  static constexpr bool routes = true;
+  using dense = typename Experts::dense;
+};
+
+struct any_expert_sum : expert_projection {
+  static constexpr bool is_summed = true;
+};
+
+/// The weighted sum of the experts' products, and then the epilogue of `Dense`.
+template <std::derived_from<single_projection> Dense> struct expert_sum : any_expert_sum {
+  static constexpr const char* name = "summed_expert_matmul";
+  using dense = Dense;
+};
+
+}  // namespace ops
+
+/// `const auto [chosen, weights] = route(logits, used);`
+inline constexpr function<ops::route> route;
+inline constexpr function<ops::weighted_sum> weighted_sum;
+
+constexpr tensor expert_matmul(experts weights, tensor_operand chosen, tensor_operand x) {
+  return function<ops::expert_matmul>{}(chosen, x, weights);
+}
+
+}  // namespace tgraph

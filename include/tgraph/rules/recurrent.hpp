@@ -1,0 +1,36 @@
+#pragma once
+
+#include <tgraph/graph/pattern.hpp>
+#include <tgraph/ops/heads.hpp>
+#include <tgraph/ops/norm.hpp>
+#include <tgraph/ops/recurrent.hpp>
+#include <tgraph/ops/rowwise.hpp>
+
+namespace tgraph::rules {
+
+struct convolution_epilogue {
+  using from = patterns::on<activation, patterns::on<ops::bare_convolution>>;
+  template <class Activation> static auto to(Activation, ops::convolution<>) -> ops::convolution<Activation>;
+};
+
+/// A delta net writes its snapshots straight into their slots of the state, and no copy remains.
+template <class Stored> struct snapshots_into {
+  using from = patterns::on<ops::store_state, Stored>;
+  template <class... Rest> static auto to(ops::store_state, Rest...) -> ops::stored_delta_net;
+};
+using delta_snapshots = patterns::result<1, patterns::on<ops::gated_delta_net>>;
+using snapshots_into_state = snapshots_into<delta_snapshots>;
+using viewed_snapshots_into_state = snapshots_into<patterns::on<ops::merge, delta_snapshots>>;
+
+/// For short steps: whoever holds a head's matrix also prepares its inputs, and normalises and gates its result.
+struct delta_mixer {
+  using convolved = patterns::on<ops::any_convolution>;
+  using unit = patterns::on<ops::l2_norm, convolved>;
+  using from = patterns::on<ops::multiply,
+                            patterns::on<ops::rms_norm, patterns::on<ops::stored_delta_net, unit, unit, convolved>>>;
+  template <class Queries, class Keys, class Values>
+  static auto to(ops::multiply, ops::rms_norm, ops::stored_delta_net, ops::l2_norm, Queries, ops::l2_norm, Keys, Values)
+      -> ops::delta_mixer<Queries, Keys, Values>;
+};
+
+}  // namespace tgraph::rules

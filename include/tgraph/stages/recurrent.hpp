@@ -1,0 +1,125 @@
+#pragma once
+
+#include <tgraph/ops/recurrent.hpp>
+#include <tgraph/runtime/operands.hpp>
+
+namespace tgraph::detail {
+
+template <> struct parameters<ops::store_state> {
+  input_view x;
+  state_view to;
+
+  explicit parameters(operand_cursor& operands) : x(operands.input()), to(operands.state()) {}
+};
+
+/// A convolution's operands. The slot of `history` after a token holds that token's `x`.
+struct convolution_source {
+  tgraph::shape shape;
+  input_view x;
+  int width;
+  const float* kernel;
+  state_view history;
+
+  explicit convolution_source(operand_cursor& operands)
+      : shape(operands.next_shape()),
+        x(operands.input()),
+        width(operands.next_shape().columns),
+        kernel(operands.vector()),
+        history(operands.state()) {}
+};
+
+template <class Activation> struct parameters<ops::convolution<Activation>> {
+  convolution_source source;
+  output_view y;
+
+  explicit parameters(operand_cursor& operands) : source(operands), y(operands.output()) {}
+};
+
+/// All of a delta net but its queries, keys and values. A state is [value head][value][key].
+struct delta_core {
+  int size;  ///< Of a head.
+  int key_heads;
+  int value_heads;
+  int gates_a_head;  ///< 1, or `size`.
+  input_view gates;
+  input_view beta;
+  state_view initial;  ///< A sequence's first token starts from zeros, whatever this holds.
+  int snapshots;
+  bool is_grouped;
+  state_view stored{};  ///< Where the snapshots go. Without slots, they are `snapshot_rows`.
+  output_view snapshot_rows{};
+  output_view y{};
+
+  delta_core(operand_cursor& operands, shape keys, shape values, bool is_stored)
+      : size(values.columns),
+        key_heads(keys.rows),
+        value_heads(values.rows),
+        gates_a_head(operands.next_shape().size() / value_heads),
+        gates(operands.input()),
+        beta(operands.input()),
+        initial(operands.state()),
+        snapshots(greater(static_cast<int>(operands.number()), initial.slots)),
+        is_grouped(operands.number() != 0) {
+    if (is_stored) snapshots = (stored = operands.state()).slots;
+  }
+
+  TGRAPH_HOST_DEVICE int key_head_of(int value_head) const {
+    return is_grouped ? value_head / (value_heads / key_heads) : value_head % key_heads;
+  }
+};
+
+/// What the delta nets that get their queries, keys and values ready made have in common.
+struct delta_net_parameters {
+  shape key_shape;
+  input_view queries;
+  input_view keys;
+  shape value_shape;
+  input_view values;
+  delta_core core;
+
+  delta_net_parameters(operand_cursor& operands, bool is_stored)
+      : key_shape(operands.next_shape()),
+        queries(operands.input()),
+        keys(operands.input()),
+        value_shape(operands.next_shape()),
+        values(operands.input()),
+        core(operands, key_shape, value_shape, is_stored) {
+    core.y = operands.output();
+    if (!is_stored) core.snapshot_rows = operands.output();
+  }
+};
+
+template <> struct parameters<ops::gated_delta_net> : delta_net_parameters {
+  explicit parameters(operand_cursor& operands) : delta_net_parameters(operands, false) {}
+};
+
+template <> struct parameters<ops::stored_delta_net> : delta_net_parameters {
+  explicit parameters(operand_cursor& operands) : delta_net_parameters(operands, true) {}
+};
+
+template <class Queries, class Keys, class Values> struct parameters<ops::delta_mixer<Queries, Keys, Values>> {
+  convolution_source queries;
+  float query_epsilon;
+  convolution_source keys;
+  float key_epsilon;
+  convolution_source values;
+  delta_core core;
+  const float* gain;
+  float norm_epsilon;
+  input_view gate;
+
+  explicit parameters(operand_cursor& operands)
+      : queries(operands),
+        query_epsilon(static_cast<float>(operands.number())),
+        keys(operands),
+        key_epsilon(static_cast<float>(operands.number())),
+        values(operands),
+        core(operands, keys.shape, values.shape, true),
+        gain(operands.vector()),
+        norm_epsilon(static_cast<float>(operands.number())),
+        gate(operands.input(values.shape)) {
+    core.y = operands.output();
+  }
+};
+
+}  // namespace tgraph::detail

@@ -1,0 +1,9 @@
+#include <tgraph/models/qwen35.hpp>
+
+#include "gpu_entries.cuh"
+
+namespace tgraph::detail {
+
+template entry_points gpu_entry_points<models::qwen35moe>();
+
+}  // namespace tgraph::detail

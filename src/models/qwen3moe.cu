@@ -1,0 +1,9 @@
+#include <tgraph/models/qwen3moe.hpp>
+
+#include "gpu_entries.cuh"
+
+namespace tgraph::detail {
+
+template entry_points gpu_entry_points<models::qwen3moe>();
+
+}  // namespace tgraph::detail
