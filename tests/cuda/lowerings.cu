@@ -67,16 +67,7 @@ TEST_CASE("a model that does not fit the card is refused, with the sizes") {
   check_error([&] { load(synthetic_llama().file, wanted); }, {"too little memory", "MiB free"});
 }
 
-namespace {
-
-std::size_t free_bytes() {
-  std::size_t free = 0;
-  std::size_t total = 0;
-  gpu::detail::check(cudaMemGetInfo(&free, &total), "asking for the free memory");
-  return free;
-}
-
-}  // namespace
+namespace {}  // namespace
 
 TEST_CASE("a long prompt needs only its cache, and memory stays flat over many requests") {
   skip_unless_supported(lowering::kernels);
@@ -98,7 +89,7 @@ TEST_CASE("a long prompt needs only its cache, and memory stays flat over many r
       text.feed(std::span(tokens).first(1 + random.below(i % 2 == 0 ? 60 : 3000)));
       text.feed(1);
     }
-    return free_bytes();
+    return gpu::detail::free_memory();
   };
   const std::size_t warm = serve(300);
   CHECK(serve(1000) + (4 << 20) >= warm);  // The driver hands out memory for graphs 2 MiB at a time.
@@ -108,7 +99,8 @@ TEST_CASE("a step may have more than 2^31 activations") {
   skip_unless_supported(lowering::kernels);
   constexpr int count = 1 << 16;
   const checkpoint file = synthetic_llama({.feed_forward = 33'024, .layers = 1, .formats = {format_id::f16}}).file;
-  if (describe(file, sized(count, count)).memory.total() > free_bytes()) SKIP("the card has too little memory");
+  if (describe(file, sized(count, count)).memory.total() > gpu::detail::free_memory())
+    SKIP("the card has too little memory");
   const std::vector<token> tokens = random_tokens(count, 101);
   sequence text = load(file, sized(count, count)).start();
   const row whole = feed_in_chunks(text, tokens, {count}).at(count - 1);

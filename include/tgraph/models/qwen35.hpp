@@ -23,8 +23,8 @@ template <bool HasExperts, rope_mode Mode> struct qwen_hybrid : decoder {
     const auto queries = rope<Mode>(norm(g, project_heads(g, "attn_q", h), "attn_q_norm"), g.angles());
     store(g.cache("keys"), rope<Mode>(norm(g, project_heads(g, "attn_k", h), "attn_k_norm"), g.angles()));
     store(g.cache("values"), project_heads(g, "attn_v", h));
-    const auto seen = merge(attention(queries, g.cache("keys"), g.cache("values")));
-    return g.matrix("attn_output") * (seen * sigmoid(g.matrix("attn_q_gate") * h));
+    const auto gates = heads(sigmoid(g.matrix("attn_q_gate") * h), g.number("attention.key_length"));
+    return g.matrix("attn_output") * merge(attention(queries, g.cache("keys"), g.cache("values")) * gates);
   }
 
   static constexpr tensor delta_net(builder& g, tensor h) {
