@@ -31,6 +31,7 @@ template <class T, int Capacity> struct bounded_list {
 
 inline constexpr int most_traced_ops = 256;
 inline constexpr int most_operands = 24;
+inline constexpr int most_results = 8;
 inline constexpr int none = -1;
 
 using id_list = bounded_list<int, most_operands>;
@@ -55,7 +56,7 @@ struct slot {
 
 struct node {
   id_list inputs{};
-  bounded_list<int, 8> outputs{};
+  bounded_list<int, most_results> outputs{};
   bounded_list<int, 8> parts{};  ///< The nodes that a fused node stands for.
   int position = 0;              ///< Which operand of its first part a fused node absorbed.
   int line = 0;

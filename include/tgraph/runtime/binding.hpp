@@ -277,7 +277,7 @@ class binder {
       operands[i] = &values[current.inputs[i]];
       is_constant = is_constant && operands[i]->is_constant;
     }
-    shape results[std::size(node{}.outputs.items)];
+    shape results[most_results];
     facts.result(operands, results);
     for (const int input : current.inputs)
       if (graph.slots[input].role == role::state) size_state(values[input], facts.keeps(operands));
