@@ -11,6 +11,7 @@
 #include <cstddef>
 #include <cstring>
 #include <memory>
+#include <span>
 #include <stop_token>
 #include <string_view>
 #include <system_error>
@@ -22,22 +23,44 @@ namespace {
 
 constexpr std::size_t piece_bytes = 1U << 20;
 
+std::size_t bytes_of(format_id format, std::int64_t values) {
+  const format_info& info = *find_format(format);
+  return static_cast<std::size_t>(values / info.block_values * info.block_bytes);
+}
+
 /// Some rows of one matrix.
 struct piece {
   std::string_view name;
   stored_tensor from;
+  const scattered_matrix* scattered;  ///< Null if `from` has its bytes.
   format_id format;
-  std::int64_t head_size;  ///< 0 if the rows keep their order.
-  byte* to;                ///< The start of the whole converted matrix.
+  byte* to;  ///< The start of the whole converted matrix.
   std::int64_t first_row;
   std::int64_t end_row;
 
-  std::size_t input_bytes() const { return from.row_bytes() * static_cast<std::size_t>(end_row - first_row); }
+  std::size_t input_bytes() const { return bytes_of(from.format, from.columns() * (end_row - first_row)); }
 };
 
-std::size_t bytes_of(format_id format, std::int64_t values) {
-  const format_info& info = *find_format(format);
-  return static_cast<std::size_t>(values / info.block_values * info.block_bytes);
+bool lies_in_order(const scattered_matrix& matrix, std::size_t size) {
+  const std::size_t run_bytes = size / matrix.row_runs.size();
+  const auto is_gap = [&](const byte* run, const byte* next) { return run + run_bytes != next; };
+  return matrix.column_order.empty() && std::ranges::adjacent_find(matrix.row_runs, is_gap) == matrix.row_runs.end();
+}
+
+/// A row in its stored format. `scratch` holds it if its columns had to move.
+std::span<const byte> input_row(const piece& work, std::int64_t row, std::vector<byte>& scratch) {
+  const std::size_t size = bytes_of(work.from.format, work.from.columns());
+  if (work.scattered == nullptr) return {work.from.row(row), size};
+  const auto& [runs, column_order] = *work.scattered;
+  const std::int64_t run_rows = work.from.rows() / std::ssize(runs);
+  const byte* start = runs[row / run_rows] + row % run_rows * size;
+  if (column_order.empty()) return {start, size};
+
+  const std::size_t part = size / column_order.size();
+  scratch.resize(size);
+  for (std::size_t index = 0; index < column_order.size(); ++index)
+    std::memcpy(&scratch[index * part], start + column_order[index] * part, part);
+  return scratch;
 }
 
 bool can_quantize(std::string_view name, const stored_tensor& tensor) {
@@ -47,13 +70,13 @@ bool can_quantize(std::string_view name, const stored_tensor& tensor) {
   return is_float(tensor.format) && tensor.rows() > 1 && tensor.columns() % encoded_block_values == 0;
 }
 
-bool quantize_row(const piece& work, const byte* from, byte* to) {
+bool quantize_row(const piece& work, std::span<const byte> row, byte* to) {
   const block_encoder encode = find_encoder(work.format);
   const std::size_t from_step = bytes_of(work.from.format, encoded_block_values);
   const std::size_t to_step = bytes_of(work.format, encoded_block_values);
   std::array<float, encoded_block_values> values{};
-  for (const byte* end = from + work.from.row_bytes(); from != end; from += from_step, to += to_step) {
-    widen_floats(work.from.format, from, values);
+  for (; !row.empty(); row = row.subspan(from_step), to += to_step) {
+    widen_floats(work.from.format, row.data(), values);
     if (!encode(values, to)) return false;
   }
   return true;
@@ -61,11 +84,12 @@ bool quantize_row(const piece& work, const byte* from, byte* to) {
 
 bool convert(const piece& work) {
   const std::size_t row_bytes = bytes_of(work.format, work.from.columns());
+  std::vector<byte> scratch;
   for (std::int64_t row = work.first_row; row < work.end_row; ++row) {
-    const byte* from = work.from.row(work.head_size == 0 ? row : unpaired_row(row, work.head_size));
+    const std::span<const byte> from = input_row(work, row, scratch);
     byte* to = work.to + static_cast<std::size_t>(row) * row_bytes;
     if (work.format == work.from.format) {
-      std::memcpy(to, from, row_bytes);
+      std::memcpy(to, from.data(), row_bytes);
     } else if (!quantize_row(work, from, to)) {
       return false;
     }
@@ -74,22 +98,27 @@ bool convert(const piece& work) {
 }
 
 /// Points each matrix that changes at new memory, and returns the work that fills it.
-std::vector<piece> plan_pieces(checkpoint& model, const paired_heads& reorder, const open_options& options) {
+std::vector<piece> plan_pieces(checkpoint& model, const scattered_matrices& scattered, const open_options& options) {
   std::vector<piece> pieces;
   for (auto& [name, tensor] : model.tensors) {
-    const auto paired = reorder.find(name);
-    const std::int64_t head_size = paired == reorder.end() ? 0 : paired->second;
+    const auto found = scattered.find(name);
+    const scattered_matrix* source = found == scattered.end() ? nullptr : &found->second;
+    const std::size_t stored_size = bytes_of(tensor.format, tensor.columns() * tensor.rows());
+    if (source != nullptr && lies_in_order(*source, stored_size)) {
+      tensor.bytes = {source->row_runs.front(), stored_size};
+      source = nullptr;
+    }
     const format_id format = options.quantize && can_quantize(name, tensor) ? *options.quantize : tensor.format;
-    if (tensor.bytes.empty() || (format == tensor.format && head_size == 0)) continue;
+    if (stored_size == 0 || (format == tensor.format && source == nullptr)) continue;
 
     // Left uninitialised, so that the workers share the page faults.
     const std::size_t size = bytes_of(format, tensor.columns() * tensor.rows());
     const std::shared_ptr<byte[]> converted = std::make_unique_for_overwrite<byte[]>(size);
     model.storage.push_back(converted);
 
-    const auto step = static_cast<std::int64_t>(piece_bytes / tensor.row_bytes()) + 1;
+    const auto step = static_cast<std::int64_t>(piece_bytes / bytes_of(tensor.format, tensor.columns())) + 1;
     for (std::int64_t row = 0; row < tensor.rows(); row += step)
-      pieces.push_back({name, tensor, format, head_size, converted.get(), row, std::min(row + step, tensor.rows())});
+      pieces.push_back({name, tensor, source, format, converted.get(), row, std::min(row + step, tensor.rows())});
     tensor = {format, tensor.extents, {converted.get(), size}};
   }
   return pieces;
@@ -138,8 +167,8 @@ const piece* run_pieces(const std::vector<piece>& pieces, const progress_callbac
 
 }  // namespace
 
-void convert_matrices(checkpoint& model, const paired_heads& reorder, const open_options& options) {
-  const std::vector<piece> pieces = plan_pieces(model, reorder, options);
+void convert_matrices(checkpoint& model, const scattered_matrices& scattered, const open_options& options) {
+  const std::vector<piece> pieces = plan_pieces(model, scattered, options);
   if (pieces.empty()) return;
   if (const piece* failed = run_pieces(pieces, options.progress))
     fail(model.source, ": tensor ", in_quotes(failed->name), " holds a value that is not finite, or too large for ",

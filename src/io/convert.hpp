@@ -6,19 +6,24 @@
 #include <cstdint>
 #include <map>
 #include <string>
+#include <vector>
 
 namespace tgraph::detail {
 
-/// The tensors whose rows are to be reordered so that rope pairs are neighbours, each with its head size.
-using paired_heads = std::map<std::string, std::int64_t>;
+/// For each of the equal parts of a result, the part of the source that it comes from.
+using part_order = std::vector<std::int64_t>;
 
-/// Where row `row` comes from: transformers keeps the two members of a rope pair half a head apart.
-constexpr std::int64_t unpaired_row(std::int64_t row, std::int64_t head_size) {
-  const std::int64_t within = row % head_size;
-  return row - within + within / 2 + within % 2 * (head_size / 2);
-}
+/// Where the values of a matrix are, when the files do not hold them in one piece and in order.
+struct scattered_matrix {
+  std::vector<const std::uint8_t*> row_runs;  ///< The start of each of its equal runs of rows.
+  part_order column_order{};                  ///< Empty if each row is in order.
+};
 
-/// Reorders and quantises matrices in one threaded pass, so that none is copied twice.
-void convert_matrices(checkpoint& model, const paired_heads& reorder, const open_options& options);
+/// By the name of a tensor that has its format and extents, but no bytes yet.
+using scattered_matrices = std::map<std::string, scattered_matrix>;
+
+/// Gathers and quantises matrices in one threaded pass, so that none is copied twice. One that turns out to lie in
+/// order, and keeps its format, is not copied at all.
+void convert_matrices(checkpoint& model, const scattered_matrices& scattered, const open_options& options);
 
 }  // namespace tgraph::detail

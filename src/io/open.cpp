@@ -11,6 +11,7 @@
 #include "config.hpp"
 #include "convert.hpp"
 #include "safetensors.hpp"
+#include "tensor_pool.hpp"
 #include "translation.hpp"
 
 namespace tgraph {
@@ -23,8 +24,8 @@ checkpoint open_folder(std::string folder, const open_options& options) {
           ": the folder has no config.json. Give a Hugging Face model's folder, or the path of a GGUF file.");
 
   detail::translation result = detail::translate_config(detail::config(config_path));
-  detail::translate_tensors(result, detail::read_safetensors_folder(folder));
-  detail::convert_matrices(result.model, result.reorder, options);
+  detail::translate_tensors(result, detail::read_safetensors_folder(folder, detail::is_text_tensor));
+  detail::convert_matrices(result.model, result.scattered, options);
   return std::move(result.model);
 }
 

@@ -98,7 +98,7 @@ void reject_overlaps(const checkpoint& file) {
   }
 }
 
-checkpoint read_file(const std::string& path) {
+checkpoint read_file(const std::string& path, tensor_filter is_wanted) {
   const auto file = std::make_shared<const mapped_file>(path);
   const std::string_view text = header_text(file->bytes(), path);
   const json header = parse_json_object(text, path);
@@ -107,7 +107,7 @@ checkpoint read_file(const std::string& path) {
   result.source = path;
   result.storage.push_back(file);
   for (const auto& item : header.items()) {
-    if (item.key() == "__metadata__") continue;
+    if (item.key() == "__metadata__" || !is_wanted(item.key())) continue;
     const entry_reader entry{item.value(), item.key(), path};
     result.tensors[item.key()] = entry.read(file->bytes(), length_bytes + text.size());
   }
@@ -115,17 +115,17 @@ checkpoint read_file(const std::string& path) {
   return result;
 }
 
-void add_file(checkpoint& model, const std::string& name) {
+void add_file(checkpoint& model, const std::string& name, tensor_filter is_wanted) {
   const std::string path = model.source + "/" + name;
   require(path_exists(path), path, ": this shard is missing. Download every safetensors file of the model.");
-  checkpoint file = read_file(path);
+  checkpoint file = read_file(path, is_wanted);
   model.storage.push_back(file.storage.front());
   model.tensors.merge(file.tensors);  // Leaves the duplicates behind.
   if (!file.tensors.empty())
     fail(path, ": tensor ", in_quotes(file.tensors.begin()->first), " is also in another of the folder's files");
 }
 
-void add_indexed_files(checkpoint& model, const std::string& index_path) {
+void add_indexed_files(checkpoint& model, const std::string& index_path, tensor_filter is_wanted) {
   const config places = config(index_path).section("weight_map");
   const std::vector<std::string> tensors = places.keys();
   require(!tensors.empty(), index_path, ": \"weight_map\" is missing or empty");
@@ -137,9 +137,10 @@ void add_indexed_files(checkpoint& model, const std::string& index_path) {
       places.refuse(tensor, "it should name a file in the same folder");
     names.insert(name);
   }
-  for (const std::string& name : names) add_file(model, name);
+  for (const std::string& name : names) add_file(model, name, is_wanted);
   for (const std::string& tensor : tensors)
-    if (model.find_tensor(tensor) == nullptr) places.refuse(tensor, "that file does not hold the tensor");
+    if (is_wanted(tensor) && model.find_tensor(tensor) == nullptr)
+      places.refuse(tensor, "that file does not hold the tensor");
 }
 
 file_names list_safetensors(const std::string& folder) {
@@ -184,16 +185,16 @@ file_names unindexed_files(const std::string& folder) {
 
 }  // namespace
 
-checkpoint read_safetensors_folder(const std::string& folder) {
+checkpoint read_safetensors_folder(const std::string& folder, tensor_filter is_wanted) {
   checkpoint model;
   model.source = folder;
   const std::string index_path = folder + "/model.safetensors.index.json";
   if (path_exists(folder + "/model.safetensors")) {
-    add_file(model, "model.safetensors");
+    add_file(model, "model.safetensors", is_wanted);
   } else if (path_exists(index_path)) {
-    add_indexed_files(model, index_path);
+    add_indexed_files(model, index_path, is_wanted);
   } else {
-    for (const std::string& name : unindexed_files(folder)) add_file(model, name);
+    for (const std::string& name : unindexed_files(folder)) add_file(model, name, is_wanted);
   }
   return model;
 }

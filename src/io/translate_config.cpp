@@ -13,7 +13,6 @@ namespace tgraph::detail {
 namespace {
 
 constexpr int max_blocks = 4096;
-constexpr int max_head_size = 65536;
 
 /// Keys that change the maths and have no translation, each with the value that changes nothing.
 constexpr std::pair<std::string_view, std::string_view> neutral_values[] = {
@@ -40,10 +39,13 @@ const folder_architecture& find_architecture(const config& file) {
   const std::string type = file.text("model_type");
   std::string known;
   for (const folder_architecture& architecture : folder_architectures) {
-    if (architecture.model_type == (type == "gemma3" ? "gemma3_text" : type)) return architecture;
-    known += concatenate(architecture.model_type, ", ");
+    for (const std::string_view name : {architecture.model_type, architecture.multimodal_type}) {
+      if (name.empty()) continue;
+      if (name == type) return architecture;
+      known.append(known.empty() ? "" : ", ").append(name);
+    }
   }
-  file.refuse("model_type", concatenate("the supported architectures are ", known, "and gemma3"));
+  file.refuse("model_type", concatenate("the supported architectures are ", known));
 }
 
 void reject_untranslated(const config& settings, const folder_architecture& architecture) {
@@ -64,7 +66,7 @@ void reject_untranslated(const config& settings, const folder_architecture& arch
 void translate_sizes(translation& result) {
   const config& settings = result.settings;
   const folder_architecture& fallback = *result.architecture;
-  const int width = settings.count("hidden_size");
+  result.width = settings.count("hidden_size");
   result.blocks = settings.count("num_hidden_layers");
   if (result.blocks > max_blocks) settings.refuse("num_hidden_layers", concatenate("the limit is ", max_blocks));
 
@@ -74,15 +76,17 @@ void translate_sizes(translation& result) {
   if (result.heads % result.kv_heads != 0)
     settings.refuse("num_key_value_heads", concatenate("it should divide the ", result.heads, " attention heads"));
 
-  result.head_size = settings.count("head_dim", fallback.head_size != 0 ? fallback.head_size : width / result.heads);
+  result.head_size =
+      settings.count("head_dim", fallback.head_size != 0 ? fallback.head_size : result.width / result.heads);
   if (result.head_size == 0 || result.head_size % 2 != 0 || result.head_size > max_head_size)
     settings.refuse("head_dim", concatenate("the head size, ", result.head_size, ", should be even, from 2 to 2^16"));
   result.context = settings.count("max_position_embeddings", fallback.context);
 
   result.set("block_count", result.blocks);
   result.set("context_length", result.context);
-  result.set("embedding_length", width);
-  result.set("feed_forward_length", settings.count("intermediate_size"));
+  result.set("embedding_length", result.width);
+  if (!fallback.has_experts() || settings.has("intermediate_size"))
+    result.set("feed_forward_length", settings.count("intermediate_size"));
   result.set("attention.head_count", result.heads);
   result.set("attention.head_count_kv", result.kv_heads);
   result.set("attention.key_length", result.head_size);
@@ -90,40 +94,29 @@ void translate_sizes(translation& result) {
   result.set("attention.layer_norm_rms_epsilon", settings.positive("rms_norm_eps", fallback.epsilon));
 }
 
-/// For each block, whether "layer_types" gives it a window. Empty without that key.
-std::vector<bool> listed_windows(const translation& result) {
-  const config& settings = result.settings;
-  if (!settings.has("layer_types")) return {};
-  std::vector<bool> windowed;
-  for (const std::string& type : settings.texts("layer_types")) {
-    if (type != "sliding_attention" && type != "full_attention")
-      settings.refuse("layer_types", "only full_attention and sliding_attention are supported");
-    windowed.push_back(type == "sliding_attention");
-  }
-  if (std::ssize(windowed) != result.blocks) settings.refuse("layer_types", "it should have one entry for each layer");
-  return windowed;
-}
-
 int window_pattern(const config& settings, const std::vector<bool>& windowed) {
   if (windowed.empty()) return settings.count("sliding_window_pattern", 6);
-  const auto period =
-      static_cast<std::size_t>(std::find(windowed.begin(), windowed.end(), false) - windowed.begin()) + 1;
-  for (std::size_t block = 0; block < windowed.size(); ++block)
-    if (windowed[block] != ((block + 1) % period != 0))
-      settings.refuse("layer_types", "full attention must come at a fixed interval");
-  return static_cast<int>(period);
+  const int interval = full_attention_interval(windowed);
+  if (interval == 0) settings.refuse("layer_types", "full attention must come at a fixed interval");
+  return interval;
+}
+
+bool asks_for_window(const translation& result, const std::vector<bool>& windowed) {
+  const config& settings = result.settings;
+  const window_rule rule = result.architecture->windows;
+  if (rule != window_rule::every_block_on_request && rule != window_rule::late_blocks_on_request) return true;
+  if (!settings.flag("use_sliding_window", false)) return false;
+  if (rule == window_rule::every_block_on_request) return true;
+  return windowed.empty() ? settings.count("max_window_layers", 28, 0) < result.blocks
+                          : std::find(windowed.begin(), windowed.end(), true) != windowed.end();
 }
 
 void translate_window(translation& result) {
   const config& settings = result.settings;
   const folder_architecture& architecture = *result.architecture;
-  const std::vector<bool> windowed = listed_windows(result);
-  if (architecture.windows == window_rule::on_request) {
-    if (!settings.flag("use_sliding_window", false)) return;
-    if (windowed.empty() ? settings.count("max_window_layers", 28, 0) >= result.blocks
-                         : std::find(windowed.begin(), windowed.end(), true) == windowed.end())
-      return;
-  }
+  if (architecture.windows == window_rule::nothing) return;
+  const std::vector<bool> windowed = blocks_of_type(result, "sliding_attention");
+  if (!asks_for_window(result, windowed)) return;
 
   const int window = settings.is_null("sliding_window") ? 0 : settings.count("sliding_window", architecture.window);
   if (architecture.windows == window_rule::alternating) {
@@ -141,16 +134,36 @@ void translate_gemma_scales(translation& result) {
     result.set("final_logit_softcapping", settings.positive("final_logit_softcapping"));
 
   // GGUF implies the attention scale, and knows the one model that differs by its 62 blocks.
-  const double width = settings.count("hidden_size");
+  const double width = result.width;
   const double implied = result.blocks == 62 ? width / result.heads : result.head_size;
   result.query_gain = static_cast<float>(std::sqrt(implied / settings.positive("query_pre_attn_scalar", 256)));
 }
 
 }  // namespace
 
+std::vector<bool> blocks_of_type(const translation& result, std::string_view type) {
+  const config& settings = result.settings;
+  if (!settings.has("layer_types")) return {};
+  std::vector<bool> matches;
+  for (const std::string& listed : settings.texts("layer_types")) {
+    if (listed != type && listed != "full_attention")
+      settings.refuse("layer_types", concatenate("only full_attention and ", type, " are supported"));
+    matches.push_back(listed == type);
+  }
+  if (std::ssize(matches) != result.blocks) settings.refuse("layer_types", "it should have one entry for each layer");
+  return matches;
+}
+
+int full_attention_interval(const std::vector<bool>& others) {
+  const auto period = static_cast<std::size_t>(std::find(others.begin(), others.end(), false) - others.begin()) + 1;
+  for (std::size_t block = 0; block < others.size(); ++block)
+    if (others[block] != ((block + 1) % period != 0)) return 0;
+  return static_cast<int>(period);
+}
+
 translation translate_config(const config& file) {
   const folder_architecture& architecture = find_architecture(file);
-  const bool is_multimodal = file.text("model_type") == "gemma3";
+  const bool is_multimodal = file.text("model_type") == architecture.multimodal_type;
   translation result{is_multimodal ? file.section("text_config") : file, &architecture};
   if (is_multimodal) reject_untranslated(file, architecture);
   reject_untranslated(result.settings, architecture);
@@ -160,6 +173,9 @@ translation translate_config(const config& file) {
   translate_sizes(result);
   translate_window(result);
   translate_rope(result);
+  result.recurrent.resize(result.blocks);
+  if (architecture.is_hybrid()) translate_delta_net_settings(result);
+  if (architecture.has_experts()) translate_expert_settings(result);
   if (architecture.gguf_name == "gemma3") translate_gemma_scales(result);
   return result;
 }

@@ -19,14 +19,17 @@ struct rope_settings {
   config parameters;
   double base;
   int dimensions;
+  bool has_sections = false;
 
   /// An unknown rope key is taken to matter.
   void allow_keys(std::initializer_list<std::string_view> own) const {
     constexpr std::string_view shared[] = {
         "rope_type", "type", "rope_theta", "partial_rotary_factor", "original_max_position_embeddings", "finetuned"};
-    for (const std::string& key : parameters.keys())
+    for (const std::string& key : parameters.keys()) {
+      if (has_sections && (key == "mrope_section" || key == "mrope_interleaved")) continue;
       if (std::ranges::find(shared, key) == std::end(shared) && std::ranges::find(own, key) == own.end())
         parameters.refuse(key, "that setting is not supported with this kind of rope");
+    }
   }
 
   std::string_view type_key() const { return parameters.has("rope_type") ? "rope_type" : "type"; }
@@ -83,7 +86,7 @@ void translate_llama3(translation& result, const rope_settings& rope) {
     const double kept = turns >= often ? 1 : std::max(0.0, turns - few) / std::max(often - few, 1e-30);
     divisors.push_back(static_cast<float>(1 / (kept + (1 - kept) / factor)));
   }
-  result.add_vector("rope_freqs.weight", divisors);
+  result.add_floats("rope_freqs.weight", divisors);
 }
 
 void translate_longrope(translation& result, const rope_settings& rope) {
@@ -93,7 +96,7 @@ void translate_longrope(translation& result, const rope_settings& rope) {
     const std::vector<float> divisors = rope.parameters.positives(key);
     if (std::ssize(divisors) != rope.dimensions / 2)
       rope.parameters.refuse(key, concatenate("it should have ", rope.dimensions / 2, " entries"));
-    result.add_vector(concatenate("rope_factors_", length, ".weight"), divisors);
+    result.add_floats(concatenate("rope_factors_", length, ".weight"), divisors);
   }
 
   const int original = original_context(result, rope);
@@ -127,7 +130,7 @@ int rotated_dimensions(const translation& result, const config& parameters) {
   constexpr std::string_view key = "partial_rotary_factor";
   const config& holder = parameters.has(key) ? parameters : result.settings;
   if (!result.architecture->partial_rope) holder.allow_only(key, "1");
-  const double share = holder.positive(key, 1);
+  const double share = holder.positive(key, result.architecture->rotated_share);
   const int dimensions = share > 1 ? 0 : static_cast<int>(result.head_size * share);
   if (dimensions == 0 || dimensions % 2 != 0) holder.refuse(key, "it should select whole pairs of a head's values");
   return dimensions;
@@ -139,6 +142,14 @@ void translate_window_rope(translation& result, const config& parameters) {
   if (rope.type() != "default") parameters.refuse(rope.type_key(), "sliding-window layers cannot be scaled");
   rope.allow_keys({});
   result.set("rope.freq_base_swa", base);
+}
+
+/// Text has the same position on all three axes, so the config's sections make no difference in transformers. In GGUF
+/// any but an even deal, which the released models have, would leave some pairs to a fourth axis that stays at 0.
+void set_sections(translation& result, int pairs) {
+  std::vector<double> sections(4);
+  for (int pair = 0; pair < pairs; ++pair) ++sections[pair % 3];
+  result.set_list("rope.dimension_sections", sections);
 }
 
 }  // namespace
@@ -158,9 +169,11 @@ void translate_rope(translation& result) {
   // People add "rope_scaling" by hand to lengthen the context, so it wins over the newer spelling.
   const config older = settings.section("rope_scaling");
   const config& parameters = older.keys().empty() ? current : older;
-  const rope_settings rope{parameters, parameters.positive("rope_theta", base), rotated_dimensions(result, parameters)};
+  const rope_settings rope{parameters, parameters.positive("rope_theta", base), rotated_dimensions(result, parameters),
+                           result.architecture->rope_sections};
   result.set("rope.freq_base", rope.base);
   result.set("rope.dimension_count", rope.dimensions);
+  if (rope.has_sections) set_sections(result, rope.dimensions / 2);
   translate_scaling(result, rope);
 }
 

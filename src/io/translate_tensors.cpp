@@ -1,13 +1,8 @@
 #include <tgraph/error.hpp>
-#include <tgraph/formats/quantize.hpp>
-#include <tgraph/io/checks.hpp>
 
 #include <algorithm>
-#include <cstddef>
 #include <cstdint>
-#include <map>
 #include <string>
-#include <string_view>
 #include <vector>
 
 #include "translation.hpp"
@@ -17,117 +12,127 @@ namespace {
 
 using kind = block_tensor::kind;
 
-/// The wrappers around the text model vary with the class that saved it, and with its version.
-std::string_view without_wrappers(std::string_view name) {
-  while (name.starts_with("model.") || name.starts_with("language_model.")) name.remove_prefix(name.find('.') + 1);
-  return name;
-}
-
-bool is_unused(std::string_view name) {
-  return name.starts_with("vision_tower.") || name.starts_with("multi_modal_projector.") ||
-         name.ends_with("rotary_emb.inv_freq");
+/// Makes neighbours of the two members of each rope pair, which transformers keeps half a head apart.
+part_order paired_order(std::int64_t rows, std::int64_t head_size) {
+  part_order order;
+  for (std::int64_t row = 0; row < rows; ++row) {
+    const std::int64_t within = row % head_size;
+    order.push_back(row - within + within / 2 + within % 2 * (head_size / 2));
+  }
+  return order;
 }
 
 class tensor_translator {
  public:
-  tensor_translator(translation& result, const checkpoint& stored) : result_(result), source_(stored.source) {
-    for (const auto& [full_name, tensor] : stored.tensors) {
-      const std::string_view name = without_wrappers(full_name);
-      if (!is_unused(name) && !remaining_.emplace(name, tensor).second)
-        fail(source_, ": tensor ", in_quotes(name), " appears twice");
-    }
-  }
+  tensor_translator(translation& result, const checkpoint& stored)
+      : result_(result), architecture_(*result.architecture), pool_(stored) {}
 
   void run() {
     add_embeddings();
-    add_norm("norm.weight", "output_norm.weight", 1);
+    add_norm("norm.weight", "output_norm.weight");
     for (int block = 0; block < result_.blocks; ++block)
-      for (const auto& group : result_.architecture->tensors)
-        for (const block_tensor& entry : group) add_block_tensor(block, entry);
-
-    if (!remaining_.empty())
-      fail(source_, ": tensor ", in_quotes(remaining_.begin()->first), " has no place in the ",
-           result_.architecture->model_type, " model that config.json describes");
+      add_block({concatenate("layers.", block, "."), concatenate("blk.", block, ".")}, result_.recurrent[block]);
+    if (architecture_.is_hybrid()) {
+      // The config cannot tell: Qwen3-Next's has no key for it, and saving with transformers drops only the tensors.
+      if (pool_.has("mtp.fc.weight")) add_prediction_block();
+      set_recurrent_blocks(result_);
+    }
+    pool_.reject_leftovers(architecture_.model_type);
   }
 
  private:
-  stored_tensor take(const std::string& name) {
-    const auto entry = remaining_.extract(name);
-    require(!entry.empty(), source_, ": tensor \"", name, "\" is missing, though config.json calls for it");
-    return entry.mapped();
-  }
-
-  std::vector<float> take_vector(const std::string& name) {
-    const stored_tensor tensor = take(name);
-    require(tensor.rows() == 1, source_, ": tensor \"", name, "\" should be a vector");
-    std::vector<float> values(static_cast<std::size_t>(tensor.columns()));
-    widen_floats(tensor.format, tensor.bytes.data(), values);
-    return values;
-  }
-
   void add_embeddings() {
     const std::string input = "embed_tokens.weight";
     const std::string output = "lm_head.weight";
     // A tied matrix may be saved under either name, or under both.
-    const bool only_output = result_.tied && remaining_.contains(output) && !remaining_.contains(input);
-    const stored_tensor embedding = take(only_output ? output : input);
+    const bool only_output = result_.tied && pool_.has(output) && !pool_.has(input);
+    const stored_tensor embedding = pool_.take(only_output ? output : input);
     result_.model.tensors["token_embd.weight"] = embedding;
     result_.set("vocab_size", static_cast<double>(embedding.rows()));
-    if (result_.tied && !remaining_.contains(output)) return;
+    if (result_.tied && !pool_.has(output)) return;
 
-    const stored_tensor head = take(output);
+    const stored_tensor head = pool_.take(output);
     if (!result_.tied || head.format != embedding.format || !std::ranges::equal(head.bytes, embedding.bytes))
       result_.model.tensors["output.weight"] = head;
   }
 
-  void add_norm(const std::string& from, const std::string& to, float gain) {
-    std::vector<float> values = take_vector(from);
-    for (float& value : values) value = (value + result_.architecture->norm_offset) * gain;
-    result_.add_vector(to, values);
+  void add_block(const block_names& block, bool is_recurrent) {
+    for (const auto& group : architecture_.tensors)
+      for (const block_tensor& entry : group)
+        if (!is_recurrent || !entry.folder_name.starts_with("self_attn.")) add_block_tensor(block, entry);
+    if (is_recurrent) translate_delta_net(result_, pool_, block);
+    if (architecture_.has_experts()) translate_experts(result_, pool_, block);
+  }
+
+  void add_prediction_block() {
+    const config& settings = result_.settings;
+    if (settings.count("mtp_num_hidden_layers", 1, 0) > 1) settings.refuse("mtp_num_hidden_layers", "the limit is 1");
+    settings.allow_only("mtp_use_dedicated_embeddings", "false");
+
+    const block_names block{"mtp.layers.0.", concatenate("blk.", result_.blocks, ".")};
+    add_block(block, false);
+    const std::int64_t width = result_.width;
+    result_.model.tensors[block.gguf + "nextn.eh_proj.weight"] = pool_.take("mtp.fc.weight", {width, 2 * width});
+    add_norm("mtp.pre_fc_norm_embedding.weight", block.gguf + "nextn.enorm.weight");
+    add_norm("mtp.pre_fc_norm_hidden.weight", block.gguf + "nextn.hnorm.weight");
+    add_norm("mtp.norm.weight", block.gguf + "nextn.shared_head_norm.weight");
+    result_.recurrent.push_back(false);
+    result_.set("block_count", result_.blocks + 1);
+    result_.set("nextn_predict_layers", 1);
+  }
+
+  void add_norm(const std::string& from, const std::string& to, float gain = 1) {
+    std::vector<float> values = pool_.take_vector(from);
+    for (float& value : values) value = (value + architecture_.norm_offset) * gain;
+    result_.add_floats(to, values);
   }
 
   bool has_bias(kind role) const {
     if (role == kind::fused) return false;
     if (role == kind::feed_forward) return result_.settings.flag("mlp_bias", false);
-    if (result_.architecture->qkv_biases) return role != kind::attention_output;
+    if (architecture_.qkv_biases) return role != kind::attention_output;
     return result_.settings.flag("attention_bias", false);
   }
 
-  void add_block_tensor(int block, const block_tensor& entry) {
-    const std::string from = concatenate("layers.", block, ".", entry.folder_name);
-    const std::string to = concatenate("blk.", block, ".", entry.gguf_name);
+  void check_heads(const std::string& name, const stored_tensor& matrix, kind role) const {
+    const std::int64_t heads = role == kind::query ? result_.heads : result_.kv_heads;
+    const bool is_gated = role == kind::query && architecture_.is_hybrid();
+    require(matrix.rows() == heads * result_.head_size * (is_gated ? 2 : 1), pool_.source(), ": tensor \"", name,
+            "\" has ", matrix.rows(), " rows, but config.json calls for ", heads, " heads of ", result_.head_size,
+            is_gated ? ", each with a gate of that size" : "");
+  }
+
+  void add_block_tensor(const block_names& block, const block_tensor& entry) {
+    const std::string from = concatenate(block.folder, entry.folder_name);
+    const std::string to = concatenate(block.gguf, entry.gguf_name);
     if (entry.role == kind::norm) {
       add_norm(from + ".weight", to + ".weight", entry.gguf_name == "attn_q_norm" ? result_.query_gain : 1);
       return;
     }
 
-    const stored_tensor matrix = take(from + ".weight");
-    result_.model.tensors[to + ".weight"] = matrix;
+    const stored_tensor matrix = pool_.take(from + ".weight");
     const bool is_rotated = entry.role == kind::query || entry.role == kind::key;
-    if (is_rotated) {
-      const std::int64_t heads = entry.role == kind::query ? result_.heads : result_.kv_heads;
-      require(matrix.rows() == heads * result_.head_size, source_, ": tensor \"", from, ".weight\" has ", matrix.rows(),
-              " rows, but config.json calls for ", heads, " heads of ", result_.head_size);
+    if (is_rotated) check_heads(from + ".weight", matrix, entry.role);
+    part_order order;
+    if (is_rotated && architecture_.pairs_rope_rows && !matrix.bytes.empty()) {
+      order = paired_order(matrix.rows(), result_.head_size);
+      result_.add_rows(to + ".weight", matrix, 1, order);
+    } else {
+      result_.model.tensors[to + ".weight"] = matrix;
     }
-    const bool is_paired = is_rotated && result_.architecture->pairs_rope_rows;
-    if (is_paired) result_.reorder[to + ".weight"] = result_.head_size;
-    if (has_bias(entry.role)) add_bias(from + ".bias", to + ".bias", matrix.rows(), is_paired);
+    if (has_bias(entry.role)) add_bias(from + ".bias", to + ".bias", matrix.rows(), order);
   }
 
-  void add_bias(const std::string& from, const std::string& to, std::int64_t rows, bool is_paired) {
-    const std::vector<float> stored = take_vector(from);
-    require(std::ssize(stored) == rows, source_, ": tensor \"", from, "\" has ", stored.size(),
+  void add_bias(const std::string& from, const std::string& to, std::int64_t rows, const part_order& order) {
+    const std::vector<float> values = pool_.take_vector(from);
+    require(std::ssize(values) == rows, pool_.source(), ": tensor \"", from, "\" has ", values.size(),
             " values, but its matrix has ", rows, " rows");
-    std::vector<float> values = stored;
-    if (is_paired)
-      for (std::int64_t row = 0; row < rows; ++row)
-        values.begin()[row] = stored.begin()[unpaired_row(row, result_.head_size)];
-    result_.add_vector(to, values);
+    result_.add_floats(to, order.empty() ? values : reordered(values, order));
   }
 
   translation& result_;
-  std::string_view source_;
-  std::map<std::string_view, stored_tensor> remaining_;
+  const folder_architecture& architecture_;
+  tensor_pool pool_;
 };
 
 }  // namespace

@@ -3,7 +3,9 @@
 #include <tgraph/io/open.hpp>
 
 #include <cstdint>
+#include <functional>
 #include <map>
+#include <numeric>
 #include <string>
 #include <vector>
 
@@ -19,8 +21,9 @@ struct folder_tensor {
   /// Every value of row `r` is `first + r`. A vector counts as one value a row.
   static folder_tensor numbered(const std::vector<int>& shape, float first = 0) {
     folder_tensor result{shape, {}};
+    const int row_size = std::accumulate(shape.begin() + 1, shape.end(), 1, std::multiplies());
     for (int row = 0; row < shape[0]; ++row)
-      result.values.insert(result.values.end(), shape.size() == 1 ? 1 : shape[1], first + static_cast<float>(row));
+      result.values.insert(result.values.end(), row_size, first + static_cast<float>(row));
     return result;
   }
 

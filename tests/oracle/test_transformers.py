@@ -23,6 +23,7 @@ try:
     import numpy as np
     import torch
     import transformers
+    from safetensors.torch import load_file, save_file
 except ImportError as missing:
     print(f"skipped: {missing}")
     sys.exit(SKIPPED)
@@ -56,6 +57,8 @@ class Tiny:
     settings: dict[str, Any] = field(default_factory=dict)
     dtype: torch.dtype = torch.float32
     shard_size: str = "1GB"
+    packs_experts: bool = False
+    predicts: bool = False  # Adds the `mtp` tensors, which transformers neither makes nor reads.
 
 
 def rope(kind: str, **parameters: Any) -> dict[str, Any]:
@@ -90,6 +93,23 @@ GEMMA = {
         "sliding_attention": {"rope_type": "default", "rope_theta": 500.0},
     },
 }
+EXPERTS = {"num_experts": 12, "num_experts_per_tok": 3, "moe_intermediate_size": 64}
+SHARED_EXPERT = {**EXPERTS, "shared_expert_intermediate_size": 96}
+LINEAR, FULL = "linear_attention", "full_attention"
+HYBRID = {
+    "num_hidden_layers": 3,
+    "layer_types": [LINEAR, FULL, LINEAR],
+    "linear_key_head_dim": 64,
+    "linear_value_head_dim": 64,
+    "linear_num_key_heads": 2,
+    "linear_num_value_heads": 6,
+}
+# Sections that would leave pairs unturned if GGUF's rope took them as they are.
+UNEVEN_SECTIONS = rope("yarn", partial_rotary_factor=0.5, mrope_section=[8, 4, 4], mrope_interleaved=True, **YARN)
+
+SIGLIP = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
+QWEN_VISION = {"hidden_size": 16, "intermediate_size": 16, "depth": 1, "num_heads": 2, "out_hidden_size": 128}
+VISION_TOWERS = {"gemma3": SIGLIP, "qwen3_5": QWEN_VISION, "qwen3_5_moe": QWEN_VISION}
 
 TINY_MODELS = {
     "llama-plain": Tiny("llama"),
@@ -102,6 +122,15 @@ TINY_MODELS = {
     "mistral": Tiny("mistral", {"sliding_window": CONTEXT}, torch.bfloat16),
     "qwen2": Tiny("qwen2", rope("yarn", **YARN)),
     "qwen3": Tiny("qwen3", {"head_dim": 128, "tie_word_embeddings": True}, torch.bfloat16),
+    "qwen3moe-separate": Tiny("qwen3_moe", {**EXPERTS, "norm_topk_prob": True}, torch.bfloat16, shard_size="500KB"),
+    "qwen3moe-packed": Tiny("qwen3_moe", {**EXPERTS, "norm_topk_prob": True}, packs_experts=True),
+    "qwen3next-plain": Tiny("qwen3_next", HYBRID | SHARED_EXPERT, torch.bfloat16),
+    "qwen3next-mtp": Tiny("qwen3_next", HYBRID | SHARED_EXPERT, packs_experts=True, predicts=True),
+    "qwen35-text": Tiny("qwen3_5_text", {**HYBRID, "linear_num_value_heads": 2, "tie_word_embeddings": True}),
+    "qwen35-awkward": Tiny("qwen3_5_text", {**HYBRID, **UNEVEN_SECTIONS, "layer_types": [FULL, LINEAR, LINEAR]}),
+    "qwen35-multimodal": Tiny("qwen3_5", HYBRID, torch.bfloat16, predicts=True),
+    "qwen35moe-text": Tiny("qwen3_5_moe_text", HYBRID | SHARED_EXPERT, predicts=True),
+    "qwen35moe-multimodal": Tiny("qwen3_5_moe", HYBRID | SHARED_EXPERT, torch.bfloat16, "1MB", packs_experts=True),
     # transformers picks the factors by the input's length and tgraph by the context's, so both lie on one side.
     "phi3-short": Tiny("phi3", long_rope(CONTEXT)),
     "phi3-long": Tiny("phi3", long_rope(TOKENS // 2)),
@@ -133,27 +162,54 @@ class Command:
 
 def make_config(tiny: Tiny) -> Any:
     settings = SIZES | tiny.settings
-    if tiny.model_type != "gemma3":
+    vision = VISION_TOWERS.get(tiny.model_type)
+    if vision is None:
         return transformers.AutoConfig.for_model(tiny.model_type, **settings)
-    vision = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
-    return transformers.AutoConfig.for_model("gemma3", text_config=settings, vision_config=vision)
+    return transformers.AutoConfig.for_model(tiny.model_type, text_config=settings, vision_config=dict(vision))
+
+
+def model_class(config: Any) -> Any:
+    """AutoModelForCausalLM would leave out Qwen3.5's vision tower."""
+    is_multimodal = config.model_type in VISION_TOWERS
+    return transformers.AutoModelForImageTextToText if is_multimodal else transformers.AutoModelForCausalLM
+
+
+def add_prediction_head(file: Path) -> None:
+    """Its block is a copy of block 1, which has attention."""
+    tensors = load_file(file)
+    for name, tensor in list(tensors.items()):
+        if rest := name.partition("model.layers.1.")[2]:
+            tensors[f"mtp.layers.0.{rest}"] = tensor.clone()
+    width = SIZES["hidden_size"]
+    tensors["mtp.fc.weight"] = torch.randn(width, 2 * width) / width
+    for name in ("norm", "pre_fc_norm_embedding", "pre_fc_norm_hidden"):
+        tensors[f"mtp.{name}.weight"] = 0.2 * torch.randn(width)
+    save_file(tensors, file, {"format": "pt"})
 
 
 def save_random_model(tiny: Tiny, folder: Path) -> None:
     """transformers' own initial values (unit norms, zero biases, nearly flat attention) would hide mistakes."""
     torch.manual_seed(0)
-    model = transformers.AutoModelForCausalLM.from_config(make_config(tiny))
+    config = make_config(tiny)
+    model = model_class(config).from_config(config)
     with torch.no_grad():
-        for parameter in model.parameters():
-            if parameter.dim() == 1:
+        for name, parameter in model.named_parameters():
+            if name.endswith("A_log"):
+                parameter.uniform_(-4, 0)  # So that a delta net remembers more than its last token.
+            elif parameter.dim() == 1:
                 parameter.add_(0.2 * torch.randn_like(parameter))
             else:
                 parameter.normal_(std=parameter.shape[-1] ** -0.5)
-    model.to(tiny.dtype).save_pretrained(folder, max_shard_size=tiny.shard_size)
+    model.to(tiny.dtype).save_pretrained(
+        folder, max_shard_size=tiny.shard_size, save_original_format=not tiny.packs_experts
+    )
+    if tiny.predicts:
+        add_prediction_head(folder / "model.safetensors")
 
 
 def compare_logits(command: Command, folder: Path, tokens: list[int], scratch: Path, *arguments: str) -> str:
-    model = transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32, attn_implementation="eager")
+    loader = model_class(transformers.AutoConfig.from_pretrained(folder))
+    model = loader.from_pretrained(folder, dtype=torch.float32, attn_implementation="eager")
     with torch.no_grad():
         want = model(torch.tensor([tokens])).logits.double().numpy().ravel()
 
@@ -222,7 +278,7 @@ def run_check(name: str, command: Command) -> str:
             outcome, report = "skipped", str(reason)
         except Failed as reason:
             outcome, report = "FAILED", str(reason)
-    print(f"{outcome:8}{name:20}{report}", flush=True)
+    print(f"{outcome:8}{name:22}{report}", flush=True)
     return outcome
 
 

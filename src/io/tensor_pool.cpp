@@ -1,0 +1,82 @@
+#include "tensor_pool.hpp"
+
+#include <tgraph/error.hpp>
+#include <tgraph/formats/quantize.hpp>
+#include <tgraph/io/checks.hpp>
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+
+namespace tgraph::detail {
+namespace {
+
+using extents = decltype(stored_tensor::extents);
+
+/// The wrappers around the text model vary with the class that saved it, and with its version.
+std::string_view without_wrappers(std::string_view name) {
+  while (name.starts_with("model.") || name.starts_with("language_model.")) name.remove_prefix(name.find('.') + 1);
+  return name;
+}
+
+std::string shape_text(const extents& sizes) {
+  std::string text;
+  for (std::size_t axis = sizes.size() - 1; axis > 0; --axis)
+    if (!text.empty() || sizes[axis] != 1) text += concatenate(sizes[axis], ", ");
+  return concatenate("[", text, sizes[0], "]");
+}
+
+std::vector<float> widened(const stored_tensor& tensor) {
+  std::vector<float> values(static_cast<std::size_t>(tensor.columns() * tensor.rows()));
+  widen_floats(tensor.format, tensor.bytes.data(), values);
+  return values;
+}
+
+}  // namespace
+
+bool is_text_tensor(std::string_view name) {
+  name = without_wrappers(name);
+  return !name.starts_with("vision_tower.") && !name.starts_with("multi_modal_projector.") &&
+         !name.starts_with("visual.") && !name.ends_with("rotary_emb.inv_freq");
+}
+
+tensor_pool::tensor_pool(const checkpoint& stored) : source_(stored.source) {
+  for (const auto& [full_name, tensor] : stored.tensors) {
+    const std::string_view name = without_wrappers(full_name);
+    if (!remaining_.emplace(name, tensor).second) fail(source_, ": tensor ", in_quotes(name), " appears twice");
+  }
+}
+
+stored_tensor tensor_pool::take(const std::string& name) {
+  const auto entry = remaining_.extract(name);
+  require(!entry.empty(), source_, ": tensor \"", name, "\" is missing, though config.json calls for it");
+  return entry.mapped();
+}
+
+stored_tensor tensor_pool::take(const std::string& name, std::initializer_list<std::int64_t> shape) {
+  const stored_tensor tensor = take(name);
+  extents wanted{1, 1, 1, 1};
+  std::ranges::reverse_copy(shape, wanted.begin());
+  if (tensor.extents != wanted)
+    fail(source_, ": tensor \"", name, "\" has the shape ", shape_text(tensor.extents), ", but config.json calls for ",
+         shape_text(wanted));
+  return tensor;
+}
+
+std::vector<float> tensor_pool::take_vector(const std::string& name) {
+  const stored_tensor tensor = take(name);
+  require(tensor.rows() == 1, source_, ": tensor \"", name, "\" should be a vector");
+  return widened(tensor);
+}
+
+std::vector<float> tensor_pool::take_floats(const std::string& name, std::initializer_list<std::int64_t> shape) {
+  return widened(take(name, shape));
+}
+
+void tensor_pool::reject_leftovers(std::string_view model_type) const {
+  if (!remaining_.empty())
+    fail(source_, ": tensor ", in_quotes(remaining_.begin()->first), " has no place in the ", model_type,
+         " model that config.json describes");
+}
+
+}  // namespace tgraph::detail

@@ -1,0 +1,144 @@
+#include <tgraph/error.hpp>
+
+#include <algorithm>
+#include <cmath>
+#include <cstdint>
+#include <numeric>
+#include <string>
+#include <vector>
+
+#include "translation.hpp"
+
+namespace tgraph::detail {
+namespace {
+
+std::vector<bool> recurrent_blocks(const translation& result) {
+  const config& settings = result.settings;
+  if (settings.has("layer_types")) return blocks_of_type(result, "linear_attention");
+  const int interval = settings.count("full_attention_interval", 4);
+  std::vector<bool> recurrent(result.blocks);
+  for (int block = 0; block < result.blocks; ++block) recurrent[block] = (block + 1) % interval != 0;
+  return recurrent;
+}
+
+/// transformers keeps the value heads of one key head together, as GGUF does for Qwen3-Next. For Qwen3.5, GGUF gives
+/// value head `h` to key head `h mod key_heads`.
+part_order value_head_order(const translation& result) {
+  const delta_net_sizes& sizes = result.delta_net;
+  const bool is_dealt = result.architecture->delta_nets == delta_net_form::split;
+  const std::int64_t group = sizes.value_heads / sizes.key_heads;
+  part_order order;
+  for (std::int64_t head = 0; head < sizes.value_heads; ++head)
+    order.push_back(is_dealt ? head % sizes.key_heads * group + head / sizes.key_heads : head);
+  return order;
+}
+
+/// The heads that pass through the convolution: queries, keys, then values.
+part_order convolved_head_order(const delta_net_sizes& sizes, const part_order& values) {
+  part_order order(2 * sizes.key_heads);
+  std::iota(order.begin(), order.end(), 0);
+  for (const std::int64_t head : values) order.push_back(2 * sizes.key_heads + head);
+  return order;
+}
+
+/// `in_proj_qkvz` has, for each key head, its query, its key, its values and their gates.
+void add_fused_projections(translation& result, tensor_pool& pool, const block_names& names) {
+  const auto [head_size, key_heads, value_heads, kernel] = result.delta_net;
+  const stored_tensor fused =
+      pool.take(names.folder + "in_proj_qkvz.weight", {2 * (key_heads + value_heads) * head_size, result.width});
+  const std::int64_t group = value_heads / key_heads;
+  const auto pick = [&](part_order& order, std::int64_t first, std::int64_t count) {
+    for (std::int64_t key_head = 0; key_head < key_heads; ++key_head)
+      for (std::int64_t head = first; head < first + count; ++head) order.push_back(key_head * 2 * (1 + group) + head);
+  };
+  part_order convolved;
+  pick(convolved, 0, 1);
+  pick(convolved, 1, 1);
+  pick(convolved, 2, group);
+  part_order gates;
+  pick(gates, 2 + group, group);
+  result.add_rows(names.gguf + "attn_qkv.weight", fused, head_size, convolved);
+  result.add_rows(names.gguf + "attn_gate.weight", fused, head_size, gates);
+  result.model.tensors[names.gguf + "ssm_ba.weight"] =
+      pool.take(names.folder + "in_proj_ba.weight", {2 * value_heads, result.width});
+}
+
+void add_split_projections(translation& result, tensor_pool& pool, const block_names& names, const part_order& values) {
+  const auto add = [&](const char* from, const char* to, std::int64_t head_rows, const part_order& heads) {
+    const stored_tensor matrix = pool.take(names.folder + from, {std::ssize(heads) * head_rows, result.width});
+    result.add_rows(names.gguf + to, matrix, head_rows, heads);
+  };
+  const delta_net_sizes& sizes = result.delta_net;
+  add("in_proj_qkv.weight", "attn_qkv.weight", sizes.head_size, convolved_head_order(sizes, values));
+  add("in_proj_z.weight", "attn_gate.weight", sizes.head_size, values);
+  add("in_proj_b.weight", "ssm_beta.weight", 1, values);
+  add("in_proj_a.weight", "ssm_alpha.weight", 1, values);
+}
+
+}  // namespace
+
+void translate_delta_net_settings(translation& result) {
+  const config& settings = result.settings;
+  settings.allow_only("attn_output_gate", "true");
+  if (const std::string gate = settings.text("output_gate_type", "silu"); gate != "silu" && gate != "swish")
+    settings.refuse("output_gate_type", "only silu (or swish) is supported");
+
+  const int head_size = settings.count("linear_key_head_dim", 128);
+  if (head_size > max_head_size) settings.refuse("linear_key_head_dim", "the limit is 2^16");
+  if (settings.count("linear_value_head_dim", 128) != head_size)
+    settings.refuse("linear_value_head_dim", concatenate("it should equal linear_key_head_dim, which is ", head_size));
+  const int key_heads = settings.count("linear_num_key_heads", 16);
+  const int value_heads = settings.count("linear_num_value_heads", 32);
+  if (value_heads % key_heads != 0)
+    settings.refuse("linear_num_key_heads", concatenate("it should divide the ", value_heads, " value heads"));
+  const int kernel = settings.count("linear_conv_kernel_dim", 4);
+
+  result.delta_net = {head_size, key_heads, value_heads, kernel};
+  result.recurrent = recurrent_blocks(result);
+  result.set("ssm.state_size", head_size);
+  result.set("ssm.group_count", key_heads);
+  result.set("ssm.time_step_rank", value_heads);
+  result.set("ssm.inner_size", static_cast<double>(head_size) * value_heads);
+  result.set("ssm.conv_kernel", kernel);
+}
+
+void set_recurrent_blocks(translation& result) {
+  const std::vector<bool>& all = result.recurrent;
+  if (const int interval = full_attention_interval({all.begin(), all.begin() + result.blocks}); interval != 0) {
+    result.set("full_attention_interval", interval);
+  } else {
+    result.set_list("attention.recurrent_layers", {all.begin(), all.end()});
+  }
+}
+
+void translate_delta_net(translation& result, tensor_pool& pool, const block_names& block) {
+  const auto [head_size, key_heads, value_heads, kernel] = result.delta_net;
+  const block_names names{block.folder + "linear_attn.", block.gguf};
+  // Taken first, so that the counts of heads are known to be real before anything is sized by them.
+  const std::int64_t channels = (2 * key_heads + value_heads) * head_size;
+  const std::vector<float> taps = pool.take_floats(names.folder + "conv1d.weight", {channels, 1, kernel});
+  const part_order values = value_head_order(result);
+  result.add_floats(names.gguf + "ssm_conv1d.weight", reordered(taps, convolved_head_order(result.delta_net, values)),
+                    channels);
+
+  if (result.architecture->delta_nets == delta_net_form::fused) {
+    add_fused_projections(result, pool, names);
+  } else {
+    add_split_projections(result, pool, names, values);
+  }
+
+  std::vector<float> rates = pool.take_floats(names.folder + "A_log", {value_heads});
+  for (float& rate : rates) rate = -std::exp(rate);
+  result.add_floats(names.gguf + "ssm_a", reordered(rates, values));
+  result.add_floats(names.gguf + "ssm_dt.bias",
+                    reordered(pool.take_floats(names.folder + "dt_bias", {value_heads}), values));
+  // The one norm of these models that is stored without its 1 taken off.
+  result.add_floats(names.gguf + "ssm_norm.weight", pool.take_floats(names.folder + "norm.weight", {head_size}));
+
+  const std::string output = names.gguf + "ssm_out.weight";
+  result.add_rows(output, pool.take(names.folder + "out_proj.weight", {result.width, value_heads * head_size}),
+                  result.width, {0});
+  if (!std::ranges::is_sorted(values)) result.scattered[output].column_order = values;
+}
+
+}  // namespace tgraph::detail
