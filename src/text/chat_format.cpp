@@ -81,7 +81,11 @@ std::vector<prompt_part> lay_out(const chat_layout& layout, std::span<const mess
     } else if (each.role == role::user) {
       add(layout.user, each.text);
     } else if (each.role == role::assistant) {
-      add(layout.assistant, layout.drops_thinking ? without_thinking(each.text) : each.text);
+      const chat_layout::frame& frame = layout.assistant;
+      const std::string_view text = trimmed(frame, each.text);
+      parts.insert(
+          parts.end(),
+          {{frame.before, true}, {layout.drops_thinking ? without_thinking(text) : text}, {frame.after, true}});
     } else {
       require(layout.system_place == chat_layout::place::own_turn, "the chat format \"", layout.name,
               "\" takes a system message only as the first");

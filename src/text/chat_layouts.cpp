@@ -23,6 +23,21 @@ chat_layout qwen3() {
   return layout;
 }
 
+chat_layout qwen3_5() {
+  chat_layout layout = qwen3();
+  layout.name = "qwen3.5";
+  layout.system.trims = layout.user.trims = layout.assistant.trims = true;
+  layout.request += "<think>\n";
+  return layout;
+}
+
+chat_layout qwen3_5_no_think() {
+  chat_layout layout = qwen3_5();
+  layout.name = "qwen3.5-no-think";
+  layout.request += "\n</think>\n\n";
+  return layout;
+}
+
 chat_layout llama2() {
   return {.name = "llama2",
           .system = {"<<SYS>>\n", "\n<</SYS>>\n\n"},
@@ -89,6 +104,8 @@ chat_layout gemma() {
 std::vector<chat_layout> chat_layouts() {
   return {chatml(),
           qwen3(),
+          qwen3_5(),
+          qwen3_5_no_think(),
           llama2(),
           llama3(),
           llama3_1(),

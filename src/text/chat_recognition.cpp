@@ -14,11 +14,22 @@ bool has_any_code(const template_outline& outline, std::initializer_list<std::st
 
 bool trims(const template_outline& outline) { return has_any_code(outline, {"|trim", ".strip()"}); }
 
+bool drops_thinking(const template_outline& outline) {
+  return outline.has_code(".split('</think>')[1].lstrip('\n')");  // The outline has no "-".
+}
+
+/// Qwen3-Coder trims only around tool calls.
+bool writes_plain_turns(const template_outline& outline) {
+  return outline.has_code(
+      "message.role=='user'ormessage.role=='system'ormessage.role=='assistant';"
+      "'<|im_start|>'+message.role+'\n'+message.content+'<|im_end|>'");
+}
+
 std::optional<chat_layout> as_chatml(const template_outline& outline) {
-  const bool drops_thinking = outline.has_code(".split('</think>')[1].lstrip('\n')");  // The outline has no "-".
-  if (!outline.mentions("<|im_end|>") || trims(outline) || outline.mentions("think>") != drops_thinking)
+  if (!outline.mentions("<|im_end|>") || (trims(outline) && !writes_plain_turns(outline)) ||
+      outline.mentions("think>") != drops_thinking(outline))
     return std::nullopt;
-  chat_layout layout = *find_chat_layout(drops_thinking ? "qwen3" : "chatml");
+  chat_layout layout = *find_chat_layout(drops_thinking(outline) ? "qwen3" : "chatml");
 
   // What follows the plain request may only be the switch that turns thinking off.
   const std::string_view ending = outline.code_from_last("add_generation_prompt");
@@ -39,6 +50,24 @@ std::optional<chat_layout> as_chatml(const template_outline& outline) {
     layout.default_system = text;
   }
   return layout;
+}
+
+std::optional<chat_layout> as_qwen3_5(const template_outline& outline) {
+  if (!outline.has_code("setcontent=render_content(message.content,true)|trim;") ||
+      !outline.has_code("'<|im_start|>'+message.role+'\n'+content+'<|im_end|>'+'\n';") || !drops_thinking(outline) ||
+      !has_any_code(outline,
+                    {";ifloop.index0>ns.last_query_index;",
+                     ";if(preserve_thinkingisdefinedandpreserve_thinkingistrue)or(loop.index0>ns.last_query_index);"}))
+    return std::nullopt;
+
+  // The small models think only when asked to, and the others unless asked not to.
+  const std::string_view ending = outline.code_from_last("add_generation_prompt");
+  const std::string test = "'<|im_start|>assistant\n';ifenable_thinkingisdefinedandenable_thinkingis";
+  if (contains(ending, test + "false;'<think>\n\n</think>\n\n';else;'<think>\n';endif;endif;"))
+    return find_chat_layout("qwen3.5");
+  if (contains(ending, test + "true;'<think>\n';else;'<think>\n\n</think>\n\n';endif;endif;"))
+    return find_chat_layout("qwen3.5-no-think");
+  return std::nullopt;
 }
 
 std::optional<chat_layout> as_llama3(const template_outline& outline) {
@@ -89,6 +118,7 @@ bool has_other_sentences(const template_outline& outline, const chat_layout& lay
     if (std::ranges::count(text, ' ') < 3 || text.find_first_not_of(" \n") == std::string::npos) return false;
     if (contains(layout.system.before + layout.default_system.value_or("") + layout.system.after, text)) return false;
     if (!outline.has_code("tools")) return true;
+    if (outline.has_code("iftoolsisiterableandtools|length>0;'" + text + "';")) return false;
     const std::initializer_list<std::string_view> about_tools{"tool", "function", "arguments", "variables"};
     return contains(text, "You are a") ||
            std::ranges::none_of(about_tools, [&](std::string_view word) { return contains(text, word); });
@@ -99,7 +129,7 @@ bool has_other_sentences(const template_outline& outline, const chat_layout& lay
 
 std::optional<chat_layout> recognise_chat_template(std::string_view source) {
   const template_outline outline(source);
-  for (const auto as_family : {as_chatml, as_llama3, as_llama2, as_mistral, as_phi3, as_gemma}) {
+  for (const auto as_family : {as_chatml, as_qwen3_5, as_llama3, as_llama2, as_mistral, as_phi3, as_gemma}) {
     std::optional<chat_layout> layout = as_family(outline);
     if (!layout || has_other_sentences(outline, *layout)) continue;
     if (outline.has_code("bos_token") && !contains(layout->user.before, "{start}")) layout->opening = "{start}";

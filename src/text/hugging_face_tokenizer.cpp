@@ -20,6 +20,13 @@ class settings {
   settings(const std::filesystem::path& folder, const char* name)
       : path_((folder / name).string()), object_(path_exists(path_) ? read_json_object(path_) : json::object()) {}
 
+  /// A multimodal model's config.json keeps the text model's settings apart.
+  settings text_model() const {
+    settings result = *this;
+    result.object_ = (*this)["text_config"].is_object() ? (*this)["text_config"] : json::object();
+    return result;
+  }
+
   /// Null if absent.
   json operator[](const char* key) const { return object_.value(key, json()); }
 
@@ -70,8 +77,8 @@ std::string read_chat_template(const std::filesystem::path& folder, const settin
 void read_ends(const std::filesystem::path& folder, const settings& config, tokenizer_data& data) {
   if (data.start == no_token) data.start = config.spelled_token("bos_token", data.tokens);
   data.add_stop(config.spelled_token("eos_token", data.tokens));
-  for (const char* name : {"generation_config.json", "config.json"}) {
-    const settings file(folder, name);
+  const settings model(folder, "config.json");
+  for (const settings& file : {settings(folder, "generation_config.json"), model, model.text_model()}) {
     for (const token id : file.ids("eos_token_id", data.tokens)) data.add_stop(id);
     for (const token id : file.ids("bos_token_id", data.tokens))
       if (data.start == no_token) data.start = id;

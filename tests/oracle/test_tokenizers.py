@@ -79,6 +79,7 @@ UPPER, LOWER = r"[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]", r"[\p{Ll}\p{Lm}\p{Lo}\p{M}]"
 SIGNS, SPACES = r" ?[^\s\p{L}\p{N}]+", r"\s*[\r\n]+|\s+(?!\S)|\s+"
 LLAMA3 = [CONTRACTIONS, LEAD + r"\p{L}+", r"\p{N}{1,3}", SIGNS + r"[\r\n]*", SPACES]
 QWEN2 = [CONTRACTIONS, LEAD + r"\p{L}+", r"\p{N}", SIGNS + r"[\r\n]*", SPACES]
+QWEN35 = [CONTRACTIONS, LEAD + r"[\p{L}\p{M}]+", r"\p{N}", r" ?[^\s\p{L}\p{M}\p{N}]+[\r\n]*", SPACES]
 TEKKEN = [f"{LEAD}{UPPER}*{LOWER}+", f"{LEAD}{UPPER}+{LOWER}*", r"\p{N}", SIGNS + r"[\r\n/]*", SPACES]
 GPT4O = [*(f"{word}{CONTRACTIONS}?" for word in TEKKEN[:2]), r"\p{N}{1,3}", *TEKKEN[3:]]
 
@@ -208,6 +209,9 @@ class ByteLevel(Comparison):
 
     def test_qwen(self):
         self.check("qwen2", split_by(QWEN2), normalizers.NFC())
+
+    def test_qwen35(self):
+        self.check("qwen35", split_by(QWEN35), normalizers.NFC())
 
     def test_mistral_tekken(self):
         self.check("tekken", split_by(TEKKEN), whole_words=True)

@@ -42,6 +42,21 @@ const std::string llama3 = "{{ bos_token }}" +
                                                   + message['content'] | trim + '<|eot_id|>' }})") +
                            request(R"(<|start_header_id|>assistant<|end_header_id|>\n\n)");
 
+/// The shape of Qwen 3.5's template. `keeps` says when an answer keeps its thinking.
+std::string qwen3_5(bool thinks, const std::string& keeps = "loop.index0 > ns.last_query_index") {
+  const std::string open = R"({{ '<think>\n' }})";
+  const std::string closed = R"({{ '<think>\n\n</think>\n\n' }})";
+  return for_each_message(R"({% set content = render_content(message.content, true) | trim %}
+                             {% set answer = content.split('</think>')[-1].lstrip('\n') %}
+                             {% if )" +
+                          keeps + R"( %}{% set answer = content %}{% endif %}
+                             {{ '<|im_start|>' + message.role + '\n' + content + '<|im_end|>' + '\n' }})") +
+         R"({% if add_generation_prompt %}{{ '<|im_start|>assistant\n' }}
+            {% if enable_thinking is defined and enable_thinking is )" +
+         (thinks ? "false %}" + closed + "{% else %}" + open : "true %}" + open + "{% else %}" + closed) +
+         "{% endif %}{% endif %}";
+}
+
 }  // namespace
 
 TEST_CASE("each chat format writes its family's markup") {
@@ -56,6 +71,8 @@ TEST_CASE("each chat format writes its family's markup") {
   const std::map<std::string_view, std::string> expected{
       {"chatml", chatml_text},
       {"qwen3", chatml_text},
+      {"qwen3.5", chatml_text + "<think>\n"},
+      {"qwen3.5-no-think", chatml_text + "<think>\n\n</think>\n\n"},
       {"llama2", "<s>[INST] <<SYS>>\nS\n<</SYS>>\n\nQ [/INST] A </s><s>[INST] R [/INST]"},
       {"llama3", llama3_opening + llama3_rest},
       {"llama3.1", llama3_opening + "Cutting Knowledge Date: December 2023\nToday Date: 26 Jul 2024\n\n" + llama3_rest},
@@ -79,6 +96,8 @@ TEST_CASE("a template is recognised by its markup") {
   const std::string start = "{{ bos_token }}";
   const std::map<std::string_view, std::string> templates{
       {"chatml", chatml},
+      {"qwen3.5", qwen3_5(true)},
+      {"qwen3.5-no-think", qwen3_5(false)},
       {"llama3", llama3},
       {"llama2",
        by_role("bos_token + '[INST] ' + content.strip() + ' [/INST]'", "' ' + content.strip() + ' ' + eos_token")},
@@ -101,6 +120,17 @@ TEST_CASE("a ChatML template's own system prompt serves unless there is another"
       chatml));
   CHECK(format.render(question).starts_with("<|im_start|>system\nBe kind to all.<|im_end|>\n<|im_start|>user\nQ"));
   CHECK(format.render(dialogue).starts_with("<|im_start|>system\nS<|im_end|>\n<|im_start|>user\nQ"));
+}
+
+TEST_CASE("what a ChatML template does only for tools is left out") {
+  const chat_format format(with_template(
+      R"({% if tools is iterable and tools | length > 0 %}{{ '<|im_start|>system\nYou are a handy helper.' }}
+         {{ tools[0].description | trim }}{% endif %})" +
+      for_each_message(R"({% if message.role == 'user' or message.role == 'system' or message.role == 'assistant' %}
+                          {{ '<|im_start|>' + message.role + '\n' + message.content + '<|im_end|>' + '\n' }}
+                          {% endif %})") +
+      request(R"(<|im_start|>assistant\n)")));
+  CHECK(format.render(question) == "<|im_start|>user\nQ<|im_end|>\n<|im_start|>assistant\n");
 }
 
 TEST_CASE("a prompt has exactly one start token when both the template and the tokenizer add it") {
@@ -135,13 +165,15 @@ TEST_CASE("formats edit messages as their templates do") {
   const auto render = [&](std::string_view name) { return chat_format(with_template(""), name).render(turns); };
   CHECK_THAT(render("chatml"), says("user\n Q\u3000<") && says("<think>x"));
   CHECK_THAT(render("qwen3"), says("assistant\nA<"));
+  CHECK_THAT(render("qwen3.5"), says("user\nQ<|im_end|>\n<|im_start|>assistant\nA<"));
   CHECK(render("gemma").starts_with("<s><start_of_turn>user\nQ<"));
 }
 
 TEST_CASE("a template with other markup is refused, not approximated") {
-  const std::string source = GENERATE(as<std::string>(), "{{ messages | reverse }}", "{% if '", "{#", "{",
-                                      chatml_turns + request(R"(<|im_start|>assistant<|im_sep|>)"),
-                                      "{{ 'Always answer in one line.' }}" + llama3);
+  const std::string source =
+      GENERATE(as<std::string>(), "{{ messages | reverse }}", "{% if '", "{#", "{",
+               chatml_turns + request(R"(<|im_start|>assistant<|im_sep|>)"),
+               "{{ 'Always answer in one line.' }}" + llama3, qwen3_5(true, "preserve_thinking is undefined"));
   CHECK_THAT(error_of([&] { return chat_format(with_template(source)); }),
              says("pieces.gguf") && says("Name the chat format") && says("chatml"));
   CHECK(chat_format(with_template(source), "gemma").name() == "gemma");

@@ -48,6 +48,12 @@ TEST_CASE_METHOD(tokenizer_folder, "the start and stop tokens come from the file
   CHECK(tokenizer.is_special(6));
 }
 
+TEST_CASE_METHOD(tokenizer_folder, "a multimodal model's stop token is in its text_config") {
+  write("config.json", R"({"text_config": {"eos_token_id": 7}})");
+  const tokenizer tokenizer = read();
+  CHECK(pieces_of(tokenizer, tokenizer.stop_tokens()) == strings{"<f>"});
+}
+
 TEST_CASE_METHOD(tokenizer_folder, "the post-processor may add the start token") {
   edit(R"("post_processor": null)", R"("post_processor": {"type": "TemplateProcessing",
       "single": [{"SpecialToken": {"id": "<s>"}}, {"Sequence": {"id": "A"}}], "special_tokens": {"<s>": {"ids": [5]}}})");
