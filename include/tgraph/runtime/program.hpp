@@ -89,7 +89,7 @@ struct program;
 template <architecture Architecture, const auto& Rules, class... Section>
 struct program<Architecture, Rules, type_list<Section...>> {
   using stages = decltype((type_list<>{} + ... + plan<fused<typename Section::graph, Rules>>::stages));
-  static constexpr graph_view graphs[] = {
+  static constexpr graph_view graphs[sizeof...(Section)] = {
       Section::template view<Architecture, fused<typename Section::graph, Rules>>()...};
 };
 
