@@ -30,6 +30,7 @@ except ImportError as missing:
 
 MAX_NMSE = 1e-4
 MAX_PERPLEXITY_CHANGE = 0.01
+MIN_ROUTER_MARGIN = 0.05
 CONTEXT = 64
 TOKENS = 48
 ENGLISH_TEXT = Path("/usr/share/common-licenses/GPL-3")
@@ -207,9 +208,32 @@ def save_random_model(tiny: Tiny, folder: Path) -> None:
         add_prediction_head(folder / "model.safetensors")
 
 
-def compare_logits(command: Command, folder: Path, tokens: list[int], scratch: Path, *arguments: str) -> str:
+def load_model(folder: Path) -> Any:
     loader = model_class(transformers.AutoConfig.from_pretrained(folder))
-    model = loader.from_pretrained(folder, dtype=torch.float32, attn_implementation="eager")
+    return loader.from_pretrained(folder, dtype=torch.float32, attn_implementation="eager")
+
+
+def avoid_router_ties(model: Any, tokens: list[int]) -> None:
+    """Replaces each token for which mere rounding could choose another expert."""
+    margins = []
+    for name, module in model.named_modules():
+        if name.endswith("mlp.gate"):
+            module.register_forward_hook(
+                lambda router, _, results: margins.append(-results[0].topk(router.top_k + 1).values.diff()[:, -1])
+            )
+    for _ in range(10 * len(tokens)):
+        margins.clear()
+        with torch.no_grad():
+            model(torch.tensor([tokens]))
+        close = (torch.stack(margins) < MIN_ROUTER_MARGIN).any(0).nonzero()
+        if len(close) == 0:
+            return
+        tokens[close[0]] = (tokens[close[0]] + 1) % SIZES["vocab_size"]
+    raise Failed("no tokens were found that the routers are sure of")
+
+
+def compare_logits(command: Command, folder: Path, tokens: list[int], scratch: Path, *arguments: str) -> str:
+    model = load_model(folder)
     with torch.no_grad():
         want = model(torch.tensor([tokens])).logits.double().numpy().ravel()
 
@@ -228,6 +252,8 @@ def check_tiny(tiny: Tiny, command: Command, scratch: Path) -> str:
     save_random_model(tiny, scratch / "model")
     tokens = np.random.default_rng(0).integers(SIZES["vocab_size"], size=TOKENS).tolist()
     tokens[-1] = SIZES["vocab_size"] - 1
+    if "num_experts" in tiny.settings:
+        avoid_router_ties(load_model(scratch / "model"), tokens)
     return compare_logits(command, scratch / "model", tokens, scratch, "--context", str(CONTEXT))
 
 
