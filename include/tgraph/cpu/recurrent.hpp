@@ -19,10 +19,15 @@ template <> struct body<ops::store_state> {
   }
 };
 
-template <class Activation> struct body<ops::convolution<Activation>> {
-  static void run(const parameters<ops::convolution<Activation>>& stage, const context& context) {
+template <operation Op>
+  requires std::derived_from<Op, ops::any_convolution> || std::derived_from<Op, ops::any_unit_convolution>
+struct body<Op> {
+  static void run(const parameters<Op>& stage, const context& context) {
     const convolution_source& source = stage.source;
-    const auto [begin, end] = context.share(source.history.size);
+    const int span = stage.is_unit ? source.shape.columns : 1;  // Threads share whole spans.
+    const auto [first_span, end_span] = context.share(source.history.size / span);
+    const int begin = first_span * span;
+    const int end = end_span * span;
     for (int token = 0; token < context.tokens; ++token) {
       const step_row& row = context.rows[token];
       float* newest = source.history.after(row.sequence, row.index);
@@ -33,10 +38,19 @@ template <class Activation> struct body<ops::convolution<Activation>> {
       }
       for (int back = lesser(source.width - 1, row.index); back >= 0; --back) {
         const float* past = source.history.after(row.sequence, row.index - back);
-        for (int i = begin; i < end; ++i) y[i] += source.kernel[(i + 1) * source.width - 1 - back] * past[i];
+        for (int i = begin; i < end; ++i) y[i] += *source.tap(i, back) * past[i];
       }
-      for (int i = begin; i < end; ++i) y[i] = Activation::apply(y[i]);
+      for (int i = begin; i < end; ++i) y[i] = Op::activation_type::apply(y[i]);
+      for (int first = begin; stage.is_unit && first < end; first += span) make_unit(y + first, span, stage.epsilon);
     }
+  }
+
+ private:
+  static void make_unit(float* row, int size, float epsilon) {
+    double squares = 0;
+    for (int i = 0; i < size; ++i) squares += row[i] * row[i];
+    const float scale = 1 / fmaxf(sqrtf(static_cast<float>(squares)), epsilon);
+    for (int i = 0; i < size; ++i) row[i] *= scale;
   }
 };
 
@@ -48,19 +62,14 @@ template <int = 0> class delta_head {
 
   void step(int token, const step_row& row) const {
     const delta_core& core = stage_.core;
-    if (row.earlier == 0) copy(matrix_, row.index > 0 ? own(core.initial.after(row.sequence, row.index - 1)) : nullptr);
+    if (row.earlier == 0) copy(matrix_, core.before(row, head_));
     update(token);
     const bool is_kept = row.later < core.snapshots;
-    if (core.stored.slots == 0) {
-      copy(own(core.snapshot_rows.row(token)), is_kept ? matrix_ : nullptr);
-    } else if (is_kept) {
-      copy(own(core.stored.after(row.sequence, row.index)), matrix_);
-    }
+    if (is_kept || core.stored.slots == 0)
+      copy(core.snapshot(token, row.sequence, row.index, head_), is_kept ? matrix_ : nullptr);
   }
 
  private:
-  float* own(float* all_heads) const { return all_heads + head_ * size_ * size_; }
-
   /// Null stands for zeros.
   void copy(float* to, const float* from) const {
     const std::size_t bytes = sizeof(float) * size_ * size_;

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <tgraph/cuda/body.cuh>
+#include <tgraph/cuda/stage_kernel.cuh>
 #include <tgraph/stages/rowwise.hpp>
 
 namespace tgraph::gpu::detail {
@@ -27,7 +27,35 @@ template <int Warps, int Batch = 4> struct block_team {
   }
 };
 
-/// A block for each row.
+struct warp_team {
+  using total = float;
+  static constexpr int batch = 4;
+  static constexpr int size = 32;
+
+  int index = threadIdx.x % 32;
+
+  static TGRAPH_DEVICE float sum(float value) { return warp_sum(value); }
+  static TGRAPH_DEVICE float max(float value) { return warp_max(value); }
+};
+
+inline constexpr int short_row_warps = 8;
+
+/// A warp for each row of each token.
+template <std::derived_from<makes_rows> Op>
+__global__ void __launch_bounds__(32 * short_row_warps)
+    make_short_rows(const __grid_constant__ parameters<Op> stage, int tokens) {
+  wait_for_previous_kernel();
+  const unsigned task = blockIdx.x * short_row_warps + warp_index();
+  const int token = task / stage.result.rows;
+  if (token >= tokens) return;
+  float* y = stage.y.row(token);
+  // The inputs are complete, so a second pass may find them in L1.
+  stage.compute(
+      warp_team{}, token, task % stage.result.rows, [](const input_view& /*view*/, const float* from) { return *from; },
+      [y](int index, float value) { y[index] = value; });
+}
+
+/// A block for each row, or in a kernel of its own a warp for each short one.
 template <operation Op>
   requires std::derived_from<Op, makes_rows>
 struct body<Op> {
@@ -38,6 +66,16 @@ struct body<Op> {
   };
 
   static int blocks(const record& stage, int /*tokens*/) { return stage.result.rows; }
+
+  static void launch(const record& stage, const launcher& launch) {
+    constexpr int longest_short_row = 512;
+    const std::int64_t tasks = std::int64_t{launch.tokens} * stage.result.rows;
+    int longest = stage.result.columns;
+    for (const shape each : stage.shapes) longest = greater(longest, each.columns);
+    if (longest > longest_short_row || tasks > 1 << 30)
+      return launch_alone<Op>(stage, block_warps * sizeof(float), launch);
+    launch(make_short_rows<Op>, {dim3(divide_up(tasks, short_row_warps)), 32 * short_row_warps}, stage, launch.tokens);
+  }
 
   static TGRAPH_DEVICE void run(const record& stage, auto& context) {
     if (context.block >= stage.result.rows) return;

@@ -2,6 +2,7 @@
 
 #include <tgraph/error.hpp>
 #include <tgraph/ops/matmul.hpp>
+#include <tgraph/ops/rowwise.hpp>
 #include <tgraph/split/rules.hpp>
 
 #include <array>
@@ -34,6 +35,7 @@ struct bare_convolution : any_convolution {};
 ///     y[c] = sum(kernel[c][w] * (x[c] of W - 1 - w tokens ago))
 template <std::derived_from<activation> Activation = detail::identity>
 struct convolution : std::conditional_t<std::same_as<Activation, detail::identity>, bare_convolution, any_convolution> {
+  using activation_type = Activation;
   static constexpr const char* name = "convolution";
   using signature = tensor(tensor x, vector kernel, state history);
   static constexpr split shard(const splits& operands) { return common_split(operands); }
@@ -48,6 +50,14 @@ struct convolution : std::conditional_t<std::same_as<Activation, detail::identit
   static state_size keeps(const operand& x, const operand& kernel, const operand& /*history*/) {
     return {x.shape.size(), kernel.shape.columns - 1 + most_snapshots};
   }
+};
+
+struct any_unit_convolution : op {};
+
+/// `l2_norm(convolution)`, with the operands in that order.
+template <std::derived_from<activation> Activation> struct unit_convolution : any_unit_convolution {
+  using activation_type = Activation;
+  static constexpr const char* name = "unit_convolution";
 };
 
 /// Each value head has a matrix `M`, with a row for each value and a column for each key. For each token in turn:
@@ -93,12 +103,28 @@ struct stored_delta_net : op {
   static constexpr const char* name = "stored_delta_net";
 };
 
+/// `rms_norm(x) * gate`. A constant gate may have one row or one column.
+struct gated_norm : rowwise {
+  static constexpr const char* name = "gated_norm";
+  using signature = tensor(tensor x, vector gain, number epsilon, tensor gate);
+
+  static shape result(const operand& x, const operand& /*gain*/, const operand& /*epsilon*/, const operand& /*gate*/) {
+    return x.shape;
+  }
+  static TGRAPH_HOST_DEVICE void compute(auto& y, auto x, auto gain, auto epsilon, auto gate) {
+    const float scale =
+        1 / sqrtf(y.sum(x.columns, [&](int i) { return x(y.row, i) * x(y.row, i); }) / x.columns + epsilon(0, 0));
+    const int gate_row = gate.rows == 1 ? 0 : y.row;
+    y.fill([&](int i) { return x(y.row, i) * scale * gain(0, i) * gate(gate_row, gate.columns == 1 ? 0 : i); });
+  }
+};
+
 /// For short steps, all that is between a delta net's projections:
 ///
-///     rms_norm(stored_delta_net(l2_norm(convolution), l2_norm(convolution), convolution, ...)) * gate
+///     gated_norm(stored_delta_net(unit_convolution, unit_convolution, convolution, ...), ...)
 ///
 /// The operands are in the order that this names them.
-template <std::derived_from<any_convolution> Queries, std::derived_from<any_convolution> Keys,
+template <std::derived_from<any_unit_convolution> Queries, std::derived_from<any_unit_convolution> Keys,
           std::derived_from<any_convolution> Values>
 struct delta_mixer : op {
   static constexpr const char* name = "delta_mixer";

@@ -26,13 +26,30 @@ struct convolution_source {
         width(operands.next_shape().columns),
         kernel(operands.vector()),
         history(operands.state()) {}
+
+  /// The weight of the token that is `back` before the newest.
+  TGRAPH_HOST_DEVICE const float* tap(int channel, int back) const { return kernel + (channel + 1) * width - 1 - back; }
 };
 
-template <class Activation> struct parameters<ops::convolution<Activation>> {
+struct convolution_parameters {
   convolution_source source;
+  bool is_unit;  ///< Each row is then divided by its length, or by `epsilon` if that is greater.
+  float epsilon;
   output_view y;
 
-  explicit parameters(operand_cursor& operands) : source(operands), y(operands.output()) {}
+  convolution_parameters(operand_cursor& operands, bool has_norm)
+      : source(operands),
+        is_unit(has_norm),
+        epsilon(has_norm ? static_cast<float>(operands.number()) : 0),
+        y(operands.output()) {}
+};
+
+template <class Activation> struct parameters<ops::convolution<Activation>> : convolution_parameters {
+  explicit parameters(operand_cursor& operands) : convolution_parameters(operands, false) {}
+};
+
+template <class Activation> struct parameters<ops::unit_convolution<Activation>> : convolution_parameters {
+  explicit parameters(operand_cursor& operands) : convolution_parameters(operands, true) {}
 };
 
 /// All of a delta net but its queries, keys and values. A state is [value head][value][key].
@@ -65,6 +82,25 @@ struct delta_core {
 
   TGRAPH_HOST_DEVICE int key_head_of(int value_head) const {
     return is_grouped ? value_head / (value_heads / key_heads) : value_head % key_heads;
+  }
+
+  /// True for one of the value heads that share a key head.
+  TGRAPH_HOST_DEVICE bool leads_group(int value_head) const {
+    return is_grouped ? value_head % (value_heads / key_heads) == 0 : value_head < key_heads;
+  }
+
+  TGRAPH_HOST_DEVICE int gate_of(int value_head, int column) const {
+    return gates_a_head == 1 ? value_head : value_head * size + column;
+  }
+
+  /// A head's matrix before a sequence's first token in the step, or null for zeros.
+  TGRAPH_HOST_DEVICE const float* before(const step_row& first, int head) const {
+    return first.index > 0 ? initial.after(first.sequence, first.index - 1) + head * size * size : nullptr;
+  }
+
+  /// Where a head's matrix after a token goes.
+  TGRAPH_HOST_DEVICE float* snapshot(int token, int sequence, int index, int head) const {
+    return (stored.slots != 0 ? stored.after(sequence, index) : snapshot_rows.row(token)) + head * size * size;
   }
 };
 

@@ -1,0 +1,9 @@
+#include <tgraph/cuda/delta_net.cuh>
+#include <tgraph/cuda/store_state.cuh>
+
+namespace tgraph::gpu::detail {
+
+template void launch_state_copy<>(const input_view&, const state_view&, const launcher&);
+template void launch_delta_net<>(const delta_net_parameters&, const chunk_plan&, const launcher&);
+
+}  // namespace tgraph::gpu::detail
