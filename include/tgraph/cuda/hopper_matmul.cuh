@@ -43,43 +43,56 @@ struct hopper_matmul {
 };
 
 /// Walks through a block's tasks and their column tiles. Neighbouring blocks share weights, which then come from L2.
-struct matmul_cursor {
+/// An expert has few blocks of tokens, so there they share inputs.
+template <token_blocks Blocks> struct matmul_cursor {
   int task;
-  int token_block;
+  int block_index;
   int row_block;
-  int slice;
-  int tile;
+  int slice = 0;
+  int tile = 0;
   int end;
+  token_block block{};
 
-  TGRAPH_DEVICE matmul_cursor(const hopper_matmul& plan, int column_tiles, int first_task) : task(first_task) {
-    const int rest = task / plan.token_blocks;
-    token_block = task - rest * plan.token_blocks;
-    row_block = small_quotient(rest, plan.slices);
-    slice = rest - row_block * plan.slices;
-    tile = small_quotient(column_tiles * slice, plan.slices);
-    end = small_quotient(column_tiles * (slice + 1), plan.slices);
+  TGRAPH_DEVICE matmul_cursor(const hopper_matmul& plan, const Blocks& blocks, int column_tiles, int first_task)
+      : task(first_task), end(column_tiles) {
+    if constexpr (Blocks::are_sorted) {
+      block_index = task / plan.row_blocks;
+      row_block = task - block_index * plan.row_blocks;
+      if (task < plan.tasks()) block = blocks(block_index, 8 * plan.groups);
+    } else {
+      const int rest = task / plan.token_blocks;
+      block_index = task - rest * plan.token_blocks;
+      row_block = small_quotient(rest, plan.slices);
+      slice = rest - row_block * plan.slices;
+      tile = small_quotient(column_tiles * slice, plan.slices);
+      end = small_quotient(column_tiles * (slice + 1), plan.slices);
+    }
   }
 
-  /// True if it has moved to another task.
-  TGRAPH_DEVICE bool advance(const hopper_matmul& plan, int column_tiles) {
-    if (++tile < end) return false;
-    *this = {plan, column_tiles, task + static_cast<int>(gridDim.x)};
-    return true;
+  TGRAPH_DEVICE token_block tokens(const Blocks& blocks) const {
+    if constexpr (Blocks::are_sorted) return block;
+    return blocks(block_index, 8 * hopper_matmul::groups);
+  }
+
+  TGRAPH_DEVICE void advance(const hopper_matmul& plan, const Blocks& blocks, int column_tiles) {
+    if (++tile >= end) *this = {plan, blocks, column_tiles, task + static_cast<int>(gridDim.x)};
   }
 };
 
-template <std::derived_from<ops::projection> Op> class hopper_matmul_warp {
+template <std::derived_from<ops::projection> Op, token_blocks Blocks> class hopper_matmul_warp {
  public:
+  using cursor = matmul_cursor<Blocks>;
   using branches = typename parameters<Op>::branches;
   using shape = hopper_matmul;
   static constexpr int units_a_warp = branches::most_matrices == 1 ? 2 : 1;
 
   TGRAPH_DEVICE hopper_matmul_warp(const projection_record<Op>& stage, const hopper_matmul& plan,
-                                   const matmul_input& input, const step_view& step)
+                                   const matmul_input& input, const step_view& step, const Blocks& blocks)
       : stage_(stage),
         plan_(plan),
         input_(input),
         step_(step),
+        blocks_(blocks),
         next_weights_(start(blockIdx.x)),
         next_inputs_(next_weights_) {
     if (threadIdx.x < 2 + 2 * shape::warps) barrier(threadIdx.x).initialise(1);
@@ -90,16 +103,16 @@ template <std::derived_from<ops::projection> Op> class hopper_matmul_warp {
     for (int buffer = 0; buffer < 2; ++buffer) fetch_inputs(buffer, warp_ == 0);
   }
 
-  TGRAPH_DEVICE void run(int tokens) {
+  TGRAPH_DEVICE void run() {
     word done = 0;  // Column tiles, over all tasks.
     TGRAPH_ROLLED
     for (int task = blockIdx.x; task < plan_.tasks(); task += gridDim.x) {
-      const matmul_cursor now = start(task);
+      const cursor now = start(task);
       const format_id own_formats[] = {strip_of(now, 0).format, strip_of(now, 1).format};
       float totals[2][shape::groups][4] = {};
       TGRAPH_ROLLED
       for (int tile = now.tile; tile < now.end; ++tile, ++done) {
-        if (branches::extras > 0 && tile == greater(now.tile, now.end - 4)) prefetch_extras(now, tokens);
+        if (branches::extras > 0 && tile == greater(now.tile, now.end - 4)) prefetch_extras(now);
         TGRAPH_ROLLED
         for (int part = 0; part < 2; ++part) {
           const int buffer = plan_.weight_buffers == 2 ? part : 0;
@@ -125,24 +138,26 @@ template <std::derived_from<ops::projection> Op> class hopper_matmul_warp {
         fetch_inputs(done % 2, leaves_last(leavers(done % 2), shape::warps));
       }
 
-      const int first_token = now.token_block * 8 * shape::groups;
-      if (plan_.slices > 1 && !gather_slices(now, divide_up(tokens - first_token, 8), totals)) continue;
-      write_products(stage_, unit_of(now, 0), first_token, tokens, input_.factors, totals,
+      const token_block block = now.tokens(blocks_);
+      if (!Blocks::are_sorted && plan_.slices > 1 && !gather_slices(now, divide_up(block.end - block.first, 8), totals))
+        continue;
+      write_products(stage_, unit_of(now, 0), blocks_, block, input_.factors, totals,
                      at<turning_space>(shared(), shape::turning_offset + warp_ * sizeof(turning_space)));
     }
   }
 
  private:
-  TGRAPH_DEVICE matmul_cursor start(int task) const { return {plan_, stage_.layout.column_tiles, task}; }
-  TGRAPH_DEVICE int unit_of(const matmul_cursor& at, int index) const {
+  TGRAPH_DEVICE cursor start(int task) const { return {plan_, blocks_, stage_.layout.column_tiles, task}; }
+  TGRAPH_DEVICE int unit_of(const cursor& at, int index) const {
     return (at.row_block * shape::warps + warp_) * units_a_warp + index;
   }
 
   /// Where there is none, another stands in, and its products are dropped.
-  TGRAPH_DEVICE strip strip_of(const matmul_cursor& at, int part) const {
+  TGRAPH_DEVICE strip strip_of(const cursor& at, int part) const {
     const int unit = lesser(unit_of(at, units_a_warp == 2 ? part : 0), stage_.units - 1);
     const int branch = stage_.branch_of(unit);
-    return stage_.strip_of(unit, stage_.own_branches[branch], lesser(part, branches::matrices_of(branch) - 1));
+    const int matrix = lesser(part, branches::matrices_of(branch) - 1);
+    return stage_.strip_of(unit + blocks_.first_unit(at.block, matrix), stage_.own_branches[branch], matrix);
   }
 
   static TGRAPH_DEVICE byte* shared() { return shared_memory() + (-shared_address(shared_memory()) & 1023); }
@@ -161,18 +176,20 @@ template <std::derived_from<ops::projection> Op> class hopper_matmul_warp {
     const byte* from = next.data + next_weights_.tile * next.tile_bytes;
     const int bytes = next.format == format_id::f32 ? 16 : next.tile_bytes;
     delivery(weights_full(buffer), bytes).template copy<reuse::soon>(weights(buffer), from, bytes);
-    if (plan_.weight_buffers == 1 && next_weights_.token_block % 4 == 0 && next_weights_.tile + 2 < next_weights_.end)
+    if (plan_.weight_buffers == 1 && (Blocks::are_sorted || next_weights_.block_index % 4 == 0) &&
+        next_weights_.tile + 2 < next_weights_.end)
       prefetch_to_l2(from + 2 * next.tile_bytes, next.tile_bytes);
-    if (part == 1) next_weights_.advance(plan_, stage_.layout.column_tiles);
+    if (part == 1) next_weights_.advance(plan_, blocks_, stage_.layout.column_tiles);
   }
 
-  TGRAPH_DEVICE void prefetch_extras(const matmul_cursor& now, int tokens) const {
+  TGRAPH_DEVICE void prefetch_extras(const cursor& now) const {
+    const token_block block = now.tokens(blocks_);
     TGRAPH_ROLLED
     for (int i = 0; i < units_a_warp; ++i) {
       const output_row<Op> row(stage_, lesser(unit_of(now, i), stage_.units - 1), 0);
       TGRAPH_ROLLED
       for (int token = lane_; token < 8 * shape::groups; token += 32)
-        row.prefetch(lesser(now.token_block * 8 * shape::groups + token, tokens - 1));
+        row.prefetch(lesser(block.first + token, block.end - 1));
     }
   }
 
@@ -180,13 +197,14 @@ template <std::derived_from<ops::projection> Op> class hopper_matmul_warp {
   TGRAPH_DEVICE void fetch_inputs(int buffer, bool copies) {
     if (next_inputs_.task >= plan_.tasks()) return;
     if (copies) {
-      const int first = next_inputs_.token_block * shape::groups;
-      const int bytes = lesser(shape::groups, input_.groups - first) * matmul_input::group_bytes;
+      const token_block block = next_inputs_.tokens(blocks_);
+      const int first = block.first >> 3;
+      const int bytes = lesser(shape::groups, (block.end - block.first + 7) >> 3) * matmul_input::group_bytes;
       delivery(barrier(buffer), bytes)
           .template copy<reuse::soon>(shared() + buffer * shape::input_bytes, input_.group(next_inputs_.tile, first),
                                       bytes);
     }
-    next_inputs_.advance(plan_, stage_.layout.column_tiles);
+    next_inputs_.advance(plan_, blocks_, stage_.layout.column_tiles);
   }
 
   static TGRAPH_DEVICE void multiply(float (&totals)[shape::groups][4], uint4 (&fragments)[16], int buffer) {
@@ -199,8 +217,8 @@ template <std::derived_from<ops::projection> Op> class hopper_matmul_warp {
   }
 
   /// True in the warp that ends last among those with these results. It then holds the sum of all slices, in order.
-  TGRAPH_DEVICE bool gather_slices(const matmul_cursor& now, int groups, float (&totals)[2][shape::groups][4]) const {
-    const int owner = (now.row_block * plan_.token_blocks + now.token_block) * shape::warps + warp_;
+  TGRAPH_DEVICE bool gather_slices(const cursor& now, int groups, float (&totals)[2][shape::groups][4]) const {
+    const int owner = (now.row_block * plan_.token_blocks + now.block_index) * shape::warps + warp_;
     const auto for_each = [&](int slice, auto visit) {
       float4* partial = plan_.partials + (owner * plan_.slices + slice) * 2 * shape::groups * 32 + lane_;
       TGRAPH_UNROLL
@@ -223,19 +241,28 @@ template <std::derived_from<ops::projection> Op> class hopper_matmul_warp {
   const hopper_matmul& plan_;
   const matmul_input& input_;
   const step_view& step_;
+  const Blocks& blocks_;
   int lane_ = threadIdx.x % 32;
   int warp_ = warp_index();
-  matmul_cursor next_weights_;
-  matmul_cursor next_inputs_;
+  cursor next_weights_;
+  cursor next_inputs_;
 };
 
-template <std::derived_from<ops::projection> Op>
+template <std::derived_from<ops::projection> Op, token_blocks Blocks>
 __global__ void __launch_bounds__(32 * hopper_matmul::warps, 1)
     multiply_with_warp_groups([[maybe_unused]] const __grid_constant__ projection_record<Op> stage,
                               [[maybe_unused]] const __grid_constant__ hopper_matmul plan,
                               [[maybe_unused]] const __grid_constant__ matmul_input input,
-                              [[maybe_unused]] const __grid_constant__ step_view step, [[maybe_unused]] int tokens) {
-  if constexpr (has_warp_groups) hopper_matmul_warp<Op>(stage, plan, input, step).run(tokens);
+                              [[maybe_unused]] const __grid_constant__ step_view step,
+                              [[maybe_unused]] const __grid_constant__ Blocks blocks) {
+  if constexpr (has_warp_groups && Blocks::are_sorted) {
+    wait_for_previous_kernel();
+    hopper_matmul counted = plan;
+    counted.token_blocks = *static_cast<const volatile int*>(blocks.count);
+    hopper_matmul_warp<Op, Blocks>(stage, counted, input, step, blocks).run();
+  } else if constexpr (has_warp_groups) {
+    hopper_matmul_warp<Op, Blocks>(stage, plan, input, step, blocks).run();
+  }
 }
 
 }  // namespace tgraph::gpu::detail

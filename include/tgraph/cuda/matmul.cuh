@@ -17,13 +17,19 @@ struct portable_matmul {
 
 /// Weights go straight to registers. Inputs pass through two buffers in shared memory.
 template <std::derived_from<ops::projection> Op>
-TGRAPH_DEVICE void multiply_portably(const projection_record<Op>& stage, const matmul_input& input, int tokens) {
+TGRAPH_DEVICE void multiply_portably(const projection_record<Op>& stage, const matmul_input& input,
+                                     const token_blocks auto& blocks) {
   using branches = typename parameters<Op>::branches;
   using shape = portable_matmul;
   const int lane = threadIdx.x % 32;
   const int unit = blockIdx.y * shape::warps + warp_index();
   const int branch = stage.branch_of(unit);
-  const int first_group = blockIdx.x * shape::groups;
+  wait_for_previous_kernel();
+  if constexpr (std::remove_cvref_t<decltype(blocks)>::are_sorted) {
+    if (blockIdx.x >= *blocks.count) return;
+  }
+  const token_block block = blocks(blockIdx.x, 8 * shape::groups);
+  const int first_group = block.first / 8;
   const auto buffer = [](int tile) { return shared_memory() + tile % 2 * shape::buffer_bytes; };
   const auto fetch = [&](int tile) {
     for (int offset = 16 * threadIdx.x; offset < shape::buffer_bytes; offset += 16 * 32 * shape::warps)
@@ -32,7 +38,6 @@ TGRAPH_DEVICE void multiply_portably(const projection_record<Op>& stage, const m
   };
 
   float totals[branches::most_matrices][shape::groups][4] = {};
-  wait_for_previous_kernel();
   fetch(0);
   for (int tile = 0; tile < stage.layout.column_tiles; ++tile) {
     __pipeline_wait_prior(0);
@@ -41,7 +46,7 @@ TGRAPH_DEVICE void multiply_portably(const projection_record<Op>& stage, const m
     TGRAPH_UNROLL
     for (int part = 0; part < branches::most_matrices; ++part) {
       if (unit >= stage.units || part >= branches::matrices_of(branch)) break;
-      const strip weights = stage.strip_of(unit, stage.own_branches[branch], part);
+      const strip weights = stage.strip_of(unit + blocks.first_unit(block, part), stage.own_branches[branch], part);
       uint4 fragments[16];
       unpack_tile(weights.format, weights.data + tile * weights.tile_bytes, lane, fragments);
       TGRAPH_UNROLL
@@ -58,15 +63,15 @@ TGRAPH_DEVICE void multiply_portably(const projection_record<Op>& stage, const m
   }
 
   __syncthreads();
-  write_products(stage, unit, 8 * first_group, tokens, input.factors, totals,
+  write_products(stage, unit, blocks, block, input.factors, totals,
                  (&at<turning_space>(shared_memory(), 0))[warp_index()]);
 }
 
-template <std::derived_from<ops::projection> Op>
+template <std::derived_from<ops::projection> Op, token_blocks Blocks>
 __global__ void __launch_bounds__(32 * portable_matmul::warps)
     multiply_with_mma([[maybe_unused]] const __grid_constant__ projection_record<Op> stage,
-                      [[maybe_unused]] matmul_input input, [[maybe_unused]] int tokens) {
-  if constexpr (!has_warp_groups) multiply_portably(stage, input, tokens);
+                      [[maybe_unused]] matmul_input input, [[maybe_unused]] Blocks blocks) {
+  if constexpr (!has_warp_groups) multiply_portably(stage, input, blocks);
 }
 
 }  // namespace tgraph::gpu::detail

@@ -8,6 +8,13 @@
 
 namespace tgraph::gpu::detail {
 
+/// A row of a projection's input: where in which token's values it starts, and where it goes.
+struct input_row {
+  int token;
+  int offset;
+  int row;
+};
+
 /// The inputs of a projection of several tokens, as the right operands of tensor-core products: 8 by 8 matrices of
 /// halves, tokens by columns, in the order of `tile_fragments`. A token's values are scaled to fit a half, and the
 /// factor that undoes this also finishes the norm.
@@ -33,6 +40,8 @@ struct matmul_input {
         halves(scratch + factor_bytes(tokens)),
         groups(divide_up(tokens, group_tokens)) {}
 
+  TGRAPH_DEVICE input_row source(int index) const { return {index, 0, index}; }
+
   /// Where a token's piece of eight halves is in its group. A step is two pieces. Warp groups read this order directly.
   static TGRAPH_DEVICE int offset(int token, int piece) {
     return piece / 8 * 1024 + token * 128 + (piece % 8 ^ token) * 16;
@@ -53,10 +62,12 @@ struct matmul_input {
 };
 
 /// Zeros past the end.
-TGRAPH_DEVICE float4 read_four_inputs(const projection_input& input, bool is_plain, int token, int column) {
+TGRAPH_DEVICE float4 read_four_inputs(const projection_input& input, bool is_plain, const input_row& from, int column) {
   if (column >= input.columns) return {};
-  if (is_plain) return *reinterpret_cast<const float4*>(input.x.row(token) + column);
-  const auto one = [&](int i) { return column + i < input.columns ? *input.x.at(token, column + i) : 0; };
+  if (is_plain) return *reinterpret_cast<const float4*>(input.x.row(from.token) + from.offset + column);
+  const auto one = [&](int i) {
+    return column + i < input.columns ? *input.x.at(from.token, from.offset + column + i) : 0;
+  };
   return {one(0), one(1), one(2), one(3)};
 }
 
@@ -65,13 +76,13 @@ inline constexpr float largest_scaled_input = 16384;
 
 inline constexpr int preparing_threads = 256;
 
-/// A block for each token. A thread makes a step: four columns from each quarter of a tile.
+/// A block for each row. A thread makes a step: four columns from each quarter of a tile.
 template <std::derived_from<matmul_input> Input = matmul_input>
 __global__ void __launch_bounds__(preparing_threads)
     prepare_matmul_input(const __grid_constant__ projection_input input, bool is_plain, Input to) {
   wait_for_previous_kernel();
-  const int token = blockIdx.x;
-  const auto read_four = [&](int column) { return read_four_inputs(input, is_plain, token, column); };
+  const input_row from = to.source(blockIdx.x);
+  const auto read_four = [&](int column) { return read_four_inputs(input, is_plain, from, column); };
   const auto with_gain = [&](float4 x, int column) {
     return input.gain != nullptr && column < input.columns
                ? x * __ldg(reinterpret_cast<const float4*>(input.gain + column))
@@ -90,7 +101,7 @@ __global__ void __launch_bounds__(preparing_threads)
   totals = reduction(storage).Reduce(totals, [](float2 a, float2 b) { return float2{a.x + b.x, fmaxf(a.y, b.y)}; });
   if (threadIdx.x == 0) {
     const float scale = shared_scale = largest_scaled_input / fmaxf(totals.y, 1e-30F);
-    to.factors[token] = (input.gain != nullptr ? rsqrtf(totals.x / input.columns + input.epsilon) : 1) / scale;
+    to.factors[from.row] = (input.gain != nullptr ? rsqrtf(totals.x / input.columns + input.epsilon) : 1) / scale;
   }
   __syncthreads();
 
@@ -104,7 +115,7 @@ __global__ void __launch_bounds__(preparing_threads)
       even[t] = pack_halves(x.x, x.z);
       odd[t] = pack_halves(x.y, x.w);
     }
-    to.store_step(token, step, {even[0], even[1], even[2], even[3]}, {odd[0], odd[1], odd[2], odd[3]});
+    to.store_step(from.row, step, {even[0], even[1], even[2], even[3]}, {odd[0], odd[1], odd[2], odd[3]});
   }
 }
 

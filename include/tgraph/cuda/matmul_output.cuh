@@ -1,6 +1,7 @@
 #pragma once
 
 #include <tgraph/cuda/projection_record.cuh>
+#include <tgraph/cuda/token_blocks.cuh>
 
 namespace tgraph::gpu::detail {
 
@@ -29,11 +30,11 @@ template <std::derived_from<ops::projection> Op> class output_row {
     }
   }
 
-  TGRAPH_DEVICE extras read(int token) const {
+  TGRAPH_DEVICE extras read(int token, bool is_wanted = true) const {
     extras found{};
     TGRAPH_UNROLL
     for (int i = 0; i < branches::most_extras; ++i)
-      if (i < branches::extras_of(branch_)) found.values[i] = *extras_[i].row(token);
+      if (is_wanted && i < branches::extras_of(branch_)) found.values[i] = *extras_[i].row(token);
     return found;
   }
 
@@ -43,14 +44,16 @@ template <std::derived_from<ops::projection> Op> class output_row {
       if (i < branches::extras_of(branch_)) asm volatile("prefetch.global.L2 [%0];" ::"l"(extras_[i].row(token)));
   }
 
-  /// `product(part)` is before its bias.
-  TGRAPH_DEVICE void write(int token, bool is_wanted, std::invocable<int> auto product, const extras& others) const {
+  /// `owner` is the token, or what `blocks` has in its place. `product(part)` is before its bias.
+  template <token_blocks Blocks = dense_blocks>
+  TGRAPH_DEVICE void write(int owner, bool is_wanted, std::invocable<int> auto product, const extras& others,
+                           const Blocks& blocks = {}) const {
     float products[branches::most_matrices];
     TGRAPH_UNROLL
     for (int i = 0; i < branches::most_matrices; ++i) products[i] = product(i) + biases_[i];
     const float result = branches::finish(branch_, products, others.values);
     asm volatile("{.reg .pred p; setp.ne.u32 p, %0, 0; @p st.global.f32 [%1], %2;}" ::"r"(int{is_wanted}),
-                 "l"(y_.row(token)), "f"(result));
+                 "l"(y_.data + blocks.place(owner, y_.token_stride)), "f"(result));
   }
 
   bool exists;
@@ -70,9 +73,12 @@ struct turning_space {
 
 /// Writes a warp's products of `Strips` strips, from `first_unit`, with `Groups` groups of eight tokens.
 template <std::derived_from<ops::projection> Op, int Strips, int Groups>
-TGRAPH_DEVICE void write_products(const projection_record<Op>& stage, int first_unit, int first_token, int tokens,
-                                  const float* factors, const float (&totals)[Strips][Groups][4],
-                                  turning_space& space) {
+TGRAPH_DEVICE void write_products(const projection_record<Op>& stage, int first_unit, const token_blocks auto& blocks,
+                                  const token_block& block, const float* factors,
+                                  const float (&totals)[Strips][Groups][4], turning_space& space) {
+  const int first_token = block.first;
+  const int tokens = block.end;
+
   constexpr int token_step =
       Strips > output_row<Op>::branches::most_matrices ? 1 : 2;  // Half warps take two units, or else two tokens.
   constexpr int turns = turning_space::tokens / token_step;
@@ -86,14 +92,18 @@ TGRAPH_DEVICE void write_products(const projection_record<Op>& stage, int first_
   typename output_row<Op>::extras others[2][turns];
   const auto read_round = [&](int round) {
     TGRAPH_UNROLL
-    for (int i = 0; i < turns; ++i)
-      others[round % 2][i] =
-          row.read(lesser(first_token + round * turning_space::tokens + i * token_step + own_token, tokens - 1));
+    for (int i = 0; i < turns; ++i) {
+      const int token = first_token + round * turning_space::tokens + i * token_step + own_token;
+      others[round % 2][i] = row.read(token, token < end);
+    }
   };
-  float2 own_factors[Groups];
+  float own_factors[Groups / 4];
+  int own_owners[Groups / 4];
   TGRAPH_UNROLL
-  for (int group = 0; group < Groups; ++group)
-    own_factors[group] = *reinterpret_cast<const float2*>(factors + first_token + 8 * group + 2 * (lane & 3));
+  for (int i = 0; i < Groups / 4; ++i) {
+    own_factors[i] = factors[first_token + 32 * i + lane];
+    own_owners[i] = blocks.owner(lesser(first_token + 32 * i + lane, tokens - 1));
+  }
   read_round(0);
   TGRAPH_UNROLL
   for (int round = 0; round < Groups / 2; ++round) {
@@ -102,7 +112,7 @@ TGRAPH_DEVICE void write_products(const projection_record<Op>& stage, int first_
     for (int i = 0; i < 8 * Strips; ++i) {
       const int group = 2 * round + i / 4 % 2;
       space.values[i / 4 % 2 * 8 + 2 * (lane & 3) + i % 2][i / 8 * 16 + (i & 2) * 4 + (lane >> 2)] =
-          totals[i / 8][group][i % 4] * (i % 2 == 0 ? own_factors[group].x : own_factors[group].y);
+          totals[i / 8][group][i % 4];
     }
     __syncwarp();
     if (round + 1 < Groups / 2) read_round(round + 1);
@@ -110,10 +120,13 @@ TGRAPH_DEVICE void write_products(const projection_record<Op>& stage, int first_
     for (int i = 0; i < turns; ++i) {
       const int in_round = i * token_step + own_token;
       const int token = first_token + round * turning_space::tokens + in_round;
-      const auto product = [&](int part) {
-        return space.values[in_round][token_step == 1 ? lane : 16 * part + (lane & 15)];
+      const auto of_token = [&](const auto& own) {
+        return __shfl_sync(all_lanes, own[round / 2], round % 2 * turning_space::tokens + in_round);
       };
-      row.write(token, token < end, product, others[round % 2][i]);
+      const auto product = [&, factor = of_token(own_factors)](int part) {
+        return factor * space.values[in_round][token_step == 1 ? lane : 16 * part + (lane & 15)];
+      };
+      row.write(blocks.are_sorted ? of_token(own_owners) : token, token < end, product, others[round % 2][i], blocks);
     }
   }
 }

@@ -40,20 +40,26 @@ template <class Epilogues> struct matvec {
  private:
   static TGRAPH_DEVICE void read_input(const projection_core& stage, auto& context) {
     if (!stage.layout.has_plain_input) {
-      read_tiles<1, false>(stage.input, stage.layout, context);
+      read_tiles<1, false>(stage, context);
     } else if (stage.input.gain != nullptr || stage.layout.column_tiles <= block_warps) {
-      read_tiles<1, true>(stage.input, stage.layout, context);
+      read_tiles<1, true>(stage, context);
     } else {
-      read_tiles<4, true>(stage.input, stage.layout, context);
+      read_tiles<4, true>(stage, context);
     }
     context.sync();
     context.mark();
   }
 
-  /// Applies the gain and converts. The rest of the norm is one factor, which is left to the epilogue.
+  /// Applies the gain, or the experts' weights, and converts. The rest of the norm is one factor, which is left to the
+  /// epilogue.
   template <int TilesAtOnce, bool IsPlain>
-  static TGRAPH_DEVICE void read_tiles(const projection_input& input, const matvec_layout layout, auto& context) {
+  static TGRAPH_DEVICE void read_tiles(const projection_core& stage, auto& context) {
     context.forget();
+    const projection_input& input = stage.input;
+    const matvec_layout layout = stage.layout;
+    const bool is_weighted = Epilogues::has_experts && stage.is_weighted;
+    loads<float, 1> weight{};
+    if (is_weighted) weight.issue(experts_of(stage).weight_sources(context));
     const bool is_normed = TilesAtOnce == 1 && input.gain != nullptr;
     const int columns = input.columns;
     const float* start = input.x.row(context.token);
@@ -80,12 +86,18 @@ template <class Epilogues> struct matvec {
         }
       }
 
+      if (is_weighted && first == context.warp) context.receive(weight, experts_of(stage).weight_sources(context));
       TGRAPH_UNROLL
       for (int i = 0; i < TilesAtOnce; ++i) {
         const int tile = first + i * block_warps;
         if (i > 0 && tile >= layout.column_tiles) break;
         float4 early = x[2 * i];
         float4 late = x[2 * i + 1];
+        if (is_weighted) {
+          const float factor = __shfl_sync(all_lanes, weight[0], small_quotient(tile, experts_of(stage).column_tiles));
+          early = early * factor;
+          late = late * factor;
+        }
         if (is_normed) {
           squares += sum(early * early) + sum(late * late);
           early = early * gains[0];

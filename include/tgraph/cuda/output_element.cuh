@@ -1,13 +1,15 @@
 #pragma once
 
-#include <tgraph/cuda/projection_record.cuh>
+#include <tgraph/cuda/expert_plan.cuh>
 
 namespace tgraph::gpu::detail {
 
 /// The epilogues of the projections among a plan's ops. They are all that the step kernel knows of their types.
 template <operation... Op> class epilogue_table {
   template <operation One> static constexpr auto branches_of() {
-    if constexpr (std::derived_from<One, ops::projection>) {
+    if constexpr (std::derived_from<One, ops::expert_projection>) {
+      return branches_of<typename One::dense>();
+    } else if constexpr (std::derived_from<One, ops::projection>) {
       return typename parameters<One>::branches{};
     } else {
       return parameters<ops::matmul>::branches{};
@@ -15,6 +17,7 @@ template <operation... Op> class epilogue_table {
   }
 
  public:
+  static constexpr bool has_experts = (std::derived_from<Op, ops::expert_projection> || ...);
   static constexpr int most_branches = most_of(decltype(branches_of<Op>())::count...);
   static constexpr int most_extras = most_of(1, decltype(branches_of<Op>())::most_extras...);
 
@@ -23,8 +26,8 @@ template <operation... Op> class epilogue_table {
     const int op = reinterpret_cast<const stage_header*>(&stage)[-1].op;
     float result = 0;
     const auto attempt = [&]<class One>() {
-      if constexpr (std::derived_from<One, ops::projection>) {
-        if (op == first_place<One, Op...>()) result = parameters<One>::branches::finish(branch, products, extras);
+      if constexpr (std::derived_from<One, ops::projection> || std::derived_from<One, ops::expert_projection>) {
+        if (op == first_place<One, Op...>()) result = decltype(branches_of<One>())::finish(branch, products, extras);
       }
     };
     (attempt.template operator()<Op>(), ...);
@@ -41,6 +44,7 @@ template <class Epilogues> class output_element {
     branch_ = stage.branch_of<Epilogues::most_branches>(unit);
     const projection_branch& owner = stage.branch(branch_);
     row_ = (unit - owner.first_unit) * formats::tile_rows + (context.lane & 15);
+    if (Epilogues::has_experts && stage.has_padded_experts) row_ = experts_of(stage).result_at(row_, owner.rows);
     if (owner.extras > 0) extras_.issue(sources(stage, context));
     TGRAPH_UNROLL
     for (int part = 0; part < projection_branch::most_matrices; ++part)

@@ -22,6 +22,34 @@ __global__ void __launch_bounds__(128)
     convert_few_input(stage, token_context{step}, gridDim.x, tile * gridDim.x + blockIdx.x);
 }
 
+inline int block_tokens(const card& card) {
+  return matmul_input::group_tokens * (card.runs_warp_groups ? hopper_matmul::groups : portable_matmul::groups);
+}
+
+/// A long product of at most `count` blocks of tokens.
+template <std::derived_from<ops::projection> Op, token_blocks Blocks>
+void multiply_blocks(const projection_record<Op>& stage, const matmul_input& input, const Blocks& blocks, int count,
+                     const launcher& launch) {
+  if (!launch.card.runs_warp_groups) {
+    using shape = portable_matmul;
+    const dim3 tiles(count, divide_up(stage.units, shape::warps));
+    return launch(multiply_with_mma<Op, Blocks>, {tiles, 32 * shape::warps, 2 * shape::buffer_bytes}, stage, input,
+                  blocks);
+  }
+  using shape = hopper_matmul;
+  int tile_bytes = 0;
+  for (const projection_branch& owner : stage.own_branches)
+    for (const strip& each : owner.first_strips) tile_bytes = greater<int>(tile_bytes, each.tile_bytes);
+  shape plan{.token_blocks = count,
+             .row_blocks = divide_up(stage.units, shape::warps * hopper_matmul_warp<Op, Blocks>::units_a_warp),
+             .weight_buffers = 2 * tile_bytes <= shape::weight_bytes ? 2 : 1,
+             .partials = reinterpret_cast<float4*>(stage.scratch)};
+  if (!Blocks::are_sorted) plan.choose_slices(stage.layout.column_tiles, launch.tokens, launch.card.multiprocessors);
+  launch(multiply_with_warp_groups<Op, Blocks>,
+         {dim3(lesser(plan.tasks(), launch.card.multiprocessors)), 32 * shape::warps, shape::shared_bytes}, stage, plan,
+         input, launch.step, blocks);
+}
+
 /// Launches the first of the kernels that suits the tokens, the formats and the card.
 template <std::derived_from<ops::projection> Op> class projection_launch {
  public:
@@ -46,28 +74,8 @@ template <std::derived_from<ops::projection> Op> class projection_launch {
     const matmul_input input(stage.scratch + partial_bytes(launch.card.multiprocessors), launch.tokens);
     launch(prepare_matmul_input<>, {dim3(launch.tokens), preparing_threads}, stage.input, stage.layout.has_plain_input,
            input);
-    if (launch.card.runs_warp_groups) return with_warp_groups(stage, input, launch);
-
-    using shape = portable_matmul;
-    const dim3 tiles(divide_up(input.groups, shape::groups), divide_up(stage.units, shape::warps));
-    launch(multiply_with_mma<Op>, {tiles, 32 * shape::warps, 2 * shape::buffer_bytes}, stage, input, launch.tokens);
-  }
-
- private:
-  static void with_warp_groups(const projection_record<Op>& stage, const matmul_input& input, const launcher& launch) {
-    using shape = hopper_matmul;
-
-    int tile_bytes = 0;
-    for (const projection_branch& owner : stage.own_branches)
-      for (const strip& each : owner.first_strips) tile_bytes = greater<int>(tile_bytes, each.tile_bytes);
-    shape plan{.token_blocks = divide_up(input.groups, shape::groups),
-               .row_blocks = divide_up(stage.units, shape::warps * hopper_matmul_warp<Op>::units_a_warp),
-               .weight_buffers = 2 * tile_bytes <= shape::weight_bytes ? 2 : 1,
-               .partials = reinterpret_cast<float4*>(stage.scratch)};
-    plan.choose_slices(stage.layout.column_tiles, launch.tokens, launch.card.multiprocessors);
-    launch(multiply_with_warp_groups<Op>,
-           {dim3(lesser(plan.tasks(), launch.card.multiprocessors)), 32 * shape::warps, shape::shared_bytes}, stage,
-           plan, input, launch.step, launch.tokens);
+    multiply_blocks(stage, input, dense_blocks{launch.tokens}, divide_up(launch.tokens, block_tokens(launch.card)),
+                    launch);
   }
 };
 
@@ -78,6 +86,12 @@ template <class Epilogues> struct short_projection {
   static constexpr bool takes_all_tokens = true;
 
   static TGRAPH_DEVICE void stream(const record& stage, auto& producer) {
+    if constexpr (Epilogues::has_experts) {
+      if (stage.experts_offset != 0) {
+        if (producer.take_one_token()) experts_of(stage).stream(stage, producer);
+        return;
+      }
+    }
     const bool is_one = producer.tokens() == 1;
     stage.stream(producer,
                  is_one ? stage.layout.units_at_once : few_tokens<Epilogues>::units_at_once(stage, producer.tokens()),
@@ -85,8 +99,9 @@ template <class Epilogues> struct short_projection {
   }
 
   static TGRAPH_DEVICE void run(const record& stage, consumer& context) {
-    if (context.tokens() == 1) return matvec<Epilogues>::run(stage, context);
-    few_tokens<Epilogues>::run(stage, context);
+    const bool is_routed = Epilogues::has_experts && stage.experts_offset != 0;
+    if (!is_routed && context.tokens() > 1) return few_tokens<Epilogues>::run(stage, context);
+    if (!is_routed || context.take_one_token()) matvec<Epilogues>::run(stage, context);
   }
 };
 
@@ -96,7 +111,7 @@ struct body<Op> {
   template <operation... Plan> using in_step_kernel = short_projection<epilogue_table<Plan...>>;
 
   struct record : projection_record<Op> {
-    record(operand_cursor& operands, stage_needs& needs) : projection_record<Op>(operands, needs) {
+    record(operand_cursor& operands, stage_needs& needs) : projection_record<Op>(parameters<Op>(operands), needs) {
       needs.scratch_bytes = few_input_bytes(this->layout.column_tiles);
       if (needs.has_own_kernels)
         needs.scratch_bytes += projection_launch<Op>::partial_bytes(needs.multiprocessors) +

@@ -18,6 +18,14 @@ struct alignas(16) strip {
   std::uint16_t chunk_shift;
 
   TGRAPH_DEVICE int chunks(int tiles) const { return ((tiles - 1) >> chunk_shift) + 1; }
+
+  TGRAPH_DEVICE void send(auto& producer, int first_tile, int end_tile, float sharers) const {
+    TGRAPH_ROLLED
+    for (int tile = first_tile; tile < end_tile; tile += 1 << chunk_shift) {
+      const int count = lesser(1 << chunk_shift, end_tile - tile);
+      producer.send({data + tile * tile_bytes, nullptr, count * tile_bytes, count}, sharers);
+    }
+  }
 };
 
 /// How a one-token projection lays out shared memory: the warps' sums of squares, the inputs in the forms that its
@@ -61,6 +69,9 @@ struct alignas(16) projection_core {
   int most_matrices;
   int shared_bytes;  ///< For one token.
   bool has_extras;
+  bool is_weighted = false;  ///< Its input is a sum's, with a weight for each expert.
+  bool has_padded_experts = false;
+  std::uint16_t experts_offset = 0;  ///< Bytes from here to its `expert_plan`, if it has one.
   byte* scratch;
 
   TGRAPH_HOST_DEVICE const projection_branch& branch(int index) const {
@@ -102,11 +113,10 @@ struct alignas(16) projection_core {
     return small_quotient(greater(0, end - first) + blocks - 1, blocks);
   }
 
-  /// Names a block's tiles in the order that both one token and a few read them: by batches of units, then windows of
-  /// columns, then matrices. It spreads its share over the whole stage's time, so that uneven shares keep the total
-  /// steady.
-  TGRAPH_DEVICE void stream(auto& producer, int batch, int window) const {
-    if (input.gain != nullptr && producer.block == 0) prefetch_to_l2(input.gain, round_up(input.columns * 4, 16));
+  /// Calls `send(branch, part, unit, first_tile, end_tile, sharers)` for a block's strips, in the order that both one
+  /// token and a few read them: by batches of units, then windows of columns, then matrices. A block spreads its share
+  /// over the whole stage's time, so that uneven shares keep the total steady.
+  TGRAPH_DEVICE void for_each_strip(const auto& producer, int batch, int window, auto send) const {
     const int blocks = producer.blocks;
     int left = units_between(producer.block, units, blocks);
     const float sharers = units * reciprocal(left);
@@ -118,18 +128,22 @@ struct alignas(16) projection_core {
         for_each_run(first, lesser(batch, left), blocks,
                      [&](const projection_branch& owner, int part, int skipped, int strips) TGRAPH_INLINE {
                        TGRAPH_ROLLED
-                       for (int index = skipped; index < skipped + strips; ++index) {
-                         const strip next = strip_of(first + index * blocks, owner, part);
-                         TGRAPH_ROLLED
-                         for (int tile = start; tile < end; tile += 1 << next.chunk_shift) {
-                           const int count = lesser(1 << next.chunk_shift, end - tile);
-                           producer.send({next.data + tile * next.tile_bytes, nullptr, count * next.tile_bytes, count},
-                                         sharers);
-                         }
-                       }
+                       for (int index = skipped; index < skipped + strips; ++index)
+                         send(owner, part, first + index * blocks, start, end, sharers);
                      });
       }
     }
+  }
+
+  TGRAPH_DEVICE void prefetch_gain(const auto& producer) const {
+    if (input.gain != nullptr && producer.block == 0) prefetch_to_l2(input.gain, round_up(input.columns * 4, 16));
+  }
+
+  TGRAPH_DEVICE void stream(auto& producer, int batch, int window) const {
+    prefetch_gain(producer);
+    for_each_strip(producer, batch, window,
+                   [&](const projection_branch& owner, int part, int unit, int start, int end, float sharers)
+                       TGRAPH_INLINE { strip_of(unit, owner, part).send(producer, start, end, sharers); });
   }
 
  protected:
@@ -154,10 +168,13 @@ struct alignas(16) projection_core {
     layout.float_offset = matvec_layout::coded_offset + (has_codes ? layout.column_tiles * coded_input_bytes : 0);
     layout.partials_offset = layout.float_offset + (has_floats ? layout.column_tiles * float_input_bytes : 0);
     layout.unit_bytes = most_matrices * layout.sharing_warps() * formats::tile_rows * sizeof(float);
-    layout.units_at_once =
-        lesser(lesser(block_warps, 16384 / layout.unit_bytes), divide_up(units, needs.multiprocessors));
-    needs.shared_bytes = shared_bytes = layout.partials_offset + layout.units_at_once * layout.unit_bytes;
     scratch = pointer_to<byte>(needs.scratch_address);
+    plan_batches(needs, needs.multiprocessors);
+  }
+
+  void plan_batches(stage_needs& needs, int blocks) {
+    layout.units_at_once = lesser(lesser(block_warps, 16384 / layout.unit_bytes), divide_up(units, blocks));
+    needs.shared_bytes = shared_bytes = layout.partials_offset + layout.units_at_once * layout.unit_bytes;
   }
 };
 
@@ -168,8 +185,7 @@ template <std::derived_from<ops::projection> Op> struct projection_record : proj
   projection_branch own_branches[branches::count]{};
   input_view own_extras[greater(branches::extras, 1)];
 
-  projection_record(operand_cursor& operands, stage_needs& needs) {
-    const parameters<Op> given(operands);
+  projection_record(const parameters<Op>& given, stage_needs& needs) {
     input = given.input;
     branch_count = branches::count;
     most_matrices = branches::most_matrices;

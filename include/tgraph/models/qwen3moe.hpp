@@ -21,8 +21,15 @@ struct qwen3moe : decoder {
 
   static void prepare(checkpoint& file, const options& wanted) {
     decoder::prepare(file, wanted);
-    for (int layer = 0; layer < settings(file).layers(); ++layer)
+    for (int layer = 0; layer < settings(file).layers(); ++layer) {
       halve_experts(file, layer, "ffn_gate_up_exps", "ffn_gate_exps", "ffn_up_exps");
+      const stored_tensor* router = file.find_tensor(name_in_layer(layer, "ffn_gate_inp"));
+      for (const char* name : {"ffn_gate_exps", "ffn_up_exps", "ffn_down_exps"})
+        if (const stored_tensor* found = file.find_tensor(name_in_layer(layer, name));
+            found != nullptr && router != nullptr)
+          require(found->extents[2] == router->extents[1], file.source, ": the tensor \"", name_in_layer(layer, name),
+                  "\" has ", found->extents[2], " experts, but its router chooses among ", router->extents[1]);
+    }
   }
 };
 

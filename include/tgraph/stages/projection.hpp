@@ -66,10 +66,11 @@ struct parameters<Op> {
   using branches = branch_table<typename Op::branches>;
 
   projection_input input{};
-  matrix_view matrices[branches::matrices];
-  output_view outputs[branches::count];
+  matrix_view matrices[branches::matrices]{};
+  output_view outputs[branches::count]{};
   input_view extras[greater(branches::extras, 1)]{};
 
+  parameters() = default;
   explicit parameters(operand_cursor& operands) {
     input.columns = operands.next_shape().columns;
     input.x = operands.input();

@@ -78,7 +78,7 @@ __global__ void __launch_bounds__(threads_with_producer, 1) run_step(const __gri
     }
     copier.finish();
   } else {
-    consumer context{{arguments}, {&arguments.step.alarm}};
+    consumer context{{{arguments}}, {&arguments.step.alarm}};
 
     wait_for_previous_kernel();
     context.mark();

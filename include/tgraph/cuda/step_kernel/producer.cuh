@@ -1,28 +1,34 @@
 #pragma once
 
-#include <tgraph/cuda/step_kernel/protocol.cuh>
+#include <tgraph/cuda/step_kernel/tags.cuh>
 
 namespace tgraph::gpu::detail {
 
 /// Fills the ring. It is one warp, in step. Lane s minds slot s, so the waits for room and for landings need no loop.
-class producer : public block_role {
+class producer : public tagged_access {
  public:
-  TGRAPH_DEVICE explicit producer(const step_arguments& given) : block_role{given}, offset_(given.ring.begin) {
+  TGRAPH_DEVICE explicit producer(const step_arguments& given) : tagged_access{{given}}, offset_(given.ring.begin) {
     due_ = nanoseconds() + static_cast<int>(arguments.ring.throttle.nanoseconds_per_byte * chunk_bytes *
                                             (blockIdx.x * 37 % gridDim.x));  // Staggers the blocks.
   }
 
   /// `sharers` is how many blocks are dividing the card's bandwidth.
   TGRAPH_DEVICE void send(const chunk_source& chunk, float sharers) {
-    const word bytes = chunk.second != nullptr ? 2 * chunk.bytes_each : chunk.bytes_each;
+    send(chunk.second != nullptr ? 2 * chunk.bytes_each : chunk.bytes_each, chunk.readers, sharers,
+         [&](const delivery& copies, byte* to) {
+           copies.copy<reuse::never>(to, chunk.first, chunk.bytes_each);
+           if (chunk.second != nullptr)
+             copies.copy<reuse::never>(to + chunk.bytes_each, chunk.second, chunk.bytes_each);
+         });
+  }
+
+  /// A chunk that `fill` puts together from any number of places.
+  TGRAPH_DEVICE void send(word bytes, int readers, float sharers, std::invocable<const delivery&, byte*> auto fill) {
     const word room = (bytes + 127) & ~127U;
-    reserve(bytes, room, chunk.readers);
+    reserve(bytes, room, readers);
     if (arguments.ring.throttle.nanoseconds_per_byte != 0)
       keep_pace(arguments.ring.throttle.nanoseconds_per_byte * sharers * bytes);
-    const delivery copies(full(chunk_), bytes);
-    copies.copy<reuse::never>(shared_memory() + offset_, chunk.first, chunk.bytes_each);
-    if (chunk.second != nullptr)
-      copies.copy<reuse::never>(shared_memory() + offset_ + chunk.bytes_each, chunk.second, chunk.bytes_each);
+    fill(delivery(full(chunk_), bytes), shared_memory() + offset_);
     ++chunk_;
     offset_ += room;
   }
@@ -34,6 +40,12 @@ class producer : public block_role {
       if (start != nullptr && bytes > 0) prefetch_to_l2(start + blockIdx.x * bytes, bytes);
     if (slot_.is_flying) wait(full(lane), slot_.chunk);
   }
+
+  /// The value that a stage last left with each lane, to spare a later one a trip to memory.
+  struct {
+    const float* row = nullptr;
+    int value = 0;
+  } remembered;
 
  private:
   // A consumer skips at most 15 chunks. With fewer than 16 in flight, the previous chunk of the slot that it waits on

@@ -46,7 +46,12 @@ struct block_role {
     block = blockIdx.x;
     blocks = gridDim.x;
     token = 0;
-    if (takes_all_tokens<Body> || arguments.tokens == 1) return true;
+    return takes_all_tokens<Body> || take_one_token();
+  }
+
+  /// Divides the blocks among the tokens. False if this one is left over.
+  TGRAPH_DEVICE bool take_one_token() {
+    if (arguments.tokens == 1) return true;
     blocks = arguments.blocks_each;
     token = small_quotient(block, blocks);
     block -= token * blocks;

@@ -1,0 +1,89 @@
+#pragma once
+
+#include <tgraph/cuda/projection_record.cuh>
+#include <tgraph/cuda/routing.cuh>
+
+// In a short step a token's experts make one matrix: one below another, or side by side if their products are summed.
+// Only the producer knows where the tiles come from, and the consumers run an ordinary projection of one token.
+namespace tgraph::gpu::detail {
+
+struct expert_plan {
+  expert_choice choice;
+  int rows;  ///< Of one expert, like the next two.
+  int units;
+  int column_tiles;
+  int strip_strides[projection_branch::most_matrices];  ///< From one expert to the next.
+
+  TGRAPH_DEVICE void stream(const projection_core& stage, producer& producer) const {
+    stage.prefetch_gain(producer);
+    const int own_expert = find_experts(producer);
+    const auto strip_of = [&](const projection_branch& owner, int part, int rank, int unit) {
+      strip found = owner.first_strips[part];
+      const unsigned index = __shfl_sync(all_lanes, own_expert, rank) * strip_strides[part] + unit;
+      found.data += std::size_t{index} * static_cast<unsigned>(column_tiles * found.tile_bytes);
+      return found;
+    };
+    stage.for_each_strip(
+        producer, stage.layout.units_at_once, stage.layout.column_tiles,
+        [&](const projection_branch& owner, int part, int unit, int /*start*/, int tiles, float sharers) TGRAPH_INLINE {
+          const int bytes = owner.first_strips[part].tile_bytes;
+          const int at_once = 1 << owner.first_strips[part].chunk_shift;
+          int rank = choice.is_summed ? 0 : small_quotient(unit, units);
+          unit -= rank * units;
+          int next = 0;  // Tile of this expert.
+          TGRAPH_ROLLED
+          for (; tiles > 0; tiles -= at_once) {
+            int left = lesser(at_once, tiles);
+            producer.send(left * bytes, left, sharers * producer.tokens(), [&](const delivery& copies, byte* to) {
+              TGRAPH_ROLLED
+              for (int run = 0; left > 0; left -= run, to += run * bytes) {
+                run = lesser(left, column_tiles - next);
+                copies.copy<reuse::never>(to, strip_of(owner, part, rank, unit).data + next * bytes, run * bytes);
+                next += run;
+                rank += next == column_tiles;
+                next = next == column_tiles ? 0 : next;
+              }
+            });
+          }
+        });
+  }
+
+  /// Lane `r` asks for the weight of choice `r`.
+  TGRAPH_DEVICE auto weight_sources(const auto& context) const {
+    return [this, &context](int /*only*/) {
+      return source_in(choice.weights, context.token, context.lane, context.lane < choice.used);
+    };
+  }
+
+  /// The index of a result, from its row in the joined matrix, where each expert fills whole units.
+  TGRAPH_DEVICE int result_at(int row, int in_padding) const {
+    const int rank = small_quotient(row >> 4, units);
+    row -= rank * units * formats::tile_rows;
+    return row < rows ? rank * rows + row : in_padding;
+  }
+
+ private:
+  /// Every block works the choices out for itself, which is quicker than waiting for one to pass them on.
+  TGRAPH_DEVICE int find_experts(producer& producer) const {
+    const float* row = choice.chosen.row(producer.token);
+    if (!producer.runs_whole_step()) wait_for_previous_kernel();
+    if (choice.routes()) producer.remembered = {row, route(producer)};
+    if (producer.remembered.row == row && choice.chosen.layout.is_dense())
+      return lesser(producer.remembered.value, choice.experts - 1);
+    return choice.expert_for(read<float, 1>(producer, [&](int /*only*/) {
+      return source_in(choice.chosen, producer.token, producer.lane, producer.lane < choice.used);
+    })[0]);
+  }
+
+  TGRAPH_DEVICE int route(const producer& producer) const {
+    const lane_choice own = choose_experts(choice.router, producer);
+    if (producer.block == producer.blocks - 1) write_choices(choice.router, producer, own);
+    return own.expert;
+  }
+};
+
+TGRAPH_DEVICE const expert_plan& experts_of(const projection_core& stage) {
+  return at<expert_plan>(reinterpret_cast<const byte*>(&stage), stage.experts_offset);
+}
+
+}  // namespace tgraph::gpu::detail

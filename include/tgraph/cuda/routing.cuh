@@ -1,0 +1,83 @@
+#pragma once
+
+#include <tgraph/cuda/stage_kernel.cuh>
+#include <tgraph/stages/experts.hpp>
+
+namespace tgraph::gpu::detail {
+
+/// Lane `r` has a token's choice number `r`.
+struct lane_choice {
+  int expert = 0;
+  float logit = 0;
+};
+
+/// Bits that order as the floats do. Applied to those bits, it gives the floats' back.
+TGRAPH_DEVICE int ordered(int bits) { return bits ^ (bits >> 31 & 0x7fffffff); }
+
+template <int Each> TGRAPH_DEVICE lane_choice choose_among(const parameters<ops::route>& stage, const auto& context) {
+  constexpr int taken = -0x7fffffff - 1;
+  const auto expert = [&](int i) { return 32 * i + context.lane; };
+  auto logits = read<float, Each>(
+      context, [&](int i) { return source_in(stage.logits, context.token, expert(i), expert(i) < stage.experts); });
+  int keys[Each];
+  TGRAPH_UNROLL
+  for (int i = 0; i < Each; ++i)
+    keys[i] = expert(i) < stage.experts ? ordered(__float_as_int(fmaxf(logits[i], -3e38F) + 0.0F)) : taken;
+  lane_choice own;
+  TGRAPH_ROLLED
+  for (int rank = 0; rank < stage.used; ++rank) {
+    int top = keys[0];
+    TGRAPH_UNROLL
+    for (int i = 1; i < Each; ++i) top = max(top, keys[i]);
+    int best = most_experts;
+    TGRAPH_UNROLL
+    for (int i = Each - 1; i >= 0; --i) best = keys[i] == top ? expert(i) : best;
+    const int highest = __reduce_max_sync(all_lanes, top);
+    best = __reduce_min_sync(all_lanes, top == highest ? best : most_experts);
+    TGRAPH_UNROLL
+    for (int i = 0; i < Each; ++i) keys[i] = expert(i) == best ? taken : keys[i];
+    if (context.lane == rank) own = {best, __int_as_float(ordered(highest))};
+  }
+  return own;
+}
+
+/// A whole warp calls it.
+TGRAPH_DEVICE lane_choice choose_experts(const parameters<ops::route>& stage, const auto& context) {
+  if (stage.experts <= 128) return choose_among<4>(stage, context);
+  if (stage.experts <= 256) return choose_among<8>(stage, context);
+  return choose_among<most_experts / 32>(stage, context);
+}
+
+TGRAPH_DEVICE void write_choices(const parameters<ops::route>& stage, const auto& context, lane_choice own) {
+  const float top = __shfl_sync(all_lanes, own.logit, 0);
+  const float weight = context.lane < stage.used ? __expf(own.logit - top) : 0;
+  const float total = warp_sum(weight);
+  if (context.lane >= stage.used) return;
+  context.write(stage.chosen, context.lane, static_cast<float>(own.expert));
+  context.write(stage.weights, context.lane, weight * reciprocal(total));
+}
+
+/// A warp for each token.
+template <int = 0>
+__global__ void __launch_bounds__(32)
+    route_tokens(const __grid_constant__ parameters<ops::route> stage, const __grid_constant__ step_view step) {
+  wait_for_previous_kernel();
+  const token_context context{step};
+  write_choices(stage, context, choose_experts(stage, context));
+}
+
+template <operation Op>
+  requires std::same_as<Op, ops::route>
+struct body<Op> {
+  using record = plain_record<Op>;
+
+  static void launch(const parameters<Op>& stage, const launcher& launch) {
+    launch(route_tokens<>, {dim3(launch.tokens), 32}, stage, launch.step);
+  }
+
+  static TGRAPH_DEVICE void run(const record& stage, auto& context) {
+    if (context.block == 0 && context.warp == 0) write_choices(stage, context, choose_experts(stage, context));
+  }
+};
+
+}  // namespace tgraph::gpu::detail
