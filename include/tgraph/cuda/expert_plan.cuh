@@ -9,7 +9,8 @@ namespace tgraph::gpu::detail {
 
 struct expert_plan {
   expert_choice choice;
-  int rows;  ///< Of one expert, like the next two.
+  int rows;  ///< Of one expert, like the next three.
+  int columns;
   int units;
   int column_tiles;
   int strip_strides[projection_branch::most_matrices];  ///< From one expert to the next.
@@ -54,6 +55,9 @@ struct expert_plan {
       return source_in(choice.weights, context.token, context.lane, context.lane < choice.used);
     };
   }
+
+  /// In a sum, each expert's columns fill whole tiles.
+  TGRAPH_DEVICE bool is_padding(int column) const { return column % (column_tiles * formats::tile_columns) >= columns; }
 
   /// The index of a result, from its row in the joined matrix, where each expert fills whole units.
   TGRAPH_DEVICE int result_at(int row, int in_padding) const {

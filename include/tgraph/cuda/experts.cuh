@@ -67,6 +67,7 @@ struct body<Op> {
         : projection_record<dense>(joined(given), needs),
           plan{given.choice,
                given.dense.rows_of(0),
+               given.dense.input.columns,
                divide_up(given.dense.rows_of(0), formats::tile_rows),
                divide_up(given.dense.input.columns, formats::tile_columns),
                {}},
@@ -98,7 +99,6 @@ struct body<Op> {
       parameters<dense> all = given.dense;
       const expert_choice& choice = given.choice;
       if constexpr (Op::is_summed) {
-        // An expert's last tile is padded with zero weights, so it does no harm that it meets the next one's inputs.
         const int padded = round_up(all.input.columns, formats::tile_columns);
         if (choice.input_stride != padded) all.input.x.layout = {padded, choice.input_stride, 1};
         all.input.columns += (choice.used - 1) * padded;

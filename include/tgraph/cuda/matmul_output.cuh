@@ -88,7 +88,8 @@ TGRAPH_DEVICE void write_products(const projection_record<Op>& stage, int first_
   const output_row<Op> row(stage, lesser(unit, stage.units - 1), lane & 15);
   const int end = row.exists && unit < stage.units ? tokens : 0;
 
-  // Reads run a round ahead of the writes, which they could not pass.
+  // Reads run a round ahead of the writes, which they could not pass. Many epilogues are too long to unroll for that.
+  constexpr bool reads_ahead = output_row<Op>::branches::count <= 3;
   typename output_row<Op>::extras others[2][turns];
   const auto read_round = [&](int round) {
     TGRAPH_UNROLL
@@ -104,7 +105,7 @@ TGRAPH_DEVICE void write_products(const projection_record<Op>& stage, int first_
     own_factors[i] = factors[first_token + 32 * i + lane];
     own_owners[i] = blocks.owner(lesser(first_token + 32 * i + lane, tokens - 1));
   }
-  read_round(0);
+  if (reads_ahead) read_round(0);
   TGRAPH_UNROLL
   for (int round = 0; round < Groups / 2; ++round) {
     __syncwarp();
@@ -115,8 +116,8 @@ TGRAPH_DEVICE void write_products(const projection_record<Op>& stage, int first_
           totals[i / 8][group][i % 4];
     }
     __syncwarp();
-    if (round + 1 < Groups / 2) read_round(round + 1);
-    TGRAPH_UNROLL
+    if (reads_ahead && round + 1 < Groups / 2) read_round(round + 1);
+#pragma unroll(reads_ahead ? turns : 2)
     for (int i = 0; i < turns; ++i) {
       const int in_round = i * token_step + own_token;
       const int token = first_token + round * turning_space::tokens + in_round;
@@ -126,7 +127,8 @@ TGRAPH_DEVICE void write_products(const projection_record<Op>& stage, int first_
       const auto product = [&, factor = of_token(own_factors)](int part) {
         return factor * space.values[in_round][token_step == 1 ? lane : 16 * part + (lane & 15)];
       };
-      row.write(blocks.are_sorted ? of_token(own_owners) : token, token < end, product, others[round % 2][i], blocks);
+      row.write(blocks.are_sorted ? of_token(own_owners) : token, token < end, product,
+                reads_ahead ? others[round % 2][i] : row.read(token, token < end), blocks);
     }
   }
 }

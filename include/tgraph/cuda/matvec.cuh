@@ -80,8 +80,9 @@ template <class Epilogues> struct matvec {
         TGRAPH_ROLLED
         for (int i = 0; i < 8; ++i) {  // Rolled to keep this rare path small, and so shifted in rather than indexed.
           const int index = column(i / 4) + i % 4;
-          const float next = read<float, 1>(
-              context, [&](int) { return source_in(input.x, context.token, index, index < columns); })[0];
+          const bool exists = index < columns && !(is_weighted && experts_of(stage).is_padding(index));
+          const float next =
+              read<float, 1>(context, [&](int) { return source_in(input.x, context.token, index, exists); })[0];
           x = {{{x[0].y, x[0].z, x[0].w, x[1].x}, {x[1].y, x[1].z, x[1].w, next}}};
         }
       }
