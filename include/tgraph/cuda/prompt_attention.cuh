@@ -11,7 +11,7 @@ namespace tgraph::gpu::detail {
 TGRAPH_HOST_DEVICE constexpr int prompt_warps(int width) { return width <= 64 ? 16 : width <= 128 ? 12 : 8; }
 
 struct prompt_plan {
-  static constexpr int least_pages_a_split = 4;
+  static constexpr int most_waves = 3;
   static constexpr int most_buffers = 4;
   static constexpr int control_bytes = 128;
 
@@ -24,12 +24,23 @@ struct prompt_plan {
               : core.keys.head_size <= 128 ? 128
                                            : largest_head) {
     const std::size_t partial_bytes =
-        sizeof(float4) * needs.multiprocessors * 32 * prompt_warps(width) * (width / 8 + 1);
+        sizeof(float4) * most_waves * needs.multiprocessors * 32 * prompt_warps(width) * (width / 8 + 1);
     partials = pointer_to<float4>(needs.scratch_address);
     queries = pointer_to<__half>(needs.scratch_address + partial_bytes);
     const std::size_t query_bytes =
         sizeof(__half) * needs.most_tokens * core.keys.heads * core.group * round_up(core.keys.head_size, 16);
     needs.scratch_bytes = partial_bytes + query_bytes;
+  }
+
+  /// The splits that keep the card fullest. Where one wave of blocks would leave much of it idle, several waves of
+  /// shorter ones do not.
+  static int splits_for(int tiles, int multiprocessors) {
+    const auto time = [&](int splits) { return divide_up(tiles * splits, multiprocessors) * (1.0 / splits + 0.04); };
+    int best = 1;
+    for (int splits = 2; splits <= 16 && tiles < multiprocessors && tiles * splits <= most_waves * multiprocessors;
+         ++splits)
+      if (time(splits) < time(best)) best = splits;
+    return best;
   }
 };
 
@@ -66,10 +77,10 @@ template <int Width, cache_type Type> class prompt_block {
         start_(step.rows[tile.first_token].index),
         state_{{core.keys, lane_}} {}
 
-  TGRAPH_DEVICE void run() {
+  TGRAPH_DEVICE void run(int least_pages_a_split) {
     const int first_page = core_.first_visible(index_of(0)) / page_positions;
     const int pages = index_of(tile_.count - 1) / page_positions + 1 - first_page;
-    const int splits = lesser<int>(gridDim.z, divide_up(pages, prompt_plan::least_pages_a_split));
+    const int splits = lesser<int>(gridDim.z, divide_up(pages, least_pages_a_split));
     if (blockIdx.z >= splits) return;
     attend(first_page + pages * blockIdx.z / splits, first_page + pages * (blockIdx.z + 1) / splits);
     if (16 * warp_ < tile_.count && (splits == 1 || gather_splits(splits))) write();
@@ -225,10 +236,10 @@ template <int Width, cache_type Type> class prompt_block {
 template <int Width, cache_type Type>
 __global__ void __launch_bounds__(32 * prompt_warps(Width), 1)
     prompt_attention(const __grid_constant__ attention_core core, const __grid_constant__ prompt_plan plan,
-                     const __grid_constant__ step_view step, int segments, int buffers) {
+                     const __grid_constant__ step_view step, int segments, int buffers, int least_pages_a_split) {
   wait_for_previous_kernel();
   const query_tile tile(step, segments, core.group, 16 * prompt_warps(Width));
-  if (tile.count > 0) prompt_block<Width, Type>(core, plan, step, tile, buffers).run();
+  if (tile.count > 0) prompt_block<Width, Type>(core, plan, step, tile, buffers).run(least_pages_a_split);
 }
 
 template <int = 0>
@@ -242,13 +253,14 @@ void launch_prompt_attention(const attention_core& core, const prompt_plan& plan
                                                         : pick.template operator()<cache_type::q8_0>();
   const int warps = prompt_warps(plan.width);
   const int tiles = divide_up(launch.tokens * core.group, 16 * warps) + launch.segments - 1;
-  const int splits = greater(1, lesser(16, launch.card.multiprocessors / (tiles * core.keys.heads)));
+  const int splits = prompt_plan::splits_for(tiles * core.keys.heads, launch.card.multiprocessors);
+  const bool is_one_wave = splits * tiles * core.keys.heads <= launch.card.multiprocessors;
 
   const int fixed_bytes = prompt_plan::control_bytes + 16 * largest_head;  // Products run on past a narrow head.
   const int buffer_bytes = 2 * page_positions / tile_positions * core.keys.tile_bytes;
   const int buffers = lesser(prompt_plan::most_buffers, (launch.card.shared_bytes - fixed_bytes) / buffer_bytes);
   launch(kernel, {dim3(core.keys.heads, tiles, splits), 32 * warps, fixed_bytes + buffers * buffer_bytes}, core, plan,
-         launch.step, launch.segments, buffers);
+         launch.step, launch.segments, buffers, is_one_wave ? 4 : 16);
 }
 
 }  // namespace tgraph::gpu::detail

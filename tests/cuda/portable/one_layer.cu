@@ -4,6 +4,6 @@
 #endif
 
 #include <tgraph/cuda/load.cuh>
-#include <tgraph/models/llama.hpp>
+#include <tgraph/models/qwen35.hpp>
 
-template tgraph::model tgraph::gpu::load<tgraph::models::llama<>>(const checkpoint&, const options&);
+template tgraph::model tgraph::gpu::load<tgraph::models::qwen35moe>(const checkpoint&, const options&);
