@@ -62,7 +62,7 @@ template <int = 0> class delta_head {
 
   void step(int token, const step_row& row) const {
     const delta_core& core = stage_.core;
-    if (row.earlier == 0) copy(matrix_, core.before(row, head_));
+    if (row.earlier == 0) copy(matrix_, core.before(row.sequence, row.index, head_));
     update(token);
     const bool is_kept = row.later < core.snapshots;
     if (is_kept || core.stored.slots == 0)

@@ -46,8 +46,8 @@ struct chunk_terms {
 
 /// Which tokens are taken in chunks, and where those are kept. A chunk's place is its first token over 64.
 struct chunk_plan {
-  byte* scratch = nullptr;  ///< Null if all tokens go one by one.
-  int places = 0;
+  byte* scratch = nullptr;
+  int places = 0;  ///< None if all tokens go one by one.
   int snapshots = 0;
 
   chunk_plan(const delta_net_parameters& stage, stage_needs& needs) {

@@ -20,28 +20,33 @@ class delta_rows {
  public:
   static constexpr int count = 8;
 
+  /// Where a lane's part begins. It is worked out at each use, as the step kernel has no registers to keep it in.
+  struct corner {
+    int row;
+    int column;
+
+    TGRAPH_DEVICE corner(int first_row, int lane) : row(first_row + (lane >> 4) * 4), column((lane & 15) * 4) {}
+  };
+
   /// Null stands for zeros.
-  TGRAPH_DEVICE delta_rows(const float* matrix, int size, int first_row, int lane)
-      : size_(size), row_(first_row + lane / 16 * 4), column_(lane % 16 * 4) {
-    for_each_run([&](int down, int across) {
-      runs_[down][across] = {};
-      if (matrix != nullptr && exists(across))
-        runs_[down][across] = load_from_l2(reinterpret_cast<const float4*>(matrix + offset(down, across)));
-    });
+  TGRAPH_DEVICE delta_rows(const float* matrix, int size, corner start) : runs_{} {
+    if (matrix != nullptr)
+      for_each_in(matrix, size, start, [&](int down, int across, const float* from) {
+        runs_[down][across] = __ldcg(reinterpret_cast<const float4*>(from));
+      });
   }
 
-  TGRAPH_DEVICE void store(float* matrix) const {
-    for_each_run([&](int down, int across) {
-      if (exists(across)) __stcg(reinterpret_cast<float4*>(matrix + offset(down, across)), runs_[down][across]);
-    });
+  TGRAPH_DEVICE void store(float* matrix, int size, corner start) const {
+    for_each_in(matrix, size, start,
+                [&](int down, int across, float* to) { __stcg(reinterpret_cast<float4*>(to), runs_[down][across]); });
   }
 
   /// Applies the rule to the token's keys times `key_scale`. Lanes 4r to 4r + 3 get row r's product with its queries.
-  TGRAPH_DEVICE float update(const delta_token& token, float key_scale = 1) {
+  TGRAPH_DEVICE float update(const delta_token& token, corner start, float key_scale = 1) {
     const auto four = [&](int operand, int first) {
       return reinterpret_cast<const float4&>(token.operands[operand][first]);
     };
-    const auto own = [&](int operand, int across) { return four(operand, column_ + across * run_distance); };
+    const auto own = [&](int operand, int across) { return four(operand, start.column + across * run_distance); };
 
     float recalled[4] = {};
     for_each_run([&](int down, int across) {
@@ -50,7 +55,7 @@ class delta_rows {
     });
 
     float deltas[4] = {};
-    add_to(deltas, four(delta_token::values, row_));
+    add_to(deltas, four(delta_token::values, start.row));
     TGRAPH_UNROLL
     for (int down = 0; down < 4; ++down)
       deltas[down] = (deltas[down] - key_scale * warp_sum<1, 8>(recalled[down])) * (token.beta * key_scale);
@@ -75,14 +80,17 @@ class delta_rows {
     total = fmaf(a.w, b.w, fmaf(a.z, b.z, fmaf(a.y, b.y, fmaf(a.x, b.x, total))));
   }
 
-  TGRAPH_DEVICE bool exists(int across) const { return row_ < size_ && column_ + across * run_distance < size_; }
-  TGRAPH_DEVICE int offset(int down, int across) const {
-    return (row_ + down) * size_ + column_ + across * run_distance;
+  /// Visits the runs that a matrix of this size has, with their addresses.
+  static TGRAPH_DEVICE void for_each_in(auto* matrix, int size, corner start, auto visit) {
+    matrix += start.row * size + start.column;
+    TGRAPH_UNROLL
+    for (int across = 0; across < 2; ++across) {
+      if (start.row >= size || start.column + across * run_distance >= size) break;
+      TGRAPH_UNROLL
+      for (int down = 0; down < 4; ++down) visit(down, across, matrix + down * size + across * run_distance);
+    }
   }
 
-  int size_;
-  int row_;
-  int column_;
   float4 runs_[4][2];
 };
 

@@ -135,7 +135,8 @@ __global__ void __launch_bounds__(32 * scanned_rows<Size>::warps)
   };
   for (int index = 0; index < buffers; ++index) request(index, index);
 
-  scanned_rows<Size> rows(stage, head, 16 * (blockIdx.x * scanned_rows<Size>::warps + warp), core.before(first, head));
+  scanned_rows<Size> rows(stage, head, 16 * (blockIdx.x * scanned_rows<Size>::warps + warp),
+                          core.before(first.sequence, first.index, head));
   rows.fetch_values(start);
   TGRAPH_ROLLED
   for (int index = 0; index < count; ++index) {

@@ -52,6 +52,7 @@ __global__ void __launch_bounds__(largest_delta_head)
   const int head = blockIdx.y;
   const int lane = threadIdx.x % 32;
   const int first_row = blockIdx.x * rows_a_stepping_block + warp_index() * delta_rows::count;
+  const delta_rows::corner corner(first_row, lane);
   const int start = step.segment_starts[blockIdx.z];
   const step_row first = step.rows[start];
   const int end = start + first.later + 1;
@@ -63,7 +64,8 @@ __global__ void __launch_bounds__(largest_delta_head)
 
   fetched_tokens next;
   next.fetch(stage, head, resumed, end);
-  delta_rows rows(resumed > start ? snapshot(resumed - 1) : core.before(first, head), core.size, first_row, lane);
+  delta_rows rows(resumed > start ? snapshot(resumed - 1) : core.before(first.sequence, first.index, head), core.size,
+                  corner);
   const float scale = 1 / sqrtf(static_cast<float>(core.size));
   TGRAPH_ROLLED
   for (int batch = resumed; batch < end; batch += fetched_tokens::most) {
@@ -73,16 +75,16 @@ __global__ void __launch_bounds__(largest_delta_head)
     next.fetch(stage, head, batch + fetched_tokens::most, end);
     TGRAPH_ROLLED
     for (int token = batch; token < lesser(batch + fetched_tokens::most, end); ++token) {
-      const float y = rows.update(tokens[token - batch]) * scale;
+      const float y = rows.update(tokens[token - batch], corner) * scale;
       if (lane % 4 == 0 && first_row < core.size) core.y.row(token)[head * core.size + first_row + lane / 4] = y;
-      if (end - token <= core.snapshots) rows.store(snapshot(token));
+      if (end - token <= core.snapshots) rows.store(snapshot(token), core.size, corner);
     }
   }
 
   if (core.stored.slots != 0) return;
-  const delta_rows zeros(nullptr, core.size, first_row, lane);
+  const delta_rows zeros(nullptr, core.size, corner);
   TGRAPH_ROLLED
-  for (int token = start; token < end - core.snapshots; ++token) zeros.store(snapshot(token));
+  for (int token = start; token < end - core.snapshots; ++token) zeros.store(snapshot(token), core.size, corner);
 }
 
 }  // namespace tgraph::gpu::detail

@@ -57,6 +57,7 @@ struct delta_core {
   int size;  ///< Of a head.
   int key_heads;
   int value_heads;
+  unsigned group;    ///< Value heads for each key head.
   int gates_a_head;  ///< 1, or `size`.
   input_view gates;
   input_view beta;
@@ -71,6 +72,7 @@ struct delta_core {
       : size(values.columns),
         key_heads(keys.rows),
         value_heads(values.rows),
+        group(value_heads / key_heads),
         gates_a_head(operands.next_shape().size() / value_heads),
         gates(operands.input()),
         beta(operands.input()),
@@ -81,21 +83,21 @@ struct delta_core {
   }
 
   TGRAPH_HOST_DEVICE int key_head_of(int value_head) const {
-    return is_grouped ? value_head / (value_heads / key_heads) : value_head % key_heads;
+    return static_cast<int>(is_grouped ? value_head / group : value_head % static_cast<unsigned>(key_heads));
   }
 
   /// True for one of the value heads that share a key head.
   TGRAPH_HOST_DEVICE bool leads_group(int value_head) const {
-    return is_grouped ? value_head % (value_heads / key_heads) == 0 : value_head < key_heads;
+    return is_grouped ? value_head % group == 0 : value_head < key_heads;
   }
 
   TGRAPH_HOST_DEVICE int gate_of(int value_head, int column) const {
     return gates_a_head == 1 ? value_head : value_head * size + column;
   }
 
-  /// A head's matrix before a sequence's first token in the step, or null for zeros.
-  TGRAPH_HOST_DEVICE const float* before(const step_row& first, int head) const {
-    return first.index > 0 ? initial.after(first.sequence, first.index - 1) + head * size * size : nullptr;
+  /// A head's matrix before a token that is its sequence's first in the step, or null for zeros.
+  TGRAPH_HOST_DEVICE const float* before(int sequence, int index, int head) const {
+    return index > 0 ? initial.after(sequence, index - 1) + head * size * size : nullptr;
   }
 
   /// Where a head's matrix after a token goes.
