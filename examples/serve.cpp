@@ -2,7 +2,6 @@
 // A question joins as soon as a place is free, and its prompt shares a step with the others' next tokens.
 #include <tgraph/io/open.hpp>
 #include <tgraph/models/stock.hpp>
-#include <tgraph/runtime/sampler.hpp>
 #include <tgraph/text/chat_format.hpp>
 
 #include <iostream>
@@ -33,9 +32,11 @@ int main(int count, char** arguments) try {
 
     std::vector<tgraph::input> inputs;
     inputs.reserve(active.size());
-    for (conversation& each : active) inputs.push_back({&each.sequence, each.pending});
-    model.feed(inputs, [&](int which, int /*index*/, std::span<const float> logits) {
-      active[which].answer.push_back(sampler.pick(logits));
+    for (conversation& each : active)
+      inputs.push_back({.target = &each.sequence, .tokens = each.pending, .sampler = &sampler});
+    model.sample(inputs, [&](int which, int /*index*/, tgraph::token picked) {
+      active[which].answer.push_back(picked);
+      return true;
     });
 
     for (conversation& each : active) each.pending = {each.answer.back()};

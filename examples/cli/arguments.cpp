@@ -122,6 +122,16 @@ void add_model_flags(CLI::App& app, arguments& result, const std::string& defaul
              {{"f16", tgraph::cache_type::f16}, {"q8_0", tgraph::cache_type::q8_0}});
   add_choice(app, "--quantize", "Convert F32, F16 and BF16 matrices at load", result.quantize,
              {{"q8_0", format_id::q8_0}, {"q4_0", format_id::q4_0}});
+
+  using tgraph::draft;
+  app.option_defaults()->group("Speculation");
+  add_choice(app, "--draft", "Where drafts come from", options.draft,
+             {{"none", draft::none}, {"mtp", draft::mtp}, {"lookup", draft::lookup}});
+  add_choice(app, "--draft-sampling", "Where the drafts of mtp are sampled", result.generation.drafts_on_host,
+             {{"device", false}, {"host", true}});
+  add_number(app, "--snapshots",
+             "One more than the drafts in a step, and the recurrent states kept (default: 4 with drafts)",
+             options.snapshots, {.least = 1, .most = 16});
 }
 
 /// The text comes from exactly one of two flags.
@@ -134,15 +144,7 @@ void add_text_flags(CLI::App& app, arguments& result) {
   });
 }
 
-void add_generation_flags(CLI::App& app, arguments& result) {
-  add_number(app, "-n,--max-tokens", "The most tokens in an answer (default: until it ends)",
-             result.generation.max_tokens);
-  add_text(app, "--system", "TEXT", "The system prompt (default: the chat template's)", result.system);
-  std::vector<std::pair<std::string, std::string>> formats;
-  for (const std::string_view name : tgraph::chat_format::names()) formats.emplace_back(name, name);
-  add_choice(app, "--chat-format", "Overrides the model's chat template", result.chat_format, formats);
-
-  tgraph::sampling_options& sampling = result.generation.sampling;
+void add_sampling_flags(CLI::App& app, tgraph::sampling_options& sampling) {
   app.option_defaults()->group("Sampling");
   add_number_with_default(app, "--temp", "Temperature; 0 always takes the likeliest token", sampling.temperature,
                           {.most = 1000});
@@ -152,6 +154,17 @@ void add_generation_flags(CLI::App& app, arguments& result) {
   add_number_with_default(app, "--min-p", "Keep tokens at least X times as likely as the first", sampling.min_p,
                           {.most = 1});
   add_number(app, "--seed", "Makes the sampling repeatable (default: random)", sampling.seed);
+  add_choice(app, "--sampling", "Where tokens are sampled", sampling.on_host, {{"device", false}, {"host", true}});
+}
+
+void add_generation_flags(CLI::App& app, arguments& result) {
+  add_number(app, "-n,--max-tokens", "The most tokens in an answer (default: until it ends)",
+             result.generation.max_tokens);
+  add_text(app, "--system", "TEXT", "The system prompt (default: the chat template's)", result.system);
+  std::vector<std::pair<std::string, std::string>> formats;
+  for (const std::string_view name : tgraph::chat_format::names()) formats.emplace_back(name, name);
+  add_choice(app, "--chat-format", "Overrides the model's chat template", result.chat_format, formats);
+  add_sampling_flags(app, result.generation.sampling);
 }
 
 void add_bench_flags(CLI::App& app, arguments& result) {
@@ -162,10 +175,17 @@ void add_bench_flags(CLI::App& app, arguments& result) {
                           length);
   add_number_with_default(app, "-d,--depth", "Tokens already in the cache", bench.depth, length);
   add_number_with_default(app, "--sequences", "Sequences, fed together", result.options.sequences, {.least = 1});
+  app.add_flag("--sample", bench.samples, "Add a test that generates, with the flags for sampling and drafts")
+      ->excludes("--sequences");
+  add_number(app, "--verify", "Add a test of steps that each check N tokens and keep one", bench.verified,
+             {.least = 2, .most = 16});
   app.add_flag("--json", bench.json, "Print one JSON object a line");
   app.final_callback([&bench] {
     if (bench.prompt == 0 && bench.generated == 0) throw CLI::ValidationError("-p 0 and -n 0 leave no test to run");
+    if (bench.generated == 0 && (bench.samples || bench.verified > 0))
+      throw CLI::ValidationError("-n 0 leaves --sample and --verify no steps to time");
   });
+  add_sampling_flags(app, result.generation.sampling);
 }
 
 void add_commands(CLI::App& app, arguments& result) {

@@ -21,6 +21,8 @@ struct bench_arguments {
   int prompt = 512;
   int generated = 128;
   int depth = 0;
+  int verified = 0;  ///< Tokens in each step of the verify test.
+  bool samples = false;
   bool json = false;
 };
 

@@ -34,6 +34,12 @@ tgraph::chat_format format_for(const arguments& arguments, const tgraph::tokeniz
   tgraph::fail(error.what(), "\nName a format with --chat-format, or continue the text as it is with --raw.");
 }
 
+std::string acceptance(const tgraph::generation& answer) {
+  const std::string counts = std::to_string(answer.accepted_tokens) + " of " + counted(answer.drafted_tokens, "draft");
+  if (answer.drafted_tokens == 0) return counts + " accepted\n";
+  return counts + " accepted (" + fixed(100.0 * answer.accepted_tokens / answer.drafted_tokens, 1) + "%)\n";
+}
+
 }  // namespace
 
 void run(const arguments& arguments) {
@@ -64,6 +70,7 @@ void run(const arguments& arguments) {
     note("The model added nothing: its first token ended the text.\n");
   note(counted(prompt.size(), "token") + " read and " + std::to_string(answer.tokens.size()) + " written in " +
        fixed(seconds, 2) + " s (" + placement(model.info()) + ")\n");
+  if (model.info().draft != tgraph::draft::none) note(acceptance(answer));
 }
 
 }  // namespace cli

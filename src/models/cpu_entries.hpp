@@ -5,5 +5,13 @@
 #include "entries.hpp"
 
 template <class Architecture> tgraph::detail::entry_points tgraph::detail::cpu_entry_points() {
-  return {cpu::load<Architecture>, cpu::describe<Architecture>};
+  using code = program<Architecture, rules::batch>;
+  static constexpr const auto& kinds = cpu::detail::kinds_of<typename code::stages>;
+  return {[](const checkpoint& file, const options& wanted) { return bind<Architecture>(file, wanted); },
+          [](bound_model&& bound, const options& wanted) {
+            return cpu::detail::start_engine(std::move(bound), code::graphs, kinds, wanted);
+          },
+          [](bound_model&& bound, const options& wanted) {
+            return cpu::detail::describe_engine(std::move(bound), code::graphs, kinds, wanted);
+          }};
 }

@@ -1,14 +1,16 @@
 #pragma once
 
 #include <tgraph/models/stock.hpp>
+#include <tgraph/runtime/bound_model.hpp>
 
 // Each architecture is compiled for each back end in a file of its own, so that builds run in parallel and this
-// table needs neither Hana nor nvcc.
+// table needs no nvcc.
 namespace tgraph::detail {
 
 struct entry_points {
-  model (*load)(const checkpoint&, const options&);
-  plan_report (*describe)(const checkpoint&, const options&);
+  bound_model (*bind)(const checkpoint&, const options&);
+  model (*load)(bound_model&&, const options&);
+  plan_report (*describe)(bound_model&&, const options&);
 };
 
 template <class Architecture> entry_points cpu_entry_points();

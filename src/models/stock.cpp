@@ -1,11 +1,15 @@
 #include <tgraph/models/gemma3.hpp>
 #include <tgraph/models/llama.hpp>
+#include <tgraph/models/nextn.hpp>
 #include <tgraph/models/phi3.hpp>
 #include <tgraph/models/qwen.hpp>
 #include <tgraph/models/qwen35.hpp>
 #include <tgraph/models/stock.hpp>
 
+#include <optional>
 #include <string_view>
+#include <utility>
+#include <vector>
 
 #include "entries.hpp"
 
@@ -63,12 +67,80 @@ entry_points choose(const checkpoint& file, const options& wanted) {
   fail(file.source, ": the architecture \"", name, "\" is not supported; the stock ones are " TGRAPH_ARCHITECTURES);
 }
 
+entry_points choose_drafter(const checkpoint& file, const options& wanted) {
+  const std::string_view name = file.text("general.architecture");
+  if constexpr (is_built("qwen3next"))
+    if (name == "qwen3next") return on_device<models::nextn<models::qwen3next>>(wanted);
+  if constexpr (is_built("qwen35"))
+    if (name == "qwen35") return on_device<models::nextn<models::qwen35>>(wanted);
+  if constexpr (is_built("qwen35moe"))
+    if (name == "qwen35moe") return on_device<models::nextn<models::qwen35moe>>(wanted);
+  fail(file.source, ": the architecture \"", name,
+       "\" has no multi-token-prediction head; drafts can be looked up in the text instead");
+}
+
+/// A model that is bound to its file, and so can fail only for lack of memory or of a device.
+struct bound_entry {
+  entry_points code;
+  options wanted;
+  detail::bound_model bound;
+
+  bound_entry(entry_points chosen, const checkpoint& file, options given)
+      : code(chosen), wanted(std::move(given)), bound(code.bind(file, wanted)) {}
+
+  model load() { return code.load(std::move(bound), wanted); }
+  plan_report describe() { return code.describe(std::move(bound), wanted); }
+};
+
+/// The trunk, and the head that drafts for it if the options ask for one.
+class stock_model {
+ public:
+  stock_model(entry_points code, const checkpoint& file, const options& wanted)
+      : head_(bind_head(file, wanted)), trunk_(code, file, wanted) {
+    if (!head_) return;
+    const std::vector<stored_tensor>& matrices = head_->bound.matrices;
+    for (int place = 0; place < std::ssize(matrices); ++place)
+      for (const stored_tensor& other : trunk_.bound.matrices)
+        if (detail::is_same_matrix(matrices[place], other)) head_->bound.borrowed.emplace_back(place, nullptr);
+  }
+
+  model load() && {
+    model loaded = trunk_.load();
+    if (!head_) return loaded;
+    for (auto& [place, copy] : head_->bound.borrowed)
+      copy = detail::model_access::back_end(loaded).lend(head_->bound.matrices[place]);
+    loaded.set_drafter(head_->load());
+    return loaded;
+  }
+
+  plan_report describe() && {
+    plan_report report = trunk_.describe();
+    if (head_) report.memory += head_->describe().memory;
+    return report;
+  }
+
+ private:
+  static std::optional<bound_entry> bind_head(const checkpoint& file, options wanted) {
+    constexpr int most_batch = 512;  // One layer takes little of a prompt's time, so its work space can be small.
+    if (std::exchange(wanted.draft, draft::none) != draft::mtp) return std::nullopt;
+    wanted.batch = wanted.batch == 0 ? most_batch : detail::lesser(wanted.batch, most_batch);
+    wanted.hidden = true;
+    wanted.progress = {};
+    return bound_entry(choose_drafter(file, wanted), file, wanted);
+  }
+
+  std::optional<bound_entry> head_;
+  bound_entry trunk_;
+};
+
 }  // namespace
 
-model load(const checkpoint& file, const options& options) { return choose(file, options).load(file, options); }
+model load(const checkpoint& file, const options& options) {
+  return stock_model(choose(file, options), file, options).load();
+}
 
 plan_report describe(const checkpoint& file, const options& options) {
-  return choose(file, options).describe(file, options);
+  return stock_model(choose(file, options), file, options).describe();
 }
 
 }  // namespace tgraph

@@ -2,7 +2,10 @@
 
 import json
 import math
+import os
 import re
+import unittest
+from pathlib import Path
 
 import tiny_model
 from harness import CPU, CommandTest, main
@@ -94,6 +97,19 @@ class Reports(CommandTest):
             self.assertTrue(0 < row["tok_s_min"] <= row["tok_s"] <= row["tok_s_max"])
             self.assertGreaterEqual(row["runs"], 5)
             self.assertGreater(min(row["weights_bytes"], row["cache_bytes"]), 0)
+
+    def test_bench_can_also_time_sampling_and_verifying(self):
+        lines = self.output("bench", self.model, "-p", 0, "-n", 8, "-d", 5, "--sample", "--verify", 4, "--json", *CPU)
+        rows = [json.loads(line) for line in lines.splitlines()]
+        self.assertEqual([(row["test"], row["tokens"]) for row in rows], [("tg", 8), ("sample", 8), ("verify", 8)])
+        self.assertTrue(all(row["tok_s"] > 0 for row in rows))
+
+    @unittest.skipUnless(os.environ.get("TGRAPH_CONFORMANCE_DIR"), "TGRAPH_CONFORMANCE_DIR is not set")
+    def test_bench_forks_a_recurrent_model_from_the_depth(self):
+        model = Path(os.environ["TGRAPH_CONFORMANCE_DIR"], "models", "qwen35.gguf")
+        flags = ("-p", 0, "-n", 4, "--context", 64, "--json", *CPU)
+        shallow, deep = (json.loads(self.output("bench", model, "-d", depth, *flags)) for depth in (0, 40))
+        self.assertEqual((deep["sequences"], deep["cache_bytes"]), (1, 2 * shallow["cache_bytes"]))
 
     def test_zero_leaves_a_bench_test_out(self):
         self.assertRegex(self.output("bench", self.model, "-p", 0, "-n", 8, *CPU), r"^tg8: [\d.]+ tok/s \(.*\)\n$")

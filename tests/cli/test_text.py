@@ -62,6 +62,16 @@ class Run(CommandTest):
         for tightest in (("--top-k", 1), ("--top-p", 1e-6), ("--min-p", 1)):
             self.assertEqual(self.output(*words, "--temp", 2, *tightest, *CPU), greedy)
 
+    def test_drafts_leave_the_text_as_it_is_and_are_counted(self):
+        words = ("run", self.model, "--raw", "-p", "abc abc abd", "-n", 60, "--top-k", 2, "--seed", 1, *CPU)
+        result = tgraph(*words, "--draft", "lookup", "--snapshots", 3)
+        self.assertEqual(result.stdout, self.output(*words))
+        self.assertRegex(result.stderr, r"\n[1-9]\d* of \d+ drafts accepted \([\d.]+%\)\n$")
+
+    def test_a_model_without_a_head_cannot_draft_with_one(self):
+        result = tgraph("run", self.model, "-p", "a", "--draft", "mtp", "--draft-sampling", "host", *CPU)
+        self.assert_error(result, self.model, "no multi-token-prediction head")
+
     def test_a_full_context_ends_the_answer_with_a_remark(self):
         result = tgraph("run", self.model, "--raw", "-p", "a", "--context", 16, *GREEDY)
         self.assertEqual(result.returncode, 0, result.stderr)

@@ -1,11 +1,14 @@
 #include <tgraph/models/stock.hpp>
+#include <tgraph/runtime/token_generator.hpp>
 
 #include <atomic>
 #include <catch2/catch_test_macros.hpp>
+#include <catch2/generators/catch_generators.hpp>
 #include <cstdlib>
 #include <new>
 
 #include "support/synthetic_llama.hpp"
+#include "support/synthetic_nextn.hpp"
 
 namespace {
 std::atomic<int> allocations = 0;
@@ -45,4 +48,18 @@ TEST_CASE("nothing is allocated after loading") {
   CHECK(after_loading > before_loading);
   CHECK(after_steps == after_loading);
   CHECK(rows_seen == 300);
+}
+
+TEST_CASE("generating allocates nothing after its first steps") {
+  using namespace tgraph;
+  const draft kind = GENERATE(draft::none, draft::mtp, draft::lookup);
+  model loaded = load(testing::synthetic_nextn().file, {.device = device::cpu, .threads = 1, .draft = kind});
+  token_generator generator(loaded, {.sampling = {.temperature = 1}, .max_tokens = 100});
+  int seen = 0;
+  int early = 0;
+  generator.complete(testing::random_tokens(30, 4), [&](token /*id*/) {
+    if (++seen == 2) early = allocations;
+    return allocations == early || seen < 2;
+  });
+  CHECK(seen == 100);
 }

@@ -106,3 +106,34 @@ TEST_CASE("a sampling setting out of range is an error that names it") {
   CHECK_THROWS_WITH(sampler({.top_p = 0}), ContainsSubstring("top_p"));
   CHECK_THROWS_WITH(sampler({.min_p = 2}), ContainsSubstring("min_p"));
 }
+
+TEST_CASE("ids past the vocabulary are never picked") {
+  CHECK(reached({.temperature = 1, .vocabulary = 2}, {0, 1, 9}) == std::set<token>{0, 1});
+}
+
+TEST_CASE("a sampler can go back to an earlier random number") {
+  const std::vector<float> equal(256, 0);
+  sampler picker({.temperature = 1});
+  picker.seek(3);
+  CHECK(picker.pick(equal) == 0xF8);
+  picker.seek(1);
+  CHECK(picker.pick(equal) == 0x6E);
+}
+
+TEST_CASE("a user's sampler gets what the filters keep, likeliest first and divided by the temperature") {
+  using pairs = std::vector<std::pair<token, float>>;
+  const auto given = [](sampling_options options) {
+    pairs seen;
+    options.choose = [&](std::span<const candidate> kept) {
+      for (const candidate& each : kept) seen.emplace_back(each.id, each.logit);
+      return kept.back().id;
+    };
+    const token picked = sampler(options).pick(std::vector<float>{1, 4, not_a_number, 3, -200});
+    CHECK(picked == seen.back().first);
+    return seen;
+  };
+  CHECK(given({}) == pairs{{1, 4}, {3, 3}, {0, 1}, {4, -200}});
+  CHECK(given({.temperature = 2, .top_k = 2}) == pairs{{1, 2}, {3, 1.5F}});
+  CHECK(given({.top_p = 0.5F}) == pairs{{1, 4}});
+  CHECK(given({.min_p = 0.1F}) == pairs{{1, 4}, {3, 3}});
+}

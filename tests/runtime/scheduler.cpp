@@ -228,7 +228,7 @@ TEST_CASE("text follows the furthest position so far, also after truncation") {
 
 TEST_CASE("going back past what the cache keeps computes the tokens again") {
   rig test(200, 200, 2);
-  test.engine->rewind_limit = 10;
+  test.engine->report.model.rewind_limit = 10;
   sequence text = test.loaded.start();
   const std::vector<token> tokens = random_tokens(100, vocabulary);
   text.feed(tokens);

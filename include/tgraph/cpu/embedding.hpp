@@ -21,4 +21,12 @@ template <> struct body<ops::embedding> {
   }
 };
 
+template <> struct body<ops::fed_vector> {
+  static void run(const parameters<ops::fed_vector>& stage, const context& context) {
+    const auto [begin, end] = context.share(context.tokens);
+    for (int token = begin; token < end; ++token)
+      memcpy(stage.y.row(token), stage.row(token), stage.size * sizeof(float));
+  }
+};
+
 }  // namespace tgraph::cpu::detail

@@ -65,7 +65,8 @@ struct schedule {
     write_records({});
     report.model.device = "cpu";
     report.model.lowering = "threads";
-    for (const stored_tensor& matrix : model.matrices) report.memory.weights += matrix.bytes.size();
+    for (std::size_t i = 0; i < model.matrices.size(); ++i)
+      if (model.find_borrowed(i) == nullptr) report.memory.weights += model.matrices[i].bytes.size();
     report.memory.work_space =
         logits_offset() + sizeof(float) * lesser(model.info.batch, most_outputs) * model.info.vocabulary;
   }
@@ -98,18 +99,23 @@ class engine final : public tgraph::detail::engine {
         memory_(writable_bytes(schedule_.report.memory)),
         work_space_(memory_.address() + schedule_.model.cache_bytes),
         page_tables_(static_cast<std::size_t>(schedule_.model.pages_each()) * schedule_.model.info.sequences),
-        fed_(schedule_.model.embedding_floats()),
+        embeddings_(schedule_.model.embedding_floats()),
+        fed_(schedule_.model.fed_floats()),
+        hidden_(schedule_.model.hidden_floats()),
         team_(schedule_.threads) {
-    embeddings = fed_;
+    embeddings = embeddings_;
+    fed = fed_;
+    hidden = hidden_;
     schedule_.write_records({{},
                              0,
                              memory_.address(),
                              work_space_,
                              work_space_ + schedule_.logits_offset(),
-                             reinterpret_cast<std::uintptr_t>(fed_.data())});
+                             reinterpret_cast<std::uintptr_t>(embeddings.data()),
+                             reinterpret_cast<std::uintptr_t>(fed.data()),
+                             reinterpret_cast<std::uintptr_t>(hidden.data())});
     report = schedule_.report;
     token_limit = schedule_.model.token_limit;
-    rewind_limit = schedule_.model.rewind_limit;
   }
 
   std::span<const float> run(const step& step) override {
@@ -172,11 +178,11 @@ class engine final : public tgraph::detail::engine {
 
   /// Moves the rows whose logits are wanted to the front, so that the head sees no others.
   void keep_only_outputs() {
-    const int buffer = schedule_.model.hidden_buffer;
+    const int buffer = schedule_.model.head_input_buffer;
     const std::size_t stride = memory_plan::token_stride(schedule_.model.buffer_sizes[buffer]);
-    auto* hidden = pointer_to<float>(work_space_ + schedule_.memory.offsets[buffer]);
+    auto* rows = pointer_to<float>(work_space_ + schedule_.memory.offsets[buffer]);
     for (std::size_t i = 0; i < step_.outputs.size(); ++i) {
-      std::memmove(hidden + i * stride, hidden + step_.outputs[i] * stride, stride * sizeof(float));
+      std::memmove(rows + i * stride, rows + step_.outputs[i] * stride, stride * sizeof(float));
       output_rows_[i] = step_.rows[step_.outputs[i]];
     }
   }
@@ -185,7 +191,9 @@ class engine final : public tgraph::detail::engine {
   pages memory_;
   std::uintptr_t work_space_;
   std::vector<int> page_tables_;
+  std::vector<float> embeddings_;
   std::vector<float> fed_;
+  std::vector<float> hidden_;
   step step_;
   stage_report* timed_ = nullptr;
   step_row output_rows_[most_outputs] = {};

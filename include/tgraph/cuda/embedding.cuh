@@ -16,7 +16,7 @@ template <> struct body<ops::embedding> {
     const matrix_view& table = stage.table;
     for_each_element(context, table.columns, [&](int column) {
       if (column >= table.columns) return;
-      const token id = context.row().token;
+      const token id = context.row().token == last_pick ? __ldcg(stage.picked) : context.row().token;
       if (id < 0)
         return context.write(
             stage.y, column,
@@ -30,6 +30,19 @@ template <> struct body<ops::embedding> {
             tile<Format>::value(table.data + index * tile<Format>::bytes, row % tile_rows, column & (tile_columns - 1));
       });
       context.write(stage.y, column, value);
+    });
+  }
+};
+
+template <> struct body<ops::fed_vector> {
+  using record = plain_record<ops::fed_vector>;
+
+  static int blocks(const record& stage, int /*tokens*/) { return divide_up(stage.size, block_threads); }
+
+  static TGRAPH_DEVICE void run(const record& stage, auto& context) {
+    const volatile float* on_host = stage.row(context.token);
+    for_each_element(context, stage.size, [&](int column) {
+      if (column < stage.size) context.write(stage.y, column, on_host[column]);
     });
   }
 };

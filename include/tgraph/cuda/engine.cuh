@@ -4,12 +4,16 @@
 #include <tgraph/cuda/kernels_lowering.cuh>
 #include <tgraph/cuda/persistent_lowering.cuh>
 #include <tgraph/cuda/projection.cuh>
+#include <tgraph/cuda/sampling.cuh>
 #include <tgraph/cuda/upload.cuh>
 #include <tgraph/runtime/describe.hpp>
 #include <tgraph/runtime/engine.hpp>
 
+#include <algorithm>
+#include <memory>
 #include <optional>
 #include <utility>
+#include <vector>
 
 namespace tgraph::gpu::detail {
 
@@ -31,8 +35,8 @@ class engine final : public tgraph::detail::engine {
  public:
   engine(bound_model bound, const compiled_model& code, const options& wanted)
       : model_(std::move(bound)),
-        decoding_(model_, code.decoding, card_,
-                  lesser(model_.info.batch, greater(most_decode_tokens, lesser(model_.info.sequences, most_segments)))),
+        decoding_(model_, code.decoding, card_, most_short_tokens()),
+        sampling_(decoding_),
         batch_(model_, code.batch, card_, model_.info.batch) {
     if (wanted.lowering != lowering::kernels) {
       const std::string& obstacle = persistent_.emplace(model_, code.decoding, card_).obstacle();
@@ -45,7 +49,6 @@ class engine final : public tgraph::detail::engine {
     report.model.device = card_.name;
     report.model.lowering = persistent_ ? "persistent" : "kernels";
     token_limit = model_.token_limit;
-    rewind_limit = model_.rewind_limit;
     lay_out({});
   }
 
@@ -57,31 +60,67 @@ class engine final : public tgraph::detail::engine {
     check(cudaMemcpyAsync(pointer_to<byte>(where_.constants), model_.constants.data(), model_.constants.size(),
                           cudaMemcpyHostToDevice, stream),
           "copying weights");
-    upload_matrices(model_.matrices, memory_.get(), stream, progress);
+    upload_matrices(own_matrices(), memory_.get(), stream, progress);
     model_.storage.clear();
 
     where_.logits = address_of(device_logits_);
     batch_.place(where_, batch_records_, stream);
+    sampling_.place(where_, sampling_records_, stream);
     where_.logits = address_of(host_logits_);  // Decoding's logits cross while the head is still running.
     decoding_.place(where_, decoding_records_, stream);
     if (persistent_) {
       where_.work_space = persistent_work_space_;
-      persistent_->place(where_, launcher_for({}).step, stream);
+      persistent_->place(where_, device_logits_, launcher_for({}).step, stream);
       persistent_->calibrate();
     }
   }
 
   std::span<const float> run(const step& step) override {
     const device_scope scope(card_.device);
-    send_new_pages();
-    if (suits_persistent_kernel(step)) {
-      persistent_->run(step.rows);
-      keep_only_outputs(step);
-      ++counts.persistent_steps;
-    } else {
-      run_kernels(step);
-    }
+    start_step(step, false);
+    finish_steps();
+    if (suits_persistent_kernel(step)) keep_only_outputs(step);
     return {host_logits_, step.outputs.size() * model_.info.vocabulary};
+  }
+
+  void sample(const step& step, std::span<const draw> draws, std::span<outcome> outcomes) override {
+    if (std::ranges::none_of(draws, device_draws::can_make))
+      return tgraph::detail::engine::sample(step, draws, outcomes);
+    const device_scope scope(card_.device);
+    const std::size_t size = model_.info.vocabulary;
+    const auto row_of = [&](int output) { return suits_persistent_kernel(step) ? step.outputs[output] : output; };
+    start_step(step, true);
+    draws_.start(draws, 0, [&](int output) { return device_logits_ + row_of(output) * size; }, launcher_for({}));
+
+    bool needs_host = false;
+    for (int output = 0; output < std::ssize(draws); ++output) {
+      outcome& found = outcomes[output] = await_draw(draws[output], output);
+      if (found.id != no_token || !found.shortlist.empty()) continue;
+      fetch_logits(output, row_of(output), 1);
+      found.logits = {host_logits_ + output * size, size};
+      needs_host = true;
+    }
+    if (needs_host) finish_steps();
+  }
+
+  /// The kernels lowering reads each step from one table on the host, which the next would overwrite.
+  bool can_queue(const draw& rule) const override { return persistent_ && device_draws::always_picks(rule); }
+
+  void enqueue(const step_row& row, const draw& rule) override {
+    const device_scope scope(card_.device);
+    start_step({{&row, 1}, {}}, true);
+    draws_.start({&rule, 1}, place_in_queue(rule), [&](int /*output*/) { return device_logits_; }, launcher_for({}));
+  }
+
+  token await(const draw& rule) override {
+    const device_scope scope(card_.device);
+    return await_draw(rule, place_in_queue(rule)).id;
+  }
+
+  std::shared_ptr<const byte> lend(const stored_tensor& matrix) const override {
+    for (std::size_t i = 0; i < model_.matrices.size(); ++i)
+      if (is_same_matrix(model_.matrices[i], matrix)) return {memory_, pointer_to<byte>(where_.matrices[i])};
+    return nullptr;
   }
 
   void time_stages(const step& step, std::span<stage_report> stages) override {
@@ -113,6 +152,13 @@ class engine final : public tgraph::detail::engine {
     return persistent_ && std::ssize(step.rows) <= persistent_->most_tokens();
   }
 
+  std::vector<stored_tensor> own_matrices() const {
+    std::vector<stored_tensor> own;
+    for (std::size_t i = 0; i < model_.matrices.size(); ++i)
+      if (model_.find_borrowed(i) == nullptr) own.push_back(model_.matrices[i]);
+    return own;
+  }
+
   /// The persistent kernel gives every token's logits, as that costs it no more.
   void keep_only_outputs(const step& step) {
     const std::size_t size = model_.info.vocabulary;
@@ -138,7 +184,11 @@ class engine final : public tgraph::detail::engine {
     std::uintptr_t mark = memory.next;
     const auto bytes_since_mark = [&] { return memory.next - std::exchange(mark, memory.next); };
     where_.matrices.clear();
-    for (const stored_tensor& matrix : model_.matrices) where_.matrices.push_back(memory.take(bytes_on_device(matrix)));
+    for (std::size_t i = 0; i < model_.matrices.size(); ++i) {
+      const auto* borrowed = model_.find_borrowed(i);
+      where_.matrices.push_back(borrowed != nullptr ? address_of(borrowed->get())
+                                                    : memory.take(bytes_on_device(model_.matrices[i])));
+    }
     where_.constants = memory.take(model_.constants.size());
     report.memory.weights = bytes_since_mark();
     where_.caches = memory.take(model_.cache_bytes);
@@ -146,8 +196,10 @@ class engine final : public tgraph::detail::engine {
     where_.work_space = memory.take(greater(decoding_.work_space_bytes(), batch_.work_space_bytes()));
     persistent_work_space_ = memory.take(persistent_ ? persistent_->work_space_bytes() : 0);
     decoding_records_ = memory.take(decoding_.records_bytes());
+    sampling_records_ = memory.take(sampling_.records_bytes());
     batch_records_ = memory.take(batch_.records_bytes());
     device_logits_ = pointer_to<float>(memory.take(logits_bytes()));
+    draw_states_ = memory.take(device_draws::device_bytes);
     table_ = pointer_to<step_table>(memory.take(step_table::bytes(model_.info.batch)));
     page_tables_ = pointer_to<int>(memory.take(page_tables_bytes()));
     counters_ = pointer_to<int>(memory.take(most_counters * sizeof(int)));
@@ -161,6 +213,12 @@ class engine final : public tgraph::detail::engine {
     host_page_tables_ = pointer_to<int>(memory.take(page_tables_bytes()));
     where_.embeddings = memory.take(model_.embedding_floats() * sizeof(float));
     embeddings = {pointer_to<float>(where_.embeddings), model_.embedding_floats()};
+    where_.fed = memory.take(model_.fed_floats() * sizeof(float));
+    fed = {pointer_to<float>(where_.fed), model_.fed_floats()};
+    where_.hidden = memory.take(model_.hidden_floats() * sizeof(float));
+    hidden = {pointer_to<float>(where_.hidden), model_.hidden_floats()};
+    draws_ = {draw_states_, memory.take(device_draws::host_bytes)};
+    where_.last_pick = address_of(draws_.picked());
     alarm_.on_host = pointer_to<word>(memory.take(sizeof(word)));
     return memory.next;
   }
@@ -178,9 +236,8 @@ class engine final : public tgraph::detail::engine {
     memory_ = allocate_on_device(needed.total());
     lay_out({address_of(memory_.get())});
     pinned_ = allocate_pinned(lay_out_on_host({}));
-    lay_out_on_host({address_of(pinned_.get())});
-    std::memset(host_page_tables_, 0, page_tables_bytes());
-    *alarm_.on_host = no_alarm;
+    const std::uintptr_t end = lay_out_on_host({address_of(pinned_.get())});
+    std::memset(host_page_tables_, 0, end - address_of(host_page_tables_));
   }
 
   void send_new_pages() {
@@ -192,39 +249,70 @@ class engine final : public tgraph::detail::engine {
     last_new_page_ = 0;
   }
 
-  void run_kernels(const step& step) {
-    cudaStream_t stream = stream_.get();
-    const step_signature signature = host_table_->fill(step);
-    graphs_.run(signature, stream, counts, [&] {
-      const auto [tokens, outputs, segments] = signature;
-      const bool is_decoding = tokens <= most_decode_tokens || tokens == segments;
-      (is_decoding ? decoding_ : batch_).launch(launcher_for(signature), outputs, host_table_, table_);
-      if (!is_decoding && outputs > 0)
-        check(cudaMemcpyAsync(host_logits_, device_logits_, sizeof(float) * outputs * model_.info.vocabulary,
-                              cudaMemcpyDeviceToHost, stream),
-              "copying the logits");
-    });
-    finish_step(stream, launcher_for(signature).step);
+  /// The most tokens that `decoding_` takes.
+  int most_short_tokens() const {
+    return lesser(model_.info.batch, greater(most_decode_tokens, lesser(model_.info.sequences, most_segments)));
   }
+
+  void start_step(const step& step, bool keeps_logits) {
+    send_new_pages();
+    if (!suits_persistent_kernel(step)) return start_kernels(step, keeps_logits);
+    persistent_->start(step.rows, keeps_logits);
+    ++counts.persistent_steps;
+  }
+
+  void start_kernels(const step& step, bool keeps_logits) {
+    cudaStream_t stream = stream_.get();
+    step_signature signature = host_table_->fill(step);
+    signature.keeps_logits = keeps_logits;
+    graphs_.run(signature, stream, counts, [&] {
+      const bool is_short = signature.tokens <= most_decode_tokens || signature.tokens == signature.segments;
+      const kernels_lowering& short_steps = keeps_logits ? sampling_ : decoding_;
+      (is_short ? short_steps : batch_).launch(launcher_for(signature), signature.outputs, host_table_, table_);
+      if (!is_short && !keeps_logits && signature.outputs > 0) fetch_logits(0, 0, signature.outputs);
+    });
+  }
+
+  void fetch_logits(std::size_t to, std::size_t from, std::size_t rows) {
+    const std::size_t size = model_.info.vocabulary;
+    check(cudaMemcpyAsync(host_logits_ + to * size, device_logits_ + from * size, rows * size * sizeof(float),
+                          cudaMemcpyDeviceToHost, stream_.get()),
+          "copying the logits");
+  }
+
+  void finish_steps() { persistent_ ? persistent_->finish() : finish_step(stream_.get(), launcher_for({}).step); }
+
+  /// A draw's result comes after any alarm of its step.
+  outcome await_draw(const draw& rule, int place) {
+    const outcome found = draws_.await(rule, place, stream_.get());
+    if (*static_cast<volatile word*>(alarm_.on_host) != no_alarm) finish_steps();
+    return found;
+  }
+
+  static int place_in_queue(const draw& rule) { return static_cast<int>(rule.number % 2); }
 
   static constexpr int no_page = 0x7fffffff;
 
   card card_;
   bound_model model_;
   kernels_lowering decoding_;
+  kernels_lowering sampling_;  ///< The same, but its logits stay on the device.
   kernels_lowering batch_;
   std::optional<persistent_lowering> persistent_;
 
   std::shared_ptr<void> library_;
   owned_stream stream_;
-  device_bytes memory_;
+  std::shared_ptr<byte> memory_;  ///< A drafter may borrow from it.
   pinned_bytes pinned_;
   graph_cache graphs_;
+  device_draws draws_;
 
   addresses where_;
   std::uintptr_t persistent_work_space_ = 0;
   std::uintptr_t decoding_records_ = 0;
+  std::uintptr_t sampling_records_ = 0;
   std::uintptr_t batch_records_ = 0;
+  std::uintptr_t draw_states_ = 0;
   float* device_logits_ = nullptr;
   float* host_logits_ = nullptr;
   step_table* table_ = nullptr;

@@ -12,7 +12,8 @@ namespace tgraph::gpu::detail {
 struct step_signature {
   int tokens = 0;
   int outputs = 0;
-  int segments = 0;  ///< Sequences.
+  int segments = 0;           ///< Sequences.
+  bool keeps_logits = false;  ///< On the device, for sampling.
 
   friend bool operator==(step_signature, step_signature) = default;
 };

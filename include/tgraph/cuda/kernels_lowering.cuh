@@ -57,7 +57,7 @@ class kernels_lowering {
 
   void place(const addresses& where, std::uintptr_t records, cudaStream_t stream) {
     stages_.place(where, records, stream);
-    hidden_ = pointer_to<float>(where.work_space + stages_.memory().offsets[model_->hidden_buffer]);
+    head_input_ = pointer_to<float>(where.work_space + stages_.memory().offsets[model_->head_input_buffer]);
   }
 
   void launch(launcher launch, int outputs, const step_table* on_host, step_table* table) const {
@@ -69,8 +69,8 @@ class kernels_lowering {
     if (outputs == 0) return;
 
     if (outputs < launch.tokens) {
-      const int stride = memory_plan::token_stride(model_->buffer_sizes[model_->hidden_buffer]);
-      launch(keep_only_outputs<>, {dim3(divide_up(stride, 256)), 256}, hidden_, stride, table->outputs, outputs);
+      const int stride = memory_plan::token_stride(model_->buffer_sizes[model_->head_input_buffer]);
+      launch(keep_only_outputs<>, {dim3(divide_up(stride, 256)), 256}, head_input_, stride, table->outputs, outputs);
     }
     launch.tokens = outputs;
     launch.step.rows = table->output_rows;
@@ -99,7 +99,7 @@ class kernels_lowering {
  private:
   const bound_model* model_;
   stage_list stages_;
-  float* hidden_ = nullptr;
+  float* head_input_ = nullptr;
 };
 
 }  // namespace tgraph::gpu::detail

@@ -41,14 +41,17 @@ class persistent_lowering {
   const std::string& obstacle() const { return obstacle_; }
   int most_tokens() const { return most_tokens_; }
 
-  /// Tagged buffers, and then the records.
-  std::size_t work_space_bytes() const { return stages_.work_space_bytes() + stages_.records_bytes(); }
+  /// Tagged buffers, and then the records for each place that logits can go.
+  std::size_t work_space_bytes() const { return stages_.work_space_bytes() + 2 * stages_.records_bytes(); }
 
-  void place(const addresses& where, const step_view& step, cudaStream_t stream) {
-    stages_.place(where, where.work_space + stages_.work_space_bytes(), stream);
+  void place(addresses where, float* device_logits, const step_view& step, cudaStream_t stream) {
+    const std::uintptr_t records = where.work_space + stages_.work_space_bytes();
+    stages_.place(where, records, stream);
+    where.logits = address_of(device_logits);
+    stages_.place(where, records + stages_.records_bytes(), stream);
+    records_ = pointer_to<byte>(records);
     stream_ = stream;
     work_space_ = pointer_to<byte>(where.work_space);
-    arguments_.records = stages_.records_on_device();
     arguments_.step = step;
     arguments_.step.rows = nullptr;
     check(cudaFuncSetAttribute(stages_.kernel(), cudaFuncAttributeMaxDynamicSharedMemorySize, card_->shared_bytes),
@@ -57,11 +60,17 @@ class persistent_lowering {
 
   /// Returns when the logits are in host memory.
   void run(std::span<const step_row> rows, word* timeline = nullptr) {
+    start(rows, false, timeline);
+    finish();
+  }
+
+  void start(std::span<const step_row> rows, bool keeps_logits, word* timeline = nullptr) {
     const int tokens = static_cast<int>(rows.size());
     // A token that the last step did not have, or did not finish, may find this step's tag on old values.
     if (tokens > std::exchange(tagged_tokens_, 0))
       check(cudaMemsetAsync(work_space_, 0, stages_.work_space_bytes(), stream_), "clearing the work space");
     std::memcpy(arguments_.rows, rows.data(), rows.size_bytes());
+    arguments_.records = records_ + (keeps_logits ? stages_.records_bytes() : 0);
     arguments_.tokens = tokens;
     arguments_.blocks_each = card_->multiprocessors / tokens;
     arguments_.records_offset = ring_offset(shared_bytes(tokens));
@@ -73,8 +82,14 @@ class persistent_lowering {
     check(cudaLaunchCooperativeKernel(stages_.kernel(), card_->multiprocessors, threads_with_producer, pointers,
                                       card_->shared_bytes, stream_),
           "launching the persistent kernel");
-    finish_step(stream_, arguments_.step);
     tagged_tokens_ = tokens;
+  }
+
+  /// Waits for all that was started.
+  void finish() {
+    const int tagged = std::exchange(tagged_tokens_, 0);
+    finish_step(stream_, arguments_.step);
+    tagged_tokens_ = tagged;
   }
 
   /// Finds the best throttle for this card and model, one setting at a time. None of them can change a result.
@@ -89,9 +104,9 @@ class persistent_lowering {
     throttle best = throttle_;
     auto best_time = time_step();
     const auto vary = [&]<class T>(T throttle::* setting, std::initializer_list<T> values) {
-      const throttle start = best;
+      const throttle so_far = best;
       for (const T value : values) {
-        (throttle_ = start).*setting = value;
+        (throttle_ = so_far).*setting = value;
         const auto time = time_step() + time_step();
         if (time < 2 * best_time) {
           best_time = time / 2;
@@ -156,6 +171,7 @@ class persistent_lowering {
   step_arguments arguments_{};
   cudaStream_t stream_ = nullptr;
   byte* work_space_ = nullptr;
+  const byte* records_ = nullptr;
   int tagged_tokens_ = 0;
 };
 

@@ -41,6 +41,7 @@ struct op_facts {
   bool reinterprets = false;
   bool indexes_by_token = false;
   bool is_pointwise = false;
+  bool is_fed = false;          ///< Its result comes from the caller, with each token.
   shape_rule result = nullptr;  ///< Null for an op that only rules produce.
   selection_rule select = nullptr;
   state_rule keeps = nullptr;
@@ -64,6 +65,7 @@ template <operation Op, int... Index> constexpr void erase_rules(op_facts& facts
 template <operation Op> constexpr op_facts facts_of() {
   op_facts facts{Op::name, std::derived_from<Op, reinterprets>, std::derived_from<Op, indexes_by_token>};
   facts.is_pointwise = requires { &Op::apply; };
+  facts.is_fed = requires { requires Op::is_fed; };
   if constexpr (requires { typename Op::signature; })
     erase_rules<Op>(facts, indices_below<signature_arity<typename Op::signature>>);
   if constexpr (requires { Op::window_operand; }) facts.window_operand = Op::window_operand;
@@ -75,7 +77,7 @@ template <operation... Op>
 inline constexpr op_facts table_facts<op_table<Op...>>[sizeof...(Op) + 1] = {facts_of<Op>()..., {}};
 
 /// The parts of a model, in the order that they run.
-enum section_kind { embed_section, layer_section, head_section };
+enum section_kind { embed_section, layer_section, hidden_section, head_section };
 
 /// A graph type as plain data, for the code that binds and prints it.
 struct graph_view {

@@ -48,6 +48,8 @@ template <bool HasExperts, rope_mode Mode> struct qwen_hybrid : decoder {
     return (g.matrix("ffn_down_shexp") * inner) * repeat(weight, g.number("embedding_length"));
   }
 
+  static constexpr tensor hidden(builder& g, tensor x) { return norm(g, x, "output_norm"); }
+
   /// Leaves out the layers that only draft, and cuts the packed matrices apart.
   static void prepare(checkpoint& file, const options& wanted) {
     const settings known(file);

@@ -16,8 +16,18 @@ struct embedding : op, indexes_by_token {
   static shape result(const operand& table) { return {table.shape.columns}; }
 };
 
+/// The `size` floats that the caller gives with each token, in `input::fed`.
+struct fed_vector : op {
+  static constexpr const char* name = "fed_vector";
+  static constexpr bool is_fed = true;
+  using signature = tensor(number size);
+
+  static shape result(const operand& size) { return {size.whole_number(1, 1 << 20)}; }
+};
+
 }  // namespace ops
 
 inline constexpr function<ops::embedding> embedding;
+inline constexpr function<ops::fed_vector> fed_vector;
 
 }  // namespace tgraph

@@ -7,6 +7,7 @@
 
 #include <cstddef>
 #include <memory>
+#include <utility>
 #include <vector>
 
 // A model's graphs joined to a file: every size is known and checked, but nothing is on a device yet.
@@ -27,16 +28,21 @@ struct bound_value : operand {
 };
 
 inline std::string section_name(const graph_view& graph) {
-  constexpr const char* names[] = {"embed", "layer", "head"};
+  constexpr const char* names[] = {"embed", "layer", "hidden", "head"};
   return graph.kind != nullptr ? concatenate(graph.kind, " layer") : names[graph.section];
 }
 
-/// One use of a graph: the embedding, a layer or the head. Rewrites keep ids, so every plan can use the values.
+/// One use of a graph: the embedding, a layer, the hidden states or the head. Rewrites keep ids, so every plan can use
+/// the values.
 struct bound_section {
   int graph;
   section_kind kind;
   std::vector<bound_value> values;
 };
+
+inline bool is_same_matrix(const stored_tensor& a, const stored_tensor& b) {
+  return a.bytes.data() == b.bytes.data() && a.extents == b.extents && a.format == b.format;
+}
 
 /// Where one cache of one layer is. A state is a ring of one page.
 struct cache_extent {
@@ -50,18 +56,31 @@ struct bound_model {
   std::vector<bound_section> sections;
   std::vector<stored_tensor> matrices;
   std::vector<std::shared_ptr<const void>> storage;  ///< Keeps the matrices' bytes alive.
+  /// By their places, matrices that another model has on the device. A back end that uses them in the file gives null.
+  std::vector<std::pair<int, std::shared_ptr<const byte>>> borrowed;
   std::vector<byte> constants;
   std::vector<int> buffer_sizes;  ///< Floats for each token.
-  int hidden_buffer = none;       ///< What the head reads.
+  int head_input_buffer = none;
+  int hidden_buffer = none;
   int logits_buffer = none;
-  int token_limit = 1 << 30;   ///< The rows of the shortest table that token ids index.
-  int rewind_limit = 1 << 30;  ///< How far back the states, and the caches that keep only a window, can go.
+  int token_limit = 1 << 30;  ///< The rows of the shortest table that token ids index.
   std::vector<cache_extent> caches;
   std::size_t cache_bytes = 0;
 
   int pages_each() const { return divide_up(info.context, page_positions); }
 
-  /// Floats for the embeddings of one step.
+  /// Whether the host reads it, and so it is not in the work space.
+  bool is_result(int buffer) const { return buffer == logits_buffer || buffer == hidden_buffer; }
+
+  const std::shared_ptr<const byte>* find_borrowed(std::size_t matrix) const {
+    for (const auto& [place, copy] : borrowed)
+      if (std::cmp_equal(place, matrix)) return &copy;
+    return nullptr;
+  }
+
+  // Floats for one step.
+  std::size_t fed_floats() const { return std::size_t{1} * info.batch * info.fed_size; }
+  std::size_t hidden_floats() const { return std::size_t{1} * info.batch * info.hidden_size; }
   std::size_t embedding_floats() const { return std::size_t{1} * lesser(info.batch, 256) * info.embedding_size; }
 
   /// Calls `copy(to, from, bytes)`, with offsets into the caches, for what `engine::copy_cache` has to move.

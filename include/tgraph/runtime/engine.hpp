@@ -1,9 +1,15 @@
 #pragma once
 
 #include <tgraph/portability.hpp>
+#include <tgraph/runtime/draw.hpp>
 #include <tgraph/runtime/report.hpp>
 
+#include <memory>
 #include <span>
+
+namespace tgraph {
+struct stored_tensor;
+}
 
 namespace tgraph::detail {
 
@@ -19,9 +25,12 @@ inline constexpr int most_segments = 64;
 /// A step of up to this many tokens is bound by memory, and a GPU runs it as it does one token.
 inline constexpr int most_decode_tokens = 16;
 
+/// In place of a token that the step before is still choosing.
+inline constexpr token last_pick = -(1 << 30);
+
 /// One token of a step.
 struct step_row {
-  tgraph::token token;  ///< Or `~n` for row n of `engine::embeddings`.
+  tgraph::token token;  ///< Or `last_pick`, or `~n` for row n of `engine::embeddings`.
   int sequence;
   int index;         ///< In the sequence: its cache cell, and how far it may attend.
   int positions[4];  ///< For rope, one for each axis.
@@ -34,7 +43,7 @@ struct step {
   std::span<const int> outputs;  ///< The rows whose logits are wanted.
 };
 
-/// A back end with a model's weights in it. The only virtual call is the one for a whole step.
+/// A back end with a model's weights in it. Nothing smaller than a whole step is a virtual call.
 class engine {
  public:
   engine() = default;
@@ -45,6 +54,23 @@ class engine {
   /// Returns `[outputs][vocabulary]` logits in host memory, valid until the next step.
   virtual std::span<const float> run(const step& step) = 0;
 
+  /// Runs a step, and gets as far as it can with a draw for each output. The outcomes are valid until the next step.
+  virtual void sample(const step& step, std::span<const draw> /*draws*/, std::span<outcome> outcomes) {
+    const std::span<const float> logits = run(step);
+    const std::size_t size = report.model.vocabulary;
+    for (std::size_t i = 0; i < outcomes.size(); ++i) outcomes[i] = {.logits = logits.subspan(i * size, size)};
+  }
+
+  /// Whether steps of one token with such draws can be queued, so that the device never waits for the host.
+  virtual bool can_queue(const draw& /*rule*/) const { return false; }
+  virtual void enqueue(const step_row& /*row*/, const draw& /*rule*/) {}
+
+  /// Waits for the step of this draw, which is one of the last two queued. `no_token` if no logit was finite.
+  virtual token await(const draw& /*rule*/) { return no_token; }
+
+  /// Its copy of a matrix, which the pointer keeps alive. Null if it makes none.
+  virtual std::shared_ptr<const byte> lend(const stored_tensor& /*matrix*/) const { return nullptr; }
+
   /// Runs a step of one sequence, and adds each stage's time in it, over all layers, to `stages`.
   virtual void time_stages(const step& step, std::span<stage_report> /*stages*/) { run(step); }
 
@@ -54,11 +80,12 @@ class engine {
   /// Copies a sequence's first pages, and whatever else it has cached, to another that has as many.
   virtual void copy_cache(int from, int to, int pages) = 0;
 
-  std::span<float> embeddings;  ///< Host memory for the next step's.
+  std::span<float> embeddings;    ///< Host memory for the next step's.
+  std::span<float> fed;           ///< Likewise, for each row's fed vector.
+  std::span<const float> hidden;  ///< Each row's, from the last step.
   plan_report report;
   step_counts counts;
-  int token_limit = 1 << 30;   ///< Token ids are below it.
-  int rewind_limit = 1 << 30;  ///< A sequence that goes back further has lost what its windows or states need.
+  int token_limit = 1 << 30;  ///< Token ids are below it.
 };
 
 }  // namespace tgraph::detail

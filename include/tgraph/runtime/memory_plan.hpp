@@ -9,7 +9,7 @@
 namespace tgraph::detail {
 
 /// Where each activation lives in the work space. It is made after fusion, so a fused value takes no room and no
-/// stage writes over what it reads. The logits are elsewhere.
+/// stage writes over what it reads. Results for the host are elsewhere.
 struct memory_plan {
   enum policy { reuse, never_reuse };
 
@@ -32,7 +32,7 @@ struct memory_plan {
       const std::size_t rows = current.is_in_head() ? lesser(tokens, most_outputs) : tokens;
       for (const int output : current.node->outputs) {
         const int buffer = current.section->values[output].buffer;
-        if (buffer == none || buffer == model.logits_buffer) continue;
+        if (buffer == none || model.is_result(buffer)) continue;
         const std::size_t size = round_up(rows * token_stride(model.buffer_sizes[buffer]) * sizeof(float), 128);
         offsets[buffer] = buffers == reuse ? first_fit(taken, size, index) : bytes;
         if (buffers == reuse)

@@ -2,6 +2,7 @@
 
 #include <tgraph/error.hpp>
 #include <tgraph/runtime/engine.hpp>
+#include <tgraph/runtime/sampler.hpp>
 #include <tgraph/runtime/scheduler.hpp>
 
 #include <functional>
@@ -10,6 +11,10 @@
 #include <utility>
 
 namespace tgraph {
+
+namespace detail {
+struct model_access;
+}
 
 /// Receives the logits that follow the token at `index` in its sequence. They are valid only during the call.
 using logits_callback = std::function<void(int index, std::span<const float> logits)>;
@@ -43,6 +48,17 @@ class sequence {
                [&each](int /*input*/, int index, std::span<const float> logits) { each(index, logits); });
   }
 
+  /// Appends tokens and returns the one that `picker` chooses to follow them, which is not appended. On a GPU the
+  /// logits stay there.
+  token sample(std::span<const token> tokens, sampler& picker) {
+    token chosen = no_token;
+    scheduler_->start_feed();
+    scheduler_->add({.slot = slot_, .tokens = tokens, .sampler = &picker});
+    scheduler_->sample([&chosen](int /*input*/, int /*index*/, token id) { return chosen = id, true; });
+    return chosen;
+  }
+  token sample(token next, sampler& picker) { return sample({&next, 1}, picker); }
+
   /// Keeps only the first `length` tokens. If that goes back further than a sliding window or `options::snapshots`
   /// allows, the next feed computes them again.
   void truncate(int length) {
@@ -66,6 +82,7 @@ class sequence {
 
  private:
   friend class model;
+  friend class token_generator;
   explicit sequence(std::shared_ptr<detail::scheduler> scheduler)
       : scheduler_(std::move(scheduler)), slot_(scheduler_->sequences().open()) {}
 
@@ -85,10 +102,17 @@ struct input {
   std::span<const float> embeddings{};    ///< In place of tokens: `model_info::embedding_size` values for each, used as
                                           ///< the table's rows would be.
   std::span<const position> positions{};  ///< One for each token, or none to follow the furthest so far.
+  tgraph::sampler* sampler = nullptr;     ///< For `model::sample`. Inputs may share one.
+  std::span<const float> fed{};           ///< `model_info::fed_size` values for each token.
+  std::span<float> hidden{};              ///< Gets the hidden states of as many of the last tokens as it has room for.
 };
 
 /// Like `logits_callback`, and also told which input they belong to.
 using batch_callback = std::function<void(int input, int index, std::span<const float> logits)>;
+
+/// Receives the token that was picked to follow the one at `index`. If it returns false, the input's later outputs are
+/// not sampled, though their tokens are still appended.
+using pick_callback = std::function<bool(int input, int index, token picked)>;
 
 /// A model that is loaded on a device. It and its sequences serve one thread at a time.
 class model {
@@ -103,13 +127,35 @@ class model {
   /// `keep_going` is asked before each step. If it says no the result is false, and each sequence keeps the tokens that
   /// were done. If anything throws, the sequences are as they were.
   bool feed(std::span<const input> inputs, const batch_callback& each, const std::function<bool()>& keep_going = {}) {
-    scheduler_->start_feed();
-    for (const input& one : inputs) {
-      require(one.target != nullptr && one.target->scheduler_ == scheduler_,
-              "an input's target is not a sequence of this model");
-      scheduler_->add({one.target->slot_, one.tokens, one.embeddings, one.positions, one.outputs});
-    }
+    start_feed(inputs);
     return scheduler_->feed(each, keep_going);
+  }
+
+  /// Like `feed`, but each input's sampler turns its logits into tokens, on the device where it can.
+  void sample(std::span<const input> inputs, const pick_callback& each) {
+    start_feed(inputs);
+    scheduler_->sample(each);
+  }
+
+  /// The multi-token-prediction head, or null. It is fed each token with the hidden state of the token before.
+  model* drafter() { return drafter_.get(); }
+
+  /// For an architecture of your own: `tgraph::load` does this for the stock ones. Its memory joins this model's
+  /// report.
+  void set_drafter(model head) {
+    const model_info& own = info();
+    const model_info& other = head.info();
+    require(drafter_ == nullptr, "the model already has a drafter");
+    require(own.draft == draft::mtp, "only a model loaded with draft::mtp takes a drafter");
+    require(other.fed_size == own.hidden_size && other.hidden_size == own.hidden_size,
+            "a drafter must take and give hidden states of ", own.hidden_size, " values, not ", other.fed_size, " and ",
+            other.hidden_size);
+    require(other.vocabulary == own.vocabulary, "the drafter has a vocabulary of ", other.vocabulary,
+            ", but the model one of ", own.vocabulary);
+    require(other.context >= own.context, "the drafter's context of ", other.context,
+            " is shorter than the model's of ", own.context);
+    scheduler_->back_end().report.memory += head.plan().memory;
+    drafter_ = std::make_shared<model>(std::move(head));
   }
 
   const model_info& info() const { return plan().model; }
@@ -117,7 +163,24 @@ class model {
   step_counts counts() const { return scheduler_->back_end().counts; }
 
  private:
+  friend struct detail::model_access;
+
+  void start_feed(std::span<const input> inputs) {
+    scheduler_->start_feed();
+    for (const input& one : inputs) {
+      require(one.target != nullptr && one.target->scheduler_ == scheduler_,
+              "an input's target is not a sequence of this model");
+      scheduler_->add({one.target->slot_, one.tokens, one.embeddings, one.positions, one.outputs, one.sampler, one.fed,
+                       one.hidden});
+    }
+  }
+
   std::shared_ptr<detail::scheduler> scheduler_;
+  std::shared_ptr<model> drafter_;
+};
+
+struct detail::model_access {
+  static const engine& back_end(const model& loaded) { return loaded.scheduler_->back_end(); }
 };
 
 }  // namespace tgraph

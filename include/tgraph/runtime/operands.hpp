@@ -16,6 +16,9 @@ struct addresses {
   std::uintptr_t work_space = 0;
   std::uintptr_t logits = 0;
   std::uintptr_t embeddings = 0;
+  std::uintptr_t fed = 0;
+  std::uintptr_t hidden = 0;
+  std::uintptr_t last_pick = 0;
 };
 
 template <class T> T* pointer_to(std::uintptr_t address) { return reinterpret_cast<T*>(address); }
@@ -48,6 +51,8 @@ class operand_cursor {
 
   const float* vector() { return input().data; }
   const float* fed_embeddings() const { return pointer_to<float>(where_->embeddings); }
+  const float* fed_vectors() const { return pointer_to<float>(where_->fed); }
+  const token* last_pick() const { return pointer_to<token>(where_->last_pick); }
   double number() { return take().number; }
 
   matrix_view matrix() {
@@ -85,7 +90,7 @@ class operand_cursor {
   output_view output() {
     next_output_ = result_index();
     const int buffer = value(stage_->node->outputs[next_output_++]).buffer;
-    return {pointer_to<float>(address_of(buffer)), stride_of(buffer), buffer == model_->logits_buffer};
+    return {pointer_to<float>(address_of(buffer)), stride_of(buffer), model_->is_result(buffer)};
   }
 
  private:
@@ -100,11 +105,12 @@ class operand_cursor {
   }
 
   std::uintptr_t address_of(int buffer) const {
+    if (buffer == model_->hidden_buffer) return where_->hidden;
     return buffer == model_->logits_buffer ? where_->logits : where_->work_space + memory_->offsets[buffer];
   }
   int stride_of(int buffer) const {
     const int size = model_->buffer_sizes[buffer];
-    return buffer == model_->logits_buffer ? size : memory_plan::token_stride(size);
+    return model_->is_result(buffer) ? size : memory_plan::token_stride(size);
   }
 
   const bound_model* model_;

@@ -24,6 +24,13 @@ enum class cache_type {
   q8_0,  ///< About half the size, and a little less exact.
 };
 
+/// Where a generator gets the tokens that it tries ahead of the model.
+enum class draft {
+  none,
+  mtp,     ///< From the model's multi-token-prediction head.
+  lookup,  ///< From what followed the last few tokens earlier in the text.
+};
+
 /// Called now and then during a long load, with the work done so far and its total.
 using progress_callback = std::function<void(std::size_t done, std::size_t total)>;
 
@@ -36,9 +43,11 @@ struct options {
   int sequences = 1;  ///< The most sequences alive at once.
   int threads = 0;    ///< CPU threads. 0: one for each core that the process may use.
   tgraph::cache_type cache_type = cache_type::f16;
-  /// Recurrent layers keep their state after this many of a sequence's last tokens, from 1 to 16. A sequence can be
-  /// truncated by one fewer without being computed again.
-  int snapshots = 1;
+  /// Recurrent layers keep their state after this many of a sequence's last tokens, up to 16. One fewer can be
+  /// truncated without computing the sequence again, and so many drafts are checked in a step. 0: 4 with drafts, or 1.
+  int snapshots = 0;
+  tgraph::draft draft = draft::none;
+  bool hidden = false;  ///< Also computes each token's hidden state, for `input::hidden`. `draft::mtp` implies it.
   progress_callback progress{};
 };
 

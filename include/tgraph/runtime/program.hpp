@@ -27,6 +27,10 @@ concept has_layer_kinds = requires(builder& graph, tensor x) {
   { T::layer(graph, x, 0) } -> std::same_as<tensor>;
 };
 template <class T>
+concept has_hidden = requires(builder& graph, tensor x) {
+  { T::hidden(graph, x) } -> std::same_as<tensor>;
+};
+template <class T>
 concept has_head = requires(builder& graph, tensor x) {
   { T::head(graph, x) } -> std::same_as<tensor>;
 };
@@ -46,6 +50,9 @@ template <class T> struct architecture_check : std::true_type {
 ///
 /// A model whose layers differ names their kinds in `static constexpr const char* layer_kinds[]`. Its `layer` takes an
 /// index into those as a third argument, and the setting "layer_kind" has one for each layer.
+///
+/// `static constexpr tensor hidden(builder&, tensor)`, if there is one, makes each token's hidden state from the last
+/// layer's result. It runs only with `options::hidden`.
 template <class T>
 concept architecture = detail::architecture_check<T>::value;
 
@@ -65,17 +72,23 @@ template <has_layer_kinds Architecture, int Kind> constexpr tensor layer_of_kind
   return Architecture::layer(graph, x, Kind);
 }
 
-template <architecture Architecture, class... Layer>
-using sections_around =
-    type_list<section<&Architecture::embed, embed_section>, Layer..., section<&Architecture::head, head_section>>;
+template <architecture Architecture, class... Layer> constexpr auto sections_around() {
+  using embed = section<&Architecture::embed, embed_section>;
+  using head = section<&Architecture::head, head_section>;
+  if constexpr (has_hidden<Architecture>) {
+    return type_list<embed, Layer..., section<&Architecture::hidden, hidden_section>, head>{};
+  } else {
+    return type_list<embed, Layer..., head>{};
+  }
+}
 
 template <architecture Architecture> constexpr auto list_sections() {
   if constexpr (has_layer_kinds<Architecture>) {
     return []<int... Kind>(indices<Kind...> /*all*/) {
-      return sections_around<Architecture, section<&layer_of_kind<Architecture, Kind>, layer_section, Kind>...>{};
+      return sections_around<Architecture, section<&layer_of_kind<Architecture, Kind>, layer_section, Kind>...>();
     }(indices_below<std::size(Architecture::layer_kinds)>);
   } else {
-    return sections_around<Architecture, section<&Architecture::layer, layer_section>>{};
+    return sections_around<Architecture, section<&Architecture::layer, layer_section>>();
   }
 }
 

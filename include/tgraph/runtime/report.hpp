@@ -1,5 +1,7 @@
 #pragma once
 
+#include <tgraph/runtime/options.hpp>
+
 #include <cstddef>
 #include <cstdint>
 #include <string>
@@ -18,6 +20,11 @@ struct model_info {
   int batch = 0;
   int sequences = 0;
   int embedding_size = 0;  ///< Of what can be fed in place of a token. 0 if nothing can.
+  int fed_size = 0;        ///< Of the vector that must come with each token.
+  int hidden_size = 0;     ///< 0 without `options::hidden`.
+  int snapshots = 1;
+  int rewind_limit = 1 << 30;  ///< A sequence that is truncated by more is computed again.
+  tgraph::draft draft = draft::none;
 };
 
 /// Bytes on the device that runs the model.
@@ -27,10 +34,13 @@ struct memory_report {
   std::size_t work_space = 0;
 
   std::size_t total() const { return weights + cache + work_space; }
+  memory_report& operator+=(const memory_report& more) {
+    return *this = {weights + more.weights, cache + more.cache, work_space + more.work_space};
+  }
 };
 
 struct stage_report {
-  std::string section;               ///< "embed", "layer" or "head". A layer's kind, if it has one, comes first.
+  std::string section;               ///< "embed", "layer", "hidden" or "head". A layer's kind comes first.
   int repeats = 1;                   ///< How many times it runs in a step.
   std::string name;                  ///< The fused op, such as "normed_matmul".
   std::vector<std::string> fused;    ///< The traced ops that it stands for.

@@ -2,6 +2,7 @@
 
 #include <tgraph/error.hpp>
 #include <tgraph/runtime/engine.hpp>
+#include <tgraph/runtime/sampler.hpp>
 #include <tgraph/runtime/sequence_table.hpp>
 
 #include <cstring>
@@ -20,25 +21,30 @@ struct request {
   std::span<const float> embeddings{};
   std::span<const position> positions{};
   int outputs = 1;
+  tgraph::sampler* sampler = nullptr;
+  std::span<const float> fed{};
+  std::span<float> hidden{};
   int length_before = 0;
+  bool has_picked_enough = false;
 };
 
 /// Cuts input into steps. It allocates only when constructed.
 class scheduler {
  public:
   using callback = std::function<void(int, int, std::span<const float>)>;
+  using pick_callback = std::function<bool(int, int, token)>;
 
   explicit scheduler(std::unique_ptr<engine> back_end)
       : engine_(std::move(back_end)), info_(engine_->report.model), table_(*engine_), rows_(info_.batch) {
     requests_.reserve(info_.sequences);
   }
 
-  const engine& back_end() const { return *engine_; }
+  engine& back_end() { return *engine_; }
   sequence_table& sequences() { return table_; }
 
   /// Another step would overwrite the logits that a callback has yet to get.
   void check_not_feeding() const {
-    require(!is_feeding_, "a logits callback cannot feed or truncate a sequence of its model");
+    require(!is_feeding_, "a callback cannot feed or truncate a sequence of its model");
   }
 
   void start_feed() {
@@ -56,19 +62,47 @@ class scheduler {
 
   /// Runs what was added. False if `keep_going` stopped it.
   bool feed(const callback& each, const std::function<bool()>& keep_going = {}) {
-    for (const request& one : requests_) table_.append(one.slot, one.tokens, count_of(one), one.positions);
-    is_feeding_ = true;
-    bool is_done = false;
-    try {
-      while (!(is_done = !fill_step()) && (!keep_going || keep_going())) run_step(each);
-    } catch (...) {
-      is_feeding_ = false;
-      for (const request& one : requests_) table_.shorten(one.slot, one.length_before);
-      throw;
-    }
-    is_feeding_ = false;
-    for (const request& one : requests_) table_.shorten(one.slot, greater(one.length_before, table_.cached(one.slot)));
-    return is_done;
+    return run_steps(keep_going, [&] { give_logits(each); });
+  }
+
+  /// Runs what was added, and passes on a token for each output.
+  void sample(const pick_callback& each) {
+    for (const request& one : requests_)
+      require(one.outputs == 0 || one.sampler != nullptr, "an input with outputs to sample needs a sampler");
+    run_steps({}, [&] { give_tokens(each); });
+  }
+
+  /// Whether `queue_steps` can serve this sampler.
+  bool can_queue(const sampler& picker) const {
+    return info_.fed_size == 0 && info_.vocabulary <= engine_->token_limit &&
+           engine_->can_queue(picker.plan(0, info_.vocabulary));
+  }
+
+  /// Feeds `first` to a sequence that is all cached, and then each token that is picked, until `count` have been or
+  /// `each` says no. A step starts before the last one's token is known, so one that `each` refuses is fed too.
+  void queue_steps(int slot, token first, sampler& picker, int count, const std::function<bool(token)>& each) {
+    start_feed();
+    add({slot, {&first, 1}});
+    const auto enqueue = [&](token id, int later) {
+      table_.append(slot, {&id, 1}, 1, {});
+      table_.take_cell(slot);
+      const draw rule = picker.plan(later, info_.vocabulary);
+      engine_->enqueue(table_.row(slot, table_.length(slot) - 1), rule);
+      ++engine_->counts.steps;
+      return rule;
+    };
+    while_feeding([&] {
+      draw newest = enqueue(first, 0);
+      for (bool goes_on = true; goes_on && count > 0;) {
+        const draw awaited = newest;
+        if (--count > 0) newest = enqueue(last_pick, 1);
+        const token id = engine_->await(awaited);
+        require(id != no_token, "cannot pick a token: none of the logits is a finite number");
+        if (count > 0) table_.replace_last(slot, id);
+        goes_on = each(picker.finish(awaited, {id}));
+      }
+      engine_->await(newest);
+    });
   }
 
   plan_report profile(int slot, int tokens) {
@@ -77,7 +111,8 @@ class scheduler {
     const std::vector<token> any(tokens);
     const int before = table_.length(slot);
     start_feed();
-    add({slot, any});
+    const std::vector<float> zeros(any.size() * info_.fed_size);
+    add({.slot = slot, .tokens = any, .fed = zeros});
     feed({});
     for (int i = 0; i < tokens; ++i) (rows_[i] = table_.row(slot, before + i)).earlier = i;
     count_later(std::span(rows_).first(tokens));
@@ -119,6 +154,13 @@ class scheduler {
             " tokens do not fit the context of ", info_.context, "; shorten the input or open a longer context");
     require(one.positions.empty() || one.positions.size() == count, "there are ", one.positions.size(),
             " positions for ", count, " tokens");
+    require(one.fed.size() == count * info_.fed_size, "this model takes a fed vector of ", info_.fed_size,
+            " values with each token, but there are ", one.fed.size(), " for ", count, " tokens");
+    require(one.hidden.empty() || info_.hidden_size > 0, "hidden states need a model loaded with options::hidden");
+    require(one.hidden.empty() ||
+                (one.hidden.size() % info_.hidden_size == 0 && one.hidden.size() <= count * info_.hidden_size),
+            "room for ", one.hidden.size(), " values does not suit the hidden states of up to ", count,
+            " tokens, which have ", info_.hidden_size, " each");
     require(one.outputs >= 0 && std::cmp_less_equal(one.outputs, count), "cannot give the logits of the last ",
             one.outputs, " of ", count, " tokens");
     for (const position& each : one.positions)
@@ -151,6 +193,9 @@ class scheduler {
           row.token = ~static_cast<token>(embedded / size);
           embedded += size;
         }
+        if (const std::size_t size = info_.fed_size; size > 0)
+          std::memcpy(&engine_->fed[row_count_ * size], &one.fed[(index - one.length_before) * size],
+                      size * sizeof(float));
         if (is_output) {
           output_owners_[output_count_] = static_cast<int>(&one - requests_.data());
           outputs_[output_count_++] = row_count_;
@@ -165,15 +210,72 @@ class scheduler {
     for (std::size_t i = rows.size() - 1; i-- > 0;) rows[i].later = rows[i + 1].earlier > 0 ? rows[i + 1].later + 1 : 0;
   }
 
-  void run_step(const callback& each) {
+  /// Takes back the requests' tokens if `action` throws.
+  void while_feeding(std::invocable auto action) {
+    is_feeding_ = true;
+    try {
+      action();
+    } catch (...) {
+      is_feeding_ = false;
+      for (const request& one : requests_) table_.shorten(one.slot, one.length_before);
+      throw;
+    }
+    is_feeding_ = false;
+  }
+
+  bool run_steps(const std::function<bool()>& keep_going, std::invocable auto run_step) {
+    for (const request& one : requests_) table_.append(one.slot, one.tokens, count_of(one), one.positions);
+    bool is_done = false;
+    while_feeding([&] {
+      while (!(is_done = !fill_step()) && (!keep_going || keep_going())) run_step();
+    });
+    for (const request& one : requests_) table_.shorten(one.slot, greater(one.length_before, table_.cached(one.slot)));
+    return is_done;
+  }
+
+  step begin_step() {
     const std::span rows = std::span(rows_).first(row_count_);
     count_later(rows);
     for (const step_row& row : rows) table_.take_cell(row.sequence);
-    const std::span<const float> logits = engine_->run({rows, std::span(outputs_).first(output_count_)});
+    return {rows, std::span(outputs_).first(output_count_)};
+  }
+
+  /// Hands out the hidden states. The rows are in the order of the requests.
+  void end_step() {
     ++engine_->counts.steps;
+    const std::size_t size = info_.hidden_size;
+    const request* owner = requests_.data();
+    for (int i = 0; size > 0 && i < row_count_; ++i) {
+      while (owner->slot != rows_[i].sequence) ++owner;
+      const std::size_t from_end = (table_.length(owner->slot) - rows_[i].index) * size;
+      if (from_end <= owner->hidden.size())
+        std::memcpy(owner->hidden.last(from_end).data(), &engine_->hidden[i * size], size * sizeof(float));
+    }
+  }
+
+  void give_logits(const callback& each) {
+    const std::span<const float> logits = engine_->run(begin_step());
+    end_step();
     const std::size_t vocabulary = info_.vocabulary;
     for (int i = 0; each && i < output_count_; ++i)
-      each(output_owners_[i], rows[outputs_[i]].index, logits.subspan(i * vocabulary, vocabulary));
+      each(output_owners_[i], rows_[outputs_[i]].index, logits.subspan(i * vocabulary, vocabulary));
+  }
+
+  void give_tokens(const pick_callback& each) {
+    const auto owner_of = [&](int output) -> request& { return requests_[output_owners_[output]]; };
+    for (int i = 0; i < output_count_; ++i) {
+      int later = 0;
+      for (int other = 0; other < i; ++other) later += owner_of(other).sampler == owner_of(i).sampler ? 1 : 0;
+      draws_[i] = owner_of(i).sampler->plan(later, info_.vocabulary);
+    }
+    engine_->sample(begin_step(), std::span(draws_).first(output_count_), std::span(outcomes_).first(output_count_));
+    end_step();
+    for (int i = 0; i < output_count_; ++i) {
+      request& owner = owner_of(i);
+      if (owner.has_picked_enough) continue;
+      const token id = owner.sampler->finish(draws_[i], outcomes_[i]);
+      owner.has_picked_enough = each && !each(output_owners_[i], rows_[outputs_[i]].index, id);
+    }
   }
 
   std::unique_ptr<engine> engine_;
@@ -187,6 +289,8 @@ class scheduler {
   int outputs_[most_outputs] = {};
   int output_owners_[most_outputs] = {};
   int output_count_ = 0;
+  draw draws_[most_outputs] = {};
+  outcome outcomes_[most_outputs];
 };
 
 template <int = 0> void feed_alone(scheduler& steps, const request& only, const scheduler::callback& each) {

@@ -14,9 +14,6 @@ namespace tgraph {
 /// Where rope puts a token: a place on each of four axes. Text at `p` is at `{p, p, p, 0}`.
 using position = std::array<int, 4>;
 
-/// Stands for an embedding among a sequence's tokens.
-inline constexpr token no_token = -1;
-
 namespace detail {
 
 /// Every sequence's tokens, and which cache pages it has.
@@ -67,6 +64,8 @@ class sequence_table {
     slots_[slot].length += static_cast<int>(count);
   }
 
+  void replace_last(int slot, token id) { tokens_[start_of(slot) + length(slot) - 1] = id; }
+
   step_row row(int slot, int index) const {
     const position& place = positions_[start_of(slot) + index].own;
     return {tokens_[start_of(slot) + index], slot, index, {place[0], place[1], place[2], place[3]}};
@@ -87,13 +86,14 @@ class sequence_table {
     require(wanted >= 0 && wanted <= length(slot), "cannot truncate a sequence of ", length(slot), " tokens to ",
             wanted);
     require(keeps_cache(slot, wanted) || first_embedding(slot, wanted) == wanted, "cannot go back to token ", wanted,
-            ": this model's cache does not reach so far, and the embeddings before it cannot be computed again; "
+            ": this model's cache does not reach so far, and the embeddings or fed vectors before it cannot be "
+            "computed again; "
             "truncate to ",
             first_embedding(slot, wanted), " or less");
     shorten(slot, wanted);
   }
 
-  /// Embeddings are not kept, so if the cache is lost it stops short of the first.
+  /// Embeddings and fed vectors are not kept, so if the cache is lost it stops short of the first.
   void shorten(int slot, int wanted) noexcept {
     slot_state& state = slots_[slot];
     const bool keeps = keeps_cache(slot, wanted);
@@ -128,10 +128,13 @@ class sequence_table {
   };
 
   std::size_t start_of(int slot) const { return static_cast<std::size_t>(slot) * context_; }
-  bool keeps_cache(int slot, int wanted) const { return slots_[slot].furthest - wanted <= engine_->rewind_limit; }
+  bool keeps_cache(int slot, int wanted) const {
+    return slots_[slot].furthest - wanted <= engine_->report.model.rewind_limit;
+  }
 
   int first_embedding(int slot, int end) const {
     int index = 0;
+    if (engine_->report.model.fed_size > 0) return 0;
     while (index < end && tokens_[start_of(slot) + index] != no_token) ++index;
     return index;
   }

@@ -8,10 +8,22 @@ namespace tgraph::detail {
 template <> struct parameters<ops::embedding> {
   matrix_view table;
   output_view y;
-  const float* fed;  ///< For rows whose token is negative.
+  const float* fed;     ///< For rows whose token is negative.
+  const token* picked;  ///< For those whose token is `last_pick`.
 
   explicit parameters(operand_cursor& operands)
-      : table(operands.matrix()), y(operands.output()), fed(operands.fed_embeddings()) {}
+      : table(operands.matrix()), y(operands.output()), fed(operands.fed_embeddings()), picked(operands.last_pick()) {}
+};
+
+template <> struct parameters<ops::fed_vector> {
+  int size;
+  const float* fed;
+  output_view y;
+
+  explicit parameters(operand_cursor& operands)
+      : size(operands.result_shape().size()), fed(operands.fed_vectors()), y(operands.output()) {}
+
+  TGRAPH_HOST_DEVICE const float* row(int token) const { return fed + static_cast<std::size_t>(token) * size; }
 };
 
 }  // namespace tgraph::detail

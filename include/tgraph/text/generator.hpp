@@ -1,23 +1,21 @@
 #pragma once
 
 #include <tgraph/runtime/model.hpp>
-#include <tgraph/runtime/sampler.hpp>
+#include <tgraph/runtime/token_generator.hpp>
 #include <tgraph/text/tokenizer.hpp>
 
 #include <concepts>
 #include <functional>
-#include <limits>
 #include <span>
 #include <string>
 #include <string_view>
 #include <type_traits>
 #include <utility>
-#include <vector>
 
 namespace tgraph {
 
 /// Receives text as it is generated, in whole UTF-8 characters. Made from a function of `std::string_view`
-/// that returns either nothing, or a `bool` that is false to stop generating.
+/// that returns either nothing, or a `bool` that is false to stop generating. It must not use the model.
 class text_callback {
  public:
   text_callback() = default;
@@ -41,29 +39,7 @@ class text_callback {
   std::function<bool(std::string_view)> function_;
 };
 
-struct generation_options {
-  sampling_options sampling{};
-  int max_tokens = std::numeric_limits<int>::max();  ///< The most tokens in one answer.
-  std::vector<token> stop_tokens{};                  ///< Beside the tokenizer's own.
-};
-
-enum class stop_reason {
-  stop_token,    ///< The model ended its text.
-  token_limit,   ///< `max_tokens` were generated.
-  context_full,  ///< The prompt and the answer fill the model's context.
-  cancelled,     ///< The callback returned false.
-};
-
-struct generation {
-  std::string text;           ///< All that the callback was given.
-  std::vector<token> tokens;  ///< Without the stop token.
-  stop_reason reason = stop_reason::stop_token;
-  int prompt_tokens = 0;
-  int cached_tokens = 0;  ///< How many of the prompt's tokens were already in the cache.
-};
-
-/// Continues prompts. It holds one of the model's sequences, and so runs only the part of each prompt that
-/// differs from what it saw last.
+/// Continues prompts, as a `token_generator` does, and turns the answer into text.
 class generator {
  public:
   generator(model& model, tgraph::tokenizer tokenizer, generation_options options = {});
@@ -78,10 +54,7 @@ class generator {
   generation run(std::span<const token> prompt, std::span<const token> continued, const text_callback& on_text);
 
   tgraph::tokenizer tokenizer_;
-  generation_options options_;
-  sampler sampler_;
-  sequence sequence_;
-  int context_;
+  token_generator tokens_;
 };
 
 }  // namespace tgraph

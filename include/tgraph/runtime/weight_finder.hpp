@@ -1,0 +1,183 @@
+#pragma once
+
+#include <tgraph/error.hpp>
+#include <tgraph/formats/supported.hpp>
+#include <tgraph/ops/experts.hpp>
+#include <tgraph/runtime/bound_model.hpp>
+#include <tgraph/runtime/rope_table.hpp>
+#include <tgraph/runtime/settings.hpp>
+
+#include <cstring>
+#include <map>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace tgraph::detail {
+
+inline constexpr int largest_extent = 1 << 24;
+inline constexpr int expert_row_multiple = 16;
+
+/// Finds a graph's weights and settings in a file, checks them, and adds them to a model's matrices and constants.
+class weight_finder {
+ public:
+  weight_finder(const checkpoint& file, bound_model& model) : file_(file), model_(model) {}
+
+  void bind(const slot& leaf, int layer, bound_value& value) {
+    value.name = leaf.name;
+    const settings known(file_, layer == none ? 0 : layer);
+    switch (leaf.role) {
+      case role::matrix: return bind_matrix(layer, value);
+      case role::experts: return bind_experts(layer, value);
+      case role::state: value.number = model_.info.snapshots; return;
+      case role::vector: return bind_vector(find_tensor(layer, value.name), value);
+      case role::number: return bind_number(leaf, known, value);
+      case role::angles: return bind_angles(rope_table(known, leaf.name), value);
+      default: value.shape.rows = 0;
+    }
+  }
+
+ private:
+  /// Replaces `name` by the tensor's full name.
+  const stored_tensor& find_tensor(int layer, std::string& name) const {
+    const std::string own = layer == none ? name : concatenate("blk.", layer, ".", name);
+    for (const std::string& full : {concatenate(own, ".weight"), own, concatenate(name, ".weight")}) {
+      if (const stored_tensor* found = file_.find_tensor(full)) return check_tensor(name = full, found);
+    }
+    fail(file_.source, ": the tensor \"", own, ".weight\" is missing");
+  }
+
+  const stored_tensor& check_tensor(const std::string& name, const stored_tensor* found) const {
+    const stored_tensor& tensor = *found;
+    const format_info* format = find_format(tensor.format);
+    require(formats::supported::contains(tensor.format), file_.source, ": the tensor \"", name, "\" is in the format ",
+            format != nullptr ? format->name : "?",
+            ", which is not supported; use a file in Q4_K_M or Q8_0, for example");
+    std::int64_t rows = 1;
+    for (int axis = 0; axis < 4; ++axis) {
+      const std::int64_t extent = tensor.extents[axis];
+      require(extent >= 1 && extent <= largest_extent && (rows *= axis > 0 ? extent : 1) <= largest_extent,
+              file_.source, ": the tensor \"", name, "\" should have from 1 to ", largest_extent, " rows and columns");
+    }
+    require(
+        tensor.columns() % format->block_values == 0 &&
+            std::cmp_equal(tensor.bytes.size(), tensor.columns() / format->block_values * format->block_bytes * rows),
+        file_.source, ": the tensor \"", name, "\" has ", tensor.bytes.size(), " bytes, which do not make ", rows,
+        " rows of ", tensor.columns(), " values in ", format->name);
+    return tensor;
+  }
+
+  int add_matrix(const stored_tensor& tensor) {
+    std::size_t place = 0;
+    while (place < model_.matrices.size() && !is_same_matrix(model_.matrices[place], tensor)) ++place;
+    if (place == model_.matrices.size()) model_.matrices.push_back(tensor);
+    return static_cast<int>(place);
+  }
+
+  static std::string bias_of(const bound_value& matrix) {
+    return concatenate(std::string_view(matrix.name).substr(0, matrix.name.rfind(".weight")), ".bias");
+  }
+
+  void bind_experts(int layer, bound_value& value) {
+    stored_tensor tensor = find_tensor(layer, value.name);
+    const std::int64_t count = tensor.extents[2] * tensor.extents[3];
+    const std::int64_t rows = tensor.used_rows.count != 0 ? tensor.used_rows.count : tensor.extents[1];
+    require(count <= most_experts, file_.source, ": the tensor \"", value.name, "\" has ", count,
+            " experts, but at most ", most_experts, " are supported");
+    require(tensor.used_rows.first >= 0 && rows > 0 && rows <= tensor.extents[1] - tensor.used_rows.first, file_.source,
+            ": the tensor \"", value.name, "\" lacks some of the rows that it is said to use");
+    require(file_.find_tensor(bias_of(value)) == nullptr, file_.source, ": the tensor \"", bias_of(value),
+            "\" is a bias for experts, which is not supported");
+    if (tensor.used_rows.first % expert_row_multiple != 0 || tensor.extents[1] % expert_row_multiple != 0)
+      tensor = padded_experts(tensor, rows);
+    value.shape = {static_cast<int>(tensor.columns()), static_cast<int>(rows)};
+    value.number = static_cast<double>(count);
+    value.first_row = static_cast<int>(tensor.used_rows.first);
+    value.expert_stride = static_cast<int>(tensor.extents[1]);
+    value.matrix = add_matrix(tensor);
+  }
+
+  /// A copy in which each expert starts a tile. Zero bytes are zeros in every format.
+  stored_tensor padded_experts(const stored_tensor& tensor, std::int64_t rows) {
+    const std::int64_t count = tensor.rows() / tensor.extents[1];
+    const std::int64_t stride = round_up(rows, expert_row_multiple);
+    const auto bytes = std::make_shared<std::vector<byte>>(count * stride * tensor.row_bytes());
+    for (std::int64_t expert = 0; expert < count; ++expert)
+      std::memcpy(&(*bytes)[expert * stride * tensor.row_bytes()],
+                  tensor.row(expert * tensor.extents[1] + tensor.used_rows.first), rows * tensor.row_bytes());
+    model_.storage.push_back(bytes);
+    return {tensor.format, {tensor.columns(), stride, count, 1}, *bytes};
+  }
+
+  void bind_matrix(int layer, bound_value& value) {
+    const stored_tensor& tensor = find_tensor(layer, value.name);
+    value.shape = {static_cast<int>(tensor.columns()), static_cast<int>(tensor.rows())};
+    value.matrix = add_matrix(tensor);
+    const std::string bias_name = bias_of(value);
+    if (const stored_tensor* found = file_.find_tensor(bias_name)) {
+      bound_value bias;
+      bind_vector(check_tensor(bias.name = bias_name, found), bias);
+      require(bias.shape == shape{value.shape.rows}, file_.source, ": the tensor \"", bias_name, "\" has ",
+              bias.shape.size(), " values, but its matrix has ", value.shape.rows, " rows");
+      value.offset = bias.offset;
+    }
+  }
+
+  void bind_vector(const stored_tensor& tensor, bound_value& value) {
+    require(tensor.columns() * tensor.rows() <= largest_extent, file_.source, ": the tensor \"", value.name,
+            "\" is too large for a vector");
+    value.shape = {static_cast<int>(tensor.columns()), static_cast<int>(tensor.rows())};
+    value.is_constant = true;
+    // One copy of a vector that layers share stays in the device's cache.
+    const auto [known, is_new] = vector_offsets_.try_emplace(value.name);
+    if (is_new) {
+      std::vector<float> floats(value.shape.size());
+      formats::decode_row(tensor.format, tensor.bytes.data(), value.shape.size(), floats.data());
+      known->second = add_constant(floats.data(), floats.size() * sizeof(float));
+    }
+    value.offset = known->second;
+  }
+
+  void bind_number(const slot& leaf, const settings& known, bound_value& value) {
+    const bool is_literal = value.name.empty();
+    const bool takes_default = is_literal || (leaf.has_default && !known.has(leaf.name));
+    value.number = takes_default ? leaf.default_number : known.number(leaf.name);
+    value.name = is_literal ? concatenate(value.number) : known.full_key(leaf.name);
+    const auto narrow = static_cast<float>(value.number);
+    require(is_literal || __builtin_isfinite(narrow), file_.source, ": the setting \"", value.name, "\" is ",
+            value.number, ", which is too large for a float");
+    value.offset = add_constant(&narrow, sizeof narrow);
+    value.is_constant = true;
+  }
+
+  void bind_angles(rope_table table, bound_value& value) {
+    value.shape = {table.dimensions, table.sectioned_pairs()};
+    value.angles = {nullptr, nullptr, table.dimensions, table.magnitude, {}};
+    std::memcpy(value.angles.sections, table.sections, sizeof table.sections);
+    // Layers mostly agree, and one copy stays in the device's cache.
+    if (table.turns != last_table_.turns || table.stretch != last_table_.stretch) {
+      const std::size_t bytes = table.turns.size() * sizeof(double);
+      last_table_offset_ = add_constant(table.turns.data(), bytes);
+      model_.constants.resize(last_table_offset_ + 2 * bytes);
+      std::memcpy(&model_.constants[last_table_offset_ + bytes], table.stretch.data(), bytes);
+      last_table_ = std::move(table);
+    }
+    value.offset = last_table_offset_;
+  }
+
+  /// Constants are aligned and padded for 16-byte loads.
+  std::size_t add_constant(const void* data, std::size_t bytes) {
+    const std::size_t offset = model_.constants.size();
+    model_.constants.resize(offset + round_up(bytes, 16));
+    std::memcpy(&model_.constants[offset], data, bytes);
+    return offset;
+  }
+
+  const checkpoint& file_;
+  bound_model& model_;
+  std::map<std::string, std::size_t> vector_offsets_;
+  rope_table last_table_;
+  std::size_t last_table_offset_ = 0;
+};
+
+}  // namespace tgraph::detail

@@ -1,0 +1,9 @@
+#include <tgraph/models/nextn.hpp>
+
+#include "gpu_entries.cuh"
+
+namespace tgraph::detail {
+
+template entry_points gpu_entry_points<models::nextn<models::qwen3next>>();
+
+}  // namespace tgraph::detail

@@ -1,0 +1,97 @@
+#include <tgraph/runtime/lookup_drafts.hpp>
+#include <tgraph/runtime/token_generator.hpp>
+
+#include <catch2/catch_test_macros.hpp>
+#include <map>
+#include <memory>
+#include <vector>
+
+#include "support/errors.hpp"
+
+using namespace tgraph;
+using tokens = std::vector<token>;
+
+namespace {
+
+tokens drafts_after(tokens text, int count) {
+  const std::ptrdiff_t known = std::ssize(text);
+  detail::look_up_drafts(text, count);
+  return {text.begin() + known, text.end()};
+}
+
+/// Follows each token with the next id, and queues steps as a GPU does.
+struct counting_engine final : detail::engine {
+  counting_engine() {
+    report.model = {"count", "none", "none", 100, 1, 80, 8, 1};
+    token_limit = 100;
+  }
+
+  std::span<const float> run(const detail::step& step) override {
+    for (const detail::step_row& row : step.rows) store(row);
+    logits.assign(100, 0);
+    logits[cache.back() + 1] = 1;
+    return logits;
+  }
+  bool can_queue(const detail::draw& /*rule*/) const override { return true; }
+  void enqueue(const detail::step_row& row, const detail::draw& rule) override {
+    store(row);
+    picks[rule.number] = cache.back() + 1 == faulty ? no_token : cache.back() + 1;
+  }
+  token await(const detail::draw& rule) override { return picks.at(rule.number); }
+  void map_page(int /*entry*/, int /*page*/) override {}
+  void copy_cache(int /*from*/, int /*to*/, int /*pages*/) override {}
+
+  void store(const detail::step_row& row) {
+    cache.resize(row.index);
+    cache.push_back(row.token == detail::last_pick ? cache.back() + 1 : row.token);
+  }
+
+  tokens cache;
+  std::vector<float> logits;
+  std::map<std::uint64_t, token> picks;
+  token faulty = no_token;
+};
+
+struct counting_model {
+  counting_engine* engine = new counting_engine;
+  model loaded{std::unique_ptr<detail::engine>(engine)};
+};
+
+}  // namespace
+
+TEST_CASE("drafts continue the longest earlier match, and the latest of equals") {
+  CHECK(drafts_after({1, 2, 3, 4, 5, 9, 2, 3, 6, 7, 1, 2, 3}, 2) == tokens{4, 5});
+  CHECK(drafts_after({2, 3, 4, 5, 2, 3, 6, 7, 2, 3}, 3) == tokens{6, 7, 2});
+  CHECK(drafts_after({1, 2, 1, 2}, 5) == tokens{1, 2, 1, 2, 1});
+  CHECK(drafts_after({1, 2, 3, 2}, 3).empty());
+  CHECK(drafts_after({1}, 3).empty());
+}
+
+TEST_CASE_METHOD(counting_model, "queued steps stop at the limit without one to spare") {
+  CHECK(token_generator(loaded, {.max_tokens = 4}).complete(tokens{1}).tokens == tokens{2, 3, 4, 5});
+  CHECK(engine->cache == tokens{1, 2, 3, 4});
+  CHECK(token_generator(loaded).complete(tokens{0}).tokens.size() == 79);
+  CHECK(engine->cache.size() == 79);
+}
+
+TEST_CASE_METHOD(counting_model, "the step that was queued behind a stop token serves the next prompt") {
+  token_generator generator(loaded, {.stop_tokens = {5, 12}});
+  CHECK(generator.complete(tokens{1}).tokens == tokens{2, 3, 4});
+  const generation next = generator.complete(tokens{1, 2, 3, 4, 5, 9});
+  CHECK(next.cached_tokens == 5);
+  CHECK(next.tokens == tokens{10, 11});
+  CHECK(engine->cache == tokens{1, 2, 3, 4, 5, 9, 10, 11, 12});
+}
+
+TEST_CASE_METHOD(counting_model, "a queued step that fails leaves no token behind") {
+  token_generator generator(loaded, {.max_tokens = 6});
+  engine->faulty = 5;
+  testing::check_error([&] { generator.complete(tokens{1}); }, {"finite"});
+  engine->faulty = no_token;
+  CHECK(generator.complete(tokens{1, 2, 3, 4}).cached_tokens == 1);
+}
+
+TEST_CASE_METHOD(counting_model, "a model that is to draft with a head needs one") {
+  engine->report.model.draft = draft::mtp;
+  testing::check_error([&] { token_generator{loaded}; }, {"set_drafter"});
+}
