@@ -1,6 +1,6 @@
 #pragma once
 
-#include <tgraph/cuda/short_segments.cuh>
+#include <tgraph/cuda/token_run.cuh>
 #include <tgraph/stages/recurrent.hpp>
 
 namespace tgraph::gpu::detail {
@@ -29,12 +29,17 @@ class channel_window {
     TGRAPH_UNROLL
     for (int back = 0; back < quick_taps; ++back) {
       taps[back] = back < reach_ ? __ldg(source_.tap(channel_, 0) - back) : 0;
-      if (back > 0) x[past - back] = earlier(context, back);
+      if (back > 0) x[past - back] = earlier(back);
     }
     auto fresh = read<float, tokens>(context, [&](int ahead) {
       return load_source{x_ + ahead * source_.x.token_stride, ahead < run_.count && reach_ > 0,
                          source_.x.token_stride == 0};
     });
+    const auto untagged = [&](float value) {
+      return __uint_as_float(__float_as_uint(value) & ~context.arguments.tag_bits);
+    };
+    TGRAPH_UNROLL
+    for (int i = 0; i < past; ++i) x[i] = untagged(x[i]);  // Only now, so that no read waits for another.
     TGRAPH_UNROLL
     for (int ahead = 0; ahead < tokens; ++ahead) {
       if (ahead == run_.count) break;
@@ -44,7 +49,7 @@ class channel_window {
       for (int back = 0; back < quick_taps; ++back) total += taps[back] * x[past + ahead - back];
       TGRAPH_ROLLED
       for (int back = quick_taps; back < reach_; ++back)
-        total += __ldg(source_.tap(channel_, back)) * earlier(context, back - ahead);
+        total += __ldg(source_.tap(channel_, back)) * untagged(earlier(back - ahead));
       use(ahead, total);
       if (keeps && reach_ > 0) __stcg(slot(ahead), fresh[ahead]);
     }
@@ -58,10 +63,9 @@ class channel_window {
   }
 
   /// It needs no wait, since this thread has had all the step's earlier inputs. But they still have their tags.
-  TGRAPH_DEVICE float earlier(const auto& context, int back) const {
-    if (back >= reach_ || back > run_.index) return 0;
-    const float x = __ldcg(back > run_.earlier ? slot(-back) : x_ - back * source_.x.token_stride);
-    return __uint_as_float(__float_as_uint(x) & ~context.arguments.tag_bits);
+  TGRAPH_DEVICE float earlier(int back) const {
+    const float* from = back > run_.earlier ? slot(-back) : x_ - back * source_.x.token_stride;
+    return back < reach_ && back <= run_.index ? __ldcg(from) : 0;
   }
 
   const convolution_source& source_;

@@ -3,12 +3,15 @@
 #include <tgraph/cuda/channel_window.cuh>
 #include <tgraph/cuda/delta_rows.cuh>
 #include <tgraph/cuda/launcher.cuh>
-#include <tgraph/cuda/short_segments.cuh>
+#include <tgraph/cuda/token_run.cuh>
 
 namespace tgraph::gpu::detail {
 
 /// A block takes one value head of one sequence through the step, a few tokens at a time. Four of its warps prepare
 /// each of a `delta_token`'s operands, and all sixteen hold the matrix.
+///
+/// One block is slow to write several snapshots. So where blocks can poll, a lone sequence's heads are cut into parts
+/// of 32 rows, whose blocks meet only for the norm.
 template <class Queries, class Keys, class Values> struct body<ops::delta_mixer<Queries, Keys, Values>> {
   using Op = ops::delta_mixer<Queries, Keys, Values>;
 
@@ -16,7 +19,12 @@ template <class Queries, class Keys, class Values> struct body<ops::delta_mixer<
   static constexpr bool takes_all_tokens = true;
 
   struct record : parameters<Op> {
-    record(operand_cursor& operands, stage_needs& needs) : parameters<Op>(operands) {
+    int least = getenv("LEAST") ? atoi(getenv("LEAST")) : 2;
+    float* inboxes;  ///< [token][head][reading part][writing part]: sums of squares.
+
+    record(operand_cursor& operands, stage_needs& needs)
+        : parameters<Op>(operands), inboxes(pointer_to<float>(needs.scratch_address)) {
+      needs.scratch_bytes = sizeof(float) * most_decode_tokens * this->core.value_heads * parts * parts;
       needs.shared_bytes = tokens_at_once * sizeof(mixer_token);
     }
 
@@ -52,20 +60,27 @@ template <class Queries, class Keys, class Values> struct body<ops::delta_mixer<
   }
 
   static TGRAPH_DEVICE void run(const record& stage, auto& context) {
+    const int heads = stage.core.value_heads;
+    const bool is_cut = context.runs_whole_step() && context.tokens() >= stage.least &&
+                        control().rows[0].later + 1 == context.tokens() && parts * heads <= context.blocks;
     // The last blocks go first, as they have the fewest rows of the stages around this one.
     TGRAPH_ROLLED
     for (int task = context.blocks - 1 - context.block;; task += context.blocks) {
       context.forget();
-      const int segment = small_quotient(task, stage.core.value_heads);
+      const int matrix = is_cut ? task / unsigned{parts} : task;
+      const int segment = small_quotient(matrix, heads);
       const token_run own = short_segment(context, segment);
       if (own.count == 0) return;
-      run_head(stage, context, task - segment * stage.core.value_heads, own);
+      run_head(stage, context, matrix - segment * heads, is_cut ? task & (parts - 1) : whole, own);
     }
   }
 
  private:
   static constexpr int tokens_at_once = channel_window::tokens;
   static constexpr int operand_warps = largest_delta_head / 32;
+  static constexpr int parts = 4;
+  static constexpr int part_warps = block_warps / parts;
+  static constexpr int whole = -1;  ///< In place of a part.
 
   struct mixer_token : delta_token {
     float4 squares[2];                  ///< Of the queries and the keys, from each of their warps.
@@ -82,9 +97,13 @@ template <class Queries, class Keys, class Values> struct body<ops::delta_mixer<
     return (32 * context.warp + context.lane) & (largest_delta_head - 1);
   }
 
-  static TGRAPH_DEVICE void run_head(const record& stage, auto& context, int head, token_run left) {
+  static TGRAPH_DEVICE void run_head(const record& stage, auto& context, int head, int part, token_run left) {
     const delta_core& core = stage.core;
-    const auto corner = [&] { return delta_rows::corner(context.warp * delta_rows::count, context.lane); };
+    const auto first_row = [&] {
+      return part == whole || context.warp / unsigned{part_warps} == part ? context.warp * delta_rows::count
+                                                                          : core.size;
+    };
+    const auto corner = [&] { return delta_rows::corner(first_row(), context.lane); };
     delta_rows rows(core.before(left.sequence, left.index, head), core.size, corner());
     const auto snapshot = [&](int index) {
       context.forget();
@@ -97,12 +116,12 @@ template <class Queries, class Keys, class Values> struct body<ops::delta_mixer<
       if (context.warp >= delta_token::decays * operand_warps) {
         read_gates(stage, context, head, left);
       } else {
-        convolve(stage, context, head, left);
+        convolve(stage, context, head, left, part == whole || part == 0);
       }
       context.sync();
       context.mark();
       TGRAPH_ROLLED
-      for (int i = 0; i < count; ++i) {
+      for (int i = 0; i < count && first_row() < core.size; ++i) {
         context.forget();
         mixer_token& own = tokens_of(context)[i];
         const float y = rows.update(own, corner(), unit_scale(own.squares[delta_token::keys], stage.key_epsilon));
@@ -112,7 +131,7 @@ template <class Queries, class Keys, class Values> struct body<ops::delta_mixer<
       }
       context.sync();
       context.forget();
-      if (context.warp < count) write_result(stage, context, head, left.token + context.warp);
+      if (context.warp < count) write_result(stage, context, head, part, left.token + context.warp);
       context.sync();
       left.skip(count);
     }
@@ -124,14 +143,16 @@ template <class Queries, class Keys, class Values> struct body<ops::delta_mixer<
   }
 
   /// A thread for each channel of the queries, keys and values.
-  static TGRAPH_DEVICE void convolve(const record& stage, auto& context, int head, const token_run& left) {
+  static TGRAPH_DEVICE void convolve(const record& stage, auto& context, int head, const token_run& left,
+                                     bool leads_parts) {
     const int operand = context.warp / unsigned{operand_warps};
     const int column = column_of(context);
     const bool exists = column < stage.core.size;
     const bool is_value = operand == delta_token::values;
     const int channel = (is_value ? head : stage.core.key_head_of(head)) * stage.core.size + column;
     const channel_window window(stage.source(operand), channel, exists, left);
-    window.convolve(context, is_value || stage.core.leads_group(head), [&](int i, float total) {
+    const bool keeps_history = leads_parts && (is_value || stage.core.leads_group(head));
+    window.convolve(context, keeps_history, [&](int i, float total) {
       mixer_token& token = tokens_of(context)[i];
       const float y = token.operands[operand][column] = exists ? activate(operand, total) : 0;
       if (is_value) return;
@@ -167,16 +188,28 @@ template <class Queries, class Keys, class Values> struct body<ops::delta_mixer<
   }
 
   /// A warp for each token, and a lane for every four values.
-  static TGRAPH_DEVICE void write_result(const record& stage, auto& context, int head, int token) {
+  static TGRAPH_DEVICE void write_result(const record& stage, auto& context, int head, int part, int token) {
     mixer_token& done = tokens_of(context)[context.warp];
     const auto own = [&](const float* all) { return reinterpret_cast<const float4*>(all)[context.lane]; };
     const float share = reciprocal(static_cast<float>(stage.core.size));
     const float4 y = own(done.results()) * (unit_scale(done.squares[delta_token::queries], stage.query_epsilon) *
                                             rsqrtf(static_cast<float>(stage.core.size)));
-    const float scale = rsqrtf(warp_sum(sum(y * y)) * share + stage.norm_epsilon);
-    if (4 * context.lane < stage.core.size)
+    const bool is_mine = 4 * context.lane < stage.core.size && (part == whole || context.lane >> 3 == part);
+    float squares = warp_sum(is_mine ? sum(y * y) : 0);
+    if (part != whole)
+      squares = sum_over_parts(context, stage.inboxes + (token * stage.core.value_heads + head) * parts * parts, part,
+                               squares);
+    if (is_mine)
       context.publish(stage.core.y.row(token) + head * stage.core.size + 4 * context.lane,
-                      y * scale * own(done.factors));
+                      y * rsqrtf(squares * share + stage.norm_epsilon) * own(done.factors));
+  }
+
+  static TGRAPH_DEVICE float sum_over_parts(const auto& context, float* inboxes, int part, float own) {
+    if (context.lane < parts) context.publish(inboxes + context.lane * parts + part, own);
+    float* inbox = inboxes + part * parts;
+    const float4 all = read<float4, 1>(context, [&](int /*only*/) { return load_source{inbox, true, false}; })[0];
+    if (context.lane == 0) context.retire(inbox, parts);
+    return sum(all);
   }
 };
 

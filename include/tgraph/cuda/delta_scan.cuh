@@ -31,9 +31,10 @@ template <int Size> class scanned_rows {
   TGRAPH_DEVICE void fetch_values(int first_token) {
     const input_view& x = stage_.values;
     const float* starts[] = {x.at(first_token, channels_[0]), x.at(first_token, channels_[1])};
+    const int stride = afresh(x.token_stride);
     for_each_square([&](int i) {
       values_[i].for_each([&](float& value, int lower, int column) {
-        value = __ldcs(starts[lower] + (16 * i + column) * x.token_stride);
+        value = __ldcs(starts[lower] + (16 * i + column) * stride);
       });
     });
   }
@@ -49,18 +50,18 @@ template <int Size> class scanned_rows {
                terms.recall_weights[16 * i + column] * (before.scales[lower] * side);
       });
     });
-    if (!is_last) fetch_values(first_token + chunk_tokens);
 
     const scaled_rows<chunk_squares> sides(deltas);
     for_each_square([&](int i) { deltas[i] = sides.dots(terms.solution.row(i), i + 1); });
 
     const scaled_rows<chunk_squares> solved(deltas);
-    float* results = stage_.core.y.row(first_token);
+    float* results = stage_.core.y.row(first_token) + channels_[0];
+    const int stride = afresh(stage_.core.y.token_stride);
     for_each_square([&](int i) {
       before.dots(own.pairs.queries[i])
           .for_each(solved.dots(terms.scores.row(i), i + 1), [&](float old, float fresh, int lower, int column) {
             const int token = 16 * i + column;
-            results[token * stage_.core.y.token_stride + channels_[lower]] =
+            (results + token * stride)[8 * lower] =
                 terms.query_scales[token] * (terms.decays_so_far[token] * before.scales[lower] * old +
                                              solved.scales[lower] * sides.scales[lower] * fresh);
           });
@@ -69,6 +70,7 @@ template <int Size> class scanned_rows {
     });
 
     const scaled_rows<chunk_squares> remaining(deltas);
+    if (!is_last) fetch_values(first_token + chunk_tokens);  // Any sooner, and there are no registers for them.
     const float decay = terms.decays_so_far[chunk_tokens - 1];
     TGRAPH_UNROLL
     for (int across = 0; across < Size / 16; ++across) {
@@ -81,6 +83,12 @@ template <int Size> class scanned_rows {
   }
 
  private:
+  /// Otherwise the compiler hoists an offset for each token out of the loop over chunks, and runs out of registers.
+  static TGRAPH_DEVICE int afresh(int stride) {
+    asm volatile("" : "+r"(stride));
+    return stride;
+  }
+
   static TGRAPH_DEVICE void for_each_square(std::invocable<int> auto visit) {
     TGRAPH_UNROLL
     for (int i = 0; i < chunk_squares; ++i) visit(i);
