@@ -41,14 +41,14 @@ template <number Number> struct bounds {
   }
 };
 
-std::vector<tgraph::token> parse_tokens(std::string_view list) {
-  std::vector<tgraph::token> tokens;
+template <number Number> std::vector<Number> parse_list(std::string_view list, bounds<Number> range = {}) {
+  std::vector<Number> numbers;
   for (std::size_t start = 0; start <= list.size();) {
     const std::size_t end = std::min(list.find(',', start), list.size());
-    tokens.push_back(bounds<tgraph::token>{}.parse(list.substr(start, end - start)));
+    numbers.push_back(range.parse(list.substr(start, end - start)));
     start = end + 1;
   }
-  return tokens;
+  return numbers;
 }
 
 /// A flag with one value. If `take` throws `usage_error`, the message gains the flag's name.
@@ -122,6 +122,13 @@ void add_model_flags(CLI::App& app, arguments& result, const std::string& defaul
              {{"f16", tgraph::cache_type::f16}, {"q8_0", tgraph::cache_type::q8_0}});
   add_choice(app, "--quantize", "Convert F32, F16 and BF16 matrices at load", result.quantize,
              {{"q8_0", format_id::q8_0}, {"q4_0", format_id::q4_0}});
+
+  app.option_defaults()->group("Several devices");
+  add_value(
+      app, "--split", "3,1,1", "A share of the model for each GPU, or each group of CPU threads",
+      [&options](const std::string& list) { options.split = parse_list<double>(list, {.least = 1e-6, .most = 1e12}); });
+  add_choice(app, "--split-mode", "What each gets: a slice of every layer, or whole layers", options.split_mode,
+             {{"tensor", tgraph::split_mode::tensor}, {"layer", tgraph::split_mode::layer}});
 
   using tgraph::draft;
   app.option_defaults()->group("Speculation");
@@ -205,7 +212,7 @@ void add_commands(CLI::App& app, arguments& result) {
 
   CLI::App& logits = add_command(app, "logits", "Write the logits after each token", result, cli::logits);
   add_value(logits, "--tokens", "1,2,3", "Token ids", [&result](const std::string& list) {
-    result.tokens = parse_tokens(list);
+    result.tokens = parse_list<tgraph::token>(list);
   })->required();
   add_text(logits, "--out", "FILE", "Gets little-endian f32 [tokens][vocabulary]", result.out)->required();
   add_model_flags(logits, result, "the tokens given");

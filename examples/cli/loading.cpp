@@ -6,8 +6,11 @@
 #include <algorithm>
 #include <functional>
 #include <limits>
+#include <set>
 
+#include "files.hpp"
 #include "progress_bar.hpp"
+#include "spelling.hpp"
 
 namespace cli {
 namespace {
@@ -27,9 +30,21 @@ tgraph::checkpoint open_file(const arguments& arguments) {
 }
 
 tgraph::model load_model(const tgraph::checkpoint& file, tgraph::options options) {
-  progress_bar bar("Loading");
-  options.progress = std::ref(bar);
-  return tgraph::load(file, options);
+  tgraph::model model = [&] {
+    progress_bar bar("Loading");
+    options.progress = std::ref(bar);
+    return tgraph::load(file, options);
+  }();
+  note_shared_cards(model.plan());
+  return model;
+}
+
+void note_shared_cards(const tgraph::plan_report& plan) {
+  std::set<int> cards;
+  for (const tgraph::rank_report& rank : plan.ranks) cards.insert(rank.gpu);
+  if (cards.size() < plan.ranks.size() && !cards.contains(-1))
+    note(counted(plan.ranks.size(), "rank") + " share " + counted(cards.size(), "GPU") +
+         ", which is slower than fewer ranks.\n");
 }
 
 tgraph::model load_to_fit(const arguments& arguments, std::size_t needed, std::size_t spare) {

@@ -24,4 +24,6 @@ tgraph::model load_to_fit(const arguments& arguments, std::size_t needed, std::s
 /// Such as "cpu, threads".
 std::string placement(const tgraph::model_info& model);
 
+void note_shared_cards(const tgraph::plan_report& plan);
+
 }  // namespace cli

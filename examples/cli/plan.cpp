@@ -1,5 +1,6 @@
 #include <tgraph/models/stock.hpp>
 
+#include <algorithm>
 #include <map>
 #include <span>
 #include <sstream>
@@ -46,15 +47,41 @@ tgraph::plan_report profile(const arguments& arguments) {
   return sequence.profile(arguments.step_tokens);
 }
 
+std::string sizes(const tgraph::memory_report& memory) {
+  return mebibytes(memory.total()) + ": weights " + mebibytes(memory.weights) + ", cache " + mebibytes(memory.cache) +
+         ", work space " + mebibytes(memory.work_space);
+}
+
+/// Rounding moves the cuts from layer to layer, so a layer's tensor shows its first slice, and the range of all.
+void list_slices(std::ostream& out, const tgraph::rank_report& rank) {
+  std::map<std::string, std::vector<const tgraph::slice_report*>> by_name;
+  for (const tgraph::slice_report& slice : rank.slices)
+    by_name[slice.tensor.substr(slice.tensor.starts_with("blk.") ? slice.tensor.find('.', 4) + 1 : 0)].push_back(
+        &slice);
+  for (const auto& [name, slices] : by_name) {
+    const tgraph::slice_report& first = *slices.front();
+    out << "  " << first.tensor << ": " << first.count << " of " << first.whole
+        << (first.is_of_columns ? " columns" : " rows") << ", from " << first.first;
+    if (first.segments > 1) out << ", in each of " << first.segments << " segments";
+    const auto [least, most] = std::ranges::minmax(slices, {}, &tgraph::slice_report::count);
+    if (least->count < most->count) out << "; " << least->count << " to " << most->count << " over the layers";
+    out << '\n';
+  }
+}
+
 std::string as_text(const tgraph::plan_report& report) {
   const tgraph::model_info& model = report.model;
-  const tgraph::memory_report& memory = report.memory;
+
   std::ostringstream out;
   out << "model    " << model.architecture << ", " << counted(model.layers, "layer") << ", vocabulary "
       << model.vocabulary << '\n';
   out << "runs on  " << placement(model) << ", context " << model.context << ", batch " << model.batch << '\n';
-  out << "memory   " << mebibytes(memory.total()) << ": weights " << mebibytes(memory.weights) << ", cache "
-      << mebibytes(memory.cache) << ", work space " << mebibytes(memory.work_space) << '\n';
+  out << "memory   " << sizes(report.memory) << '\n';
+  for (const tgraph::rank_report& rank : report.ranks) {
+    out << "\nrank " << rank.rank << (rank.gpu < 0 ? "" : " on GPU " + std::to_string(rank.gpu)) << ", layers "
+        << rank.first_layer << " to " << rank.first_layer + rank.layers - 1 << ", " << sizes(rank.memory) << '\n';
+    list_slices(out, rank);
+  }
   for (const section stages : sections_of(report)) {
     out << '\n' << title(stages) << '\n';
     for (const tgraph::stage_report& stage : stages) {
@@ -108,6 +135,7 @@ std::string as_dot(const tgraph::plan_report& report) {
 void plan(const arguments& arguments) {
   tgraph::plan_report report =
       arguments.profile ? profile(arguments) : tgraph::describe(open_file(arguments), arguments.options);
+  if (!arguments.profile) note_shared_cards(report);
   if (arguments.step_tokens > 16) report.stages = report.prompt_stages;
   print(arguments.dot ? as_dot(report) : as_text(report));
 }

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <tgraph/cpu/load.hpp>
+#include <tgraph/split/load.hpp>
 
 #include "entries.hpp"
 
@@ -14,4 +14,8 @@ template <class Architecture> tgraph::detail::entry_points tgraph::detail::cpu_e
           [](bound_model&& bound, const options& wanted) {
             return cpu::detail::describe_engine(std::move(bound), code::graphs, kinds, wanted);
           }};
+}
+
+template <class Architecture> tgraph::detail::split_entry_points tgraph::detail::cpu_split_entry_points() {
+  return {cpu::load_split<Architecture>, cpu::describe_split<Architecture>};
 }

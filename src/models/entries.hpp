@@ -16,6 +16,14 @@ struct entry_points {
 template <class Architecture> entry_points cpu_entry_points();
 template <class Architecture> entry_points gpu_entry_points();
 
+struct split_entry_points {
+  model (*load)(const checkpoint&, const options&);
+  plan_report (*describe)(const checkpoint&, const options&);
+};
+
+template <class Architecture> split_entry_points cpu_split_entry_points();
+template <class Architecture> split_entry_points gpu_split_entry_points();
+
 /// Whether there is a card that this program has code for.
 bool has_usable_gpu();
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <tgraph/cuda/load.cuh>
+#include <tgraph/split/load.cuh>
 
 #include "entries.hpp"
 
@@ -16,4 +16,8 @@ template <class Architecture> tgraph::detail::entry_points tgraph::detail::gpu_e
             return gpu::detail::describe_engine(std::move(bound), gpu::detail::compile<Architecture, rules::batch>(),
                                                 wanted);
           }};
+}
+
+template <class Architecture> tgraph::detail::split_entry_points tgraph::detail::gpu_split_entry_points() {
+  return {gpu::load_split<Architecture>, gpu::describe_split<Architecture>};
 }

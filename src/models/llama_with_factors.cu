@@ -5,5 +5,6 @@
 namespace tgraph::detail {
 
 template entry_points gpu_entry_points<models::llama<true>>();
+template split_entry_points gpu_split_entry_points<models::llama<true>>();
 
 }  // namespace tgraph::detail

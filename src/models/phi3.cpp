@@ -5,5 +5,6 @@
 namespace tgraph::detail {
 
 template entry_points cpu_entry_points<models::phi3>();
+template split_entry_points cpu_split_entry_points<models::phi3>();
 
 }  // namespace tgraph::detail

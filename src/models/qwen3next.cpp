@@ -5,5 +5,6 @@
 namespace tgraph::detail {
 
 template entry_points cpu_entry_points<models::qwen3next>();
+template split_entry_points cpu_split_entry_points<models::qwen3next>();
 
 }  // namespace tgraph::detail

@@ -26,44 +26,65 @@ constexpr bool is_built(std::string_view name) {
   return false;
 }
 
-template <class Architecture> entry_points on_device(const options& wanted) {
+bool runs_on_gpu(const options& wanted) {
   const bool insists = wanted.device == device::cuda || wanted.lowering != lowering::automatic;
   require(wanted.device != device::cpu || wanted.lowering == lowering::automatic,
           "a lowering is a way to run on a GPU, but the CPU was asked for");
 #ifdef TGRAPH_WITH_CUDA
-  if (insists || (wanted.device == device::automatic && detail::has_usable_gpu()))
-    return detail::gpu_entry_points<Architecture>();
+  if (insists || wanted.device != device::automatic) return insists;
+  return wanted.ranks.empty() || !wanted.ranks[0] ? detail::has_usable_gpu() : wanted.ranks[0]->gpu >= 0;
 #else
   require(!insists, "this program was built without CUDA; install the CUDA Toolkit and build again, or use the CPU");
+  return false;
 #endif
-  return detail::cpu_entry_points<Architecture>();
 }
 
-entry_points choose(const checkpoint& file, const options& wanted) {
+template <class Architecture> entry_points on_device(const options& wanted) {
+  if (!runs_on_gpu(wanted)) return detail::cpu_entry_points<Architecture>();
+#ifdef TGRAPH_WITH_CUDA
+  return detail::gpu_entry_points<Architecture>();
+#else
+  return {};
+#endif
+}
+
+struct trunk_code {
+  entry_points whole;
+  detail::split_entry_points split;
+};
+
+template <class Architecture> trunk_code trunk_on_device(const options& wanted) {
+#ifdef TGRAPH_WITH_CUDA
+  if (runs_on_gpu(wanted)) return {on_device<Architecture>(wanted), detail::gpu_split_entry_points<Architecture>()};
+#endif
+  return {on_device<Architecture>(wanted), detail::cpu_split_entry_points<Architecture>()};
+}
+
+trunk_code choose(const checkpoint& file, const options& wanted) {
   const std::string_view name = file.text("general.architecture");
   if constexpr (is_built("llama")) {
     if (name == "llama") {
       require(file.number("llama.expert_count", 0) == 0, file.source, ": llama models with experts are not supported");
       const bool has_factors = file.find_tensor("rope_freqs.weight") != nullptr;
-      return has_factors ? on_device<models::llama<true>>(wanted) : on_device<models::llama<false>>(wanted);
+      return has_factors ? trunk_on_device<models::llama<true>>(wanted) : trunk_on_device<models::llama<false>>(wanted);
     }
   }
   if constexpr (is_built("qwen2"))
-    if (name == "qwen2") return on_device<models::qwen2>(wanted);
+    if (name == "qwen2") return trunk_on_device<models::qwen2>(wanted);
   if constexpr (is_built("qwen3"))
-    if (name == "qwen3") return on_device<models::qwen3>(wanted);
+    if (name == "qwen3") return trunk_on_device<models::qwen3>(wanted);
   if constexpr (is_built("qwen3moe"))
-    if (name == "qwen3moe") return on_device<models::qwen3moe>(wanted);
+    if (name == "qwen3moe") return trunk_on_device<models::qwen3moe>(wanted);
   if constexpr (is_built("qwen3next"))
-    if (name == "qwen3next") return on_device<models::qwen3next>(wanted);
+    if (name == "qwen3next") return trunk_on_device<models::qwen3next>(wanted);
   if constexpr (is_built("qwen35"))
-    if (name == "qwen35") return on_device<models::qwen35>(wanted);
+    if (name == "qwen35") return trunk_on_device<models::qwen35>(wanted);
   if constexpr (is_built("qwen35moe"))
-    if (name == "qwen35moe") return on_device<models::qwen35moe>(wanted);
+    if (name == "qwen35moe") return trunk_on_device<models::qwen35moe>(wanted);
   if constexpr (is_built("phi3"))
-    if (name == "phi3") return on_device<models::phi3>(wanted);
+    if (name == "phi3") return trunk_on_device<models::phi3>(wanted);
   if constexpr (is_built("gemma3"))
-    if (name == "gemma3") return on_device<models::gemma3>(wanted);
+    if (name == "gemma3") return trunk_on_device<models::gemma3>(wanted);
   fail(file.source, ": the architecture \"", name, "\" is not supported; the stock ones are " TGRAPH_ARCHITECTURES);
 }
 
@@ -91,6 +112,19 @@ struct bound_entry {
   model load() { return code.load(std::move(bound), wanted); }
   plan_report describe() { return code.describe(std::move(bound), wanted); }
 };
+
+/// The head that drafts, if the options ask for one. It is never split.
+std::optional<bound_entry> bind_head(const checkpoint& file, options wanted) {
+  constexpr int most_batch = 512;  // One layer takes little of a prompt's time, so its work space can be small.
+  if (std::exchange(wanted.draft, draft::none) != draft::mtp) return std::nullopt;
+  wanted.batch = wanted.batch == 0 ? most_batch : detail::lesser(wanted.batch, most_batch);
+  wanted.hidden = true;
+  wanted.progress = {};
+  const entry_points code = choose_drafter(file, wanted);
+  wanted.split = {};
+  wanted.ranks = {};
+  return bound_entry(code, file, wanted);
+}
 
 /// The trunk, and the head that drafts for it if the options ask for one.
 class stock_model {
@@ -120,15 +154,6 @@ class stock_model {
   }
 
  private:
-  static std::optional<bound_entry> bind_head(const checkpoint& file, options wanted) {
-    constexpr int most_batch = 512;  // One layer takes little of a prompt's time, so its work space can be small.
-    if (std::exchange(wanted.draft, draft::none) != draft::mtp) return std::nullopt;
-    wanted.batch = wanted.batch == 0 ? most_batch : detail::lesser(wanted.batch, most_batch);
-    wanted.hidden = true;
-    wanted.progress = {};
-    return bound_entry(choose_drafter(file, wanted), file, wanted);
-  }
-
   std::optional<bound_entry> head_;
   bound_entry trunk_;
 };
@@ -136,11 +161,20 @@ class stock_model {
 }  // namespace
 
 model load(const checkpoint& file, const options& options) {
-  return stock_model(choose(file, options), file, options).load();
+  const trunk_code code = choose(file, options);
+  if (!options.is_split()) return stock_model(code.whole, file, options).load();
+  std::optional<bound_entry> head = bind_head(file, options);
+  model loaded = code.split.load(file, options);
+  if (head) loaded.set_drafter(head->load());
+  return loaded;
 }
 
 plan_report describe(const checkpoint& file, const options& options) {
-  return stock_model(choose(file, options), file, options).describe();
+  const trunk_code code = choose(file, options);
+  if (!options.is_split()) return stock_model(code.whole, file, options).describe();
+  plan_report report = code.split.describe(file, options);
+  if (std::optional<bound_entry> head = bind_head(file, options)) report.memory += head->describe().memory;
+  return report;
 }
 
 }  // namespace tgraph

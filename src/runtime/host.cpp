@@ -2,4 +2,5 @@
 #undef TGRAPH_WITH_RUNTIME
 #define TGRAPH_BUILDING_RUNTIME
 
+#include <tgraph/split/split_model.hpp>
 #include <tgraph/tgraph.hpp>

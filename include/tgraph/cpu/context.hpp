@@ -5,6 +5,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <exception>
 
 namespace tgraph::cpu::detail {
 
@@ -31,6 +32,8 @@ struct context {
   int pages_each;
   byte* shared_scratch;
   byte* own_scratch;
+  std::exception_ptr*
+      failure;  ///< Thrown after the step, as the other threads must reach its end. Only thread 0 sets it.
 
   /// This thread's part of `count` equal tasks.
   range share(int count) const {

@@ -12,10 +12,13 @@ template <> struct body<ops::embedding> {
     const auto [begin, end] = context.share(context.tokens);
     for (int token = begin; token < end; ++token) {
       const int id = context.rows[token].token;
-      if (id < 0) {
+      if (!stage.has(id)) {
+        memset(stage.y.row(token), 0, table.columns * sizeof(float));
+      } else if (id < 0) {
         memcpy(stage.y.row(token), stage.fed + std::size_t{1} * ~id * table.columns, table.columns * sizeof(float));
       } else {
-        formats::decode_row(table.format, table.data + id * row_bytes(table), table.columns, stage.y.row(token));
+        formats::decode_row(table.format, table.data + (id - table.first_row) * row_bytes(table), table.columns,
+                            stage.y.row(token));
       }
     }
   }

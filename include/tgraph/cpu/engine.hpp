@@ -121,6 +121,7 @@ class engine final : public tgraph::detail::engine {
   std::span<const float> run(const step& step) override {
     step_ = step;
     team_.run([](void* self, int thread) { static_cast<engine*>(self)->run_stages(thread); }, this);
+    if (failure_) std::rethrow_exception(std::exchange(failure_, nullptr));
     return {pointer_to<float>(work_space_ + schedule_.logits_offset()), step.outputs.size() * report.model.vocabulary};
   }
 
@@ -156,7 +157,8 @@ class engine final : public tgraph::detail::engine {
                     page_tables_.data(),
                     schedule_.model.pages_each(),
                     pointer_to<byte>(work_space_ + schedule_.memory.bytes),
-                    pointer_to<byte>(work_space_ + schedule_.scratch_offset(thread))};
+                    pointer_to<byte>(work_space_ + schedule_.scratch_offset(thread)),
+                    &failure_};
     const byte* record = schedule_.records.data();
     for (const stage& each : schedule_.stages) {
       if (each.is_in_head() && context.rows != output_rows_) {
@@ -195,6 +197,7 @@ class engine final : public tgraph::detail::engine {
   std::vector<float> fed_;
   std::vector<float> hidden_;
   step step_;
+  std::exception_ptr failure_;
   stage_report* timed_ = nullptr;
   step_row output_rows_[most_outputs] = {};
   team team_;

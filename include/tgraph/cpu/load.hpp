@@ -18,9 +18,17 @@ namespace tgraph::cpu {
 namespace detail {
 
 template <int = 0>
+std::unique_ptr<tgraph::detail::engine> make_engine(bound_model&& bound, std::span<const graph_view> graphs,
+                                                    const stage_kind* kinds, const options& wanted) {
+  return std::make_unique<engine>(std::move(bound), graphs, kinds, wanted);
+}
+TGRAPH_PRECOMPILED(std::unique_ptr<tgraph::detail::engine> make_engine<>(bound_model&&, std::span<const graph_view>,
+                                                                         const stage_kind*, const options&));
+
+template <int = 0>
 model start_engine(bound_model&& bound, std::span<const graph_view> graphs, const stage_kind* kinds,
                    const options& wanted) {
-  return model(std::make_unique<engine>(std::move(bound), graphs, kinds, wanted));
+  return model(make_engine(std::move(bound), graphs, kinds, wanted));
 }
 TGRAPH_PRECOMPILED(model start_engine<>(bound_model&&, std::span<const graph_view>, const stage_kind*, const options&));
 

@@ -17,11 +17,12 @@ template <> struct body<ops::embedding> {
     for_each_element(context, table.columns, [&](int column) {
       if (column >= table.columns) return;
       const token id = context.row().token == last_pick ? __ldcg(stage.picked) : context.row().token;
+      if (!stage.has(id)) return context.write(stage.y, column, 0.0F);
       if (id < 0)
         return context.write(
             stage.y, column,
             static_cast<const volatile float*>(stage.fed)[std::size_t{1} * ~id * table.columns + column]);
-      const unsigned row = id;
+      const unsigned row = id - table.first_row;
       const std::size_t index =
           std::size_t{row / tile_rows} * divide_up(table.columns, tile_columns) + column / tile_columns;
       float value = 0;

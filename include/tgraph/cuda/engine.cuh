@@ -265,12 +265,21 @@ class engine final : public tgraph::detail::engine {
     cudaStream_t stream = stream_.get();
     step_signature signature = host_table_->fill(step);
     signature.keeps_logits = keeps_logits;
-    graphs_.run(signature, stream, counts, [&] {
-      const bool is_short = signature.tokens <= most_decode_tokens || signature.tokens == signature.segments;
-      const kernels_lowering& short_steps = keeps_logits ? sampling_ : decoding_;
-      (is_short ? short_steps : batch_).launch(launcher_for(signature), signature.outputs, host_table_, table_);
-      if (!is_short && !keeps_logits && signature.outputs > 0) fetch_logits(0, 0, signature.outputs);
-    });
+    const bool is_short = signature.tokens <= most_decode_tokens || signature.tokens == signature.segments;
+    const kernels_lowering& stages = !is_short ? batch_ : keeps_logits ? sampling_ : decoding_;
+    try {
+      graphs_.run(signature, stages.pieces(), stream, counts, [&](int piece) {
+        stages.launch(piece, launcher_for(signature), signature.outputs, host_table_, table_);
+        if (piece == stages.pieces() - 1 && !is_short && !keeps_logits && signature.outputs > 0)
+          fetch_logits(0, 0, signature.outputs);
+      });
+      if (model_.peers) model_.peers->await(stream);
+    } catch (...) {
+      graphs_ = {};  // NCCL cannot give up while a graph holds one of its reductions.
+      if (stages.pieces() > 1)
+        static_cast<void>(cudaStreamSynchronize(stream));  // Other ranks' inboxes are quiet again.
+      throw;
+    }
   }
 
   void fetch_logits(std::size_t to, std::size_t from, std::size_t rows) {

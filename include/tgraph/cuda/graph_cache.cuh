@@ -5,6 +5,7 @@
 
 #include <concepts>
 #include <cstdint>
+#include <vector>
 
 namespace tgraph::gpu::detail {
 
@@ -21,18 +22,27 @@ struct step_signature {
 /// Captures a step as a CUDA graph the second time that its signature is seen, and replays it from then on.
 class graph_cache {
  public:
-  void run(step_signature signature, cudaStream_t stream, step_counts& counts, std::invocable auto launch_kernels) {
+  /// Odd pieces are not captured, and each of the others is a graph.
+  void run(step_signature signature, int pieces, cudaStream_t stream, step_counts& counts,
+           std::invocable<int> auto launch_piece) {
     entry& found = find(signature);
     const bool is_repeat = found.signature == signature;
     if (!is_repeat) found = {signature};
     found.last_use = ++clock_;
-    if (!is_repeat) return launch_kernels();
-    if (!found.graph) {
-      found.graph = capture(stream, launch_kernels);
+    if (is_repeat && found.graphs.empty()) {
+      std::vector<executable> graphs;
+      for (int piece = 0; piece < pieces; piece += 2) graphs.push_back(capture(stream, [&] { launch_piece(piece); }));
+      found.graphs = std::move(graphs);
       ++counts.graph_captures;
     }
-    check(cudaGraphLaunch(found.graph.get(), stream), "replaying a graph");
-    ++counts.graph_replays;
+    for (int piece = 0; piece < pieces; ++piece) {
+      if (is_repeat && piece % 2 == 0) {
+        check(cudaGraphLaunch(found.graphs[piece / 2].get(), stream), "replaying a graph");
+      } else {
+        launch_piece(piece);
+      }
+    }
+    counts.graph_replays += is_repeat ? 1 : 0;
   }
 
  private:
@@ -41,7 +51,7 @@ class graph_cache {
   struct entry {
     step_signature signature;
     std::uint64_t last_use = 0;
-    executable graph{};
+    std::vector<executable> graphs{};
   };
 
   /// The signature's entry, or else the least recently used.

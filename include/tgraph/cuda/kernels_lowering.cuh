@@ -49,7 +49,17 @@ template <int = 0> __global__ void keep_only_outputs(float* hidden, int stride, 
 class kernels_lowering {
  public:
   kernels_lowering(const bound_model& model, const erased_program& program, const card& card, int most_tokens)
-      : model_(&model), stages_(model, program, card, most_tokens, memory_plan::reuse) {}
+      : model_(&model), stages_(model, program, card, most_tokens, memory_plan::reuse) {
+    for (std::size_t index = 0; index < stages_.stages().size(); ++index) {
+      if (!stages_.stages()[index].is_in_head()) first_in_head_ = index + 1;
+      if (stages_.stages()[index].joins_ranks && model.peers && !model.peers->is_capturable())
+        piece_starts_.insert(piece_starts_.end(), {index, index + 1});
+    }
+    piece_starts_.push_back(stages_.stages().size());
+  }
+
+  /// A step is one piece, unless the host has to join the ranks. Then every odd piece is such a stage.
+  int pieces() const { return static_cast<int>(piece_starts_.size()) - 1; }
 
   std::size_t work_space_bytes() const { return stages_.work_space_bytes(); }
 
@@ -60,21 +70,22 @@ class kernels_lowering {
     head_input_ = pointer_to<float>(where.work_space + stages_.memory().offsets[model_->head_input_buffer]);
   }
 
-  void launch(launcher launch, int outputs, const step_table* on_host, step_table* table) const {
+  void launch(int piece, launcher launch, int outputs, const step_table* on_host, step_table* table) const {
     const int words = static_cast<int>(step_table::bytes(launch.tokens) / sizeof(word));
-    launch(fetch_words<>, {dim3(divide_up(words, 256)), 256}, reinterpret_cast<const word*>(on_host),
-           reinterpret_cast<word*>(table), words);
-    std::size_t index = 0;
-    for (; !stages_.stages()[index].is_in_head(); ++index) stages_.launch(index, launch);
-    if (outputs == 0) return;
-
-    if (outputs < launch.tokens) {
+    if (piece == 0)
+      launch(fetch_words<>, {dim3(divide_up(words, 256)), 256}, reinterpret_cast<const word*>(on_host),
+             reinterpret_cast<word*>(table), words);
+    std::size_t index = piece_starts_[piece];
+    const std::size_t end = piece_starts_[piece + 1];
+    for (; index < lesser(end, first_in_head_); ++index) stages_.launch(index, launch);
+    if (outputs == 0 || index == end) return;
+    if (outputs < launch.tokens && index == first_in_head_) {
       const int stride = memory_plan::token_stride(model_->buffer_sizes[model_->head_input_buffer]);
       launch(keep_only_outputs<>, {dim3(divide_up(stride, 256)), 256}, head_input_, stride, table->outputs, outputs);
     }
     launch.tokens = outputs;
     launch.step.rows = table->output_rows;
-    for (; index < stages_.stages().size(); ++index) stages_.launch(index, launch);
+    for (; index < end; ++index) stages_.launch(index, launch);
   }
 
   /// Launches the stages of the last step again, with events between them that keep them from overlapping.
@@ -100,6 +111,8 @@ class kernels_lowering {
   const bound_model* model_;
   stage_list stages_;
   float* head_input_ = nullptr;
+  std::size_t first_in_head_ = 0;
+  std::vector<std::size_t> piece_starts_{0};
 };
 
 }  // namespace tgraph::gpu::detail

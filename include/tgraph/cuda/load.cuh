@@ -19,10 +19,16 @@ namespace detail {
 
 inline constexpr int usual_batch = 2048;
 
-template <int = 0> model start_engine(bound_model&& bound, const compiled_model& code, const options& wanted) {
+template <int = 0>
+std::unique_ptr<tgraph::detail::engine> make_engine(bound_model&& bound, const compiled_model& code,
+                                                    const options& wanted) {
   auto started = std::make_unique<engine>(std::move(bound), code, wanted);
   started->load(wanted.progress);
-  return model(std::move(started));
+  return started;
+}
+
+template <int = 0> model start_engine(bound_model&& bound, const compiled_model& code, const options& wanted) {
+  return model(make_engine(std::move(bound), code, wanted));
 }
 
 template <int = 0> plan_report describe_engine(bound_model&& bound, const compiled_model& code, const options& wanted) {
@@ -30,6 +36,8 @@ template <int = 0> plan_report describe_engine(bound_model&& bound, const compil
 }
 
 #ifdef TGRAPH_WITH_RUNTIME
+extern template std::unique_ptr<tgraph::detail::engine> make_engine<>(bound_model&&, const compiled_model&,
+                                                                      const options&);
 extern template model start_engine<>(bound_model&&, const compiled_model&, const options&);
 extern template plan_report describe_engine<>(bound_model&&, const compiled_model&, const options&);
 #endif

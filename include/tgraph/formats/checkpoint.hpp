@@ -25,6 +25,11 @@ struct stored_tensor {
     std::int64_t first = 0;
     std::int64_t count = 0;
   } used_rows{};
+  /// For a rank's slice of a matrix: the row that it starts at, and how many the whole has. Otherwise 0.
+  struct {
+    std::int64_t first = 0;
+    std::int64_t whole = 0;
+  } share{};
 
   std::int64_t columns() const { return extents[0]; }
   std::int64_t rows() const { return extents[1] * extents[2] * extents[3]; }

@@ -36,12 +36,19 @@ struct selection {
   tgraph::layout layout{};
 };
 
+/// Which of a matrix's rows, or of the columns of its product, a rank has.
+struct share {
+  int first = 0;
+  int whole = 0;  ///< 0 if it has them all.
+};
+
 /// What a shape rule learns about an operand when the model loads.
 struct operand {
   std::string name;  ///< Of the tensor or setting, or of the op that computes it.
   tgraph::shape shape;
   double number = 0;  ///< A setting's value, how many matrices experts have, or how many snapshots a state keeps.
   bool is_constant = false;  ///< The same for every token.
+  tgraph::share share{};
 
   /// The setting's value, or an error if it is not a whole number in this range.
   int whole_number(int least, int most) const {
@@ -99,6 +106,15 @@ struct makes_rows {};
 
 /// Marks an op that has a result, and also writes the state that is its last operand.
 struct updates_state {};
+
+/// Marks an op that adds its operands up, each with a sign. Mirrored ones can join a sum that is still partial.
+struct sums_operands {};
+
+/// Marks an op that every rank of a split model runs together.
+struct joins_ranks {};
+
+/// Marks a view that is zeros on every rank but the first.
+struct counts_once {};
 
 /// Marks an op that indexes the rows of its first operand by token id.
 struct indexes_by_token {};

@@ -41,6 +41,8 @@ struct op_facts {
   bool reinterprets = false;
   bool indexes_by_token = false;
   bool is_pointwise = false;
+  bool joins_ranks = false;
+  bool counts_once = false;
   bool is_fed = false;          ///< Its result comes from the caller, with each token.
   shape_rule result = nullptr;  ///< Null for an op that only rules produce.
   selection_rule select = nullptr;
@@ -65,6 +67,8 @@ template <operation Op, int... Index> constexpr void erase_rules(op_facts& facts
 template <operation Op> constexpr op_facts facts_of() {
   op_facts facts{Op::name, std::derived_from<Op, reinterprets>, std::derived_from<Op, indexes_by_token>};
   facts.is_pointwise = requires { &Op::apply; };
+  facts.joins_ranks = std::derived_from<Op, joins_ranks>;
+  facts.counts_once = std::derived_from<Op, counts_once>;
   facts.is_fed = requires { requires Op::is_fed; };
   if constexpr (requires { typename Op::signature; })
     erase_rules<Op>(facts, indices_below<signature_arity<typename Op::signature>>);
@@ -76,8 +80,9 @@ template <class Table> inline constexpr op_facts table_facts[1] = {};
 template <operation... Op>
 inline constexpr op_facts table_facts<op_table<Op...>>[sizeof...(Op) + 1] = {facts_of<Op>()..., {}};
 
-/// The parts of a model, in the order that they run.
-enum section_kind { embed_section, layer_section, hidden_section, head_section };
+/// The parts of a model, in the order that they run, and those that pass a step on between ranks that have whole
+/// layers.
+enum section_kind { embed_section, layer_section, hidden_section, head_section, receive_section, send_section };
 
 /// A graph type as plain data, for the code that binds and prints it.
 struct graph_view {

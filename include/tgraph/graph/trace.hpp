@@ -101,10 +101,10 @@ template <block_function auto Function> struct traced {
   static constexpr trace_result trace = run_trace<Function>();
   static_assert(!trace.has_overflowed, "tgraph: too many ops: one function may have at most 256");
 
-  // Every pass stores a copy, so it is just large enough for an all-reduce and two fusions for each op.
+  // Every pass stores a copy, so it is just large enough for what a split adds to each op, and two fusions.
   static constexpr auto wires = [] {
-    wiring<4 * trace.keys.size + 1, trace.wires.slots.size + trace.keys.size> small{.input = trace.wires.input,
-                                                                                    .output = trace.wires.output};
+    wiring<4 * trace.keys.size + 2, trace.wires.slots.size + 2 * trace.keys.size + 1> small{
+        .input = trace.wires.input, .output = trace.wires.output};
     for (const slot& each : trace.wires.slots) small.slots.push(each);
     for (const node& each : trace.wires.nodes) small.order.push(small.nodes.push(each));
     return small;

@@ -10,7 +10,7 @@
 #include <tgraph/ops/rope.hpp>
 #include <tgraph/runtime/options.hpp>
 #include <tgraph/runtime/settings.hpp>
-#include <tgraph/split/inference.hpp>
+#include <tgraph/split/policy.hpp>
 
 #include <string>
 
@@ -26,6 +26,9 @@ template <int = 0> void fill_in_defaults(checkpoint& file) {
     const int head_size = known.count("embedding_length") / known.count("attention.head_count");
     file.set(known.full_key("attention.key_length"), head_size);
   }
+  if (!known.has("attention.head_count_kv") && known.has("attention.head_count"))
+    file.metadata[known.full_key("attention.head_count_kv")] =
+        *file.find_metadata(known.full_key("attention.head_count"));
   if (!known.has("rope.dimension_count") && known.has("attention.key_length"))
     file.set(known.full_key("rope.dimension_count"), known.number("attention.key_length"));
 }
@@ -60,11 +63,22 @@ struct decoder {
   static void prepare(checkpoint& file, const options& /*wanted*/) { fill_in_defaults(file); }
 
   /// Which weights and caches are split over devices, and how.
-  static constexpr placement tensor_parallel[] = {
-      {"attn_q", split::rows},   {"attn_k", split::rows}, {"attn_v", split::rows},
-      {"keys", split::rows},     {"values", split::rows}, {"attn_output", split::columns},
-      {"ffn_gate", split::rows}, {"ffn_up", split::rows}, {"ffn_down", split::columns},
-  };
+  static constexpr const char* key_heads = "attention.head_count_kv";
+  // clang-format off
+  static constexpr auto tensor_parallel = std::to_array<placement>({
+      {"token_embd",  split::rows,    "vocabulary"},
+      {"output",      split::rows,    "vocabulary"},
+      {"attn_q",      split::rows,    key_heads},
+      {"attn_k",      split::rows,    key_heads},
+      {"attn_v",      split::rows,    key_heads},
+      {"attn_output", split::columns, key_heads},
+      {"keys",        split::rows},
+      {"values",      split::rows},
+      {"ffn_gate",    split::rows,    "feed-forward"},
+      {"ffn_up",      split::rows,    "feed-forward"},
+      {"ffn_down",    split::columns, "feed-forward"},
+  });
+  // clang-format on
 };
 
 }  // namespace tgraph::models

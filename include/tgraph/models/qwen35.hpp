@@ -50,6 +50,31 @@ template <bool HasExperts, rope_mode Mode> struct qwen_hybrid : decoder {
 
   static constexpr tensor hidden(builder& g, tensor x) { return norm(g, x, "output_norm"); }
 
+  /// Value heads go with their key head. Unless they are grouped, they go round the key heads several times.
+  static constexpr const char* delta_heads = "ssm.group_count";
+  static constexpr const char* rounds = "ssm.rounds";
+  // clang-format off
+  static constexpr auto tensor_parallel = extend(qwen3moe::tensor_parallel, {
+      {"attn_q_gate",    split::rows,    key_heads},
+      {"ssm_q",          split::rows,    delta_heads},
+      {"ssm_q_conv",     split::rows,    delta_heads},
+      {"ssm_k",          split::rows,    delta_heads},
+      {"ssm_k_conv",     split::rows,    delta_heads},
+      {"ssm_v",          split::rows,    delta_heads, rounds},
+      {"ssm_v_conv",     split::rows,    delta_heads, rounds},
+      {"ssm_alpha",      split::rows,    delta_heads, rounds},
+      {"ssm_beta",       split::rows,    delta_heads, rounds},
+      {"attn_gate",      split::rows,    delta_heads, rounds},
+      {"ssm_dt.bias",    split::columns, delta_heads, rounds},
+      {"ssm_a",          split::columns, delta_heads, rounds},
+      {"ssm_out",        split::columns, delta_heads, rounds},
+      {"matrices",       split::rows},
+      {"ffn_gate_shexp", split::rows,    "shared expert"},
+      {"ffn_up_shexp",   split::rows,    "shared expert"},
+      {"ffn_down_shexp", split::columns, "shared expert"},
+  });
+  // clang-format on
+
   /// Leaves out the layers that only draft, and cuts the packed matrices apart.
   static void prepare(checkpoint& file, const options& wanted) {
     const settings known(file);
@@ -81,6 +106,7 @@ template <bool HasExperts, rope_mode Mode> struct qwen_hybrid : decoder {
     const std::int64_t group = known.count("ssm.time_step_rank") / key_heads;
     const std::int64_t keys = size * key_heads;
     const std::int64_t values = size * known.count("ssm.time_step_rank");
+    file.set(known.full_key(rounds), static_cast<double>(group));
     if (file.find_tensor(name_in_layer(layer, "ssm_in")) != nullptr)
       cut_rows(file, layer, "ssm_in",
                {{"ssm_q", size}, {"ssm_k", size}, {"ssm_v", group * size}, {"attn_gate", group * size}}, key_heads);
@@ -98,6 +124,7 @@ struct qwen3next : qwen_hybrid<true, rope_mode::neox> {
   static void prepare(checkpoint& file, const options& wanted) {
     qwen_hybrid::prepare(file, wanted);
     file.set(settings(file).full_key("ssm.is_grouped"), 1);
+    file.set(settings(file).full_key(rounds), 1);
   }
 };
 

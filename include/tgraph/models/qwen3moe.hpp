@@ -19,6 +19,14 @@ struct qwen3moe : decoder {
     return weighted_sum(weights, expert_matmul(g.experts("ffn_down_exps"), chosen, inner));
   }
 
+  // clang-format off
+  static constexpr auto tensor_parallel = extend(decoder::tensor_parallel, {
+      {"ffn_gate_exps", split::rows,    "experts"},
+      {"ffn_up_exps",   split::rows,    "experts"},
+      {"ffn_down_exps", split::columns, "experts"},
+  });
+  // clang-format on
+
   static void prepare(checkpoint& file, const options& wanted) {
     decoder::prepare(file, wanted);
     for (int layer = 0; layer < settings(file).layers(); ++layer) {

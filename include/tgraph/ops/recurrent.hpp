@@ -20,7 +20,7 @@ namespace ops {
 struct store_state : op {
   static constexpr const char* name = "store_state";
   using signature = void(tensor x, state to);
-  static constexpr split shard(const splits& operands) { return common_split(operands); }
+  static constexpr split shard(const splits& operands) { return heads_split(operands, {0}); }
   static shape result(const operand& x, const operand& /*to*/) { return x.shape; }
   static state_size keeps(const operand& x, const operand& to) { return {x.shape.size(), static_cast<int>(to.number)}; }
 };
@@ -72,7 +72,7 @@ struct gated_delta_net : op {
   static constexpr const char* name = "gated_delta_net";
   using signature = std::array<tensor, 2>(tensor queries, tensor keys, tensor values, tensor gates, tensor beta,
                                           state initial, number snapshots, number is_grouped);
-  static constexpr split shard(const splits& operands) { return whole_rows_split(operands); }
+  static constexpr split shard(const splits& operands) { return heads_split(operands, {3, 4}); }
   static std::array<shape, 2> result(const operand& queries, const operand& keys, const operand& values,
                                      const operand& gates, const operand& beta, const operand& initial,
                                      const operand& snapshots, const operand& /*is_grouped*/) {

@@ -42,11 +42,19 @@ inline options resolve(options wanted, const settings& known, int usual_batch) {
   return wanted;
 }
 
+/// The part of a split model that a rank has.
+struct rank_scope {
+  int rank = 0;
+  int first_layer = 0;
+  int end_layer = none;  ///< `none` for the rest of the model.
+};
+
 /// Joins the unfused graphs to a file: runs every op's shape rule, and places the caches. The options are resolved.
 class binder {
  public:
-  binder(const checkpoint& file, const options& wanted, std::span<const graph_view> graphs)
-      : file_(file), cache_type_(wanted.cache_type), weights_(file, model_) {
+  binder(const checkpoint& file, const options& wanted, std::span<const graph_view> graphs,
+         const rank_scope& scope = {})
+      : file_(file), rank_(scope.rank), cache_type_(wanted.cache_type), weights_(file, model_) {
     const settings known(file);
     model_.info = {.architecture = known.architecture(),
                    .device = {},
@@ -57,17 +65,21 @@ class binder {
                    .sequences = wanted.sequences,
                    .snapshots = wanted.snapshots,
                    .draft = wanted.draft};
-    bound_value x = bind_section(graphs, first_graph(graphs, embed_section), none, {});
-    for (int layer = 0; layer < model_.info.layers; ++layer)
+    bound_value x =
+        bind_section(graphs, first_graph(graphs, scope.first_layer == 0 ? embed_section : receive_section), none, {});
+    const bool is_last = scope.end_layer == none;
+    for (int layer = scope.first_layer; layer < (is_last ? model_.info.layers : scope.end_layer); ++layer)
       x = bind_section(graphs, graph_of_layer(graphs, layer), layer, x);
     require(x.buffer != none, "a model's last layer must give a tensor for each token, not the constant ", x.name);
     model_.head_input_buffer = x.buffer;
-    if (wanted.hidden) {
-      model_.hidden_buffer = bind_result(graphs, hidden_section, x);
+    if (wanted.hidden || !is_last) {
+      model_.hidden_buffer = bind_result(graphs, is_last ? hidden_section : send_section, x);
       model_.info.hidden_size = model_.buffer_sizes[model_.hidden_buffer];
     }
-    model_.logits_buffer = bind_result(graphs, head_section, x);
-    model_.info.vocabulary = model_.buffer_sizes[model_.logits_buffer];
+    if (is_last) {
+      model_.logits_buffer = bind_result(graphs, head_section, x);
+      model_.info.vocabulary = model_.buffer_sizes[model_.logits_buffer];
+    }
     model_.storage.insert(model_.storage.end(), file.storage.begin(), file.storage.end());
   }
 
@@ -143,7 +155,7 @@ class binder {
       if (graph.slots[input].role == role::state) size_state(values[input], facts.keeps(operands));
     const bound_value& first = values[current.inputs[0]];
     if (facts.indexes_by_token) {
-      model_.token_limit = lesser(model_.token_limit, first.shape.rows);
+      model_.token_limit = lesser(model_.token_limit, first.share.whole > 0 ? first.share.whole : first.shape.rows);
       model_.info.embedding_size = ++token_lookups_ == 1 ? first.shape.columns : 0;
     }
 
@@ -161,7 +173,10 @@ class binder {
 
     for (int i = 0; i < current.outputs.size; ++i) {
       bound_value& output = values[current.outputs[i]];
-      if (facts.reinterprets) {
+      if (facts.counts_once && rank_ != 0) {
+        weights_.bind({role::number, "", true, 0}, none, output);
+        output.part.layout = {1, 0, 0};
+      } else if (facts.reinterprets) {
         output = first;
         if (facts.select != nullptr) select(output, facts.select(operands));
       } else if (graph.slots[current.outputs[i]].role == role::activation) {
@@ -169,6 +184,10 @@ class binder {
         for (const int input : current.inputs)  // A matrix with too many rows is noticed only by a later op.
           if (values[input].matrix != none) output.name += concatenate(" (from ", values[input].name, ")");
         output.is_constant = is_constant;
+        for (const int input : current.inputs)
+          if (const bound_value& from = values[input];
+              from.share.whole > 0 && !facts.indexes_by_token && (from.matrix != none || facts.is_pointwise))
+            output.share = from.share;
         output.buffer = static_cast<int>(model_.buffer_sizes.size());
         model_.buffer_sizes.push_back(results[i].size());
       }
@@ -212,6 +231,7 @@ class binder {
   }
 
   const checkpoint& file_;
+  int rank_;
   cache_type cache_type_;
   bound_model model_;
   weight_finder weights_;

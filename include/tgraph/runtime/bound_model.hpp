@@ -4,6 +4,7 @@
 #include <tgraph/graph/plan.hpp>
 #include <tgraph/runtime/report.hpp>
 #include <tgraph/runtime/views.hpp>
+#include <tgraph/split/communicator.hpp>
 
 #include <cstddef>
 #include <memory>
@@ -28,7 +29,7 @@ struct bound_value : operand {
 };
 
 inline std::string section_name(const graph_view& graph) {
-  constexpr const char* names[] = {"embed", "layer", "hidden", "head"};
+  constexpr const char* names[] = {"embed", "layer", "hidden", "head", "receive", "send"};
   return graph.kind != nullptr ? concatenate(graph.kind, " layer") : names[graph.section];
 }
 
@@ -39,6 +40,10 @@ struct bound_section {
   section_kind kind;
   std::vector<bound_value> values;
 };
+
+inline std::string bias_name_of(std::string_view matrix) {
+  return concatenate(matrix.substr(0, matrix.rfind(".weight")), ".bias");
+}
 
 inline bool is_same_matrix(const stored_tensor& a, const stored_tensor& b) {
   return a.bytes.data() == b.bytes.data() && a.extents == b.extents && a.format == b.format;
@@ -66,6 +71,7 @@ struct bound_model {
   int token_limit = 1 << 30;  ///< The rows of the shortest table that token ids index.
   std::vector<cache_extent> caches;
   std::size_t cache_bytes = 0;
+  std::shared_ptr<communicator> peers;  ///< Of a rank that has slices of every layer.
 
   int pages_each() const { return divide_up(info.context, page_positions); }
 

@@ -32,6 +32,9 @@ class operand_cursor {
   shape next_shape() const { return value(stage_->node->inputs[next_input_]).shape; }
   shape result_shape() const { return value(stage_->node->outputs[result_index()]).shape; }
 
+  share next_share() const { return value(stage_->node->inputs[next_input_]).share; }
+  communicator* peers() const { return model_->peers.get(); }
+
   input_view input() {
     const bound_value& x = take();
     if (x.buffer == none) return {pointer_to<float>(where_->constants + x.offset) + x.part.offset, 0, x.part.layout};

@@ -2,6 +2,8 @@
 
 #include <cstddef>
 #include <functional>
+#include <memory>
+#include <vector>
 
 namespace tgraph {
 
@@ -31,6 +33,14 @@ enum class draft {
   lookup,  ///< From what followed the last few tokens earlier in the text.
 };
 
+/// What each rank of a split model has.
+enum class split_mode {
+  tensor,  ///< A slice of every layer.
+  layer,   ///< Whole layers.
+};
+
+class communicator;
+
 /// Called now and then during a long load, with the work done so far and its total.
 using progress_callback = std::function<void(std::size_t done, std::size_t total)>;
 
@@ -49,6 +59,12 @@ struct options {
   tgraph::draft draft = draft::none;
   bool hidden = false;  ///< Also computes each token's hidden state, for `input::hidden`. `draft::mtp` implies it.
   progress_callback progress{};
+  std::vector<double> split{};  ///< A share of the model for each rank. Empty: it is not split.
+  tgraph::split_mode split_mode = split_mode::tensor;
+  /// The ranks that this process runs. Empty: all of them, as threads or as streams with peer copies.
+  std::vector<std::shared_ptr<communicator>> ranks{};
+
+  bool is_split() const { return !split.empty() || !ranks.empty(); }
 };
 
 }  // namespace tgraph

@@ -58,10 +58,8 @@ concept architecture = detail::architecture_check<T>::value;
 
 namespace detail {
 
-template <block_function auto Function> using unfused_graph = sharded<traced<Function>, one_device>;
-
 template <block_function auto Function, section_kind Section, int LayerKind = none> struct section {
-  using graph = unfused_graph<Function>;
+  template <const auto& Policy> using graph = sharded<traced<Function>, Policy>;
   template <class Architecture, class Graph> static constexpr graph_view view() {
     if constexpr (LayerKind != none) return view_of<Graph>(Section, Architecture::layer_kinds[LayerKind]);
     return view_of<Graph>(Section);
@@ -95,15 +93,16 @@ template <architecture Architecture> constexpr auto list_sections() {
 template <class... Done, class... Stage>
 auto operator+(type_list<Done...>, hana::tuple<Stage...>) -> type_list<Done..., typename Stage::type...>;
 
-/// An architecture under a rule set. `stages` lists the ops of each section's plan in turn.
-template <architecture Architecture, const auto& Rules, class Sections = decltype(list_sections<Architecture>())>
+/// An architecture under a rule set and a split policy. `stages` lists the ops of each section's plan in turn.
+template <architecture Architecture, const auto& Rules, const auto& Policy = one_device,
+          class Sections = decltype(list_sections<Architecture>())>
 struct program;
 
-template <architecture Architecture, const auto& Rules, class... Section>
-struct program<Architecture, Rules, type_list<Section...>> {
-  using stages = decltype((type_list<>{} + ... + plan<fused<typename Section::graph, Rules>>::stages));
-  static constexpr graph_view graphs[sizeof...(Section)] = {
-      Section::template view<Architecture, fused<typename Section::graph, Rules>>()...};
+template <architecture Architecture, const auto& Rules, const auto& Policy, class... Section>
+struct program<Architecture, Rules, Policy, type_list<Section...>> {
+  template <class One> using graph = fused<typename One::template graph<Policy>, Rules>;
+  using stages = decltype((type_list<>{} + ... + plan<graph<Section>>::stages));
+  static constexpr graph_view graphs[sizeof...(Section)] = {Section::template view<Architecture, graph<Section>>()...};
 };
 
 inline constexpr auto no_rules = rule_set<>;
@@ -118,9 +117,15 @@ inline checkpoint without_tokenizer(const checkpoint& file) {
 
 using preparation = void (*)(checkpoint&, const options&);
 
+template <architecture Architecture> constexpr preparation preparation_of() {
+  if constexpr (requires { &Architecture::prepare; }) return Architecture::prepare;
+  return nullptr;
+}
+
 template <int = 0>
 bound_model bind_graphs(std::span<const graph_view> graphs, preparation prepare, const checkpoint& file,
                         const options& given, int usual_batch) {
+  require(!given.is_split(), "the options ask for a split, which takes load_split in place of load");
   const options wanted = resolve(given, settings(file), usual_batch);
   checkpoint prepared = without_tokenizer(file);
   if (prepare != nullptr) prepare(prepared, wanted);
@@ -129,11 +134,12 @@ bound_model bind_graphs(std::span<const graph_view> graphs, preparation prepare,
 TGRAPH_PRECOMPILED(bound_model bind_graphs<>(std::span<const graph_view>, preparation, const checkpoint&,
                                              const options&, int));
 
+inline constexpr int usual_cpu_batch = 512;
+
 template <architecture Architecture>
-bound_model bind(const checkpoint& file, const options& wanted, int usual_batch = 512) {
-  preparation prepare = nullptr;
-  if constexpr (requires { &Architecture::prepare; }) prepare = Architecture::prepare;
-  return bind_graphs(program<Architecture, no_rules>::graphs, prepare, file, wanted, usual_batch);
+bound_model bind(const checkpoint& file, const options& wanted, int usual_batch = usual_cpu_batch) {
+  return bind_graphs(program<Architecture, no_rules>::graphs, preparation_of<Architecture>(), file, wanted,
+                     usual_batch);
 }
 
 /// A stage of one section.
@@ -142,6 +148,7 @@ struct stage {
   const detail::node* node;
   const char* name;
   int op;  ///< Its place in `program::stages`.
+  bool joins_ranks;
 
   bool is_in_head() const { return section->kind == head_section; }
 };
@@ -154,7 +161,9 @@ inline std::vector<stage> list_stages(const bound_model& model, std::span<const 
     for (int kind = 0; kind <= section.graph; ++kind)
       for (const int id : graphs[kind].order) {
         if (graphs[kind].ops[id].reinterprets) continue;
-        if (kind == section.graph) stages.push_back({&section, &graphs[kind].nodes[id], graphs[kind].ops[id].name, op});
+        if (kind == section.graph)
+          stages.push_back(
+              {&section, &graphs[kind].nodes[id], graphs[kind].ops[id].name, op, graphs[kind].ops[id].joins_ranks});
         ++op;
       }
   }

@@ -50,12 +50,32 @@ struct stage_report {
   double waiting_microseconds = 0;   ///< The part of that before it has its inputs, where that is known.
 };
 
+/// A rank's part of a tensor: `count` rows or columns from `first`, of the `whole` in each of its segments.
+struct slice_report {
+  std::string tensor;
+  bool is_of_columns = false;
+  std::int64_t first = 0;
+  std::int64_t count = 0;
+  std::int64_t whole = 0;
+  std::int64_t segments = 1;
+};
+
+struct rank_report {
+  int rank = 0;
+  int gpu = -1;  ///< Its CUDA device number, if it has one. Ranks may share a card.
+  int first_layer = 0;
+  int layers = 0;
+  memory_report memory;
+  std::vector<slice_report> slices;  ///< It has its other tensors whole.
+};
+
 /// How a model runs.
 struct plan_report {
   model_info model;
   memory_report memory;
   std::vector<stage_report> stages;         ///< Of a step of up to 16 tokens, or with one of each sequence.
   std::vector<stage_report> prompt_stages;  ///< Of any other step.
+  std::vector<rank_report> ranks{};         ///< Of a split model, those in this process. `memory` is their sum.
 };
 
 /// How the steps so far were run.

@@ -34,7 +34,8 @@ struct matrix_view {
   int rows;
   int columns;
   format_id format;
-  // Expert `e` starts at row `first_row + e * expert_stride` of the data, which is a multiple of 16.
+  // Expert `e` starts at row `first_row + e * expert_stride` of the data, which is a multiple of 16. For a
+  // rank's slice of one matrix, `first_row` is instead where that starts in the whole.
   int experts = 1;
   int first_row = 0;
   int expert_stride = 0;

@@ -74,10 +74,6 @@ class weight_finder {
     return static_cast<int>(place);
   }
 
-  static std::string bias_of(const bound_value& matrix) {
-    return concatenate(std::string_view(matrix.name).substr(0, matrix.name.rfind(".weight")), ".bias");
-  }
-
   void bind_experts(int layer, bound_value& value) {
     stored_tensor tensor = find_tensor(layer, value.name);
     const std::int64_t count = tensor.extents[2] * tensor.extents[3];
@@ -86,8 +82,8 @@ class weight_finder {
             " experts, but at most ", most_experts, " are supported");
     require(tensor.used_rows.first >= 0 && rows > 0 && rows <= tensor.extents[1] - tensor.used_rows.first, file_.source,
             ": the tensor \"", value.name, "\" lacks some of the rows that it is said to use");
-    require(file_.find_tensor(bias_of(value)) == nullptr, file_.source, ": the tensor \"", bias_of(value),
-            "\" is a bias for experts, which is not supported");
+    require(file_.find_tensor(bias_name_of(value.name)) == nullptr, file_.source, ": the tensor \"",
+            bias_name_of(value.name), "\" is a bias for experts, which is not supported");
     if (tensor.used_rows.first % expert_row_multiple != 0 || tensor.extents[1] % expert_row_multiple != 0)
       tensor = padded_experts(tensor, rows);
     value.shape = {static_cast<int>(tensor.columns()), static_cast<int>(rows)};
@@ -112,8 +108,10 @@ class weight_finder {
   void bind_matrix(int layer, bound_value& value) {
     const stored_tensor& tensor = find_tensor(layer, value.name);
     value.shape = {static_cast<int>(tensor.columns()), static_cast<int>(tensor.rows())};
+    value.share = {static_cast<int>(tensor.share.first), static_cast<int>(tensor.share.whole)};
+    value.first_row = value.share.first;
     value.matrix = add_matrix(tensor);
-    const std::string bias_name = bias_of(value);
+    const std::string bias_name = bias_name_of(value.name);
     if (const stored_tensor* found = file_.find_tensor(bias_name)) {
       bound_value bias;
       bind_vector(check_tensor(bias.name = bias_name, found), bias);

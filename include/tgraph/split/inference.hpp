@@ -2,6 +2,8 @@
 
 #include <tgraph/graph/builder.hpp>
 #include <tgraph/graph/op_table.hpp>
+#include <tgraph/split/collectives.hpp>
+#include <tgraph/split/policy.hpp>
 
 #include <array>
 #include <iterator>
@@ -10,32 +12,22 @@
 
 namespace tgraph {
 
-/// A row of a split policy. Weights and caches that a policy does not list are mirrored.
-struct placement {
-  std::string_view name;
-  split how;
-};
-
-namespace ops {
-
-/// Sums a partial value over the devices. Only split inference adds it.
-struct all_reduce : op {
-  static constexpr const char* name = "all_reduce";
-  using signature = tensor(tensor);
-  static shape result(const operand& x) { return x.shape; }
-};
-
-}  // namespace ops
-
 namespace detail {
 
-inline constexpr std::array<placement, 0> one_device{};
+enum class added_op { all_reduce, all_gather, once };
 
-/// Infers the split of every value, and places all-reduces as late as possible.
+template <added_op Added>
+using op_added =
+    std::conditional_t<Added == added_op::once, ops::once,
+                       std::conditional_t<Added == added_op::all_gather, ops::all_gather, ops::all_reduce>>;
+
+/// Infers the split of every value, and places all-reduces as late as possible. A result that is split by columns is
+/// gathered.
 template <graph Graph, const auto& Policy> struct split_inference {
   std::remove_const_t<decltype(Graph::wires)> wires = Graph::wires;
   split of[std::size(Graph::wires.slots.items)]{};
   int illegal_node = none;
+  bounded_list<added_op, 2 * Graph::ops::size + 1> added{};
 
   constexpr split_inference() {
     for (int value = 0; value < wires.slots.size; ++value)
@@ -47,10 +39,11 @@ template <graph Graph, const auto& Policy> struct split_inference {
 
  private:
   constexpr void visit(int id) {
-    const node& current = Graph::wires.nodes[id];
+    if (Graph::ops::template is<sums_operands>[id]) count_mirrored_once(id);
+    const node current = wires.nodes[id];
     if (infer(id) == split::illegal)
       for (const int value : current.inputs)
-        if (of[value] == split::partial && wires.slots[value].producer != none) reduce(value);
+        if (of[value] == split::partial && wires.slots[value].producer != none) join(value, added_op::all_reduce);
     const split result = infer(id);
     bool is_legal = result != split::illegal;
     wires.order.push(id);
@@ -61,7 +54,10 @@ template <graph Graph, const auto& Policy> struct split_inference {
       }
       of[value] = result;
       // Waiting past a fork would reduce once for each branch.
-      if (result == split::partial && (wires.slots[value].uses > 1 || value == wires.output)) reduce(value);
+      if (result == split::partial && (wires.slots[value].uses > 1 || value == wires.output))
+        join(value, added_op::all_reduce);
+      if (result == split::columns && value == wires.output) join(value, added_op::all_gather);
+      is_legal = is_legal && (value != wires.output || of[value] == split::mirrored);
     }
     if (!is_legal && illegal_node == none) illegal_node = id;
   }
@@ -73,15 +69,30 @@ template <graph Graph, const auto& Policy> struct split_inference {
   }
 
   /// The value keeps its id and meaning, and its producer gets a new slot.
-  constexpr void reduce(int value) {
+  constexpr void join(int value, added_op how) {
     const int producer = wires.slots[value].producer;
     const int part = wires.slots.push({.producer = producer});
     node& source = wires.nodes[producer];
     for (int i = 0; i < source.outputs.size; ++i)
       if (source.outputs[i] == value) source.outputs[i] = part;
-    of[part] = split::partial;
+    of[part] = of[value];
     of[value] = split::mirrored;
     wires.order.push(wires.add({.inputs = {{part}, 1}, .outputs = {{value}, 1}, .line = source.line}));
+    added.push(how);
+  }
+
+  constexpr void count_mirrored_once(int id) {
+    bool has_partial = false;
+    for (const int value : wires.nodes[id].inputs) has_partial = has_partial || of[value] == split::partial;
+    for (int i = 0; has_partial && i < wires.nodes[id].inputs.size; ++i) {
+      const int value = wires.nodes[id].inputs[i];
+      if (of[value] != split::mirrored) continue;
+      const int part = wires.nodes[id].inputs[i] = wires.slots.push({.uses = 1});
+      of[part] = split::partial;
+      --wires.slots[value].uses;
+      wires.order.push(wires.add({.inputs = {{value}, 1}, .outputs = {{part}, 1}, .line = wires.nodes[id].line}));
+      added.push(added_op::once);
+    }
   }
 };
 
@@ -102,14 +113,14 @@ template <graph Graph, const auto& Policy> constexpr bool check_split() {
   return true;
 }
 
-/// The graph with the all-reduces that a policy calls for.
+/// The graph with the collectives that a policy calls for.
 template <graph Graph, const auto& Policy> struct sharded {
   static_assert(check_split<Graph, Policy>());
   static constexpr auto wires = inferred<Graph, Policy>.wires;
 
   template <int... Index>
   static auto extend(indices<Index...>) ->
-      typename Graph::ops::template with<std::enable_if_t<(Index >= 0), tgraph::ops::all_reduce>...>;
+      typename Graph::ops::template with<op_added<inferred<Graph, Policy>.added[Index]>...>;
   using ops = decltype(extend(indices_below<wires.nodes.size - Graph::ops::size>));
 };
 

@@ -2,6 +2,8 @@
 
 #include <tgraph/graph/op.hpp>
 
+#include <initializer_list>
+
 // The building blocks of ops' `shard` functions.
 namespace tgraph {
 
@@ -20,6 +22,13 @@ constexpr split common_split(const splits& operands) {
 constexpr split whole_rows_split(const splits& operands) {
   const split common = common_split(operands);
   return common == split::columns ? split::illegal : common;
+}
+
+/// For an op over heads, some of whose operands are one row with a few values for each head.
+constexpr split heads_split(splits operands, std::initializer_list<int> flat) {
+  for (const int index : flat)
+    if (operands[index] == split::columns) operands[index] = split::rows;
+  return whole_rows_split(operands);
 }
 
 /// For a product: a reduction can wait, since the op is linear in one operand when the rest are mirrored.

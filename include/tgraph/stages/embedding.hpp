@@ -13,6 +13,11 @@ template <> struct parameters<ops::embedding> {
 
   explicit parameters(operand_cursor& operands)
       : table(operands.matrix()), y(operands.output()), fed(operands.fed_embeddings()), picked(operands.last_pick()) {}
+
+  /// False if another rank has the token's row. The one with the first row takes fed embeddings.
+  TGRAPH_HOST_DEVICE bool has(token id) const {
+    return id < 0 ? table.first_row == 0 : id >= table.first_row && id - table.first_row < table.rows;
+  }
 };
 
 template <> struct parameters<ops::fed_vector> {

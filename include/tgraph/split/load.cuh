@@ -1,0 +1,85 @@
+#pragma once
+
+#include <tgraph/cuda/load.cuh>
+#include <tgraph/split/gpu_stages.cuh>
+#include <tgraph/split/split_model.hpp>
+#include <tgraph/split/streams.cuh>
+
+namespace tgraph::gpu {
+namespace detail {
+
+template <class Op>
+concept runs_in_step_kernel =
+    streams<body<Op>> || std::derived_from<Op, ops::projection> || std::derived_from<Op, ops::expert_projection>;
+
+/// The step kernel of the whole model serves a rank too, unless the split has led to other fusions.
+template <operation... Known> constexpr auto step_kernel_ops(type_list<Known...> known, type_list<> /*stages*/) {
+  return known;
+}
+
+template <operation... Known, operation First, operation... Rest>
+constexpr auto step_kernel_ops(type_list<Known...> known, type_list<First, Rest...> /*stages*/) {
+  if constexpr (runs_in_step_kernel<First> && !(std::same_as<First, Known> || ...)) {
+    return step_kernel_ops(type_list<Known..., First>{}, type_list<Rest...>{});
+  } else {
+    return step_kernel_ops(known, type_list<Rest...>{});
+  }
+}
+
+template <architecture Architecture, const auto& Rules> compiled_model compile_rank(split_mode mode) {
+  constexpr const auto& short_rules = rules::for_decoding<Rules>;
+  const auto compile = []<class Decoding, class Batch>() -> compiled_model {
+    constexpr typename Decoding::stages decoding{};
+    constexpr auto ops = step_kernel_ops(typename program<Architecture, short_rules>::stages{}, decoding);
+    return {erase(Decoding::graphs, decoding, ops), erase(Batch::graphs, typename Batch::stages{}, ops)};
+  };
+  if (mode == split_mode::layer)
+    return compile.template operator()<layer_program<Architecture, short_rules>, layer_program<Architecture, Rules>>();
+  return compile.template operator()<tensor_program<Architecture, short_rules>, tensor_program<Architecture, Rules>>();
+}
+
+inline int count_gpus() {
+  int count = 0;
+  check(cudaGetDeviceCount(&count), "counting the GPUs");
+  return count;
+}
+
+/// Rank `r` gets the card `r`, and they go round again if there are more ranks than cards.
+inline std::vector<std::shared_ptr<communicator>> link_streams(int ranks) {
+  std::vector<int> gpus(ranks);
+  for (int rank = 0; rank < ranks; ++rank) gpus[rank] = rank % count_gpus();
+  return stream_communicator::make(gpus);
+}
+
+template <architecture Architecture, const auto& Rules> rank_maker rank_maker_for() {
+  static_cast<void>(card());  // It says why there is none.
+  return {usual_batch,
+          count_gpus(),
+          link_streams,
+          stream_communicator::bytes_each,
+          [](bound_model&& bound, const options& wanted, int gpu) {
+            const device_scope scope(gpu);
+            return make_engine(std::move(bound), compile_rank<Architecture, Rules>(wanted.split_mode), wanted);
+          },
+          [](bound_model&& bound, const options& wanted, int gpu) {
+            const device_scope scope(gpu);
+            return describe_engine(std::move(bound), compile_rank<Architecture, Rules>(wanted.split_mode), wanted);
+          }};
+}
+
+}  // namespace detail
+
+/// Like `load`, for options that have a split. An illegal `tensor_parallel` policy is a compile error here.
+template <architecture Architecture, const auto& Rules = rules::batch>
+model load_split(const checkpoint& file, const options& wanted) {
+  return detail::load_ranks(detail::split_graphs_of<Architecture>(), detail::rank_maker_for<Architecture, Rules>(),
+                            file, wanted);
+}
+
+template <architecture Architecture, const auto& Rules = rules::batch>
+plan_report describe_split(const checkpoint& file, const options& wanted) {
+  return detail::describe_ranks(detail::split_graphs_of<Architecture>(), detail::rank_maker_for<Architecture, Rules>(),
+                                file, wanted);
+}
+
+}  // namespace tgraph::gpu

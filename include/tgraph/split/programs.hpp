@@ -1,0 +1,58 @@
+#pragma once
+
+#include <tgraph/ops/embedding.hpp>
+#include <tgraph/ops/pointwise.hpp>
+#include <tgraph/runtime/engine.hpp>
+#include <tgraph/runtime/program.hpp>
+
+namespace tgraph::detail {
+
+inline constexpr const char* received_width_key = "split.received_width";
+
+constexpr tensor receive(builder& graph) { return fed_vector(graph.number(received_width_key)); }
+constexpr tensor send(builder& /*graph*/, tensor x) { return x * 1.0; }
+
+template <class... Section>
+auto with_ends(type_list<Section...>)
+    -> type_list<Section..., section<&receive, receive_section>, section<&send, send_section>>;
+
+/// An architecture whose ranks have whole layers.
+template <architecture Architecture, const auto& Rules>
+using layer_program = program<Architecture, Rules, one_device, decltype(with_ends(list_sections<Architecture>()))>;
+
+template <architecture Architecture> constexpr const auto& policy_of() {
+  if constexpr (requires { Architecture::tensor_parallel; }) {
+    return Architecture::tensor_parallel;
+  } else {
+    return one_device;
+  }
+}
+
+/// An architecture whose ranks have slices.
+template <architecture Architecture, const auto& Rules>
+using tensor_program = program<Architecture, Rules, policy_of<Architecture>()>;
+
+/// What splitting needs to know of an architecture.
+struct split_graphs {
+  preparation prepare;
+  std::span<const placement> policy;
+  std::span<const graph_view> by_tensor;  ///< Unfused, like the next.
+  std::span<const graph_view> by_layer;
+};
+
+template <architecture Architecture> split_graphs split_graphs_of() {
+  return {preparation_of<Architecture>(), policy_of<Architecture>(), tensor_program<Architecture, no_rules>::graphs,
+          layer_program<Architecture, no_rules>::graphs};
+}
+
+/// How a back end runs a rank of an architecture.
+struct rank_maker {
+  int usual_batch;
+  int gpus;  ///< 0 for the CPU.
+  std::vector<std::shared_ptr<communicator>> (*link)(int ranks);
+  std::size_t (*link_bytes)(int ranks);  ///< What each of those takes on its device.
+  std::unique_ptr<engine> (*start)(bound_model&&, const options&, int gpu);
+  plan_report (*describe)(bound_model&&, const options&, int gpu);
+};
+
+}  // namespace tgraph::detail

@@ -1,0 +1,63 @@
+#pragma once
+
+#include <tgraph/cpu/team.hpp>
+#include <tgraph/runtime/engine.hpp>
+
+#include <atomic>
+#include <concepts>
+#include <exception>
+#include <memory>
+#include <vector>
+
+namespace tgraph::detail {
+
+/// The engines of this process's ranks, each on a thread of its own, as one engine.
+class rank_group : public engine {
+ public:
+  void map_page(int entry, int page) override {
+    for (const auto& rank : ranks_) rank->map_page(entry, page);
+  }
+
+  void copy_cache(int from, int to, int pages) override {
+    for (const auto& rank : ranks_) rank->copy_cache(from, to, pages);
+  }
+
+ protected:
+  rank_group(std::vector<std::unique_ptr<engine>> ranks, plan_report plan)
+      : ranks_(std::move(ranks)), threads_(static_cast<int>(ranks_.size())) {
+    report = std::move(plan);
+    token_limit = ranks_[0]->token_limit;
+    embeddings = ranks_[0]->embeddings;
+    fed = ranks_[0]->fed;
+  }
+
+  /// Throws the first failure, once every rank has stopped.
+  void on_every_rank(std::invocable<int> auto work) {
+    auto attempt = [&](int rank) {
+      try {
+        work(rank);
+      } catch (...) {
+        if (!has_failed_.exchange(true)) failure_ = std::current_exception();
+        abandon(rank);
+      }
+    };
+    threads_.run([](void* job, int rank) { (*static_cast<decltype(attempt)*>(job))(rank); }, &attempt);
+    counts.graph_captures = ranks_[0]->counts.graph_captures;
+    counts.graph_replays = ranks_[0]->counts.graph_replays;
+    if (!has_failed_.exchange(false)) return;
+    recover();
+    std::rethrow_exception(failure_);
+  }
+
+  virtual void abandon(int /*rank*/) noexcept {}
+  virtual void recover() noexcept {}
+
+  std::vector<std::unique_ptr<engine>> ranks_;
+  std::atomic<bool> has_failed_ = false;
+
+ private:
+  std::exception_ptr failure_;
+  cpu::detail::team threads_;
+};
+
+}  // namespace tgraph::detail

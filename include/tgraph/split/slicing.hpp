@@ -1,0 +1,178 @@
+#pragma once
+
+#include <tgraph/runtime/bound_model.hpp>
+#include <tgraph/runtime/settings.hpp>
+#include <tgraph/split/boundaries.hpp>
+#include <tgraph/split/policy.hpp>
+#include <tgraph/split/split_tensor.hpp>
+
+#include <map>
+#include <string>
+#include <vector>
+
+namespace tgraph::detail {
+
+/// How one tensor is cut.
+struct tensor_cut {
+  int axis;
+  std::int64_t segments;
+  boundaries parts;
+  bool is_matrix;
+
+  bool is_empty(int rank) const { return parts.bounds[rank] == parts.bounds[rank + 1]; }
+
+  /// No kernel has to know of empty slices: such a rank gets the first legal one, and makes zeros of it.
+  std::int64_t first(int rank) const { return is_empty(rank) ? 0 : parts.bounds[rank]; }
+  std::int64_t count(int rank) const { return is_empty(rank) ? parts.least : parts.bounds[rank + 1] - first(rank); }
+
+  /// An amount that the whole has, for so many parts.
+  std::int64_t scaled(std::int64_t amount, std::int64_t count) const { return amount * count / parts.bounds.back(); }
+};
+
+/// Applies a policy to a file, and gives each rank a file of its own slices.
+class slicing {
+ public:
+  /// `whole` is the file bound to `graphs` without a split, so every tensor has been checked.
+  slicing(const checkpoint& file, const bound_model& whole, std::span<const graph_view> graphs,
+          std::span<const placement> policy, std::span<const double> shares)
+      : file_(&file) {
+    std::map<std::pair<int, std::string_view>, cutter> cutters;  // By kind of layer.
+    const auto cut_groups = [&](const groups& found, int kind, int layer) {
+      for (const auto& [along, members] : found)
+        cut_group(members, settings(file, layer), cutters.try_emplace({kind, along}, shares).first->second);
+    };
+    groups outside;
+    int layer = 0;
+    for (const bound_section& section : whole.sections) {
+      groups inside;
+      collect(graphs[section.graph], section, policy, section.kind == layer_section ? inside : outside);
+      if (section.kind == layer_section) cut_groups(inside, section.graph, layer++);
+    }
+    cut_groups(outside, none, 0);
+  }
+
+  /// Without `copies`, slices that are not one run of the file have the right sizes but not the right bytes.
+  checkpoint for_rank(int rank, bool copies) const {
+    checkpoint own = *file_;
+    std::map<const byte*, stored_tensor> packed;
+    for (const auto& [name, cut] : cuts_) {
+      stored_tensor& tensor = own.tensors.at(name);
+      if (tensor.used_rows.count == 0) {
+        tensor = slice(own, tensor, cut, rank, copies);
+      } else {  // Parts of one tensor go on sharing it.
+        const auto [first, count] = tensor.used_rows;
+        const auto [known, is_new] = packed.try_emplace(tensor.bytes.data());
+        if (is_new) known->second = slice(own, tensor, cut, rank, copies);
+        tensor = known->second;
+        if (cut.axis == 1) tensor.used_rows = {cut.scaled(first, cut.count(rank)), cut.scaled(count, cut.count(rank))};
+      }
+      if (cut.is_matrix) slice_bias(own, bias_name_of(name), cut, rank, copies);
+    }
+    return own;
+  }
+
+  std::vector<slice_report> describe(int rank) const {
+    std::vector<slice_report> slices;
+    for (const auto& [name, cut] : cuts_) {
+      const stored_tensor& tensor = *file_->find_tensor(name);
+      const std::int64_t each = tensor.extents[cut.axis] / cut.segments;
+      const std::int64_t first = cut.scaled(each, cut.parts.bounds[rank]);
+      slices.push_back(
+          {name, cut.axis == 0, first, cut.scaled(each, cut.parts.bounds[rank + 1]) - first, each, cut.segments});
+    }
+    return slices;
+  }
+
+ private:
+  struct member {
+    std::string name;
+    const placement* row;
+    bool is_matrix;
+  };
+  using groups = std::map<std::string_view, std::vector<member>>;
+
+  static void collect(const graph_view& graph, const bound_section& section, std::span<const placement> policy,
+                      groups& found) {
+    for (std::size_t id = 0; id < graph.slots.size(); ++id) {
+      const slot& leaf = graph.slots[id];
+      const bool is_matrix = leaf.role == role::matrix || leaf.role == role::experts;
+      for (const placement& row : policy)
+        if ((is_matrix || leaf.role == role::vector) && row.name == leaf.name && row.how != split::mirrored)
+          found[row.along].push_back({section.values[id].name, &row, is_matrix});
+    }
+  }
+
+  void cut_group(const std::vector<member>& members, const settings& known, cutter& knife) {
+    const std::string_view along = members[0].row->along;
+    const bool is_counted = known.has(along);
+    std::int64_t parts = is_counted ? known.count(along) : 0;
+    std::vector<tensor_cut> cuts;
+    std::vector<linked_extent> extents;
+    for (const auto& [name, row, is_matrix] : members) {
+      const stored_tensor& tensor = *file_->find_tensor(name);
+      require(row->how == split::rows || row->how == split::columns, "the weight \"", name,
+              "\" can be split only by rows or by columns");
+      const int axis = row->how == split::rows ? 1 : 0;
+      std::int64_t segments = row->segments.empty() ? 1 : known.count(row->segments);
+      if (axis == 1 && tensor.used_rows.count != 0) segments *= tensor.extents[1] / tensor.used_rows.count;
+      require(tensor.extents[axis] % (segments * (is_counted ? parts : 1)) == 0, file_->source, ": the ",
+              tensor.extents[axis], axis == 0 ? " columns" : " rows", " of the tensor \"", name,
+              "\" cannot be split along \"", along, "\"");
+      if (!is_counted) parts = std::gcd(parts, tensor.extents[axis] / segments);
+      cuts.push_back({axis, segments, {}, is_matrix});
+      extents.push_back({tensor.extents[axis] / segments, axis == 0 ? find_format(tensor.format)->block_values : 1});
+    }
+    for (linked_extent& each : extents) each.each_part /= parts;
+    const boundaries bounds = knife.cut(parts, extents);
+    for (std::size_t i = 0; i < members.size(); ++i) {
+      cuts[i].parts = bounds;
+      const auto known_cut = cuts_.try_emplace(members[i].name, cuts[i]).first;
+      require(known_cut->second.parts.bounds == bounds.bounds, file_->source, ": layers share the tensor \"",
+              members[i].name, "\", but would cut it at different places");
+    }
+  }
+
+  static stored_tensor slice(checkpoint& owner, stored_tensor tensor, const tensor_cut& cut, int rank, bool copies) {
+    const std::int64_t extent = tensor.extents[cut.axis];
+    const std::int64_t lines = cut.axis == 0 ? tensor.rows() : tensor.rows() / extent;
+    const std::int64_t runs = cut.count(rank) == cut.parts.bounds.back() ? 1 : lines * cut.segments;
+    const auto offset = [&, run_bytes = std::ssize(tensor.bytes) / runs](std::int64_t parts) {
+      return static_cast<std::size_t>(cut.scaled(run_bytes, parts));
+    };
+    const split_tensor pieces{
+        static_cast<std::size_t>(runs),
+        {0, offset(cut.first(rank)), offset(cut.first(rank) + cut.count(rank)), offset(cut.parts.bounds.back())}};
+    const bool is_zero = cut.is_empty(rank) && cut.is_matrix && cut.axis == 0;
+    if (copies && (runs > 1 || is_zero)) {
+      const auto bytes = std::make_shared<std::vector<byte>>(pieces.bytes_of(1));
+      const std::span<byte> only_own[] = {{}, *bytes, {}};
+      if (!is_zero) pieces.write(only_own, 0, tensor.bytes);
+      owner.storage.push_back(bytes);
+      tensor.bytes = *bytes;
+    } else {
+      tensor.bytes = tensor.bytes.subspan(pieces.bounds[1], pieces.bytes_of(1));
+    }
+    tensor.extents[cut.axis] = cut.scaled(extent, cut.count(rank));
+    if (cut.axis == 1 && lines * cut.segments == 1)
+      tensor.share = {cut.is_empty(rank) ? extent : cut.scaled(extent, cut.first(rank)), extent};
+    return tensor;
+  }
+
+  /// A bias goes with its rows. That of a partial sum counts once.
+  static void slice_bias(checkpoint& own, const std::string& name, tensor_cut cut, int rank, bool copies) {
+    const auto found = own.tensors.find(name);
+    if (found == own.tensors.end()) return;
+    if (cut.axis == 1) {
+      require(find_format(found->second.format)->block_values == 1, own.source, ": the bias \"", name,
+              "\" is quantised, and so cannot be split");
+      found->second = slice(own, found->second, {0, cut.segments, std::move(cut.parts), false}, rank, copies);
+    } else if (rank != 0) {
+      own.tensors.erase(found);
+    }
+  }
+
+  const checkpoint* file_;
+  std::map<std::string, tensor_cut> cuts_;
+};
+
+}  // namespace tgraph::detail

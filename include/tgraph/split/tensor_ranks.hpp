@@ -1,0 +1,56 @@
+#pragma once
+
+#include <tgraph/split/communicator.hpp>
+#include <tgraph/split/rank_group.hpp>
+
+#include <cstring>
+
+namespace tgraph::detail {
+
+/// Ranks that run every step together, each on its slices. All end with the same results, and the first hands them out.
+class tensor_ranks final : public rank_group {
+ public:
+  tensor_ranks(std::vector<std::unique_ptr<engine>> ranks, std::vector<communicator*> links, plan_report plan)
+      : rank_group(std::move(ranks), std::move(plan)), links_(std::move(links)) {
+    hidden = ranks_[0]->hidden;
+  }
+
+  std::span<const float> run(const step& step) override {
+    std::span<const float> logits;
+    follow(step, [&] { logits = ranks_[0]->run(step); });
+    return logits;
+  }
+
+  void sample(const step& step, std::span<const draw> draws, std::span<outcome> outcomes) override {
+    follow(step, [&] { ranks_[0]->sample(step, draws, outcomes); });
+  }
+
+  void time_stages(const step& step, std::span<stage_report> stages) override {
+    std::vector<std::vector<stage_report>> others(ranks_.size(), {stages.begin(), stages.end()});
+    on_every_rank([&](int rank) { ranks_[rank]->time_stages(step, rank == 0 ? stages : others[rank]); });
+  }
+
+ private:
+  void follow(const step& step, std::invocable auto lead) {
+    on_every_rank([&](int rank) {
+      if (rank == 0) return lead();
+      engine& own = *ranks_[rank];
+      std::size_t embedded = 0;
+      for (const step_row& row : step.rows) embedded += row.token < 0 ? report.model.embedding_size : 0;
+      if (embedded > 0) std::memcpy(own.embeddings.data(), embeddings.data(), embedded * sizeof(float));
+      if (!fed.empty())
+        std::memcpy(own.fed.data(), fed.data(), step.rows.size() * report.model.fed_size * sizeof(float));
+      own.run(step);
+    });
+  }
+
+  void abandon(int rank) noexcept override { links_[rank]->abandon(); }
+
+  void recover() noexcept override {
+    for (communicator* link : links_) link->recover();
+  }
+
+  std::vector<communicator*> links_;  ///< The ranks own them.
+};
+
+}  // namespace tgraph::detail
