@@ -44,6 +44,8 @@ if(TGRAPH_CUDA)
   endif()
 endif()
 
+include(tgraph_communicators)
+
 tgraph_add_library(io PRIVATE nlohmann_json::nlohmann_json)
 tgraph_add_library(text PUBLIC tgraph::io PRIVATE nlohmann_json::nlohmann_json pcre2-8-static)
 tgraph_add_library(runtime)

@@ -26,14 +26,27 @@ flags=(-std=c++20 -Iinclude -Isrc -Itests -isystem .deps/usr/include '-DTGRAPH_V
   '-DTGRAPH_ARCHITECTURES="llama"')
 tidy() { check "$1" "$2" -P "$(nproc)" -I {} clang-tidy-22 --quiet {} -- "${flags[@]}" "${@:3}"; }
 
+left_out=tests/compile_fail/
+if command -v mpicxx >/dev/null; then
+  for folder in $(mpicxx --showme:incdirs); do flags+=(-isystem "$folder" -DOMPI_SKIP_MPICXX); done
+else
+  echo "lint.sh: mpicxx is not on the PATH, so clang-tidy leaves the MPI code out" >&2
+  left_out+='|tests/mpi/|examples/several_hosts'
+fi
+
 if nvcc=$(command -v nvcc); then
   toolkit=$(dirname "$(dirname "$(readlink -f "$nvcc")")")
   flags+=(-isystem "$toolkit/include" -isystem "$toolkit/include/cccl" -DTGRAPH_WITH_CUDA)
   tidy '[.]cu$' '^$' -xcuda --cuda-path="$toolkit" --cuda-host-only --cuda-gpu-arch=sm_90a -nocudalib \
     -Wno-unknown-cuda-version
-  tidy '[.]cpp$' '^tests/compile_fail/'
+  if [[ -f $toolkit/include/nccl.h || -f /usr/include/nccl.h ]]; then
+    flags+=(-DWITH_NCCL)
+  else
+    left_out+='|tests/nccl/'
+  fi
+  tidy '[.]cpp$' "^($left_out)"
 else
   echo "lint.sh: nvcc is not on the PATH, so clang-tidy leaves the CUDA code out" >&2
-  tidy '[.]cpp$' '^tests/(compile_fail|cuda)/'
+  tidy '[.]cpp$' "^($left_out|tests/cuda/|tests/nccl/)"
 fi
 exit $status

@@ -26,6 +26,7 @@ inline synthetic synthetic_hybrid(const hybrid_shape& shape = {}) {
   made.set("context_length", 2048);
   made.set("embedding_length", shape.width);
   made.set("attention.head_count", 2);
+  made.set("attention.head_count_kv", 1);
   made.set("attention.key_length", head_size);
   made.set("attention.layer_norm_rms_epsilon", 1e-3);
   made.set("rope.dimension_count", 16);

@@ -28,6 +28,7 @@ inline synthetic synthetic_llama(const llama_shape& shape = {}) {
   made.set("context_length", 2048);
   made.set("embedding_length", shape.width);
   made.set("attention.head_count", shape.key_heads * shape.group);
+  made.set("attention.head_count_kv", shape.key_heads);
   made.set("attention.key_length", shape.head_size);
   made.set("attention.layer_norm_rms_epsilon", 0.05);  // Large enough to matter.
   made.set("rope.dimension_count", shape.rotated != 0 ? shape.rotated : shape.head_size);

@@ -17,6 +17,7 @@ inline synthetic synthetic_nextn(int vocabulary = 4) {
                                    {"context_length", 512},
                                    {"embedding_length", width},
                                    {"attention.head_count", 2},
+                                   {"attention.head_count_kv", 1},
                                    {"attention.key_length", head},
                                    {"attention.layer_norm_rms_epsilon", 1e-6},
                                    {"rope.dimension_count", 16},

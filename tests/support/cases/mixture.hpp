@@ -25,6 +25,7 @@ inline constexpr int vocabulary = 40;
 inline checkpoint make_file(const sizes& given) {
   const auto [width, inner, experts, used, up, down, is_packed] = given;
   synthetic made("qwen3moe");
+  made.set("attention.head_count", 1);
   made.set("attention.key_length", 16);
   made.set("attention.layer_norm_rms_epsilon", 1e-6);
   made.set("expert_used_count", used);

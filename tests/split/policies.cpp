@@ -1,0 +1,33 @@
+#include <tgraph/models/gemma3.hpp>
+#include <tgraph/models/phi3.hpp>
+#include <tgraph/models/qwen35.hpp>
+#include <tgraph/split/programs.hpp>
+
+#include <catch2/catch_template_test_macros.hpp>
+
+using namespace tgraph;
+using namespace tgraph::models;
+
+namespace {
+
+/// One all-reduce for the embedding, two for each layer, and an all-gather for the head.
+constexpr bool joins_as_little_as_it_can(std::span<const detail::graph_view> graphs) {
+  for (const detail::graph_view& graph : graphs) {
+    int reductions = 0;
+    int gathers = 0;
+    for (const int id : graph.order) {
+      reductions += std::string_view(graph.ops[id].name) == ops::all_reduce::name ? 1 : 0;
+      gathers += std::string_view(graph.ops[id].name) == ops::all_gather::name ? 1 : 0;
+    }
+    const int allowed = graph.section == detail::layer_section ? 2 : graph.section == detail::embed_section ? 1 : 0;
+    if (reductions != allowed || gathers != (graph.section == detail::head_section ? 1 : 0)) return false;
+  }
+  return true;
+}
+
+}  // namespace
+
+TEMPLATE_TEST_CASE("every architecture has two all-reduces a layer", "", llama<false>, llama<true>, qwen2, qwen3,
+                   qwen3moe, qwen3next, qwen35, qwen35moe, phi3, gemma3) {
+  STATIC_CHECK(joins_as_little_as_it_can(detail::tensor_program<TestType, detail::no_rules>::graphs));
+}
