@@ -35,6 +35,7 @@ template <operation... Op> struct op_table {
   static constexpr int size = sizeof...(Op);
   static constexpr const char* keys[size + 1] = {enrolled<Op>::key..., nullptr};
   static constexpr decltype(&op::shard) shard[size + 1] = {&Op::shard..., nullptr};
+  static constexpr bool sums[size + 1] = {std::is_base_of_v<sums_operands, Op>..., false};
   template <class Kind> static constexpr bool is[size + 1] = {std::is_base_of_v<Kind, Op>..., false};
   template <operation... More> using with = op_table<Op..., More...>;
 };

@@ -2,6 +2,7 @@
 
 #include <tgraph/portability.hpp>
 
+#include <cmath>
 #include <cstddef>
 #include <cstdint>
 #include <numeric>
@@ -48,7 +49,7 @@ class cutter {
     const std::int64_t step = leaves_one_idle ? least : preferred;
 
     boundaries found{{0}, least};
-    for (const std::int64_t count : deal((parts + step - 1) / step))
+    for (const std::int64_t count : deal(static_cast<double>(parts) / static_cast<double>(step)))
       found.bounds.push_back(lesser(parts, found.bounds.back() + count * step));
     for (std::size_t rank = 0; rank < owed_.size(); ++rank)
       owed_[rank] += fractions_[rank] -
@@ -61,21 +62,21 @@ class cutter {
     return multiple / std::gcd(multiple, each_part);
   }
 
-  /// Each rank gets its share rounded down, and those that are owed most get one more.
-  std::vector<std::int64_t> deal(std::int64_t steps) const {
+  /// Each rank gets its share rounded down, and the rest go to those that are owed most. The last step may be short.
+  std::vector<std::int64_t> deal(double steps) const {
     std::vector<std::int64_t> counts;
     std::vector<double> claims;
-    std::int64_t left = steps;
+    auto left = static_cast<std::int64_t>(std::ceil(steps));
     for (std::size_t rank = 0; rank < fractions_.size(); ++rank) {
-      const double fair = fractions_[rank] * static_cast<double>(steps);
+      const double fair = fractions_[rank] * steps;
       left -= counts.emplace_back(static_cast<std::int64_t>(fair + 1e-6));
-      claims.push_back(fair - static_cast<double>(counts.back()) + owed_[rank] * static_cast<double>(steps));
+      claims.push_back(fair - static_cast<double>(counts.back()) + owed_[rank] * steps);
     }
     for (; left > 0; --left) {
       std::size_t best = 0;
       for (std::size_t rank = 1; rank < claims.size(); ++rank) best = claims[rank] > claims[best] + 1e-9 ? rank : best;
       ++counts[best];
-      claims[best] = -1e300;
+      --claims[best];
     }
     return counts;
   }

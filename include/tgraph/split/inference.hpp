@@ -39,7 +39,7 @@ template <graph Graph, const auto& Policy> struct split_inference {
 
  private:
   constexpr void visit(int id) {
-    if (Graph::ops::template is<sums_operands>[id]) count_mirrored_once(id);
+    if (Graph::ops::sums[id]) count_mirrored_once(id);
     const node current = wires.nodes[id];
     if (infer(id) == split::illegal)
       for (const int value : current.inputs)

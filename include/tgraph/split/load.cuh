@@ -26,16 +26,19 @@ constexpr auto step_kernel_ops(type_list<Known...> known, type_list<First, Rest.
   }
 }
 
+template <class Whole, class Decoding, class Batch> compiled_model compile_beside() {
+  using ops = decltype(step_kernel_ops(typename Whole::stages{}, typename Decoding::stages{}));
+  return {erase(Decoding::graphs, typename Decoding::stages{}, ops{}),
+          erase(Batch::graphs, typename Batch::stages{}, ops{})};
+}
+
 template <architecture Architecture, const auto& Rules> compiled_model compile_rank(split_mode mode) {
-  constexpr const auto& short_rules = rules::for_decoding<Rules>;
-  const auto compile = []<class Decoding, class Batch>() -> compiled_model {
-    constexpr typename Decoding::stages decoding{};
-    constexpr auto ops = step_kernel_ops(typename program<Architecture, short_rules>::stages{}, decoding);
-    return {erase(Decoding::graphs, decoding, ops), erase(Batch::graphs, typename Batch::stages{}, ops)};
-  };
+  using whole = program<Architecture, rules::for_decoding<Rules>>;
   if (mode == split_mode::layer)
-    return compile.template operator()<layer_program<Architecture, short_rules>, layer_program<Architecture, Rules>>();
-  return compile.template operator()<tensor_program<Architecture, short_rules>, tensor_program<Architecture, Rules>>();
+    return compile_beside<whole, layer_program<Architecture, rules::for_decoding<Rules>>,
+                          layer_program<Architecture, Rules>>();
+  return compile_beside<whole, tensor_program<Architecture, rules::for_decoding<Rules>>,
+                        tensor_program<Architecture, Rules>>();
 }
 
 inline int count_gpus() {
