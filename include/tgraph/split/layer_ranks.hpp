@@ -32,7 +32,7 @@ class layer_ranks final : public rank_group {
 
   void time_stages(const step& step, std::span<stage_report> stages) override {
     for (const auto& rank : ranks_)
-      rank->time_stages(rank == ranks_.back() ? step : detail::step{step.rows, {}}, stages);
+      rank->time_stages({step.rows, step.outputs.first(rank == ranks_.back() ? step.outputs.size() : 0)}, stages);
   }
 
  private:

@@ -18,7 +18,7 @@ auto with_ends(type_list<Section...>)
 
 /// An architecture whose ranks have whole layers.
 template <architecture Architecture, const auto& Rules>
-using layer_program = program<Architecture, Rules, one_device, decltype(with_ends(list_sections<Architecture>()))>;
+struct layer_program : program<Architecture, Rules, one_device, decltype(with_ends(list_sections<Architecture>()))> {};
 
 template <architecture Architecture> constexpr const auto& policy_of() {
   if constexpr (requires { Architecture::tensor_parallel; }) {
@@ -28,9 +28,9 @@ template <architecture Architecture> constexpr const auto& policy_of() {
   }
 }
 
-/// An architecture whose ranks have slices.
+/// An architecture whose ranks have slices. As aliases, these crash nvcc.
 template <architecture Architecture, const auto& Rules>
-using tensor_program = program<Architecture, Rules, policy_of<Architecture>()>;
+struct tensor_program : program<Architecture, Rules, policy_of<Architecture>()> {};
 
 /// What splitting needs to know of an architecture.
 struct split_graphs {
