@@ -7,17 +7,6 @@ namespace tgraph::gpu::detail {
 
 inline constexpr int array_warps = 8;
 
-struct warp_team {
-  using total = float;
-  static constexpr int batch = 8;
-  static constexpr int size = 32;
-
-  int index = threadIdx.x % 32;
-
-  TGRAPH_DEVICE float sum(float value) const { return warp_sum(value); }
-  TGRAPH_DEVICE float max(float value) const { return warp_max(value); }
-};
-
 template <class Work>
 __global__ void __launch_bounds__(32 * array_warps)
     for_each_index(std::int64_t count, const __grid_constant__ Work work) {
@@ -28,7 +17,7 @@ template <class Work>
 __global__ void __launch_bounds__(32 * array_warps)
     for_each_warp(std::int64_t count, const __grid_constant__ Work work) {
   if (const std::int64_t index = std::int64_t{blockIdx.x} * array_warps + warp_index(); index < count)
-    work(warp_team{}, index);
+    work(warp_team<8>{}, index);
 }
 
 template <class Work>

@@ -51,7 +51,7 @@ class channel_window {
       for (int back = quick_taps; back < reach_; ++back)
         total += __ldg(source_.tap(channel_, back)) * untagged(earlier(back - ahead));
       use(ahead, total);
-      if (keeps && reach_ > 0) __stcg(slot(ahead), fresh[ahead]);
+      if (keeps && reach_ > 0) store_to_l2(slot(ahead), fresh[ahead]);
     }
   }
 

@@ -19,7 +19,6 @@ template <class Queries, class Keys, class Values> struct body<ops::delta_mixer<
   static constexpr bool takes_all_tokens = true;
 
   struct record : parameters<Op> {
-    int least = getenv("LEAST") ? atoi(getenv("LEAST")) : 2;
     float* inboxes;  ///< [token][head][reading part][writing part]: sums of squares.
 
     record(operand_cursor& operands, stage_needs& needs)
@@ -43,10 +42,10 @@ template <class Queries, class Keys, class Values> struct body<ops::delta_mixer<
     const state_view& matrices = stage.core.initial;
     const int share = round_up(matrices.size / producer.blocks + 1, 32);
     const int first = producer.block * share;
+    const int segments = count_short_segments(producer);
     TGRAPH_ROLLED
-    for (int segment = 0; segment * stage.core.value_heads < producer.blocks; ++segment) {
+    for (int segment = 0; segment < segments && segment * stage.core.value_heads < producer.blocks; ++segment) {
       const token_run own = short_segment(producer, segment);
-      if (own.count == 0) break;
       if (own.index > 0 && first < matrices.size)
         prefetch(matrices.after(own.sequence, own.index - 1) + first, lesser(share, matrices.size - first));
       if (const int back = producer.block / 3; back > 0 && back < channel_window::quick_taps && back <= own.index) {
@@ -61,17 +60,17 @@ template <class Queries, class Keys, class Values> struct body<ops::delta_mixer<
 
   static TGRAPH_DEVICE void run(const record& stage, auto& context) {
     const int heads = stage.core.value_heads;
-    const bool is_cut = context.runs_whole_step() && context.tokens() >= stage.least &&
+    const bool is_cut = context.runs_whole_step() && context.tokens() > 1 &&
                         control().rows[0].later + 1 == context.tokens() && parts * heads <= context.blocks;
+    const int tasks = count_short_segments(context) * heads * (is_cut ? parts : 1);
     // The last blocks go first, as they have the fewest rows of the stages around this one.
     TGRAPH_ROLLED
-    for (int task = context.blocks - 1 - context.block;; task += context.blocks) {
+    for (int task = context.blocks - 1 - context.block; task < tasks; task += context.blocks) {
       context.forget();
       const int matrix = is_cut ? task / unsigned{parts} : task;
       const int segment = small_quotient(matrix, heads);
-      const token_run own = short_segment(context, segment);
-      if (own.count == 0) return;
-      run_head(stage, context, matrix - segment * heads, is_cut ? task & (parts - 1) : whole, own);
+      run_head(stage, context, matrix - segment * heads, is_cut ? task & (parts - 1) : whole,
+               short_segment(context, segment));
     }
   }
 

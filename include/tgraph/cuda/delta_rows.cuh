@@ -37,8 +37,9 @@ class delta_rows {
   }
 
   TGRAPH_DEVICE void store(float* matrix, int size, corner start) const {
-    for_each_in(matrix, size, start,
-                [&](int down, int across, float* to) { __stcg(reinterpret_cast<float4*>(to), runs_[down][across]); });
+    for_each_in(matrix, size, start, [&](int down, int across, float* to) {
+      store_to_l2(reinterpret_cast<float4*>(to), runs_[down][across]);
+    });
   }
 
   /// Applies the rule to the token's keys times `key_scale`. Lanes 4r to 4r + 3 get row r's product with its queries.

@@ -66,12 +66,10 @@ TGRAPH_DEVICE void multiply_few(const few_tokens_run& run, consumer& context, bo
   const int token = 2 * (lane & 3);
   const bool is_live[] = {token < run.tokens, token + 8 < run.tokens};
   const int own_partials = run.partials + few_tokens_layout::in_partials(lane & 3, lane >> 2);
-  const float2 factors[] = {at<float2>(stage_memory(), few_tokens_layout::factor(warp, token)),
-                            at<float2>(stage_memory(), few_tokens_layout::factor(warp, token + 8))};
   TGRAPH_ROLLED
   for (int strip = run.first_strip; strip < run.strips; strip += run.teams) {
     const int chunk = strip * run.chunks + (run.place >> shift);
-    const tile_fragments<Format> weights(context.acquire(chunk) + (run.place & ((1 << shift) - 1)) * bytes, lane);
+    const factored_fragments<Format> weights(context.acquire(chunk) + (run.place & ((1 << shift) - 1)) * bytes, lane);
     if constexpr (formats::quantised_format<Format>) context.release(chunk);  // It is all in registers.
     float totals[2][4] = {};
     TGRAPH_UNROLL
@@ -93,13 +91,17 @@ TGRAPH_DEVICE void multiply_few(const few_tokens_run& run, consumer& context, bo
       return at<float2>(stage_memory(), ((own_partials + strip * run.strip_bytes) ^ i % 2 * 64) +
                                             i / 2 * 4 * few_tokens_layout::pair_bytes);
     };
+    const float2 factors[] = {at<float2>(stage_memory(), few_tokens_layout::factor(warp, token)),
+                              at<float2>(stage_memory(), few_tokens_layout::factor(warp, token + 8))};
     float2 sums[4];
     TGRAPH_UNROLL
     for (int i = 0; i < 4; ++i) sums[i] = run.adds && is_live[i / 2] ? partial(i) : float2{};
     TGRAPH_UNROLL
     for (int i = 0; i < 4; ++i) {
       const float* total = totals[i / 2] + i % 2 * 2;
-      sums[i] = {fmaf(total[0], factors[i / 2].x, sums[i].x), fmaf(total[1], factors[i / 2].y, sums[i].y)};
+      const float of_row = weights.factor(i % 2);
+      sums[i] = {fmaf(total[0] * of_row, factors[i / 2].x, sums[i].x),
+                 fmaf(total[1] * of_row, factors[i / 2].y, sums[i].y)};
       store_if(is_live[i / 2], partial(i), sums[i]);
     }
   }

@@ -27,9 +27,9 @@ template <int Warps, int Batch = 4> struct block_team {
   }
 };
 
-struct warp_team {
+template <int Batch> struct warp_team {
   using total = float;
-  static constexpr int batch = 4;
+  static constexpr int batch = Batch;
   static constexpr int size = 32;
 
   int index = threadIdx.x % 32;
@@ -51,7 +51,8 @@ __global__ void __launch_bounds__(32 * short_row_warps)
   float* y = stage.y.row(token);
   // The inputs are complete, so a second pass may find them in L1.
   stage.compute(
-      warp_team{}, token, task % stage.result.rows, [](const input_view& /*view*/, const float* from) { return *from; },
+      warp_team<4>{}, token, task % stage.result.rows,
+      [](const input_view& /*view*/, const float* from) { return *from; },
       [y](int index, float value) { y[index] = value; });
 }
 
@@ -79,27 +80,29 @@ struct body<Op> {
 
   static TGRAPH_DEVICE void run(const record& stage, auto& context) {
     if (context.block >= stage.result.rows) return;
-    if (context.runs_whole_step()) await_inputs(stage, context);
+    int thread = threadIdx.x;
+    asm volatile("" : "+r"(thread));  // Or what follows from it is kept in registers through every other stage.
+    if (context.runs_whole_step()) await_inputs(stage, context, thread);
     const word kept_bits = context.runs_whole_step() ? ~3U : ~0U;
     const auto load = [kept_bits](const input_view& view, const float* from) {
       return __uint_as_float(__float_as_uint(load_from_l2(from)) & (view.token_stride == 0 ? ~0U : kept_bits));
     };
     TGRAPH_ROLLED
     for (int row = context.block; row < stage.result.rows; row += context.blocks)
-      stage.compute(block_team<block_warps>{&at<float>(context.shared, 0)}, context.token, row, load,
+      stage.compute(block_team<block_warps>{&at<float>(context.shared, 0), thread}, context.token, row, load,
                     [&](int index, float value) { context.write(stage.y, index, value); });
   }
 
  private:
   /// The op may read any of them, in any order.
-  static TGRAPH_DEVICE void await_inputs(const record& stage, auto& context) {
+  static TGRAPH_DEVICE void await_inputs(const record& stage, auto& context, int thread) {
     TGRAPH_ROLLED
     for (int operand = 0; operand < record::arity; ++operand) {
       const int size =
           stage.inputs[operand].token_stride == 0 ? 0 : stage.shapes[operand].rows * stage.shapes[operand].columns;
       TGRAPH_ROLLED
       for (int first = 0; first < size; first += 4 * block_threads) {
-        const auto index = [&](int i) { return first + i * block_threads + static_cast<int>(threadIdx.x); };
+        const auto index = [&](int i) { return first + i * block_threads + thread; };
         read<float, 4>(
             context, [&](int i) { return source_in(stage.inputs[operand], context.token, index(i), index(i) < size); });
       }

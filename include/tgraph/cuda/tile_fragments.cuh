@@ -109,6 +109,62 @@ template <formats::float_format Format> class tile_fragments<Format> {
   const byte* own_;
 };
 
+/// Fragments whose products are still to be multiplied by a factor for each row.
+template <formats::weight_format Format> struct factored_fragments : tile_fragments<Format> {
+  using tile_fragments<Format>::tile_fragments;
+  static TGRAPH_DEVICE float factor(int /*lower*/) { return 1; }
+};
+
+/// A code's bits are a subnormal half as they are, which saves a third of the decoding. To scale one up without
+/// overflow, the row's two halves are divided by the larger.
+template <formats::quantised_format Format>
+  requires std::same_as<typename Format::scale_kind, formats::scales::six_bit>
+class factored_fragments<Format> {
+ public:
+  TGRAPH_DEVICE factored_fragments(const byte* weights, int lane) : codes_(weights, lane) {
+    TGRAPH_UNROLL
+    for (int lower = 0; lower < 2; ++lower) {
+      const uint4 fine = at<uint4>(weights, formats::tile<Format>::fine_offset + (8 * lower + (lane >> 2)) * 16);
+      const word small = six_bit_scales(fine, lane & 3);
+      const float2 large = unpack_halves(fine.x);
+      factors_[lower] = fmaxf(fmaxf(fabsf(large.x), fabsf(large.y)), 0x1p-24F);
+      const float inverse = 1024 * reciprocal(factors_[lower]);
+      const __half2 ratios = __floats2half2_rn(large.x * inverse, -large.y * inverse);
+      scales_[lower] = __hmul2(__low2half2(ratios), whole_numbers(__byte_perm(small, 0, 0x4140), 6, false));
+      if (late_low != 0) scales_[lower] = __hmul2(scales_[lower], __floats2half2_rn(1, 1.0F / (1 << late_low)));
+      offsets_[lower] = __hmul2(__high2half2(ratios), pair_from_bits(__byte_perm(small, 0, 0x4342)));
+    }
+  }
+
+  TGRAPH_DEVICE uint4 operator[](int step) const {
+    const uint2 upper = row(0, step);
+    const uint2 lower = row(1, step);
+    return {upper.x, lower.x, upper.y, lower.y};
+  }
+
+  TGRAPH_DEVICE float factor(int lower) const { return factors_[lower] * 0x1p14F; }
+
+ private:
+  static constexpr int late_low = Format::bits == 4 ? 4 : 0;  ///< High nibbles stay where they are.
+
+  TGRAPH_DEVICE uint2 row(int lower, int step) const {
+    const int low = step < 8 ? 0 : late_low;
+    const word four = Format::bits == 4 ? codes_.words[formats::tile<Format>::plane_word(lower, 4, step)]
+                                        : codes_.step(lower, step, 0);
+    const auto pick = [step](__half2 pair) { return step < 8 ? __low2half2(pair) : __high2half2(pair); };
+    const auto widen = [&](word pair) {
+      const __half2 codes = pair_from_bits(pair & (((1U << Format::bits) - 1) << low) * 0x10001);
+      return bits_of_pair(__hfma2(codes, pick(scales_[lower]), pick(offsets_[lower])));
+    };
+    return {widen(four), widen(four >> 8)};
+  }
+
+  lane_codes<Format> codes_;
+  __half2 scales_[2];
+  __half2 offsets_[2];
+  float factors_[2];
+};
+
 template <formats::weight_format Format>
 TGRAPH_DEVICE void unpack_tile(const byte* weights, int lane, uint4 (&fragments)[16]) {
   const tile_fragments<Format> tile(weights, lane);

@@ -32,8 +32,10 @@ TGRAPH_DEVICE byte* shared_memory() {
 }
 TGRAPH_DEVICE word shared_address(const void* pointer) { return static_cast<word>(__cvta_generic_to_shared(pointer)); }
 
-/// The shuffle tells the compiler that the lanes agree.
-TGRAPH_DEVICE int warp_index() { return __shfl_sync(all_lanes, static_cast<int>(threadIdx.x / 32), 0); }
+/// Tells the compiler that the lanes agree. One loop whose end it cannot prove them to agree on costs the whole step
+/// kernel its uniform registers, and makes it spill.
+TGRAPH_DEVICE int uniform(int value) { return __shfl_sync(all_lanes, value, 0); }
+TGRAPH_DEVICE int warp_index() { return uniform(static_cast<int>(threadIdx.x / 32)); }
 
 template <class T> TGRAPH_DEVICE T exchange(T value, int lane_bits) {
   return __shfl_xor_sync(all_lanes, value, lane_bits);
@@ -144,6 +146,14 @@ template <bool Transposed = false> TGRAPH_DEVICE uint4 load_matrices(const byte*
 TGRAPH_DEVICE word transpose_matrix(word halves) {
   asm volatile("movmatrix.sync.aligned.m8n8.trans.b16 %0, %0;" : "+r"(halves));
   return halves;
+}
+
+// clang's headers lack __stcg.
+TGRAPH_DEVICE void store_to_l2(float* to, float value) {
+  asm volatile("st.global.cg.f32 [%0], %1;" ::"l"(to), "f"(value) : "memory");
+}
+TGRAPH_DEVICE void store_to_l2(float4* to, float4 v) {
+  asm volatile("st.global.cg.v4.f32 [%0], {%1,%2,%3,%4};" ::"l"(to), "f"(v.x), "f"(v.y), "f"(v.z), "f"(v.w) : "memory");
 }
 
 /// Past L1, from where other blocks' writes land.
