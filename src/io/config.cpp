@@ -21,7 +21,7 @@ bool is_positive(const json& value) {
 
 }  // namespace
 
-config::config(const std::string& path) : source_(path), object_(std::make_shared<json>(read_json_object(path))) {}
+config::config(const std::string& path) : source_(path), object_(read_json_object(path)) {}
 
 bool config::has(std::string_view key) const { return object_->contains(key) && !is_null(key); }
 
@@ -41,7 +41,7 @@ config config::section(std::string_view key) const {
   if (has(key) && !at(key).is_object()) refuse(key, "it should be an object");
   config result = *this;
   result.prefix_ = concatenate(prefix_, key, ".");
-  result.object_ = has(key) ? std::shared_ptr<const json>(object_, &at(key)) : std::make_shared<json>(json::object());
+  result.object_ = has(key) ? std::shared_ptr<const json>(object_, &at(key)) : parse_json("{}", source_);
   return result;
 }
 
@@ -86,7 +86,8 @@ std::vector<std::string> config::texts(std::string_view key) const {
 }
 
 void config::allow_only(std::string_view key, std::string_view supported) const {
-  if (has(key) && at(key) != json::parse(supported)) refuse(key, concatenate("only ", supported, " is supported"));
+  if (has(key) && at(key) != *parse_json(supported, source_))
+    refuse(key, concatenate("only ", supported, " is supported"));
 }
 
 void config::refuse(std::string_view key, std::string_view reason) const {

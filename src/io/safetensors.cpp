@@ -61,9 +61,9 @@ struct entry_reader {
 
   format_id format() const {
     const json& type = field("dtype");
-    if (type == "F32") return format_id::f32;
-    if (type == "F16") return format_id::f16;
-    if (type == "BF16") return format_id::bf16;
+    if (json_text(type) == "F32") return format_id::f32;
+    if (json_text(type) == "F16") return format_id::f16;
+    if (json_text(type) == "BF16") return format_id::bf16;
     refuse(concatenate("has the dtype ", json_excerpt(type), "; only F32, F16 and BF16 are supported"));
   }
 
@@ -101,12 +101,12 @@ void reject_overlaps(const checkpoint& file) {
 checkpoint read_file(const std::string& path, tensor_filter is_wanted) {
   const auto file = std::make_shared<const mapped_file>(path);
   const std::string_view text = header_text(file->bytes(), path);
-  const json header = parse_json_object(text, path);
+  const json_document header = parse_json_object(text, path);
 
   checkpoint result;
   result.source = path;
   result.storage.push_back(file);
-  for (const auto& item : header.items()) {
+  for (const auto& item : header->items()) {
     if (item.key() == "__metadata__" || !is_wanted(item.key())) continue;
     const entry_reader entry{item.value(), item.key(), path};
     result.tensors[item.key()] = entry.read(file->bytes(), length_bytes + text.size());

@@ -13,6 +13,11 @@ struct chat_layout {
     std::string before{};
     std::string after{};
     bool trims = false;  ///< Takes the white space from both ends of the message.
+
+    // As an aggregate inside another, g++ 12 would destroy its strings twice if a later allocation failed.
+    frame() = default;
+    frame(std::string_view first, std::string_view last, bool is_trimmed = false)
+        : before(first), after(last), trims(is_trimmed) {}
   };
 
   enum class place { own_turn, first_user_turn, last_user_turn };

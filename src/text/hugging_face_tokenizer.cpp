@@ -18,24 +18,25 @@ using nlohmann::json;
 class settings {
  public:
   settings(const std::filesystem::path& folder, const char* name)
-      : path_((folder / name).string()), object_(path_exists(path_) ? read_json_object(path_) : json::object()) {}
+      : path_((folder / name).string()),
+        object_(path_exists(path_) ? read_json_object(path_) : parse_json("{}", path_)) {}
 
   /// A multimodal model's config.json keeps the text model's settings apart.
   settings text_model() const {
     settings result = *this;
-    result.object_ = (*this)["text_config"].is_object() ? (*this)["text_config"] : json::object();
+    result.object_ = json_document(object_, &(*this)["text_config"]);
     return result;
   }
 
   /// Null if absent.
-  json operator[](const char* key) const { return object_.value(key, json()); }
+  const json& operator[](const char* key) const { return json_member(*object_, key); }
 
   [[noreturn]] void reject(const char* key, const char* wanted) const {
     fail(path_, ": \"", key, "\" is ", json_excerpt((*this)[key]), ", but should be ", wanted);
   }
 
   token spelled_token(const char* key, const vocabulary& tokens) const {
-    const json value = (*this)[key].is_object() ? (*this)[key].value("content", json()) : (*this)[key];
+    const json& value = (*this)[key].is_object() ? json_member((*this)[key], "content") : (*this)[key];
     if (value.is_null()) return no_token;
     const token id = value.is_string() ? tokens.find(value.get<std::string>()) : no_token;
     if (id == no_token) reject(key, "a token of tokenizer.json");
@@ -54,7 +55,7 @@ class settings {
 
  private:
   std::string path_;
-  json object_;
+  json_document object_;
 };
 
 std::string read_chat_template(const std::filesystem::path& folder, const settings& config) {
@@ -65,13 +66,14 @@ std::string read_chat_template(const std::filesystem::path& folder, const settin
     if (text.starts_with("\xEF\xBB\xBF")) text.remove_prefix(3);
     return replace_all(text, "\r\n", "\n");
   }
-  json value = config["chat_template"];
-  if (value.is_array()) {
-    for (const json& named : std::exchange(value, json()))
-      if (named.is_object() && named.value("name", json()) == "default") value = named.value("template", json());
-  }
-  if (!value.is_string() && !value.is_null()) config.reject("chat_template", "a string");
-  return value.is_null() ? std::string() : value.get<std::string>();
+  const json& given = config["chat_template"];
+  const json* value = given.is_array() ? nullptr : &given;
+  if (given.is_array())
+    for (const json& named : given)
+      if (json_text(json_member(named, "name")) == "default") value = &json_member(named, "template");
+  if (value == nullptr || value->is_null()) return {};
+  if (!value->is_string()) config.reject("chat_template", "a string");
+  return value->get<std::string>();
 }
 
 void read_ends(const std::filesystem::path& folder, const settings& config, tokenizer_data& data) {
@@ -84,7 +86,7 @@ void read_ends(const std::filesystem::path& folder, const settings& config, toke
       if (data.start == no_token) data.start = id;
   }
 
-  if (const json adds = config["add_bos_token"]; !adds.is_null()) {
+  if (const json& adds = config["add_bos_token"]; !adds.is_null()) {
     if (!adds.is_boolean()) config.reject("add_bos_token", "true or false");
     data.adds_start = adds.get<bool>() && data.start != no_token;
   }

@@ -14,11 +14,6 @@ namespace {
 
 using nlohmann::json;
 
-const json& member(const json& object, const char* key) {
-  static const json absent;
-  return object.contains(key) ? object.at(key) : absent;
-}
-
 const std::string& text_of(const json& value) { return value.get_ref<const std::string&>(); }
 
 [[noreturn]] void reject_layout(const std::string& path, const json::exception& cause) {
@@ -29,7 +24,7 @@ const std::string& text_of(const json& value) { return value.get_ref<const std::
 /// The steps of a stage, which is null, one step, or a "Sequence" that lists more under `key`.
 void flatten(const json& stage, const char* key, std::vector<const json*>& steps) {
   if (stage.is_null()) return;
-  if (stage.at("type") != "Sequence") return steps.push_back(&stage);
+  if (json_text(stage.at("type")) != "Sequence") return steps.push_back(&stage);
   for (const json& step : stage.at(key)) flatten(step, key, steps);
 }
 
@@ -40,19 +35,20 @@ class pipeline_reader {
   tokenizer_data read(const json& document) && {
     const json& model = document.at("model");
     // Files from before the field existed are BPE if they have merges.
-    if (const json& type = member(model, "type"); type != "BPE" && !(type.is_null() && model.contains("merges")))
+    if (const json& type = json_member(model, "type");
+        json_text(type) != "BPE" && !(type.is_null() && model.contains("merges")))
       unsupported("the tokenizer model ", type);
     for (const char* key : {"dropout", "continuing_subword_prefix", "end_of_word_suffix"})
-      // NOLINTNEXTLINE(readability-container-size-empty): a JSON string is never empty().
-      if (const json& value = member(model, key); !value.is_null() && value != "" && value != 0)
+      if (const json& value = json_member(model, key);
+          value.is_string() ? !json_text(value).empty() : !value.is_null() && value != 0)
         unsupported("the BPE setting ", key);
 
-    read_stage(member(document, "normalizer"), "normalizers", &pipeline_reader::read_normalizer);
-    read_stage(member(document, "pre_tokenizer"), "pretokenizers", &pipeline_reader::read_pre_tokenizer);
-    if (letters_ == alphabet::characters && member(model, "byte_fallback") != true)
+    read_stage(json_member(document, "normalizer"), "normalizers", &pipeline_reader::read_normalizer);
+    read_stage(json_member(document, "pre_tokenizer"), "pretokenizers", &pipeline_reader::read_pre_tokenizer);
+    if (letters_ == alphabet::characters && json_member(model, "byte_fallback") != true)
       unsupported("BPE with neither ByteLevel nor ", "byte_fallback");
-    read_vocabulary(model.at("vocab"), member(document, "added_tokens"));
-    read_stage(member(document, "post_processor"), "processors", &pipeline_reader::read_post_processor);
+    read_vocabulary(model.at("vocab"), json_member(document, "added_tokens"));
+    read_stage(json_member(document, "post_processor"), "processors", &pipeline_reader::read_post_processor);
     return std::move(data_);
   }
 
@@ -80,31 +76,31 @@ class pipeline_reader {
 
   void read_normalizer(const json& step) {
     const json& type = step.at("type");
-    if (type == "NFC") {
+    if (json_text(type) == "NFC") {
       data_.normalizers.emplace_back(compose_characters{});
-    } else if (type == "Prepend") {
+    } else if (json_text(type) == "Prepend") {
       data_.normalizers.emplace_back(prepend_text{short_text(step.at("prepend")), when::always, when::always});
-      data_.opens_with_space = step.at("prepend") == space_mark;
-    } else if (type == "Replace" && step.at("pattern").contains("String")) {
+      data_.opens_with_space = json_text(step.at("prepend")) == space_mark;
+    } else if (json_text(type) == "Replace" && step.at("pattern").contains("String")) {
       data_.normalizers.emplace_back(
           replace_text{short_text(step.at("pattern").at("String")), short_text(step.at("content"))});
     } else {
-      unsupported("the normalizer ", type == "Replace" ? step : type);
+      unsupported("the normalizer ", json_text(type) == "Replace" ? step : type);
     }
   }
 
   void read_pre_tokenizer(const json& step) {
     const json& type = step.at("type");
     if (letters_ == alphabet::bytes) unsupported("after ByteLevel, the pre-tokenizer ", type);
-    if (type == "ByteLevel") {
+    if (json_text(type) == "ByteLevel") {
       letters_ = alphabet::bytes;
       if (step.value("add_prefix_space", true)) edit_words(step, prepend_text{" ", when::if_absent, when::if_absent});
       if (step.value("use_regex", true)) add_splitter(gpt2_pattern, splitter::matches::isolated);
-    } else if (type == "Metaspace") {
+    } else if (json_text(type) == "Metaspace") {
       read_metaspace(step);
-    } else if (type == "Digits") {
+    } else if (json_text(type) == "Digits") {
       add_splitter(step.value("individual_digits", false) ? R"(\p{N})" : R"(\p{N}+)", splitter::matches::isolated);
-    } else if (type == "Split") {
+    } else if (json_text(type) == "Split") {
       const json& pattern = step.at("pattern");
       add_splitter(
           pattern.contains("Regex") ? text_of(pattern.at("Regex")) : splitter::literal(text_of(pattern.at("String"))),
@@ -117,7 +113,7 @@ class pipeline_reader {
   void read_metaspace(const json& step) {
     const std::string mark(space_mark);
     const std::string scheme = step.value("add_prefix_space", true) ? step.value("prepend_scheme", "always") : "never";
-    if (step.at("replacement") != mark || (scheme != "always" && scheme != "first" && scheme != "never"))
+    if (json_text(step.at("replacement")) != mark || (scheme != "always" && scheme != "first" && scheme != "never"))
       unsupported("the pre-tokenizer ", step);
     edit_words(step, replace_text{" ", mark});
     if (scheme != "never") {
@@ -130,10 +126,10 @@ class pipeline_reader {
   splitter::matches treatment_of(const json& step) const {
     const json& behavior = step.at("behavior");
     const bool is_inverted = step.value("invert", false);
-    if (behavior == "Isolated") return splitter::matches::isolated;
-    if (behavior == "Removed") return is_inverted ? splitter::matches::only : splitter::matches::removed;
-    if (behavior == "MergedWithPrevious" && !is_inverted) return splitter::matches::join_previous;
-    if (behavior == "MergedWithNext" && !is_inverted) return splitter::matches::join_next;
+    if (json_text(behavior) == "Isolated") return splitter::matches::isolated;
+    if (json_text(behavior) == "Removed") return is_inverted ? splitter::matches::only : splitter::matches::removed;
+    if (json_text(behavior) == "MergedWithPrevious" && !is_inverted) return splitter::matches::join_previous;
+    if (json_text(behavior) == "MergedWithNext" && !is_inverted) return splitter::matches::join_next;
     unsupported(is_inverted ? "the inverted Split behavior " : "the Split behavior ", behavior);
   }
 
@@ -166,8 +162,8 @@ class pipeline_reader {
   }
 
   void read_post_processor(const json& step) {
-    if (step.at("type") == "ByteLevel") return;  // It only adjusts offsets.
-    if (step.at("type") != "TemplateProcessing") unsupported("the post-processor ", step.at("type"));
+    if (json_text(step.at("type")) == "ByteLevel") return;  // It only adjusts offsets.
+    if (json_text(step.at("type")) != "TemplateProcessing") unsupported("the post-processor ", step.at("type"));
     const json& first = step.at("single").at(0);
     if (!first.contains("SpecialToken")) return;
     const json& ids = step.at("special_tokens").at(text_of(first.at("SpecialToken").at("id"))).at("ids");
@@ -189,17 +185,17 @@ class pipeline_reader {
 tokenizer_json::tokenizer_json(std::string path) : path_(std::move(path)), document_(read_json_object(path_)) {}
 
 tokenizer_data tokenizer_json::read_pipeline() const try {
-  return pipeline_reader(path_).read(document_);
+  return pipeline_reader(path_).read(*document_);
 } catch (const json::exception& cause) {
   reject_layout(path_, cause);
 }
 
 void tokenizer_json::read_merges(tokenizer_data& data) const try {
-  const json& model = document_.at("model");
+  const json& model = document_->at("model");
   merge_rules& rules = data.merges;
-  rules.prefers_whole_words = member(model, "ignore_merges") == true;
-  rules.fuses_unknown = member(model, "fuse_unk") == true;
-  if (const json& unknown = member(model, "unk_token"); !unknown.is_null())
+  rules.prefers_whole_words = json_member(model, "ignore_merges") == true;
+  rules.fuses_unknown = json_member(model, "fuse_unk") == true;
+  if (const json& unknown = json_member(model, "unk_token"); !unknown.is_null())
     rules.unknown = data.tokens.find(text_of(unknown));
 
   rules.pairs.reserve(model.at("merges").size());

@@ -1,8 +1,7 @@
 #pragma once
 
+#include "io/json.hpp"
 #include "tokenizer_data.hpp"
-
-#include <nlohmann/json.hpp>
 
 #include <string>
 
@@ -21,7 +20,7 @@ class tokenizer_json {
 
  private:
   std::string path_;
-  nlohmann::json document_;
+  json_document document_;
 };
 
 }  // namespace tgraph::detail
