@@ -1,5 +1,7 @@
 #include "files.hpp"
 
+#include <tgraph/error.hpp>
+
 #include <cerrno>
 #include <filesystem>
 #include <memory>
@@ -15,6 +17,17 @@ void check(bool succeeded, std::string_view name) {
   throw std::system_error(cause, std::generic_category(), std::string(name));
 }
 
+/// Undoes what editors add: a byte-order mark, and a carriage return before each line feed.
+std::string as_typed(std::string_view saved, std::string_view name) {
+  tgraph::require(!saved.starts_with("\xFF\xFE") && !saved.starts_with("\xFE\xFF"), name,
+                  ": the text is UTF-16. Save it as UTF-8.");
+  if (saved.starts_with("\xEF\xBB\xBF")) saved.remove_prefix(3);
+  std::string text;
+  for (; !saved.empty(); saved.remove_prefix(1))
+    if (!saved.starts_with("\r\n")) text += saved.front();
+  return text;
+}
+
 std::string read_all(std::FILE* file, std::string_view name) {
   std::string text;
   char block[1 << 14];
@@ -22,7 +35,7 @@ std::string read_all(std::FILE* file, std::string_view name) {
     text.append(block, std::fread(block, 1, sizeof block, file));
     check(std::ferror(file) == 0, name);
   }
-  return text;
+  return as_typed(text, name);
 }
 
 }  // namespace
@@ -52,7 +65,7 @@ std::optional<std::string> read_line() {
   check(std::ferror(stdin) == 0, "standard input");
   if (next == EOF && line.empty()) return std::nullopt;
   if (line.ends_with('\r')) line.pop_back();
-  return line;
+  return as_typed(line, "standard input");
 }
 
 output_file::output_file(std::string path) : path_(std::move(path)), file_(std::fopen(path_.c_str(), "wb")) {

@@ -8,8 +8,6 @@ from pathlib import Path
 from harness import COMMAND, compute_capability, skip
 
 
-
-
 def main(back_end, flags):
     folder = os.environ.get("TGRAPH_CONFORMANCE_DIR")
     if not folder:

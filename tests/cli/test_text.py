@@ -19,11 +19,19 @@ class Tokenize(CommandTest):
 
     def test_a_flag_a_file_and_standard_input_give_the_same_ids(self):
         path = self.folder / "text.txt"
-        for text in ("two\r\nlines\n", "--help", "[a,b]", "{}"):
+        for text in ("two\nlines\r", "--help", "[a,b]", "{}"):
             path.write_bytes(text.encode())
             expected = self.output("tokenize", self.model, "-f", path)
             self.assertEqual(self.output("tokenize", self.model, "-p", text), expected)
             self.assertEqual(self.output("tokenize", self.model, "-f", "-", input=text), expected)
+
+    def test_how_a_file_was_saved_changes_nothing_or_is_named(self):
+        path = self.folder / "text.txt"
+        path.write_bytes("two\r\nlines".encode("utf-8-sig"))
+        expected = self.output("tokenize", self.model, "-p", "two\nlines")
+        self.assertEqual(self.output("tokenize", self.model, "-f", path), expected)
+        path.write_bytes("two".encode("utf-16"))
+        self.assert_error(tgraph("tokenize", self.model, "-f", path), path, "UTF-16")
 
 
 class Run(CommandTest):
@@ -99,7 +107,7 @@ class Chat(CommandTest):
         self.assertNotEqual(self.chat("z" * 100 + "\nhello\n").split()[1], self.chat("hello\n").strip())
 
     def test_blank_lines_and_line_endings_do_not_matter(self):
-        self.assertEqual(self.chat("one\r\n\r\n\ntwo"), self.chat("one\ntwo\n"))
+        self.assertEqual(self.chat("\ufeffone\r\n\r\n\ntwo"), self.chat("one\ntwo\n"))
 
     def test_a_long_chat_forgets_its_oldest_turns(self):
         flags = ("-n", 4, "--context", 128, "--system", "be brief")
