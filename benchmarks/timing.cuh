@@ -1,5 +1,6 @@
 #pragma once
 
+#include <tgraph/cuda/memory.cuh>
 #include <tgraph/cuda/resources.cuh>
 #include <tgraph/formats/elements.hpp>
 
@@ -12,7 +13,7 @@ namespace tgraph::benchmarks {
 
 using gpu::detail::check;
 
-template <class T> gpu::detail::device_bytes upload(const std::vector<T>& values) {
+template <class T> gpu::detail::owned_bytes upload(const std::vector<T>& values) {
   auto memory = gpu::detail::allocate_on_device(values.size() * sizeof(T));
   check(cudaMemcpy(memory.get(), values.data(), values.size() * sizeof(T), cudaMemcpyHostToDevice), "copying");
   return memory;
@@ -24,7 +25,7 @@ template <int = 0> __global__ void fill_with_halves(std::uint16_t* to, std::size
   if (index < count) to[index] = ((index * index * 0x9e3779b97f4a7c15U >> 40) & 0x8fff) | 0x3000;
 }
 
-inline gpu::detail::device_bytes random_halves(std::size_t count) {
+inline gpu::detail::owned_bytes random_halves(std::size_t count) {
   auto memory = gpu::detail::allocate_on_device(2 * count);
   fill_with_halves<><<<detail::divide_up(count, 256), 256>>>(reinterpret_cast<std::uint16_t*>(memory.get()), count);
   return memory;

@@ -19,8 +19,6 @@ if(NOT TGRAPH_HANA_INCLUDE_DIR)
   tgraph_download(hana https://github.com/boostorg/hana/archive/refs/tags/boost-1.81.0.tar.gz SOURCE_SUBDIR include)
   set(TGRAPH_HANA_INCLUDE_DIR ${hana_SOURCE_DIR}/include)
 endif()
-add_library(tgraph_hana INTERFACE)
-target_include_directories(tgraph_hana SYSTEM INTERFACE ${TGRAPH_HANA_INCLUDE_DIR})
 
 if(NOT TARGET nlohmann_json::nlohmann_json)
   find_package(nlohmann_json 3.11 CONFIG QUIET)

@@ -11,6 +11,7 @@
 #include <tgraph/error.hpp>
 #include <tgraph/models/decoder.hpp>
 #include <tgraph/models/packed.hpp>
+#include <tgraph/models/tapped.hpp>
 #include <tgraph/ops/activations.hpp>
 #include <tgraph/ops/attention.hpp>
 #include <tgraph/ops/embedding.hpp>
@@ -18,9 +19,11 @@
 #include <tgraph/ops/heads.hpp>
 #include <tgraph/ops/matmul.hpp>
 #include <tgraph/ops/norm.hpp>
+#include <tgraph/ops/own_kernel.hpp>
 #include <tgraph/ops/pointwise.hpp>
 #include <tgraph/ops/recurrent.hpp>
 #include <tgraph/ops/rope.hpp>
 #include <tgraph/ops/rowwise.hpp>
+#include <tgraph/ops/tap.hpp>
 #include <tgraph/ops/views.hpp>
 #include <tgraph/runtime/model.hpp>

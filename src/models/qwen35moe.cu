@@ -1,6 +1,7 @@
 #include <tgraph/models/qwen35.hpp>
 
 #include "gpu_entries.cuh"
+#include "shared_stages.cuh"
 
 namespace tgraph::detail {
 

@@ -1,6 +1,7 @@
 #include <tgraph/models/nextn.hpp>
 
 #include "gpu_entries.cuh"
+#include "shared_stages.cuh"
 
 namespace tgraph::detail {
 

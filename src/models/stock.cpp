@@ -120,6 +120,7 @@ std::optional<bound_entry> bind_head(const checkpoint& file, options wanted) {
   wanted.batch = wanted.batch == 0 ? most_batch : detail::lesser(wanted.batch, most_batch);
   wanted.hidden = true;
   wanted.progress = {};
+  if (wanted.weights_from != nullptr) wanted.weights_from = wanted.weights_from->drafter();
   const entry_points code = choose_drafter(file, wanted);
   wanted.split = {};
   wanted.ranks = {};
@@ -142,7 +143,7 @@ class stock_model {
     model loaded = trunk_.load();
     if (!head_) return loaded;
     for (auto& [place, copy] : head_->bound.borrowed)
-      copy = detail::model_access::back_end(loaded).lend(head_->bound.matrices[place]);
+      copy = detail::model_access::back_end(loaded).lend(head_->bound.matrices[place], detail::none);
     loaded.set_drafter(head_->load());
     return loaded;
   }

@@ -1,3 +1,5 @@
-#include "gpu_entries.cuh"
+#include <tgraph/cuda/resources.cuh>
+
+#include "entries.hpp"
 
 bool tgraph::detail::has_usable_gpu() { return gpu::is_available(); }

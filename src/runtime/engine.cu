@@ -1,10 +1,10 @@
-#include <tgraph/cuda/load.cuh>
+#include <tgraph/cuda/common_stages.cuh>
+#include <tgraph/cuda/engine.cuh>
 
 namespace tgraph::gpu::detail {
 
 TGRAPH_STAGE_KERNELS(three_projections);
 template void launch_prompt_attention<>(const attention_core&, const prompt_plan&, const launcher&);
-template void upload_matrices<>(std::span<const stored_tensor>, byte*, cudaStream_t, const progress_callback&);
 template std::unique_ptr<tgraph::detail::engine> make_engine<>(bound_model&&, const compiled_model&, const options&);
 template model start_engine<>(bound_model&&, const compiled_model&, const options&);
 template plan_report describe_engine<>(bound_model&&, const compiled_model&, const options&);

@@ -44,7 +44,7 @@ class flaky final : public communicator {
  public:
   explicit flaky(std::shared_ptr<communicator> real) : communicator(real->rank, real->size), real_(std::move(real)) {}
 
-  void all_reduce(const float* x, float* y, std::size_t count, void* stream) override {
+  void all_reduce(const float* x, float* y, std::size_t count, gpu::stream stream) override {
     require(--calls_left != 0, "the cable is loose");
     real_->all_reduce(x, y, count, stream);
   }

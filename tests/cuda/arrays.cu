@@ -1,6 +1,7 @@
 #include "support/cases/arrays.hpp"
 
 #include <tgraph/arrays.cuh>
+#include <tgraph/cuda/memory.cuh>
 
 using namespace tgraph;
 using namespace tgraph::testing;
@@ -10,7 +11,7 @@ namespace {
 
 struct card {
   arrays::on_stream where;
-  std::vector<gpu::detail::device_bytes> owned;
+  std::vector<gpu::detail::owned_bytes> owned;
 
   card() {
     if (int count = 0; cudaGetDeviceCount(&count) != cudaSuccess || count == 0) SKIP("there is no usable GPU");

@@ -1,3 +1,4 @@
+#include <tgraph/cuda/memory.cuh>
 #include <tgraph/cuda/sampling.cuh>
 #include <tgraph/runtime/model.hpp>
 
@@ -47,9 +48,9 @@ class fixed_logits final : public tgraph::detail::engine {
   card card_;
   std::vector<float> logits_;
   owned_stream stream_ = make_stream();
-  device_bytes on_device_;
-  device_bytes states_ = allocate_on_device(device_draws::device_bytes);
-  pinned_bytes results_ = allocate_pinned(device_draws::host_bytes);
+  owned_bytes on_device_;
+  owned_bytes states_ = allocate_on_device(device_draws::device_bytes);
+  owned_bytes results_ = allocate_pinned(device_draws::host_bytes);
   device_draws draws_{address_of(states_.get()), address_of(results_.get())};
 };
 

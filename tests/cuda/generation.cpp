@@ -1,22 +1,11 @@
 #include <catch2/generators/catch_generators.hpp>
 
+#include "gpu_options.hpp"
 #include "support/cases/sampling.hpp"
 #include "support/cases/speculation.hpp"
 
 using namespace tgraph;
 using namespace tgraph::testing;
-
-namespace {
-
-options each_lowering() {
-  const lowering how = GENERATE(lowering::kernels, lowering::persistent);
-  const model_info usual = describe(synthetic_llama().file).model;
-  if (usual.device == "cpu") SKIP("there is no usable GPU");
-  if (how == lowering::persistent && usual.lowering != "persistent") SKIP("the persistent kernel needs Hopper");
-  return {.device = device::cuda, .lowering = how};
-}
-
-}  // namespace
 
 TEST_CASE("sampling in a model picks what the sampler would") { sampling_matches_picking(each_lowering()); }
 TEST_CASE("a token generator gives what a plain loop gives") { generating_matches_a_plain_loop(each_lowering()); }

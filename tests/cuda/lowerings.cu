@@ -1,3 +1,5 @@
+#include <tgraph/cuda/memory.cuh>
+
 #include <vector>
 
 #include "back_ends.cuh"
@@ -66,8 +68,6 @@ TEST_CASE("a model that does not fit the card is refused, with the sizes") {
   wanted.device = device::cuda;
   check_error([&] { load(synthetic_llama().file, wanted); }, {"too little memory", "MiB free"});
 }
-
-namespace {}  // namespace
 
 TEST_CASE("a long prompt needs only its cache, and memory stays flat over many requests") {
   skip_unless_supported(lowering::kernels);

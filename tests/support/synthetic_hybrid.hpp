@@ -13,6 +13,8 @@ struct hybrid_shape {
   int value_heads = 4;
   int width = 64;
   int vocabulary = 101;
+  int experts = 0;  ///< With any, it is a qwen35moe. Every token uses them all, so that no rounding changes a choice.
+  format_id format = format_id::f32;  ///< Of the matrices whose rows are whole blocks of it.
 };
 
 /// A qwen35 of a delta net, attention and another delta net. Their memories last for tens of tokens.
@@ -20,7 +22,8 @@ inline synthetic synthetic_hybrid(const hybrid_shape& shape = {}) {
   constexpr int layers = 3;
   constexpr int head_size = 32;
   constexpr int feed_forward = 96;
-  synthetic made("qwen35");
+  synthetic made(shape.experts > 0 ? "qwen35moe" : "qwen35");
+  made.set("expert_used_count", shape.experts);
   made.set("block_count", layers);
   made.set("full_attention_interval", 2);
   made.set("context_length", 2048);
@@ -40,8 +43,9 @@ inline synthetic synthetic_hybrid(const hybrid_shape& shape = {}) {
   made.add_random("token_embd.weight", shape.width, shape.vocabulary);
   for (int layer = 0; layer < layers; ++layer) {
     const std::string block = "blk." + std::to_string(layer) + ".";
-    const auto add_matrix = [&](const char* name, int columns, int rows) {
-      made.add_matrix(block + name + ".weight", columns, rows);
+    const auto add_matrix = [&](const std::string& name, int columns, int rows) {
+      const bool fits = columns % find_format(shape.format)->block_values == 0;
+      made.add_matrix(block + name + ".weight", columns, rows, fits ? shape.format : format_id::f32);
     };
     made.add_gain(block + "attn_norm.weight", shape.width);
     if (layer == 1) {
@@ -63,9 +67,17 @@ inline synthetic synthetic_hybrid(const hybrid_shape& shape = {}) {
       made.add_gain(block + "ssm_norm.weight", shape.state_size);
     }
     made.add_gain(block + "post_attention_norm.weight", shape.width);
-    add_matrix("ffn_gate", shape.width, feed_forward);
-    add_matrix("ffn_up", shape.width, feed_forward);
-    add_matrix("ffn_down", feed_forward, shape.width);
+    for (const std::string part : {"ffn_gate", "ffn_up", "ffn_down"}) {
+      const int columns = part == "ffn_down" ? feed_forward : shape.width;
+      const int rows = part == "ffn_down" ? shape.width : feed_forward;
+      add_matrix(shape.experts > 0 ? part + "_shexp" : part, columns, rows);
+      if (shape.experts == 0) continue;
+      add_matrix(part + "_exps", columns, rows * shape.experts);
+      made.file.tensors.at(block + part + "_exps.weight").extents = {columns, rows, shape.experts, 1};
+    }
+    if (shape.experts == 0) continue;
+    made.add_matrix(block + "ffn_gate_inp.weight", shape.width, shape.experts);
+    made.add_matrix(block + "ffn_gate_inp_shexp.weight", shape.width, 1);
   }
   made.add_gain("output_norm.weight", shape.width);
   made.add_matrix("output.weight", shape.width, shape.vocabulary);

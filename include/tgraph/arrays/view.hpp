@@ -42,6 +42,17 @@ template <class T> struct view {
     }
   }
 
+  /// From an mdspan, whose last axis becomes the first.
+  template <class Span>
+    requires(Span::rank() <= 4 && Span::is_always_strided() &&
+             std::is_convertible_v<typename Span::data_handle_type, T*>)
+  explicit view(const Span& span) : data(span.data_handle()) {
+    for (std::size_t axis = 0; axis < Span::rank(); ++axis) {
+      extents.values[axis] = static_cast<std::int64_t>(span.extent(Span::rank() - 1 - axis));
+      strides.values[axis] = static_cast<std::int64_t>(span.stride(Span::rank() - 1 - axis));
+    }
+  }
+
   template <class Other>
     requires std::same_as<const Other, T>
   view(const view<Other>& other)

@@ -73,7 +73,7 @@ TGRAPH_AVX2 void accumulate(float weight, const byte* values, int size, float* t
 template <int = 0>
 void attend(const attention_core& core, const context& context, int token, int head, const float* query) {
   const bool has_halves = core.keys.type == cache_type::f16;
-  const auto dot = row_kernels(has_halves ? format_id::f16 : format_id::f32).floats;
+  const auto dot = has_halves ? float_dot<formats::f16>() : float_dot<formats::f32>();
   auto accumulate = has_halves ? portable::accumulate<formats::f16> : portable::accumulate<formats::f32>;
 #ifdef TGRAPH_AVX2
   if (has_avx2()) accumulate = has_halves ? avx2::accumulate<formats::f16> : avx2::accumulate<formats::f32>;
@@ -84,7 +84,7 @@ void attend(const attention_core& core, const context& context, int token, int h
   const auto cell = [&](const byte* first, int n) {
     const byte* stored = first + n * (core.keys.tile_bytes / tile_positions);
     if (has_halves) return stored;
-    formats::decode_row(format_id::q8_0, stored, round_up(size, 32), decoded);
+    for (int i = 0; i < size; ++i) decoded[i] = formats::value_in_row<formats::q8_0>(stored, i);
     return reinterpret_cast<const byte*>(decoded);
   };
   float sum[largest_head] = {};

@@ -139,6 +139,14 @@ template <formats::float_format Format> TGRAPH_AVX2 float dot(const byte* row, c
 }  // namespace avx2
 #endif
 
+template <formats::float_format Format> auto float_dot([[maybe_unused]] bool use_avx2 = has_avx2()) {
+  float (*dot)(const byte*, const float*, int) = portable::dot<Format>;
+#ifdef TGRAPH_AVX2
+  if (use_avx2) dot = avx2::dot<Format>;
+#endif
+  return dot;
+}
+
 /// The best way that this processor has to multiply a format's rows. One of `floats` and `unpack` is set.
 struct row_kernels {
   float (*floats)(const byte* row, const float* x, int columns) = nullptr;
@@ -149,10 +157,7 @@ struct row_kernels {
   explicit row_kernels(format_id format, [[maybe_unused]] bool use_avx2 = has_avx2()) {
     formats::supported::visit(format, [&]<class Format>(Format) {
       if constexpr (formats::float_format<Format>) {
-        floats = portable::dot<Format>;
-#ifdef TGRAPH_AVX2
-        if (use_avx2) floats = avx2::dot<Format>;
-#endif
+        floats = float_dot<Format>(use_avx2);
       } else {
         unpack = unpack_row<Format>;
       }

@@ -15,7 +15,7 @@ template <> struct body<ops::embedding> {
       if (!stage.has(id)) {
         memset(stage.y.row(token), 0, table.columns * sizeof(float));
       } else if (id < 0) {
-        memcpy(stage.y.row(token), stage.fed + std::size_t{1} * ~id * table.columns, table.columns * sizeof(float));
+        memcpy(stage.y.row(token), stage.fed[~id], table.columns * sizeof(float));
       } else {
         formats::decode_row(table.format, table.data + (id - table.first_row) * row_bytes(table), table.columns,
                             stage.y.row(token));

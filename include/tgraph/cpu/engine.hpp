@@ -99,21 +99,26 @@ class engine final : public tgraph::detail::engine {
         memory_(writable_bytes(schedule_.report.memory)),
         work_space_(memory_.address() + schedule_.model.cache_bytes),
         page_tables_(static_cast<std::size_t>(schedule_.model.pages_each()) * schedule_.model.info.sequences),
+        embedding_rows_(schedule_.model.info.batch),
         embeddings_(schedule_.model.embedding_floats()),
         fed_(schedule_.model.fed_floats()),
         hidden_(schedule_.model.hidden_floats()),
+        taps_(schedule_.model.tap_floats()),
         team_(schedule_.threads) {
+    embedding_rows = embedding_rows_;
     embeddings = embeddings_;
     fed = fed_;
     hidden = hidden_;
+    taps = taps_;
     schedule_.write_records({{},
                              0,
                              memory_.address(),
                              work_space_,
                              work_space_ + schedule_.logits_offset(),
-                             reinterpret_cast<std::uintptr_t>(embeddings.data()),
+                             reinterpret_cast<std::uintptr_t>(embedding_rows.data()),
                              reinterpret_cast<std::uintptr_t>(fed.data()),
-                             reinterpret_cast<std::uintptr_t>(hidden.data())});
+                             reinterpret_cast<std::uintptr_t>(hidden.data()),
+                             reinterpret_cast<std::uintptr_t>(taps.data())});
     report = schedule_.report;
     token_limit = schedule_.model.token_limit;
   }
@@ -193,9 +198,11 @@ class engine final : public tgraph::detail::engine {
   pages memory_;
   std::uintptr_t work_space_;
   std::vector<int> page_tables_;
+  std::vector<const float*> embedding_rows_;
   std::vector<float> embeddings_;
   std::vector<float> fed_;
   std::vector<float> hidden_;
+  std::vector<float> taps_;
   step step_;
   std::exception_ptr failure_;
   stage_report* timed_ = nullptr;

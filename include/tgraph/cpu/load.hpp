@@ -5,10 +5,12 @@
 #include <tgraph/cpu/engine.hpp>
 #include <tgraph/cpu/experts.hpp>
 #include <tgraph/cpu/head_steps.hpp>
+#include <tgraph/cpu/own_kernel.hpp>
 #include <tgraph/cpu/pointwise.hpp>
 #include <tgraph/cpu/projection.hpp>
 #include <tgraph/cpu/recurrent.hpp>
 #include <tgraph/cpu/rowwise.hpp>
+#include <tgraph/cpu/tap.hpp>
 #include <tgraph/rules/sets.hpp>
 #include <tgraph/runtime/model.hpp>
 

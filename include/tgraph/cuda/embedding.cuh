@@ -18,10 +18,10 @@ template <> struct body<ops::embedding> {
       if (column >= table.columns) return;
       const token id = context.row().token == last_pick ? __ldcg(stage.picked) : context.row().token;
       if (!stage.has(id)) return context.write(stage.y, column, 0.0F);
-      if (id < 0)
-        return context.write(
-            stage.y, column,
-            static_cast<const volatile float*>(stage.fed)[std::size_t{1} * ~id * table.columns + column]);
+      if (id < 0) {
+        const volatile float* fed = static_cast<const float* const volatile*>(stage.fed)[~id];
+        return context.write(stage.y, column, fed[column]);
+      }
       const unsigned row = id - table.first_row;
       const std::size_t index =
           std::size_t{row / tile_rows} * divide_up(table.columns, tile_columns) + column / tile_columns;

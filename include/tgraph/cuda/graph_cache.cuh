@@ -22,16 +22,17 @@ struct step_signature {
 /// Captures a step as a CUDA graph the second time that its signature is seen, and replays it from then on.
 class graph_cache {
  public:
-  /// Odd pieces are not captured, and each of the others is a graph.
-  void run(step_signature signature, int pieces, cudaStream_t stream, step_counts& counts,
-           std::invocable<int> auto launch_piece) {
+  /// Odd pieces are not captured, and each of the others is a graph. Capturing takes a stream that nobody else uses.
+  void run(step_signature signature, int pieces, cudaStream_t stream, cudaStream_t own_stream, step_counts& counts,
+           std::invocable<int, cudaStream_t> auto launch_piece) {
     entry& found = find(signature);
     const bool is_repeat = found.signature == signature;
     if (!is_repeat) found = {signature};
     found.last_use = ++clock_;
     if (is_repeat && found.graphs.empty()) {
       std::vector<executable> graphs;
-      for (int piece = 0; piece < pieces; piece += 2) graphs.push_back(capture(stream, [&] { launch_piece(piece); }));
+      for (int piece = 0; piece < pieces; piece += 2)
+        graphs.push_back(capture(own_stream, [&] { launch_piece(piece, own_stream); }));
       found.graphs = std::move(graphs);
       ++counts.graph_captures;
     }
@@ -39,7 +40,7 @@ class graph_cache {
       if (is_repeat && piece % 2 == 0) {
         check(cudaGraphLaunch(found.graphs[piece / 2].get(), stream), "replaying a graph");
       } else {
-        launch_piece(piece);
+        launch_piece(piece, stream);
       }
     }
     counts.graph_replays += is_repeat ? 1 : 0;

@@ -90,14 +90,12 @@ class kernels_lowering {
 
   /// Launches the stages of the last step again, with events between them that keep them from overlapping.
   void time_stages(launcher launch, std::span<stage_report> reports) const {
-    std::vector<owned<cudaEvent_t, cudaEventDestroy>> events;
+    std::vector<owned_event> events;
     for (std::size_t index = 0; index <= stages_.stages().size(); ++index) {
       if (index > 0 && stages_.stages()[index - 1].is_in_head()) launch.tokens = 1;
       if (index > 0) stages_.launch(index - 1, launch);
-      cudaEvent_t event = nullptr;
-      check(cudaEventCreate(&event), "creating an event");
-      events.emplace_back(event);
-      check(cudaEventRecord(event, launch.stream), "recording an event");
+      check(cudaEventRecord(events.emplace_back(make_event(cudaEventDefault)).get(), launch.stream),
+            "recording an event");
     }
     check(cudaStreamSynchronize(launch.stream), "running a step");
     for (std::size_t index = 0; index < stages_.stages().size(); ++index) {

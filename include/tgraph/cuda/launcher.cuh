@@ -80,7 +80,7 @@ inline void finish_step(cudaStream_t stream, const step_view& step) {
   *bell.on_host = no_alarm;
   check(cudaMemsetAsync(bell.on_device, 0, sizeof(word), stream), "clearing an alarm");
   check(cudaMemsetAsync(step.counters, 0, most_counters * sizeof(int), stream), "clearing an alarm");
-  fail("a kernel timed out; the step can be tried again, or with the kernels lowering if other work shares the GPU");
+  fail("a kernel timed out, perhaps because other work shares the GPU; the step can be tried again");
 }
 
 }  // namespace tgraph::gpu::detail

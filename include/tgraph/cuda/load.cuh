@@ -2,13 +2,15 @@
 
 #include <tgraph/cuda/attention.cuh>
 #include <tgraph/cuda/common_stages.cuh>
+#include <tgraph/cuda/compiled_model.cuh>
 #include <tgraph/cuda/embedding.cuh>
-#include <tgraph/cuda/engine.cuh>
 #include <tgraph/cuda/experts.cuh>
+#include <tgraph/cuda/own_kernel.cuh>
 #include <tgraph/cuda/pointwise.cuh>
 #include <tgraph/cuda/projection.cuh>
 #include <tgraph/cuda/recurrent.cuh>
 #include <tgraph/cuda/rowwise.cuh>
+#include <tgraph/cuda/tap.cuh>
 #include <tgraph/rules/sets.hpp>
 #include <tgraph/runtime/model.hpp>
 
@@ -19,29 +21,6 @@ namespace detail {
 
 inline constexpr int usual_batch = 2048;
 
-template <int = 0>
-std::unique_ptr<tgraph::detail::engine> make_engine(bound_model&& bound, const compiled_model& code,
-                                                    const options& wanted) {
-  auto started = std::make_unique<engine>(std::move(bound), code, wanted);
-  started->load(wanted.progress);
-  return started;
-}
-
-template <int = 0> model start_engine(bound_model&& bound, const compiled_model& code, const options& wanted) {
-  return model(make_engine(std::move(bound), code, wanted));
-}
-
-template <int = 0> plan_report describe_engine(bound_model&& bound, const compiled_model& code, const options& wanted) {
-  return engine(std::move(bound), code, wanted).report;
-}
-
-#ifdef TGRAPH_WITH_RUNTIME
-extern template std::unique_ptr<tgraph::detail::engine> make_engine<>(bound_model&&, const compiled_model&,
-                                                                      const options&);
-extern template model start_engine<>(bound_model&&, const compiled_model&, const options&);
-extern template plan_report describe_engine<>(bound_model&&, const compiled_model&, const options&);
-#endif
-
 template <architecture Architecture, const auto& Rules> compiled_model compile() {
   using decoding = program<Architecture, rules::for_decoding<Rules>>;
   using batch = program<Architecture, Rules>;
@@ -51,15 +30,6 @@ template <architecture Architecture, const auto& Rules> compiled_model compile()
 }
 
 }  // namespace detail
-
-/// Whether the current CUDA device is one that this program has code for.
-inline bool is_available() {
-  try {
-    return detail::card().multiprocessors > 0;
-  } catch (const error&) {
-    return false;
-  }
-}
 
 /// Loads a checkpoint onto the current CUDA device. `options::device` and `options::threads` do not apply.
 template <architecture Architecture, const auto& Rules = rules::batch>
@@ -76,3 +46,8 @@ plan_report describe(const checkpoint& file, const options& wanted = {}) {
 }
 
 }  // namespace tgraph::gpu
+
+// tgraph::runtime has the engine, which spares every other file some of its compile time.
+#ifndef TGRAPH_WITH_RUNTIME
+#include <tgraph/cuda/engine.cuh>
+#endif

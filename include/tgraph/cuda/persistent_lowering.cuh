@@ -1,6 +1,7 @@
 #pragma once
 
 #include <tgraph/cuda/few_tokens.cuh>
+#include <tgraph/cuda/memory.cuh>
 #include <tgraph/cuda/stage_list.cuh>
 #include <tgraph/runtime/clock.hpp>
 
@@ -126,14 +127,16 @@ class persistent_lowering {
   }
 
   /// A stage lasts from when the last block leaves the one before it until the last block leaves it.
-  void time_stages(std::span<const step_row> rows, std::span<stage_report> reports) {
+  void time_stages(std::span<const step_row> rows, std::span<stage_report> reports,
+                   const std::shared_ptr<allocator>& source) {
     const std::size_t stages = arguments_.stages;
     std::vector<word> marks(marks_a_stage * stages * card_->multiprocessors);
-    const device_bytes timeline = allocate_on_device(marks.size() * sizeof(word));
+    const owned_bytes timeline = allocate_on_device(marks.size() * sizeof(word), source);
     check(cudaMemsetAsync(timeline.get(), 0, marks.size() * sizeof(word), stream_), "clearing the timeline");
     run(rows, reinterpret_cast<word*>(timeline.get()));
-    check(cudaMemcpy(marks.data(), timeline.get(), marks.size() * sizeof(word), cudaMemcpyDeviceToHost),
+    check(cudaMemcpyAsync(marks.data(), timeline.get(), marks.size() * sizeof(word), cudaMemcpyDeviceToHost, stream_),
           "reading the timeline");
+    check(cudaStreamSynchronize(stream_), "reading the timeline");
 
     const auto latest = [&](std::size_t event, double least) {
       for (std::size_t at = event; at < marks.size(); at += marks_a_stage * stages)

@@ -4,6 +4,7 @@
 #include <tgraph/error.hpp>
 
 #include <cuda_runtime.h>
+#include <nvtx3/nvToolsExt.h>
 
 #include <cstddef>
 #include <cstdint>
@@ -27,28 +28,14 @@ template <auto Destroy> struct destroyer {
 
 template <class Handle, auto Destroy> using owned = std::unique_ptr<std::remove_pointer_t<Handle>, destroyer<Destroy>>;
 
-using device_bytes = owned<byte*, cudaFree>;
-using pinned_bytes = owned<byte*, cudaFreeHost>;
 using owned_stream = owned<cudaStream_t, cudaStreamDestroy>;
 
-inline device_bytes allocate_on_device(std::size_t bytes) {
-  void* start = nullptr;
-  check(cudaMalloc(&start, bytes), "allocating GPU memory");
-  return device_bytes(static_cast<byte*>(start));
-}
+using owned_event = owned<cudaEvent_t, cudaEventDestroy>;
 
-inline std::size_t free_memory() {
-  std::size_t free = 0;
-  std::size_t total = 0;
-  check(cudaMemGetInfo(&free, &total), "asking for the free memory");
-  return free;
-}
-
-/// Host memory that kernels can reach at the same address.
-inline pinned_bytes allocate_pinned(std::size_t bytes) {
-  void* start = nullptr;
-  check(cudaHostAlloc(&start, bytes, cudaHostAllocMapped), "allocating pinned host memory");
-  return pinned_bytes(static_cast<byte*>(start));
+inline owned_event make_event(unsigned flags = cudaEventDisableTiming) {
+  cudaEvent_t event = nullptr;
+  check(cudaEventCreateWithFlags(&event, flags), "creating an event");
+  return owned_event(event);
 }
 
 inline owned_stream make_stream() {
@@ -75,6 +62,14 @@ class device_scope {
  private:
   int device_;
   int previous_ = 0;
+};
+
+/// Names a scope for profilers.
+struct named_range {
+  explicit named_range(const char* name) { nvtxRangePushA(name); }
+  named_range(const named_range&) = delete;
+  named_range& operator=(const named_range&) = delete;
+  ~named_range() { nvtxRangePop(); }
 };
 
 /// Its attributes tell the host which code the card would run.
@@ -104,6 +99,9 @@ struct card {
     multiprocessors = properties.multiProcessorCount;
     capability = 10 * properties.major + properties.minor;
     shared_bytes = static_cast<int>(properties.sharedMemPerBlockOptin);
+#ifdef TGRAPH_MOST_SHARED_BYTES  // For trying a smaller card's code on a larger one.
+    shared_bytes = lesser(shared_bytes, TGRAPH_MOST_SHARED_BYTES);
+#endif
     l2_bytes = properties.l2CacheSize;
     int kilohertz = 0;
     check(cudaDeviceGetAttribute(&kilohertz, cudaDevAttrMemoryClockRate, device), "reading the GPU's properties");
@@ -123,3 +121,16 @@ struct card {
 };
 
 }  // namespace tgraph::gpu::detail
+
+namespace tgraph::gpu {
+
+/// Whether the current CUDA device is one that this program has code for.
+inline bool is_available() {
+  try {
+    return detail::card().multiprocessors > 0;
+  } catch (const error&) {
+    return false;
+  }
+}
+
+}  // namespace tgraph::gpu

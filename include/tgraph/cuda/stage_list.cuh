@@ -69,10 +69,10 @@ class stage_list {
   }
 
   void launch(std::size_t index, launcher launch) const {
+    const named_range range(stages_[index].name);
     launch.next_reads = reads_[index + 1];
     launch.shared_kernel = kernel_;
     launch.record = on_device_ + index * stride_;
-
     launch.record_bytes = static_cast<int>(stride_);
     kinds_[stages_[index].op].launch(&header(index) + 1, header(index).shared_bytes_for(launch.tokens), launch);
   }

@@ -1,10 +1,12 @@
 #pragma once
 
+#include <tgraph/cpu/team.hpp>
 #include <tgraph/cuda/resources.cuh>
 #include <tgraph/formats/checkpoint.hpp>
 #include <tgraph/formats/tile.hpp>
 #include <tgraph/runtime/options.hpp>
 
+#include <cstring>
 #include <span>
 
 namespace tgraph::gpu::detail {
@@ -27,43 +29,65 @@ template <int> __global__ void pack_tiles(format_id format, formats::tile_source
   });
 }
 
-/// Copies matrices to the card, one after another from `to`, a few megabytes at a time, and packs them into tiles
-/// there.
-template <int Unused = 0>
-void upload_matrices(std::span<const stored_tensor> matrices, byte* to, cudaStream_t stream,
-                     const progress_callback& progress) {
-  std::size_t piece_bytes = 32 << 20;
-  std::size_t total = 0;
-  for (const stored_tensor& matrix : matrices) {
-    piece_bytes = greater(piece_bytes, matrix.row_bytes() * formats::tile_rows);
-    total += matrix.bytes.size();
+/// Memory that the model has no other use for yet: room for one piece on the card, and for two on the host.
+struct upload_route {
+  std::size_t piece_bytes;
+  byte* pinned;
+  byte* on_device;
+  cudaStream_t stream;
+
+  static std::size_t piece_bytes_for(std::span<const stored_tensor> matrices) {
+    constexpr std::size_t usual = 8 << 20;
+    std::size_t bytes = 0;
+    for (const stored_tensor& matrix : matrices)
+      bytes = greater(bytes, lesser(matrix.bytes.size(), greater(usual, matrix.row_bytes() * formats::tile_rows)));
+    return round_up(bytes, 256);
   }
-  const device_bytes staging = allocate_on_device(lesser(piece_bytes, total));
+};
+
+/// One thread reads a mapped file several times slower than the bus can carry it.
+inline void copy_together(cpu::detail::team& threads, byte* to, const byte* from, std::size_t bytes) {
+  auto copy_share = [=, share = divide_up(bytes, threads.size())](int thread) {
+    const std::size_t first = lesser(thread * share, bytes);
+    std::memcpy(to + first, from + first, lesser(share, bytes - first));
+  };
+  threads.run([](void* job, int thread) { (*static_cast<decltype(copy_share)*>(job))(thread); }, &copy_share);
+}
+
+/// Copies matrices to the card, one after another from `to`, and packs them into tiles there.
+template <int Unused = 0>
+void upload_matrices(std::span<const stored_tensor> matrices, byte* to, const upload_route& route,
+                     const progress_callback& progress) {
+  std::size_t total = 0;
+  for (const stored_tensor& matrix : matrices) total += matrix.bytes.size();
+  cpu::detail::team threads(total < 64 << 20 ? 1 : lesser(cpu::detail::usable_cores(), 8));
+  const owned_event sent[] = {make_event(), make_event()};
 
   std::size_t done = 0;
+  int turn = 0;
   for (const stored_tensor& matrix : matrices) {
     const int columns = static_cast<int>(matrix.columns());
+    const std::size_t fitting_rows = route.piece_bytes / matrix.row_bytes();
     const std::int64_t piece_rows =
-        lesser<std::size_t>(piece_bytes / matrix.row_bytes() / formats::tile_rows, 65535) * formats::tile_rows;
-    for (std::int64_t first = 0; first < matrix.rows(); first += piece_rows) {
+        lesser<std::size_t>(greater<std::size_t>(fitting_rows / formats::tile_rows, 1), 65535) * formats::tile_rows;
+    for (std::int64_t first = 0; first < matrix.rows(); first += piece_rows, turn = 1 - turn) {
       const int rows = static_cast<int>(lesser(piece_rows, matrix.rows() - first));
       const std::size_t bytes = rows * matrix.row_bytes();
-      check(cudaMemcpyAsync(staging.get(), matrix.row(first), bytes, cudaMemcpyHostToDevice, stream),
-            "copying weights");
+      byte* pinned = route.pinned + turn * route.piece_bytes;
+      check(cudaEventSynchronize(sent[turn].get()), "copying weights");
+      copy_together(threads, pinned, matrix.row(first), bytes);
+      check(cudaMemcpyAsync(route.on_device, pinned, bytes, cudaMemcpyHostToDevice, route.stream), "copying weights");
+      check(cudaEventRecord(sent[turn].get(), route.stream), "copying weights");
       const dim3 tiles(divide_up(columns, formats::tile_columns), divide_up(rows, formats::tile_rows));
-      pack_tiles<Unused><<<tiles, 128, 0, stream>>>(
-          matrix.format, {staging.get(), matrix.row_bytes(), rows, columns},
+      pack_tiles<Unused><<<tiles, 128, 0, route.stream>>>(
+          matrix.format, {route.on_device, matrix.row_bytes(), rows, columns},
           reinterpret_cast<word*>(to + formats::tiled_bytes(matrix.format, first, columns)));
       check(cudaGetLastError(), "packing weights");
       if (progress) progress(done += bytes, total);
     }
     to += bytes_on_device(matrix);
   }
-  check(cudaStreamSynchronize(stream), "loading weights");
+  check(cudaStreamSynchronize(route.stream), "loading weights");
 }
-
-#ifdef TGRAPH_WITH_RUNTIME
-extern template void upload_matrices<>(std::span<const stored_tensor>, byte*, cudaStream_t, const progress_callback&);
-#endif
 
 }  // namespace tgraph::gpu::detail

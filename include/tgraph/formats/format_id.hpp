@@ -37,19 +37,43 @@ struct format_info {
 namespace detail {
 
 // Every type that GGUF defines, so that one we cannot compute with is still refused by its name.
-inline constexpr format_info known_formats[] = {
-    {format_id{0}, "F32", 1, 4},         {format_id{1}, "F16", 1, 2},         {format_id{2}, "Q4_0", 32, 18},
-    {format_id{3}, "Q4_1", 32, 20},      {format_id{6}, "Q5_0", 32, 22},      {format_id{7}, "Q5_1", 32, 24},
-    {format_id{8}, "Q8_0", 32, 34},      {format_id{9}, "Q8_1", 32, 36},      {format_id{10}, "Q2_K", 256, 84},
-    {format_id{11}, "Q3_K", 256, 110},   {format_id{12}, "Q4_K", 256, 144},   {format_id{13}, "Q5_K", 256, 176},
-    {format_id{14}, "Q6_K", 256, 210},   {format_id{15}, "Q8_K", 256, 292},   {format_id{16}, "IQ2_XXS", 256, 66},
-    {format_id{17}, "IQ2_XS", 256, 74},  {format_id{18}, "IQ3_XXS", 256, 98}, {format_id{19}, "IQ1_S", 256, 50},
-    {format_id{20}, "IQ4_NL", 32, 18},   {format_id{21}, "IQ3_S", 256, 110},  {format_id{22}, "IQ2_S", 256, 82},
-    {format_id{23}, "IQ4_XS", 256, 136}, {format_id{24}, "I8", 1, 1},         {format_id{25}, "I16", 1, 2},
-    {format_id{26}, "I32", 1, 4},        {format_id{27}, "I64", 1, 8},        {format_id{28}, "F64", 1, 8},
-    {format_id{29}, "IQ1_M", 256, 56},   {format_id{30}, "BF16", 1, 2},       {format_id{34}, "TQ1_0", 256, 54},
-    {format_id{35}, "TQ2_0", 256, 66},   {format_id{39}, "MXFP4", 32, 17},    {format_id{40}, "NVFP4", 64, 36},
-    {format_id{41}, "Q1_0", 128, 18},
+inline constexpr format_info known_formats[] = {{format_id{0}, "F32", 1, 4},
+                                                {format_id{1}, "F16", 1, 2},
+                                                {format_id{2}, "Q4_0", 32, 18},
+                                                {format_id{3}, "Q4_1", 32, 20},
+                                                {format_id{6}, "Q5_0", 32, 22},
+                                                {format_id{7}, "Q5_1", 32, 24},
+                                                {format_id{8}, "Q8_0", 32, 34},
+                                                {format_id{9}, "Q8_1", 32, 36},
+                                                {format_id{10}, "Q2_K", 256, 84},
+                                                {format_id{11}, "Q3_K", 256, 110},
+                                                {format_id{12}, "Q4_K", 256, 144},
+                                                {format_id{13}, "Q5_K", 256, 176},
+                                                {format_id{14}, "Q6_K", 256, 210},
+                                                {format_id{15}, "Q8_K", 256, 292},
+                                                {format_id{16}, "IQ2_XXS", 256, 66},
+                                                {format_id{17}, "IQ2_XS", 256, 74},
+                                                {format_id{18}, "IQ3_XXS", 256, 98},
+                                                {format_id{19}, "IQ1_S", 256, 50},
+                                                {format_id{20}, "IQ4_NL", 32, 18},
+                                                {format_id{21}, "IQ3_S", 256, 110},
+                                                {format_id{22}, "IQ2_S", 256, 82},
+                                                {format_id{23}, "IQ4_XS", 256, 136},
+                                                {format_id{24}, "I8", 1, 1},
+                                                {format_id{25}, "I16", 1, 2},
+                                                {format_id{26}, "I32", 1, 4},
+                                                {format_id{27}, "I64", 1, 8},
+                                                {format_id{28}, "F64", 1, 8},
+                                                {format_id{29}, "IQ1_M", 256, 56},
+                                                {format_id{30}, "BF16", 1, 2},
+                                                {format_id{34}, "TQ1_0", 256, 54},
+                                                {format_id{35}, "TQ2_0", 256, 66},
+                                                {format_id{39}, "MXFP4", 32, 17},
+                                                {format_id{40}, "NVFP4", 64, 36},
+                                                {format_id{41}, "Q1_0", 128, 18},
+#ifdef TGRAPH_OWN_FORMAT_INFOS
+                                                TGRAPH_OWN_FORMAT_INFOS
+#endif
 };
 
 }  // namespace detail

@@ -39,7 +39,11 @@ template <weight_format... Format> struct format_list {
 #ifndef TGRAPH_FORMATS
 #define TGRAPH_FORMATS q4_k, q6_k, q8_0, q5_k, f16, bf16, q4_0, iq4_xs, q3_k, q2_k, q5_0, q5_1, q4_1, iq4_nl, mxfp4, f32
 #endif
+#ifdef TGRAPH_OWN_FORMATS
+using supported = format_list<TGRAPH_FORMATS, TGRAPH_OWN_FORMATS>;
+#else
 using supported = format_list<TGRAPH_FORMATS>;
+#endif
 
 /// Value `column` of a row as a file stores it.
 template <weight_format Format> TGRAPH_HOST_DEVICE float value_in_row(const byte* row, int column) {

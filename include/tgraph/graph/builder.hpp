@@ -103,6 +103,7 @@ class builder {
   detail::wiring<detail::most_traced_ops, 2 * detail::most_traced_ops> wires_;
   detail::bounded_list<const char*, detail::most_traced_ops> keys_;
   bool has_overflowed_ = false;
+  bool (*is_tapped_)(std::string_view name) = nullptr;
 };
 
 namespace detail {
@@ -110,6 +111,7 @@ namespace detail {
 struct builder_access {
   static constexpr auto& wires(builder& graph) { return graph.wires_; }
   static constexpr auto& keys(builder& graph) { return graph.keys_; }
+  static constexpr auto& is_tapped(builder& graph) { return graph.is_tapped_; }
   static constexpr bool& has_overflowed(builder& graph) { return graph.has_overflowed_; }
 };
 

@@ -43,6 +43,7 @@ struct op_facts {
   bool is_pointwise = false;
   bool joins_ranks = false;
   bool counts_once = false;
+  bool is_tap = false;
   bool is_fed = false;          ///< Its result comes from the caller, with each token.
   shape_rule result = nullptr;  ///< Null for an op that only rules produce.
   selection_rule select = nullptr;
@@ -69,6 +70,7 @@ template <operation Op> constexpr op_facts facts_of() {
   facts.is_pointwise = requires { &Op::apply; };
   facts.joins_ranks = std::derived_from<Op, joins_ranks>;
   facts.counts_once = std::derived_from<Op, counts_once>;
+  facts.is_tap = requires { requires Op::is_tap; };
   facts.is_fed = requires { requires Op::is_fed; };
   if constexpr (requires { typename Op::signature; })
     erase_rules<Op>(facts, indices_below<signature_arity<typename Op::signature>>);

@@ -8,6 +8,7 @@
 #include <tgraph/ops/matmul.hpp>
 #include <tgraph/ops/norm.hpp>
 #include <tgraph/ops/rope.hpp>
+#include <tgraph/ops/tap.hpp>
 #include <tgraph/runtime/options.hpp>
 #include <tgraph/runtime/settings.hpp>
 #include <tgraph/split/policy.hpp>
@@ -37,11 +38,11 @@ TGRAPH_PRECOMPILED(void fill_in_defaults<>(checkpoint&));
 /// What decoder-only models share. An architecture derives from it, and adds `layer`.
 struct decoder {
   static constexpr tensor norm(builder& g, tensor x, const char* gain) {
-    return rms_norm(x, g.vector(gain), g.number("attention.layer_norm_rms_epsilon"));
+    return tap(gain, rms_norm(x, g.vector(gain), g.number("attention.layer_norm_rms_epsilon")));
   }
 
   static constexpr tensor project_heads(builder& g, const char* weights, tensor h) {
-    return heads(g.matrix(weights) * h, g.number("attention.key_length"));
+    return tap(weights, heads(g.matrix(weights) * h, g.number("attention.key_length")));
   }
 
   /// Caches the token's keys and values, attends, and projects the result.
@@ -49,12 +50,14 @@ struct decoder {
                                  const attention_options& options = {}) {
     store(g.cache("keys"), keys);
     store(g.cache("values"), values);
-    return g.matrix("attn_output") * merge(attention(queries, g.cache("keys"), g.cache("values"), options));
+    const auto attended = tap("attention", attention(queries, g.cache("keys"), g.cache("values"), options));
+    return tap("attn_output", g.matrix("attn_output") * merge(attended));
   }
 
   template <std::derived_from<activation> Activation = ops::silu>
   static constexpr tensor feed_forward(builder& g, tensor h) {
-    return g.matrix("ffn_down") * glu<Activation>(g.matrix("ffn_gate") * h, g.matrix("ffn_up") * h);
+    const auto hidden = tap("ffn_hidden", glu<Activation>(g.matrix("ffn_gate") * h, g.matrix("ffn_up") * h));
+    return tap("ffn_down", g.matrix("ffn_down") * hidden);
   }
 
   static constexpr tensor embed(builder& g) { return embedding(g.matrix("token_embd")); }

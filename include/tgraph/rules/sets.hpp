@@ -18,12 +18,16 @@ namespace tgraph::rules {
 /// Every op runs alone. It is what the other sets are tested against.
 inline constexpr auto unfused = rule_set<>;
 
-/// For steps of any length. Order is priority: a norm joins its matmuls only once they are one op.
-inline constexpr auto batch =
-    rule_set<viewed_snapshots_into_state, snapshots_into_state, convolution_epilogue, length_into_convolution,
+/// Some rules, and then the stock ones. Order is priority: a norm joins its matmuls only once they are one op.
+template <rule... First>
+inline constexpr auto starting_with =
+    rule_set<First..., viewed_snapshots_into_state, snapshots_into_state, convolution_epilogue, length_into_convolution,
              expert_gate_up, expert_sum, expert_epilogue, gate_up, pointwise_chain, epilogue, shared_input,
              norm_into_experts, shared_norm_into_experts, route_into_experts, norm_prologue, rope_into_store,
              norm_into_store, rope_into_attention, norm_into_attention, gate_into_norm>;
+
+/// For steps of any length.
+inline constexpr auto batch = starting_with<>;
 
 /// What a GPU makes of a rule set for short steps.
 template <const auto& Rules>

@@ -123,6 +123,7 @@ class binder {
     for (const int id : graph.order) {
       try {
         infer(graph, id, values, windows);
+        if (graph.ops[id].is_tap) add_tap(graph, graph.nodes[id], layer, values);
       } catch (const error& fault) {
         fail(file_.source, ": ", graph.ops[id].name, " in ",
              layer != none ? concatenate("layer ", layer) : section_name(graph), ": ", fault.what());
@@ -193,6 +194,15 @@ class binder {
       }
       output.shape = results[i];
     }
+  }
+
+  void add_tap(const graph_view& graph, const node& tap, int layer, const std::vector<bound_value>& values) {
+    const bound_value& copy = values[tap.outputs[1]];
+    model_info& info = model_.info;
+    require(copy.shape.size() <= (1 << 30) - info.tap_size, "the taps give over 2^30 values for each token");
+    info.taps.push_back({graph.slots[tap.inputs[1]].name, layer, info.tap_size, copy.shape.rows, copy.shape.columns});
+    info.tap_size += copy.shape.size();
+    model_.tap_buffers.push_back(copy.buffer);
   }
 
   static void size_state(bound_value& value, state_size needed) {

@@ -68,7 +68,8 @@ struct bound_model {
   int head_input_buffer = none;
   int hidden_buffer = none;
   int logits_buffer = none;
-  int token_limit = 1 << 30;  ///< The rows of the shortest table that token ids index.
+  std::vector<int> tap_buffers;  ///< In the order of `info.taps`.
+  int token_limit = 1 << 30;     ///< The rows of the shortest table that token ids index.
   std::vector<cache_extent> caches;
   std::size_t cache_bytes = 0;
   std::shared_ptr<communicator> peers;  ///< Of a rank that has slices of every layer.
@@ -76,7 +77,15 @@ struct bound_model {
   int pages_each() const { return divide_up(info.context, page_positions); }
 
   /// Whether the host reads it, and so it is not in the work space.
-  bool is_result(int buffer) const { return buffer == logits_buffer || buffer == hidden_buffer; }
+  bool is_result(int buffer) const {
+    return buffer == logits_buffer || buffer == hidden_buffer || find_tap(buffer) != nullptr;
+  }
+
+  const tap_info* find_tap(int buffer) const {
+    for (std::size_t i = 0; i < tap_buffers.size(); ++i)
+      if (tap_buffers[i] == buffer) return &info.taps[i];
+    return nullptr;
+  }
 
   const std::shared_ptr<const byte>* find_borrowed(std::size_t matrix) const {
     for (const auto& [place, copy] : borrowed)
@@ -87,6 +96,7 @@ struct bound_model {
   // Floats for one step.
   std::size_t fed_floats() const { return std::size_t{1} * info.batch * info.fed_size; }
   std::size_t hidden_floats() const { return std::size_t{1} * info.batch * info.hidden_size; }
+  std::size_t tap_floats() const { return std::size_t{1} * info.batch * info.tap_size; }
   std::size_t embedding_floats() const { return std::size_t{1} * lesser(info.batch, 256) * info.embedding_size; }
 
   /// Calls `copy(to, from, bytes)`, with offsets into the caches, for what `engine::copy_cache` has to move.

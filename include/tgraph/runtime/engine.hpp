@@ -30,7 +30,7 @@ inline constexpr token last_pick = -(1 << 30);
 
 /// One token of a step.
 struct step_row {
-  tgraph::token token;  ///< Or `last_pick`, or `~n` for row n of `engine::embeddings`.
+  tgraph::token token;  ///< Or `last_pick`, or `~n` for `engine::embedding_rows[n]`.
   int sequence;
   int index;         ///< In the sequence: its cache cell, and how far it may attend.
   int positions[4];  ///< For rope, one for each axis.
@@ -55,6 +55,7 @@ class engine {
   virtual std::span<const float> run(const step& step) = 0;
 
   /// Runs a step, and gets as far as it can with a draw for each output. The outcomes are valid until the next step.
+  /// Without draws, they are the logits in the device's memory.
   virtual void sample(const step& step, std::span<const draw> /*draws*/, std::span<outcome> outcomes) {
     const std::span<const float> logits = run(step);
     const std::size_t size = report.model.vocabulary;
@@ -68,8 +69,11 @@ class engine {
   /// Waits for the step of this draw, which is one of the last two queued. `no_token` if no logit was finite.
   virtual token await(const draw& /*rule*/) { return no_token; }
 
-  /// Its copy of a matrix, which the pointer keeps alive. Null if it makes none.
-  virtual std::shared_ptr<const byte> lend(const stored_tensor& /*matrix*/) const { return nullptr; }
+  /// Its copy of a matrix, which the pointer keeps alive. Null if it has none on that card, or for -1 on any.
+  virtual std::shared_ptr<const byte> lend(const stored_tensor& /*matrix*/, int /*gpu*/) const { return nullptr; }
+
+  /// Whether kernels can read it, and the host cannot.
+  virtual bool is_on_device(const void* /*data*/) const { return false; }
 
   /// Runs a step of one sequence, and adds each stage's time in it, over all layers, to `stages`.
   virtual void time_stages(const step& step, std::span<stage_report> /*stages*/) { run(step); }
@@ -80,9 +84,11 @@ class engine {
   /// Copies a sequence's first pages, and whatever else it has cached, to another that has as many.
   virtual void copy_cache(int from, int to, int pages) = 0;
 
-  std::span<float> embeddings;    ///< Host memory for the next step's.
-  std::span<float> fed;           ///< Likewise, for each row's fed vector.
-  std::span<const float> hidden;  ///< Each row's, from the last step.
+  std::span<const float*> embedding_rows;  ///< Host memory that says where the next step's embeddings are.
+  std::span<float> embeddings;             ///< Room for copies of those that the device cannot reach.
+  std::span<float> fed;                    ///< Host memory for each row's fed vector.
+  std::span<const float> hidden;           ///< Each row's, from the last step.
+  std::span<const float> taps;             ///< Likewise.
   plan_report report;
   step_counts counts;
   int token_limit = 1 << 30;  ///< Token ids are below it.

@@ -100,11 +100,12 @@ struct input {
   std::span<const token> tokens{};
   int outputs = 1;                        ///< Logits are computed for this many of the last tokens, and no others.
   std::span<const float> embeddings{};    ///< In place of tokens: `model_info::embedding_size` values for each, used as
-                                          ///< the table's rows would be.
+                                          ///< the table's rows would be. They may be in the GPU's memory.
   std::span<const position> positions{};  ///< One for each token, or none to follow the furthest so far.
   tgraph::sampler* sampler = nullptr;     ///< For `model::sample`. Inputs may share one.
   std::span<const float> fed{};           ///< `model_info::fed_size` values for each token.
   std::span<float> hidden{};              ///< Gets the hidden states of as many of the last tokens as it has room for.
+  std::span<float> taps{};                ///< Likewise for the values of a `tapped` architecture's taps.
 };
 
 /// Like `logits_callback`, and also told which input they belong to.
@@ -131,6 +132,13 @@ class model {
     return scheduler_->feed(each, keep_going);
   }
 
+  /// Like `feed`, but on a GPU the logits stay in its memory. Work on the model's stream can read them until its next
+  /// step.
+  void feed_on_device(std::span<const input> inputs, const batch_callback& each) {
+    start_feed(inputs);
+    scheduler_->feed_on_device(each);
+  }
+
   /// Like `feed`, but each input's sampler turns its logits into tokens, on the device where it can.
   void sample(std::span<const input> inputs, const pick_callback& each) {
     start_feed(inputs);
@@ -139,6 +147,7 @@ class model {
 
   /// The multi-token-prediction head, or null. It is fed each token with the hidden state of the token before.
   model* drafter() { return drafter_.get(); }
+  const model* drafter() const { return drafter_.get(); }
 
   /// For an architecture of your own: `tgraph::load` does this for the stock ones. Its memory joins this model's
   /// report.
@@ -171,7 +180,7 @@ class model {
       require(one.target != nullptr && one.target->scheduler_ == scheduler_,
               "an input's target is not a sequence of this model");
       scheduler_->add({one.target->slot_, one.tokens, one.embeddings, one.positions, one.outputs, one.sampler, one.fed,
-                       one.hidden});
+                       one.hidden, one.taps});
     }
   }
 

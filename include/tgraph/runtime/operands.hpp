@@ -15,9 +15,10 @@ struct addresses {
   std::uintptr_t caches = 0;
   std::uintptr_t work_space = 0;
   std::uintptr_t logits = 0;
-  std::uintptr_t embeddings = 0;
+  std::uintptr_t embedding_rows = 0;
   std::uintptr_t fed = 0;
   std::uintptr_t hidden = 0;
+  std::uintptr_t taps = 0;
   std::uintptr_t last_pick = 0;
 };
 
@@ -53,7 +54,7 @@ class operand_cursor {
   }
 
   const float* vector() { return input().data; }
-  const float* fed_embeddings() const { return pointer_to<float>(where_->embeddings); }
+  const float* const* embedding_rows() const { return pointer_to<const float*>(where_->embedding_rows); }
   const float* fed_vectors() const { return pointer_to<float>(where_->fed); }
   const token* last_pick() const { return pointer_to<token>(where_->last_pick); }
   double number() { return take().number; }
@@ -108,10 +109,12 @@ class operand_cursor {
   }
 
   std::uintptr_t address_of(int buffer) const {
+    if (const tap_info* tap = model_->find_tap(buffer)) return where_->taps + tap->offset * sizeof(float);
     if (buffer == model_->hidden_buffer) return where_->hidden;
     return buffer == model_->logits_buffer ? where_->logits : where_->work_space + memory_->offsets[buffer];
   }
   int stride_of(int buffer) const {
+    if (model_->find_tap(buffer) != nullptr) return model_->info.tap_size;
     const int size = model_->buffer_sizes[buffer];
     return model_->is_result(buffer) ? size : memory_plan::token_stride(size);
   }

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <tgraph/runtime/host_resources.hpp>
+
 #include <cstddef>
 #include <functional>
 #include <memory>
@@ -40,6 +42,7 @@ enum class split_mode {
 };
 
 class communicator;
+class model;
 
 /// Called now and then during a long load, with the work done so far and its total.
 using progress_callback = std::function<void(std::size_t done, std::size_t total)>;
@@ -63,6 +66,11 @@ struct options {
   tgraph::split_mode split_mode = split_mode::tensor;
   /// The ranks that this process runs. Empty: all of them, as threads or as streams with peer copies.
   std::vector<std::shared_ptr<communicator>> ranks{};
+
+  // These apply on a GPU.
+  gpu::stream stream = nullptr;  ///< All work goes there, and it outlives the model. Null: a stream of its own.
+  std::shared_ptr<gpu::allocator> allocator{};  ///< Null: cudaMalloc and cudaHostAlloc.
+  const model* weights_from = nullptr;  ///< A model of the same checkpoint on the same card, whose matrices it shares.
 
   bool is_split() const { return !split.empty() || !ranks.empty(); }
 };

@@ -9,6 +9,15 @@
 
 namespace tgraph {
 
+/// Where a tap's values are among those of a token.
+struct tap_info {
+  std::string name;
+  int layer = -1;  ///< -1 before the first layer.
+  int offset = 0;
+  int rows = 1;
+  int columns = 1;
+};
+
 /// What a loaded model is, with every `automatic` and 0 among its options resolved.
 struct model_info {
   std::string architecture;
@@ -25,6 +34,8 @@ struct model_info {
   int snapshots = 1;
   int rewind_limit = 1 << 30;  ///< A sequence that is truncated by more is computed again.
   tgraph::draft draft = draft::none;
+  int tap_size = 0;  ///< The floats that all its taps give for each token.
+  std::vector<tap_info> taps{};
 };
 
 /// Bytes on the device that runs the model.
@@ -32,10 +43,11 @@ struct memory_report {
   std::size_t weights = 0;
   std::size_t cache = 0;
   std::size_t work_space = 0;
+  std::size_t pinned = 0;  ///< Of the host, beside a GPU's. It is not in the total.
 
   std::size_t total() const { return weights + cache + work_space; }
   memory_report& operator+=(const memory_report& more) {
-    return *this = {weights + more.weights, cache + more.cache, work_space + more.work_space};
+    return *this = {weights + more.weights, cache + more.cache, work_space + more.work_space, pinned + more.pinned};
   }
 };
 

@@ -24,6 +24,8 @@ struct request {
   tgraph::sampler* sampler = nullptr;
   std::span<const float> fed{};
   std::span<float> hidden{};
+  std::span<float> taps{};
+  bool is_on_device = false;  ///< Of the embeddings.
   int length_before = 0;
   bool has_picked_enough = false;
 };
@@ -56,6 +58,7 @@ class scheduler {
     for (const request& other : requests_)
       require(other.slot != wanted.slot, "a sequence can have only one input in a feed");
     check(wanted);
+    wanted.is_on_device = !wanted.embeddings.empty() && engine_->is_on_device(wanted.embeddings.data());
     wanted.length_before = table_.length(wanted.slot);
     requests_.push_back(wanted);
   }
@@ -63,6 +66,15 @@ class scheduler {
   /// Runs what was added. False if `keep_going` stopped it.
   bool feed(const callback& each, const std::function<bool()>& keep_going = {}) {
     return run_steps(keep_going, [&] { give_logits(each); });
+  }
+
+  void feed_on_device(const callback& each) {
+    run_steps({}, [&] {
+      engine_->sample(begin_step(), {}, std::span(outcomes_).first(output_count_));
+      end_step();
+      for (int i = 0; each && i < output_count_; ++i)
+        each(output_owners_[i], rows_[outputs_[i]].index, outcomes_[i].logits);
+    });
   }
 
   /// Runs what was added, and passes on a token for each output.
@@ -140,6 +152,13 @@ class scheduler {
     return one.embeddings.empty() ? one.tokens.size() : one.embeddings.size() / info_.embedding_size;
   }
 
+  void check_room(std::span<float> room, std::size_t each, std::size_t count, const char* what) const {
+    if (room.empty()) return;
+    require(room.size() % each == 0 && room.size() <= count * each, "room for ", room.size(),
+            " values does not suit the ", what, " of up to ", count, " tokens, which have ", each, " each");
+    require(!engine_->is_on_device(room.data()), "the room for ", what, " must be in host memory");
+  }
+
   void check(const request& one) const {
     if (!one.embeddings.empty()) {
       require(one.tokens.empty(), "an input has tokens or embeddings, but not both");
@@ -157,10 +176,10 @@ class scheduler {
     require(one.fed.size() == count * info_.fed_size, "this model takes a fed vector of ", info_.fed_size,
             " values with each token, but there are ", one.fed.size(), " for ", count, " tokens");
     require(one.hidden.empty() || info_.hidden_size > 0, "hidden states need a model loaded with options::hidden");
-    require(one.hidden.empty() ||
-                (one.hidden.size() % info_.hidden_size == 0 && one.hidden.size() <= count * info_.hidden_size),
-            "room for ", one.hidden.size(), " values does not suit the hidden states of up to ", count,
-            " tokens, which have ", info_.hidden_size, " each");
+    require(one.taps.empty() || info_.tap_size > 0, "the values of taps need a model whose architecture is tapped");
+    check_room(one.hidden, info_.hidden_size, count, "hidden states");
+    check_room(one.taps, info_.tap_size, count, "taps");
+    require(one.fed.empty() || !engine_->is_on_device(one.fed.data()), "fed vectors must be in host memory");
     require(one.outputs >= 0 && std::cmp_less_equal(one.outputs, count), "cannot give the logits of the last ",
             one.outputs, " of ", count, " tokens");
     for (const position& each : one.positions)
@@ -174,7 +193,8 @@ class scheduler {
   /// Takes as many tokens as fit, in order. False if there are none left.
   bool fill_step() {
     row_count_ = output_count_ = 0;
-    std::size_t embedded = 0;
+    int embedded = 0;
+    std::span<float> room = engine_->embeddings;
     int segments = 0;
     for (const request& one : requests_) {
       const int length = table_.length(one.slot);
@@ -184,14 +204,17 @@ class scheduler {
         step_row row = table_.row(one.slot, index);
         row.earlier = index - table_.cached(one.slot);
         if (row_count_ == info_.batch || (is_output && output_count_ == most_outputs) ||
-            (row.token == no_token && embedded == engine_->embeddings.size()))
+            (row.token == no_token && !one.is_on_device && room.empty()))
           return true;
         if (row.token == no_token) {
           const std::size_t size = info_.embedding_size;
-          std::memcpy(&engine_->embeddings[embedded], &one.embeddings[(index - one.length_before) * size],
-                      size * sizeof(float));
-          row.token = ~static_cast<token>(embedded / size);
-          embedded += size;
+          const float* values = one.embeddings.data() + (index - one.length_before) * size;
+          if (!one.is_on_device) {
+            values = static_cast<float*>(std::memcpy(room.data(), values, size * sizeof(float)));
+            room = room.subspan(size);
+          }
+          engine_->embedding_rows[embedded] = values;
+          row.token = ~embedded++;
         }
         if (const std::size_t size = info_.fed_size; size > 0)
           std::memcpy(&engine_->fed[row_count_ * size], &one.fed[(index - one.length_before) * size],
@@ -240,16 +263,20 @@ class scheduler {
     return {rows, std::span(outputs_).first(output_count_)};
   }
 
-  /// Hands out the hidden states. The rows are in the order of the requests.
   void end_step() {
     ++engine_->counts.steps;
-    const std::size_t size = info_.hidden_size;
+    hand_out(engine_->hidden, info_.hidden_size, &request::hidden);
+    hand_out(engine_->taps, info_.tap_size, &request::taps);
+  }
+
+  /// The rows are in the order of the requests.
+  void hand_out(std::span<const float> results, std::size_t size, std::span<float> request::* room) {
     const request* owner = requests_.data();
     for (int i = 0; size > 0 && i < row_count_; ++i) {
       while (owner->slot != rows_[i].sequence) ++owner;
       const std::size_t from_end = (table_.length(owner->slot) - rows_[i].index) * size;
-      if (from_end <= owner->hidden.size())
-        std::memcpy(owner->hidden.last(from_end).data(), &engine_->hidden[i * size], size * sizeof(float));
+      if (from_end <= (owner->*room).size())
+        std::memcpy((owner->*room).last(from_end).data(), &results[i * size], size * sizeof(float));
     }
   }
 

@@ -20,7 +20,7 @@
 namespace tgraph {
 
 struct generation_options {
-  sampling_options sampling{};
+  sampling_options sampling = sampling_options();    // With braces, g++ 12 warns in callers' code.
   int max_tokens = std::numeric_limits<int>::max();  ///< The most tokens in one answer.
   std::vector<token> stop_tokens{};                  ///< Beside a tokenizer's own.
   bool drafts_on_host = false;                       ///< `sampling_options::on_host`, for the drafts of `draft::mtp`.

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <tgraph/runtime/host_resources.hpp>
+
 #include <cstddef>
 
 namespace tgraph {
@@ -8,7 +10,7 @@ namespace tgraph {
 inline constexpr double usual_patience_seconds = 60;
 
 /// One rank's link to the others. Every rank makes the same calls in the same order, each from a thread of its own.
-/// A `stream` is a `cudaStream_t`, or null on the CPU.
+/// A `stream` is null on the CPU.
 class communicator {
  public:
   communicator(int own_rank, int ranks, int own_gpu = -1) : rank(own_rank), size(ranks), gpu(own_gpu) {}
@@ -17,13 +19,13 @@ class communicator {
   virtual ~communicator() = default;
 
   /// Gives every rank the same sum of their `x`, which may be `y`. It throws if one has failed or is too late.
-  virtual void all_reduce(const float* x, float* y, std::size_t count, void* stream) = 0;
+  virtual void all_reduce(const float* x, float* y, std::size_t count, gpu::stream stream) = 0;
 
   /// Whether `all_reduce` can be captured in a CUDA graph.
   virtual bool is_capturable() const { return false; }
 
   /// Called after a step is launched, so that reductions which wait on the GPU can be given a time limit.
-  virtual void await(void* /*stream*/) {}
+  virtual void await(gpu::stream /*stream*/) {}
 
   /// This rank has failed, so the others need not wait for it.
   virtual void abandon() noexcept {}

@@ -2,7 +2,7 @@
 
 #include <tgraph/cuda/load.cuh>
 #include <tgraph/split/gpu_stages.cuh>
-#include <tgraph/split/split_model.hpp>
+#include <tgraph/split/programs.hpp>
 #include <tgraph/split/streams.cuh>
 
 namespace tgraph::gpu {
@@ -48,10 +48,11 @@ inline int count_gpus() {
 }
 
 /// Rank `r` gets the card `r`, and they go round again if there are more ranks than cards.
-inline std::vector<std::shared_ptr<communicator>> link_streams(int ranks) {
+inline std::vector<std::shared_ptr<communicator>> link_streams(const options& wanted) {
+  const int ranks = static_cast<int>(wanted.split.size());
   std::vector<int> gpus(ranks);
   for (int rank = 0; rank < ranks; ++rank) gpus[rank] = rank % count_gpus();
-  return stream_communicator::make(gpus);
+  return stream_communicator::make(gpus, usual_patience_seconds, wanted.allocator);
 }
 
 template <architecture Architecture, const auto& Rules> rank_maker rank_maker_for() {
@@ -86,3 +87,7 @@ plan_report describe_split(const checkpoint& file, const options& wanted) {
 }
 
 }  // namespace tgraph::gpu
+
+#ifndef TGRAPH_WITH_RUNTIME
+#include <tgraph/split/split_model.hpp>
+#endif

@@ -2,7 +2,7 @@
 
 #include <tgraph/cpu/load.hpp>
 #include <tgraph/split/cpu_stages.hpp>
-#include <tgraph/split/split_model.hpp>
+#include <tgraph/split/programs.hpp>
 #include <tgraph/split/threads.hpp>
 
 namespace tgraph::cpu {
@@ -17,7 +17,7 @@ template <architecture Architecture, const auto& Rules> rank_maker rank_maker_fo
   };
   return {usual_cpu_batch,
           0,
-          [](int ranks) { return thread_communicator::make(ranks); },
+          [](const options& wanted) { return thread_communicator::make(static_cast<int>(wanted.split.size())); },
           [](int /*ranks*/) { return std::size_t{0}; },
           [](bound_model&& bound, const options& wanted, int /*gpu*/) {
             return with_code(wanted, [&](std::span<const graph_view> graphs, const stage_kind* kinds) {
@@ -47,3 +47,7 @@ plan_report describe_split(const checkpoint& file, const options& wanted) {
 }
 
 }  // namespace tgraph::cpu
+
+#ifndef TGRAPH_WITH_RUNTIME
+#include <tgraph/split/split_model.hpp>
+#endif

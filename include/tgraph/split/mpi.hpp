@@ -55,7 +55,7 @@ class mpi_communicator final : public communicator {
     if (!has_failed_) MPI_Comm_free(&own_);
   }
 
-  void all_reduce(const float* x, float* y, std::size_t count, void* /*stream*/) override {
+  void all_reduce(const float* x, float* y, std::size_t count, gpu::stream /*stream*/) override {
     using tgraph::detail::check_mpi;
     require(!has_failed_ && request_ == MPI_REQUEST_NULL, "the ranks fell out of step earlier; start them again");
     for (std::size_t first = 0; first < count; first += at_once) {

@@ -52,19 +52,19 @@ class nccl_communicator final : public communicator {
   /// Nothing is in flight, and unlike ncclCommDestroy this never waits for the other ranks.
   ~nccl_communicator() override { abandon(); }
 
-  void all_reduce(const float* x, float* y, std::size_t count, void* stream) override {
+  void all_reduce(const float* x, float* y, std::size_t count, gpu::stream stream) override {
     require(handle_ != nullptr, "the ranks fell out of step earlier; start them again");
-    check(ncclAllReduce(x, y, count, ncclFloat, ncclSum, handle_, static_cast<cudaStream_t>(stream)), "summing");
+    check(ncclAllReduce(x, y, count, ncclFloat, ncclSum, handle_, stream), "summing");
   }
 
   bool is_capturable() const override { return true; }
 
-  void await(void* stream) override {
+  void await(gpu::stream stream) override {
     tgraph::detail::await_ranks(seconds_, [&] {
       ncclResult_t status = ncclSuccess;
       check(ncclCommGetAsyncError(handle_, &status), "summing");
       if (status != ncclInProgress) check(status, "summing");
-      return cudaStreamQuery(static_cast<cudaStream_t>(stream)) != cudaErrorNotReady;
+      return cudaStreamQuery(stream) != cudaErrorNotReady;
     });
   }
 

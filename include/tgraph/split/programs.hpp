@@ -2,7 +2,7 @@
 
 #include <tgraph/ops/embedding.hpp>
 #include <tgraph/ops/pointwise.hpp>
-#include <tgraph/runtime/engine.hpp>
+#include <tgraph/runtime/model.hpp>
 #include <tgraph/runtime/program.hpp>
 
 namespace tgraph::detail {
@@ -49,10 +49,15 @@ template <architecture Architecture> split_graphs split_graphs_of() {
 struct rank_maker {
   int usual_batch;
   int gpus;  ///< 0 for the CPU.
-  std::vector<std::shared_ptr<communicator>> (*link)(int ranks);
+  std::vector<std::shared_ptr<communicator>> (*link)(const options&);
   std::size_t (*link_bytes)(int ranks);  ///< What each of those takes on its device.
   std::unique_ptr<engine> (*start)(bound_model&&, const options&, int gpu);
   plan_report (*describe)(bound_model&&, const options&, int gpu);
 };
+
+// These are in split_model.hpp, which a file that links tgraph::runtime can do without.
+template <int = 0> model load_ranks(const split_graphs&, const rank_maker&, const checkpoint&, const options&);
+template <int = 0>
+plan_report describe_ranks(const split_graphs&, const rank_maker&, const checkpoint&, const options&);
 
 }  // namespace tgraph::detail

@@ -22,11 +22,14 @@ class rank_group : public engine {
     for (const auto& rank : ranks_) rank->copy_cache(from, to, pages);
   }
 
+  bool is_on_device(const void* data) const override { return ranks_[0]->is_on_device(data); }
+
  protected:
   rank_group(std::vector<std::unique_ptr<engine>> ranks, plan_report plan)
       : ranks_(std::move(ranks)), threads_(static_cast<int>(ranks_.size())) {
     report = std::move(plan);
     token_limit = ranks_[0]->token_limit;
+    embedding_rows = ranks_[0]->embedding_rows;
     embeddings = ranks_[0]->embeddings;
     fed = ranks_[0]->fed;
   }

@@ -34,7 +34,7 @@ class split_model {
   }
 
   model load() {
-    if (!is_by_layer() && wanted_.ranks.empty()) wanted_.ranks = maker_.link(static_cast<int>(ranks_.size()));
+    if (!is_by_layer() && wanted_.ranks.empty()) wanted_.ranks = maker_.link(wanted_);
     std::vector<std::unique_ptr<engine>> engines;
     std::vector<communicator*> links;
     for (rank_report& rank : ranks_) {
@@ -70,6 +70,8 @@ class split_model {
             " shares, not ", wanted.split.size());
     for (const double share : wanted.split)
       require(share >= 1e-6 && share <= 1e12, "a rank's share is ", share, ", but should be from 1e-6 to 1e12");
+    require(wanted.stream == nullptr, "each rank has a stream of its own, so a split model takes no other");
+    require(wanted.weights_from == nullptr, "a split model cannot share another's weights");
     require(wanted.lowering != lowering::persistent, "the persistent kernel cannot run a split model");
     wanted.lowering = lowering::kernels;
     return wanted;
@@ -139,13 +141,13 @@ class split_model {
   plan_report report_;
 };
 
-template <int = 0>
+template <int>
 model load_ranks(const split_graphs& graphs, const rank_maker& maker, const checkpoint& file, const options& wanted) {
   return split_model(graphs, maker, file, wanted).load();
 }
 TGRAPH_PRECOMPILED(model load_ranks<>(const split_graphs&, const rank_maker&, const checkpoint&, const options&));
 
-template <int = 0>
+template <int>
 plan_report describe_ranks(const split_graphs& graphs, const rank_maker& maker, const checkpoint& file,
                            const options& wanted) {
   return split_model(graphs, maker, file, wanted).describe();

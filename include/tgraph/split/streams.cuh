@@ -1,6 +1,6 @@
 #pragma once
 
-#include <tgraph/cuda/resources.cuh>
+#include <tgraph/cuda/memory.cuh>
 #include <tgraph/split/communicator.hpp>
 #include <tgraph/split/rendezvous.hpp>
 
@@ -30,8 +30,8 @@ class stream_communicator final : public communicator {
   /// Rounds take turns with two inboxes. By the time that one is written again, every rank has read it.
   struct post {
     int gpu;
-    detail::device_bytes inboxes;
-    detail::owned<cudaEvent_t, cudaEventDestroy> sent[2];
+    detail::owned_bytes inboxes;
+    detail::owned_event sent[2];
   };
 
   struct meeting {
@@ -46,18 +46,15 @@ class stream_communicator final : public communicator {
 
   /// A rank for each CUDA device number.
   static std::vector<std::shared_ptr<communicator>> make(const std::vector<int>& gpus,
-                                                         double patience_seconds = usual_patience_seconds) {
+                                                         double patience_seconds = usual_patience_seconds,
+                                                         const std::shared_ptr<allocator>& source = nullptr) {
     const int size = static_cast<int>(gpus.size());
     const auto shared = std::make_shared<meeting>(size, patience_seconds);
     std::vector<std::shared_ptr<communicator>> ranks(size);
     for (int rank = 0; rank < size; ++rank) {
       const detail::device_scope scope(gpus[rank]);
-      post& own = shared->of_rank[rank] = {gpus[rank], detail::allocate_on_device(bytes_each(size)), {}};
-      for (auto& each : own.sent) {
-        cudaEvent_t event = nullptr;
-        detail::check(cudaEventCreateWithFlags(&event, cudaEventDisableTiming), "creating an event");
-        each.reset(event);
-      }
+      post& own = shared->of_rank[rank] = {gpus[rank], detail::allocate_on_device(bytes_each(size), source), {}};
+      for (auto& each : own.sent) each = detail::make_event();
       // Where this fails, copies go through the host.
       for (const int other : gpus)
         if (other != gpus[rank] && cudaDeviceEnablePeerAccess(other, 0) != cudaSuccess)
@@ -70,10 +67,9 @@ class stream_communicator final : public communicator {
   stream_communicator(int own_rank, int ranks, int own_gpu, std::shared_ptr<meeting> shared)
       : communicator(own_rank, ranks, own_gpu), shared_(std::move(shared)) {}
 
-  void all_reduce(const float* x, float* y, std::size_t count, void* stream) override {
+  void all_reduce(const float* x, float* y, std::size_t count, gpu::stream stream) override {
     for (std::size_t first = 0; first < count; first += at_once, turn_ = 1 - turn_)
-      reduce(x + first, y + first, static_cast<int>(detail::lesser<std::size_t>(at_once, count - first)),
-             static_cast<cudaStream_t>(stream));
+      reduce(x + first, y + first, static_cast<int>(detail::lesser<std::size_t>(at_once, count - first)), stream);
   }
 
   void abandon() noexcept override { shared_->barrier.abandon(); }

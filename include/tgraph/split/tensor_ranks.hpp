@@ -35,9 +35,8 @@ class tensor_ranks final : public rank_group {
     on_every_rank([&](int rank) {
       if (rank == 0) return lead();
       engine& own = *ranks_[rank];
-      std::size_t embedded = 0;
-      for (const step_row& row : step.rows) embedded += row.token < 0 ? report.model.embedding_size : 0;
-      if (embedded > 0) std::memcpy(own.embeddings.data(), embeddings.data(), embedded * sizeof(float));
+      for (const step_row& row : step.rows)
+        if (row.token < 0) own.embedding_rows[~row.token] = embedding_rows[~row.token];
       if (!fed.empty())
         std::memcpy(own.fed.data(), fed.data(), step.rows.size() * report.model.fed_size * sizeof(float));
       own.run(step);

@@ -36,7 +36,7 @@ class thread_communicator final : public communicator {
       : communicator(own_rank, ranks), shared_(std::move(shared)) {}
 
   /// Each rank sums a part for all.
-  void all_reduce(const float* x, float* y, std::size_t count, void* /*stream*/) override {
+  void all_reduce(const float* x, float* y, std::size_t count, gpu::stream /*stream*/) override {
     shared_->of_rank[rank] = {x, y};
     shared_->barrier.meet();
     constexpr std::size_t at_once = 512;

@@ -8,11 +8,11 @@ namespace tgraph::detail {
 template <> struct parameters<ops::embedding> {
   matrix_view table;
   output_view y;
-  const float* fed;     ///< For rows whose token is negative.
-  const token* picked;  ///< For those whose token is `last_pick`.
+  const float* const* fed;  ///< For rows whose token is negative.
+  const token* picked;      ///< For those whose token is `last_pick`.
 
   explicit parameters(operand_cursor& operands)
-      : table(operands.matrix()), y(operands.output()), fed(operands.fed_embeddings()), picked(operands.last_pick()) {}
+      : table(operands.matrix()), y(operands.output()), fed(operands.embedding_rows()), picked(operands.last_pick()) {}
 
   /// False if another rank has the token's row. The one with the first row takes fed embeddings.
   TGRAPH_HOST_DEVICE bool has(token id) const {

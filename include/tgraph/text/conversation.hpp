@@ -14,7 +14,7 @@ namespace tgraph {
 struct conversation_options {
   std::string system{};  ///< The system prompt. Empty: the template's default, if it has one.
   std::string format{};  ///< One of `chat_format::names()`. Empty: recognised from the model's template.
-  generation_options generation{};
+  generation_options generation = generation_options();
 };
 
 /// A chat with a model. Each turn runs only the tokens that are not in the cache yet.

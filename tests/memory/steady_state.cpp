@@ -1,30 +1,14 @@
 #include <tgraph/models/stock.hpp>
 #include <tgraph/runtime/token_generator.hpp>
 
-#include <atomic>
 #include <catch2/catch_test_macros.hpp>
 #include <catch2/generators/catch_generators.hpp>
-#include <cstdlib>
-#include <new>
 
+#include "heap.hpp"
 #include "support/synthetic_llama.hpp"
 #include "support/synthetic_nextn.hpp"
 
-namespace {
-std::atomic<int> allocations = 0;
-}
-
-// These serve the whole test program. Inlined, they would look mismatched to the compiler.
-[[gnu::noinline]] void* operator new(std::size_t bytes, const std::nothrow_t& /*tag*/) noexcept {
-  ++allocations;
-  return std::malloc(bytes + 1);
-}
-[[gnu::noinline]] void* operator new(std::size_t bytes) {
-  if (void* memory = operator new(bytes, std::nothrow)) return memory;
-  throw std::bad_alloc();
-}
-[[gnu::noinline]] void operator delete(void* memory) noexcept { std::free(memory); }
-[[gnu::noinline]] void operator delete(void* memory, std::size_t /*bytes*/) noexcept { std::free(memory); }
+using tgraph::testing::heap::allocations;
 
 TEST_CASE("nothing is allocated after loading") {
   using namespace tgraph;
@@ -33,9 +17,9 @@ TEST_CASE("nothing is allocated after loading") {
   int rows_seen = 0;
   const logits_callback count_row = [&](int /*position*/, std::span<const float> /*logits*/) { ++rows_seen; };
 
-  const int before_loading = allocations;
+  const long before_loading = allocations;
   model loaded = load(file, {.device = device::cpu, .batch = 100, .sequences = 2, .threads = 2});
-  const int after_loading = allocations;
+  const long after_loading = allocations;
   for (int round = 0; round < 2; ++round) {
     sequence first = loaded.start();
     sequence second = loaded.start();
@@ -44,7 +28,7 @@ TEST_CASE("nothing is allocated after loading") {
     first.truncate(20);
     first.feed(tokens, count_row);
   }
-  const int after_steps = allocations;
+  const long after_steps = allocations;
   CHECK(after_loading > before_loading);
   CHECK(after_steps == after_loading);
   CHECK(rows_seen == 300);
@@ -56,7 +40,7 @@ TEST_CASE("generating allocates nothing after its first steps") {
   model loaded = load(testing::synthetic_nextn().file, {.device = device::cpu, .threads = 1, .draft = kind});
   token_generator generator(loaded, {.sampling = {.temperature = 1}, .max_tokens = 100});
   int seen = 0;
-  int early = 0;
+  long early = 0;
   generator.complete(testing::random_tokens(30, 4), [&](token /*id*/) {
     if (++seen == 2) early = allocations;
     return allocations == early || seen < 2;

@@ -1,0 +1,108 @@
+"""Writes each fuzzer's first inputs, and the model folder that they start from:  write_seeds.py FOLDER"""
+
+import json
+import math
+import struct
+import sys
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).parents[1] / "cli"))
+import tiny_model
+
+CONFIG = {
+    "model_type": "llama",
+    "hidden_size": 4,
+    "intermediate_size": 4,
+    "num_hidden_layers": 1,
+    "num_attention_heads": 2,
+    "num_key_value_heads": 1,
+    "max_position_embeddings": 64,
+    "rms_norm_eps": 1e-5,
+    "tie_word_embeddings": True,
+}
+SHAPES = {
+    "embed_tokens": [4, 4],
+    "norm": [4],
+    **{f"layers.0.{name}_layernorm": [4] for name in ("input", "post_attention")},
+    **{f"layers.0.self_attn.{name}_proj": [4 if name in "qo" else 2, 4] for name in "qkvo"},
+    **{f"layers.0.mlp.{name}_proj": [4, 4] for name in ("gate", "up", "down")},
+}
+SCALED = {"factor": 4, "original_max_position_embeddings": 16}
+EXPERTS = {"num_experts": 2, "num_experts_per_tok": 1, "moe_intermediate_size": 4, "norm_topk_prob": True}
+DELTA_NET = {
+    "layer_types": ["linear_attention"],
+    "linear_conv_kernel_dim": 4,
+    "shared_expert_intermediate_size": 4,
+    **{f"linear_{kind}_head_dim": 16 for kind in ("key", "value")},
+    **{f"linear_num_{kind}_heads": 1 for kind in ("key", "value")},
+}
+CONFIG_CHANGES = [
+    {},
+    {"rope_scaling": {"rope_type": "llama3", "low_freq_factor": 1, "high_freq_factor": 4} | SCALED},
+    {"model_type": "qwen2", "rope_parameters": {"rope_type": "yarn", "rope_theta": 1e6} | SCALED},
+    {"model_type": "phi3", "rope_scaling": {"type": "longrope", "long_factor": [2], "short_factor": [1]} | SCALED},
+    {"model_type": "gemma3_text", "head_dim": 2, "sliding_window": 8, "layer_types": ["sliding_attention"]},
+    {"model_type": "qwen3_moe", "head_dim": 2} | EXPERTS,
+    {"model_type": "qwen3_next", "head_dim": 8} | EXPERTS | DELTA_NET,
+    {"model_type": "qwen3_5", "text_config": CONFIG | DELTA_NET | {"model_type": "qwen3_5_text", "head_dim": 8}},
+]
+BYTE_LEVEL = {"type": "ByteLevel", "add_prefix_space": False}
+SPLIT = {"type": "Split", "pattern": {"Regex": r"\p{L}+|\s+(?!\S)"}, "behavior": "Isolated"}
+START = {
+    "type": "TemplateProcessing",
+    "single": [{"SpecialToken": {"id": "<s>"}}, {"Sequence": {"id": "A"}}],
+    "special_tokens": {"<s>": {"ids": [3]}},
+}
+PIPELINES = [
+    {"pre_tokenizer": BYTE_LEVEL, "post_processor": START},
+    {"normalizer": {"type": "NFC"}, "pre_tokenizer": {"type": "Sequence", "pretokenizers": [SPLIT, BYTE_LEVEL]}},
+    {"pre_tokenizer": {"type": "Metaspace", "replacement": "▁", "prepend_scheme": "first"}},
+    {"normalizer": {"type": "Replace", "pattern": {"String": " "}, "content": "▁"}},
+]
+VOCABULARY = {
+    "added_tokens": [
+        {"id": 3 + i, "content": text, "special": True} for i, text in enumerate(("<s>", "<|im_start|>", "<|im_end|>"))
+    ],
+    "model": {"type": "BPE", "byte_fallback": True, "vocab": {"a": 0, "b": 1, "ab": 2}, "merges": ["a b"]},
+}
+TOKENIZER_FILES = [{"bos_token": "<s>", "chat_template": tiny_model.CHATML}, {"eos_token_id": [5]}]
+
+
+def safetensors():
+    header, end = {}, 0
+    for name, shape in SHAPES.items():
+        start, end = end, end + 2 * math.prod(shape)
+        header[f"model.{name}.weight"] = {"dtype": "BF16", "shape": shape, "data_offsets": [start, end]}
+    text = json.dumps(header).encode()
+    return struct.pack("<Q", len(text)) + text + b"\x80\x3f" * (end // 2)
+
+
+def write(name, data):
+    path = Path(sys.argv[1], name)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(data)
+    return path
+
+
+def joined(*documents):
+    return "\0".join(map(json.dumps, documents)).encode()
+
+
+write("folder/config.json", joined(CONFIG))
+write("folder/model.safetensors", safetensors())
+write("safetensors/seed", safetensors())
+for index, change in enumerate(CONFIG_CHANGES):
+    write(f"config/seed{index}", joined(CONFIG | change))
+for index, pipeline in enumerate(PIPELINES):
+    write(f"tokenizer/seed{index}", joined(VOCABULARY | pipeline, *TOKENIZER_FILES))
+
+tiny_model.WIDTH, tiny_model.HIDDEN, tiny_model.LAYERS = 4, 4, 1
+SMALL = {"llama.embedding_length": 4, "llama.block_count": 1, "llama.rope.dimension_count": 2}
+BPE = {
+    "tokenizer.ggml.model": "gpt2",
+    "tokenizer.ggml.pre": "qwen2",
+    "tokenizer.ggml.tokens": ["a", "b", "ab"],
+    "tokenizer.ggml.merges": ["a b"],
+}
+for index, change in enumerate(({}, tiny_model.NO_TOKENIZER | BPE)):
+    tiny_model.write(write(f"gguf/seed{index}", b""), SMALL | change)

@@ -1,0 +1,25 @@
+#include "heap.hpp"
+
+#include <cstdlib>
+#include <new>
+
+using namespace tgraph::testing;
+
+// Inlined, these would look mismatched to the compiler.
+[[gnu::noinline]] void* operator new(std::size_t bytes, const std::nothrow_t& /*tag*/) noexcept {
+  if (heap::allocations++ == heap::failing) return nullptr;
+  ++heap::alive;
+  return std::malloc(bytes + 1);
+}
+
+[[gnu::noinline]] void* operator new(std::size_t bytes) {
+  if (void* memory = operator new(bytes, std::nothrow)) return memory;
+  throw std::bad_alloc();
+}
+
+[[gnu::noinline]] void operator delete(void* memory) noexcept {
+  heap::alive -= memory != nullptr ? 1 : 0;
+  std::free(memory);
+}
+
+[[gnu::noinline]] void operator delete(void* memory, std::size_t /*bytes*/) noexcept { operator delete(memory); }

@@ -1,0 +1,30 @@
+#!/usr/bin/env bash
+# Compiles each public header alone, and then all of them in two files of one program, with warnings as errors:
+# .hpp with g++ and clang++-22, and .cuh with nvcc. It needs .deps/, the CUDA Toolkit, NCCL and Open MPI.
+#
+#     tools/check_headers.sh
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")/.."
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+
+toolkit=$(dirname "$(dirname "$(readlink -f "$(command -v nvcc)")")")
+common=(-std=c++20 -Iinclude -isystem .deps/usr/include)
+host=("${common[@]}" -Wall -Wextra -Wpedantic -Werror -isystem "$toolkit/include" -DOMPI_SKIP_MPICXX)
+for folder in $(mpicxx --showme:incdirs); do host+=(-isystem "$folder"); done
+device=("${common[@]}" -arch=sm_80 -Werror all-warnings -Xcompiler=-Wall,-Wextra,-Werror)
+
+while read -r header; do
+  case $header in *.hpp) kind=cpp ;; *) kind=cu ;; esac
+  echo "#include <$header>" | tee "$work/alone_${header//\//_}.$kind" >>"$work/first.$kind"
+done < <(find include -name '*.hpp' -printf '%P\n' -o -name '*.cuh' -printf '%P\n')
+for kind in cpp cu; do { cat "$work/first.$kind" && echo 'int main() {}'; } >"$work/second.$kind"; done
+
+each() { printf '%s\n' "$work"/alone_*."$1" | xargs -P "$(nproc)" -I {} "${@:2}"; }
+for compiler in g++ clang++-22; do
+  each cpp "$compiler" "${host[@]}" -fsyntax-only {}
+  "$compiler" "${host[@]}" "$work"/{first,second}.cpp -o "$work/program"
+done
+each cu nvcc "${device[@]}" --ptx -fdevice-syntax-only {} -o {}.ptx
+nvcc "${device[@]}" "$work"/{first,second}.cu -o "$work/program"
+echo "ok: the headers"
