@@ -11,21 +11,22 @@ import tiny_model
 
 CONFIG = {
     "model_type": "llama",
-    "hidden_size": 4,
+    "hidden_size": 8,
+    "head_dim": 8,
     "intermediate_size": 4,
     "num_hidden_layers": 1,
-    "num_attention_heads": 2,
+    "num_attention_heads": 1,
     "num_key_value_heads": 1,
     "max_position_embeddings": 64,
     "rms_norm_eps": 1e-5,
     "tie_word_embeddings": True,
 }
 SHAPES = {
-    "embed_tokens": [4, 4],
-    "norm": [4],
-    **{f"layers.0.{name}_layernorm": [4] for name in ("input", "post_attention")},
-    **{f"layers.0.self_attn.{name}_proj": [4 if name in "qo" else 2, 4] for name in "qkvo"},
-    **{f"layers.0.mlp.{name}_proj": [4, 4] for name in ("gate", "up", "down")},
+    "embed_tokens": [4, 8],
+    "norm": [8],
+    **{f"layers.0.{name}_layernorm": [8] for name in ("input", "post_attention")},
+    **{f"layers.0.self_attn.{name}_proj": [8, 8] for name in "qkvo"},
+    **{f"layers.0.mlp.{name}_proj": [8, 4] if name == "down" else [4, 8] for name in ("gate", "up", "down")},
 }
 SCALED = {"factor": 4, "original_max_position_embeddings": 16}
 EXPERTS = {"num_experts": 2, "num_experts_per_tok": 1, "moe_intermediate_size": 4, "norm_topk_prob": True}
@@ -40,11 +41,14 @@ CONFIG_CHANGES = [
     {},
     {"rope_scaling": {"rope_type": "llama3", "low_freq_factor": 1, "high_freq_factor": 4} | SCALED},
     {"model_type": "qwen2", "rope_parameters": {"rope_type": "yarn", "rope_theta": 1e6} | SCALED},
-    {"model_type": "phi3", "rope_scaling": {"type": "longrope", "long_factor": [2], "short_factor": [1]} | SCALED},
-    {"model_type": "gemma3_text", "head_dim": 2, "sliding_window": 8, "layer_types": ["sliding_attention"]},
-    {"model_type": "qwen3_moe", "head_dim": 2} | EXPERTS,
-    {"model_type": "qwen3_next", "head_dim": 8} | EXPERTS | DELTA_NET,
-    {"model_type": "qwen3_5", "text_config": CONFIG | DELTA_NET | {"model_type": "qwen3_5_text", "head_dim": 8}},
+    {
+        "model_type": "phi3",
+        "rope_scaling": {"type": "longrope", "long_factor": [2] * 4, "short_factor": [1] * 4} | SCALED,
+    },
+    {"model_type": "gemma3_text", "sliding_window": 8, "layer_types": ["sliding_attention"]},
+    {"model_type": "qwen3_moe"} | EXPERTS,
+    {"model_type": "qwen3_next"} | EXPERTS | DELTA_NET,
+    {"model_type": "qwen3_5", "text_config": CONFIG | DELTA_NET | {"model_type": "qwen3_5_text"}},
 ]
 BYTE_LEVEL = {"type": "ByteLevel", "add_prefix_space": False}
 SPLIT = {"type": "Split", "pattern": {"Regex": r"\p{L}+|\s+(?!\S)"}, "behavior": "Isolated"}
@@ -96,8 +100,17 @@ for index, change in enumerate(CONFIG_CHANGES):
 for index, pipeline in enumerate(PIPELINES):
     write(f"tokenizer/seed{index}", joined(VOCABULARY | pipeline, *TOKENIZER_FILES))
 
-tiny_model.WIDTH, tiny_model.HIDDEN, tiny_model.LAYERS = 4, 4, 1
-SMALL = {"llama.embedding_length": 4, "llama.block_count": 1, "llama.rope.dimension_count": 2}
+tiny_model.WIDTH, tiny_model.HIDDEN, tiny_model.HEADS, tiny_model.LAYERS = 8, 4, 1, 1
+tiny_model.TOKENS = [entry for entry in tiny_model.TOKENS if entry[1] != tiny_model.BYTE]
+SMALL = {
+    "llama.embedding_length": 8,
+    "llama.block_count": 1,
+    "llama.attention.head_count": 1,
+    "llama.rope.dimension_count": 8,
+    "tokenizer.ggml.tokens": [piece for piece, _ in tiny_model.TOKENS],
+    "tokenizer.ggml.scores": [0.0] * len(tiny_model.TOKENS),
+    "tokenizer.ggml.token_type": [kind for _, kind in tiny_model.TOKENS],
+}
 BPE = {
     "tokenizer.ggml.model": "gpt2",
     "tokenizer.ggml.pre": "qwen2",
