@@ -26,6 +26,21 @@ struct with_mirrored_attention : side_by_side {
       std::to_array<placement>({{"ffn_gate", split::rows}, {"ffn_up", split::rows}, {"ffn_down", split::columns}});
 };
 
+struct with_sinks_and_expert_biases : models::decoder {
+  static constexpr tensor layer(builder& g, tensor x) {
+    x = x + attend(g, project_heads(g, "attn_q", x), project_heads(g, "attn_k", x), project_heads(g, "attn_v", x),
+                   {.sinks = g.vector("sinks")});
+    const auto [chosen, weights] = route(g.matrix("router") * x, g.literal(2));
+    const auto inner = silu(expert_matmul(g.experts("up"), chosen, x));
+    return x + weighted_sum(weights, expert_matmul(g.experts("down"), chosen, inner) +
+                                         gather_rows(g.vector("down_biases"), chosen));
+  }
+
+  static constexpr auto tensor_parallel = extend(
+      decoder::tensor_parallel,
+      {{"sinks", split::columns, key_heads}, {"up", split::rows, "experts"}, {"down", split::columns, "experts"}});
+};
+
 rows run(model loaded) {
   sequence text = loaded.start();
   rows seen;
@@ -70,6 +85,29 @@ TEST_CASE("a layer of one's own splits, whole or with a block mirrored") {
   split.split_mode = split_mode::layer;
   CHECK(run(cpu::load_split<side_by_side>(file, split)) == wanted);
   check_error([&] { cpu::load<side_by_side>(file, split); }, {"load_split"});
+}
+
+TEST_CASE("sinks go with their heads, and an expert's bias counts once") {
+  synthetic made = synthetic_llama();
+  made.add_random("sinks.weight", 4, 1);
+  made.add_matrix("router.weight", 64, 3);
+  made.add_random("down_biases.weight", 64, 3);
+  for (const char* name : {"up.weight", "down.weight"}) {
+    made.add_matrix(name, 64, 3 * 64);
+    made.file.tensors.at(name).extents = {64, 64, 3, 1};
+  }
+  for (const auto& [name, tensor] :
+       checkpoint(made.file).tensors)  // Layers that share a tensor cannot rotate its cuts.
+    if (!name.starts_with("blk."))
+      for (const char* layer : {"blk.0.", "blk.1."}) made.file.tensors[layer + name] = tensor;
+
+  using architecture = with_sinks_and_expert_biases;
+  const rows wanted = run(cpu::load<architecture>(made.file, {.threads = 1}));
+  for (const std::vector<double>& shares : {std::vector{1.0, 1.0}, std::vector{1.0, 1.0, 1.0}}) {
+    const model loaded = cpu::load_split<architecture>(made.file, {.threads = 3, .split = shares});
+    CHECK(worst(run(loaded), wanted) <= 1e-7);
+    CHECK(std::ranges::count(loaded.plan().stages, "all_reduce", &stage_report::name) == 1 + 2);
+  }
 }
 
 TEST_CASE("a rank that fails stops the others, and the next step works") {
