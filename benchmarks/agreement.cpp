@@ -34,9 +34,9 @@ std::vector<rows> run(const checkpoint& file, device where, lowering how) {
     while (std::ssize(texts) < each.sequences) texts.push_back(loaded.start());
     for (int step = 0; step < each.steps; ++step) {
       const auto ids = random_tokens(each.sequences * each.tokens, loaded.info().vocabulary, texts[0].size());
-      std::vector<input> inputs;
+      std::vector<input> inputs(each.sequences);
       for (int i = 0; i < each.sequences; ++i)
-        inputs.push_back({&texts[i], std::span(ids).subspan(i * each.tokens, each.tokens), std::min(each.tokens, 4)});
+        inputs[i] = {&texts[i], std::span(ids).subspan(i * each.tokens, each.tokens), std::min(each.tokens, 4)};
       loaded.feed(inputs, [&](int /*input*/, int /*index*/, std::span<const float> got) {
         logits.emplace_back(got.begin(), got.end());
       });

@@ -16,6 +16,7 @@ inline void skip_unless_supported(lowering how) {
 }
 
 template <lowering How> struct gpu_back_end {
+  static constexpr lowering how = How;
   static constexpr const auto& fused_rules = rules::batch;
 
   // Several tokens meet the weights as halves, and attention's weights are halves: a deviation of up to 2^-11 for each

@@ -104,7 +104,8 @@ std::vector<float> random_logits(int size) {
 }  // namespace
 
 TEST_CASE("the card draws the host's tokens from a vocabulary of any size") {
-  CHECK(check_against_host(random_logits(GENERATE(1, 33, 2000, 32'769, 248'320, 300'001))) == 0);
+  const int unfinished = check_against_host(random_logits(GENERATE(1, 33, 2000, 32'769, 248'320, 300'001)));
+  CHECK(unfinished == 0);
 }
 
 TEST_CASE("the card draws the host's tokens from awkward logits") {
@@ -123,5 +124,6 @@ TEST_CASE("the card draws the host's tokens from awkward logits") {
 }
 
 TEST_CASE("of equal logits, the card leaves only the draws without a top k to the host") {
-  CHECK(check_against_host(std::vector<float>(70'000, 1.5F)) == 3 * 11);
+  const int unfinished = check_against_host(std::vector<float>(70'000, 1.5F));
+  CHECK(unfinished == 3 * 11);
 }

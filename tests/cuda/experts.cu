@@ -5,7 +5,10 @@
 using namespace tgraph::testing;
 
 GPU_TEST_CASE("expert products conform") { expert_products_conform<TestType>(std::same_as<TestType, in_one_kernel>); }
-GPU_TEST_CASE("an expert may be chosen twice, or be out of range") { repeated_and_stray_choices_work<TestType>(); }
+GPU_TEST_CASE("an expert may be chosen twice, or be out of range") {
+  skip_unless_supported(TestType::how);
+  repeated_and_stray_choices_work<TestType>();
+}
 GPU_TEST_CASE("many experts share a long step") { many_experts_share_a_long_step<TestType>(); }
 GPU_TEST_CASE("routing follows its definition") { routing_follows_its_definition<TestType>(); }
 

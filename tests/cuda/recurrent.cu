@@ -20,7 +20,10 @@ TEST_CASE("delta nets pass the conformance cases") { recurrent_conformance::chec
 TEST_CASE("convolutions give rows of unit length") { recurrent::check_unit_convolutions(alone); }
 TEST_CASE("delta nets match the reference in steps of every kind") { recurrent::check_delta_nets(alone, chunked); }
 TEST_CASE("a delta net's snapshots can be read") { recurrent::check_visible_snapshots(alone, chunked); }
-TEST_CASE("a delta net survives extreme decays and activations") { recurrent::check_extremes(alone, chunked); }
+TEST_CASE("a delta net survives extreme decays and activations") {
+  skip_unless_supported(in_kernels::how);
+  recurrent::check_extremes(alone, chunked);
+}
 
 GPU_TEST_CASE("mixers match the reference in steps of every kind") {
   recurrent::check_mixers(load_fused<TestType, recurrent_layers>, chunked);

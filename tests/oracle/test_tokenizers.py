@@ -163,7 +163,8 @@ class Comparison(unittest.TestCase):
         for text in TEXTS:
             with self.subTest(model=Path(model).name, text=text[:40]):
                 words = [sys.argv[1], "tokenize", model, "-f", "-"]
-                result = subprocess.run(words, input=text.encode(), capture_output=True, check=False)
+                saved = text.replace("\n", "\r\n").encode("utf-8-sig")  # The command undoes just this.
+                result = subprocess.run(words, input=saved, capture_output=True, check=False)
                 self.assertEqual(result.returncode, 0, result.stderr)
                 found, wanted = json.loads(b"[" + result.stdout + b"]"), encode(text)
                 same = len(os.path.commonprefix([found, wanted]))

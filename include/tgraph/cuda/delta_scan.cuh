@@ -33,9 +33,8 @@ template <int Size> class scanned_rows {
     const float* starts[] = {x.at(first_token, channels_[0]), x.at(first_token, channels_[1])};
     const int stride = afresh(x.token_stride);
     for_each_square([&](int i) {
-      values_[i].for_each([&](float& value, int lower, int column) {
-        value = __ldcs(starts[lower] + (16 * i + column) * stride);
-      });
+      values_[i].for_each(
+          [&](float& value, int lower, int column) { value = __ldcs(starts[lower] + (16 * i + column) * stride); });
     });
   }
 

@@ -14,7 +14,7 @@ struct shape {
   int columns = 1;
   int rows = 1;
 
-  constexpr int size() const { return columns * rows; }
+  TGRAPH_HOST_DEVICE constexpr int size() const { return columns * rows; }
   friend constexpr bool operator==(shape, shape) = default;
 };
 

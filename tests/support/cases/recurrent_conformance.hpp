@@ -106,8 +106,8 @@ inline void check_delta_net(loader load, recurrent_layers::kind kind, const op_c
   const int length = c.extent("v", 2);
   const int sequences = c.extent("v", 3);
   const int results = shape.value_heads * size;
-  std::vector<reference::delta_token> table;  // Tokens that read, those that set each sequence, and the case's.
-  for (int i = 0; i < size; ++i) table.push_back(column_token(shape, i));
+  std::vector<reference::delta_token> table(size);  // Tokens that read, those that set each sequence, and the case's.
+  for (int i = 0; i < size; ++i) table[i] = column_token(shape, i);
   for (int b = 0; b < sequences; ++b) {
     const row state = c.part("state", b, sequences);
     for (int i = 0; i < size; ++i) table.push_back(column_token(shape, i, state));
