@@ -47,7 +47,7 @@ endif()
 
 include(tgraph_communicators)
 
-# The models take longest to compile, and so come first.
+# The libraries that take longest to compile come first.
 set(model_files stock ${TGRAPH_ARCHITECTURES})
 if(TGRAPH_ARCHITECTURES MATCHES "moe|qwen3next")
   list(APPEND model_files expert)
@@ -60,11 +60,13 @@ list(JOIN TGRAPH_ARCHITECTURES ", " architecture_names)
 set_source_files_properties(src/models/stock.cpp PROPERTIES
                             COMPILE_DEFINITIONS TGRAPH_ARCHITECTURES="${architecture_names}")
 
-set(json $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
-tgraph_add_library(io PRIVATE ${json})
-tgraph_add_library(text PUBLIC tgraph::io PRIVATE ${json} $<BUILD_INTERFACE:pcre2-8-static> $<INSTALL_INTERFACE:tgraph::pcre2>)
 tgraph_add_library(runtime)
 target_compile_definitions(tgraph_runtime PUBLIC TGRAPH_WITH_RUNTIME)
+
+set(json $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
+tgraph_add_library(io PRIVATE ${json})
+tgraph_add_library(text PUBLIC tgraph::io
+                   PRIVATE ${json} $<BUILD_INTERFACE:pcre2-8-static> $<INSTALL_INTERFACE:tgraph::pcre2>)
 
 if(TGRAPH_BUILD_TESTS)
   enable_testing()

@@ -50,9 +50,11 @@ class device_weights {
     upload_matrices(own_, memory_.get(), route, progress);
   }
 
+  /// A matrix that was rearranged is never lent, as its address says nothing once it has been freed.
   std::shared_ptr<const byte> lend(const stored_tensor& matrix, int gpu) const {
-    for (std::size_t i = 0; (gpu == gpu_ || gpu == none) && i < entries_.size(); ++i)
-      if (is_same_matrix(model_->matrices[i], matrix) && entries_[i].fingerprint == fingerprint_of(matrix))
+    for (std::size_t i = 0; (gpu == gpu_ || gpu == none) && i < model_->is_in_file.size(); ++i)
+      if (model_->is_in_file[i] && is_same_matrix(model_->matrices[i], matrix) &&
+          entries_[i].fingerprint == fingerprint_of(matrix))
         return entries_[i].copy;
     return nullptr;
   }

@@ -60,6 +60,7 @@ struct bound_model {
   model_info info;
   std::vector<bound_section> sections;
   std::vector<stored_tensor> matrices;
+  std::vector<bool> is_in_file;  ///< For each matrix, false if it was rearranged at load. Empty for a rank.
   std::vector<std::shared_ptr<const void>> storage;  ///< Keeps the matrices' bytes alive.
   /// By their places, matrices that another model has on the device. A back end that uses them in the file gives null.
   std::vector<std::pair<int, std::shared_ptr<const byte>>> borrowed;

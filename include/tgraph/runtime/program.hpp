@@ -115,6 +115,15 @@ inline checkpoint without_tokenizer(const checkpoint& file) {
   return copy;
 }
 
+inline bool holds(const checkpoint& file, const stored_tensor& part) {
+  const auto address = [](const stored_tensor& tensor) {
+    return reinterpret_cast<std::uintptr_t>(tensor.bytes.data());
+  };
+  for (const auto& entry : file.tensors)
+    if (address(part) - address(entry.second) < entry.second.bytes.size()) return true;
+  return false;
+}
+
 using preparation = void (*)(checkpoint&, const options&);
 
 template <architecture Architecture> constexpr preparation preparation_of() {
@@ -129,7 +138,9 @@ bound_model bind_graphs(std::span<const graph_view> graphs, preparation prepare,
   const options wanted = resolve(given, settings(file), usual_batch);
   checkpoint prepared = without_tokenizer(file);
   if (prepare != nullptr) prepare(prepared, wanted);
-  return binder(prepared, wanted, graphs).take();
+  bound_model bound = binder(prepared, wanted, graphs).take();
+  for (const stored_tensor& matrix : bound.matrices) bound.is_in_file.push_back(holds(file, matrix));
+  return bound;
 }
 TGRAPH_PRECOMPILED(bound_model bind_graphs<>(std::span<const graph_view>, preparation, const checkpoint&,
                                              const options&, int));
