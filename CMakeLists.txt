@@ -62,6 +62,7 @@ set_source_files_properties(src/models/stock.cpp PROPERTIES
 
 tgraph_add_library(runtime)
 target_compile_definitions(tgraph_runtime PUBLIC TGRAPH_WITH_RUNTIME)
+set_source_files_properties(src/runtime/host.cpp PROPERTIES COMPILE_DEFINITIONS TGRAPH_BUILDING_RUNTIME)
 
 set(json $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 tgraph_add_library(io PRIVATE ${json})
@@ -76,6 +77,8 @@ if(TGRAPH_BUILD_EXAMPLES OR TGRAPH_BUILD_TESTS)
 endif()
 if(TGRAPH_BUILD_TESTS)
   add_subdirectory(tests)
+endif()
+if(TGRAPH_BUILD_TESTS AND NOT TGRAPH_SANITIZE)
   tgraph_glob(benchmarks benchmarks)
   foreach(source IN LISTS benchmarks)
     cmake_path(GET source STEM name)

@@ -26,6 +26,16 @@ flags=(-std=c++20 -Iinclude -Isrc -Itests -isystem .deps/usr/include '-DTGRAPH_V
   '-DTGRAPH_ARCHITECTURES="llama"')
 tidy() { check "$1" "$2" -P "$(nproc)" -I {} clang-tidy-22 --quiet {} -- "${flags[@]}" "${@:3}"; }
 
+# The models' files are nearly all headers, so they are checked as one file for each language.
+joined=$(mktemp -d "$PWD/build-lint.XXXXXX")
+trap 'rm -rf "$joined"' EXIT
+for i in "${!files[@]}"; do
+  [[ ${files[i]} == src/models/*.c[pu]* && ${files[i]} != *.cuh ]] || continue
+  echo "#include \"$PWD/${files[i]}\"  // NOLINT(bugprone-suspicious-include)" >>"$joined/models.${files[i]##*.}"
+  unset 'files[i]'
+done
+mapfile -t files < <(find "$joined" -type f && printf '%s\n' "${files[@]}")
+
 left_out=tests/compile_fail/
 if command -v mpicxx >/dev/null; then
   for folder in $(mpicxx --showme:incdirs); do flags+=(-isystem "$folder" -DOMPI_SKIP_MPICXX); done

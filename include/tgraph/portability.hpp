@@ -12,10 +12,10 @@
 
 // Follows a function that is the same for every model, and is a template only for this. A program that links
 // tgraph::runtime then takes it from there, which spares each of its files most of their compile time.
-#ifdef TGRAPH_WITH_RUNTIME
-#define TGRAPH_PRECOMPILED(...) extern template __VA_ARGS__
-#elif defined(TGRAPH_BUILDING_RUNTIME)
+#ifdef TGRAPH_BUILDING_RUNTIME
 #define TGRAPH_PRECOMPILED(...) template __VA_ARGS__
+#elif defined(TGRAPH_WITH_RUNTIME)
+#define TGRAPH_PRECOMPILED(...) extern template __VA_ARGS__
 #else
 #define TGRAPH_PRECOMPILED(...) static_assert(true)
 #endif

@@ -1,6 +1,3 @@
-// Compiles all that is marked TGRAPH_PRECOMPILED.
-#undef TGRAPH_WITH_RUNTIME
-#define TGRAPH_BUILDING_RUNTIME
-
+// Compiles all that is marked TGRAPH_PRECOMPILED, as the build defines TGRAPH_BUILDING_RUNTIME for this file.
 #include <tgraph/split/split_model.hpp>
 #include <tgraph/tgraph.hpp>

@@ -90,6 +90,8 @@ class builder {
  private:
   friend struct detail::builder_access;
 
+  static constexpr bool taps_nothing(std::string_view /*name*/) { return false; }
+
   constexpr int leaf(const detail::slot& wanted) {
     for (int id = 0; id < wires_.slots.size; ++id) {
       const detail::slot& known = wires_.slots[id];
@@ -103,7 +105,7 @@ class builder {
   detail::wiring<detail::most_traced_ops, 2 * detail::most_traced_ops> wires_;
   detail::bounded_list<const char*, detail::most_traced_ops> keys_;
   bool has_overflowed_ = false;
-  bool (*is_tapped_)(std::string_view name) = nullptr;
+  bool (*is_tapped_)(std::string_view name) = taps_nothing;
 };
 
 namespace detail {

@@ -20,8 +20,7 @@ struct tap : op {
 
 /// Names a value, and returns it. It adds nothing to the graph unless the architecture is `tapped` at that name.
 constexpr tensor tap(const char* name, tensor x) {
-  const auto is_tapped = detail::builder_access::is_tapped(*x.graph);
-  if (is_tapped == nullptr || !is_tapped(name)) return x;
+  if (!detail::builder_access::is_tapped(*x.graph)(name)) return x;
   return function<ops::tap>{}(x, x.graph->number(name, 0))[0];
 }
 
