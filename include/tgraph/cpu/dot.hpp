@@ -1,6 +1,6 @@
 #pragma once
 
-#include <tgraph/cpu/context.hpp>
+#include <tgraph/cpu/coded_row.hpp>
 #include <tgraph/cpu/vector_units.hpp>
 #include <tgraph/formats/supported.hpp>
 
@@ -10,21 +10,6 @@
 
 // Dot products of a row of weights, as its file stores it, with a token's activations.
 namespace tgraph::cpu::detail {
-
-/// A row as signed bytes in groups of 16. Activations keep the sum of a group's values where weights keep its offset.
-/// It is padded with zeros to a multiple of 256 values.
-struct coded_row {
-  std::int8_t* codes;
-  float* scales;
-  float* offsets;
-
-  static std::size_t bytes(int columns) { return round_up(std::size_t{1} * columns, 256) / 16 * 24; }
-  static coded_row at(byte* start, int columns) {
-    const std::size_t padded = round_up(columns, 256);
-    auto* scales = reinterpret_cast<float*>(start + padded);
-    return {reinterpret_cast<std::int8_t*>(start), scales, scales + padded / 16};
-  }
-};
 
 /// One scale for every 32 values. `values` is padded as `to` is.
 inline void quantise_row(const float* values, int columns, const coded_row& to) {

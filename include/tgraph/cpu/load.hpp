@@ -61,3 +61,9 @@ plan_report describe(const checkpoint& file, const options& wanted = {}) {
 }
 
 }  // namespace tgraph::cpu
+
+// tgraph::runtime has the arithmetic, which spares every other file the processor's intrinsics.
+#ifndef TGRAPH_WITH_RUNTIME
+#include <tgraph/cpu/attention_rows.hpp>
+#include <tgraph/cpu/products.hpp>
+#endif

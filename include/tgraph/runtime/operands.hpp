@@ -24,19 +24,20 @@ struct addresses {
 
 template <class T> T* pointer_to(std::uintptr_t address) { return reinterpret_cast<T*>(address); }
 
-/// Hands a stage its operands and results as views, in the order that its op documents.
+/// Hands a stage its operands and results as views, in the order that its op documents. It runs only at load, and
+/// inlining it into every stage would only slow the compiler.
 class operand_cursor {
  public:
   operand_cursor(const bound_model& model, const stage& stage, const memory_plan& memory, const addresses& where)
       : model_(&model), stage_(&stage), memory_(&memory), where_(&where) {}
 
   shape next_shape() const { return value(stage_->node->inputs[next_input_]).shape; }
-  shape result_shape() const { return value(stage_->node->outputs[result_index()]).shape; }
+  [[gnu::noinline, gnu::cold]] shape result_shape() const { return value(stage_->node->outputs[result_index()]).shape; }
 
   share next_share() const { return value(stage_->node->inputs[next_input_]).share; }
   communicator* peers() const { return model_->peers.get(); }
 
-  input_view input() {
+  [[gnu::noinline, gnu::cold]] input_view input() {
     const bound_value& x = take();
     if (x.buffer == none) return {pointer_to<float>(where_->constants + x.offset) + x.part.offset, 0, x.part.layout};
     return {pointer_to<float>(address_of(x.buffer) + x.part.offset * sizeof(float)), stride_of(x.buffer),
@@ -44,7 +45,7 @@ class operand_cursor {
   }
 
   /// An input whose single row or column is repeated to fill `whole`.
-  input_view input(shape whole) {
+  [[gnu::noinline, gnu::cold]] input_view input(shape whole) {
     const shape own = next_shape();
     input_view view = input();
     if (own == whole) return view;
@@ -59,7 +60,7 @@ class operand_cursor {
   const token* last_pick() const { return pointer_to<token>(where_->last_pick); }
   double number() { return take().number; }
 
-  matrix_view matrix() {
+  [[gnu::noinline, gnu::cold]] matrix_view matrix() {
     const bound_value& x = take();
     return {pointer_to<byte>(where_->matrices[x.matrix]),
             x.offset == absent ? nullptr : pointer_to<float>(where_->constants + x.offset),
@@ -71,7 +72,7 @@ class operand_cursor {
             x.expert_stride};
   }
 
-  angles_view angles() {
+  [[gnu::noinline, gnu::cold]] angles_view angles() {
     const bound_value& x = take();
     angles_view view = x.angles;
     view.turns = pointer_to<double>(where_->constants + x.offset);
@@ -79,7 +80,7 @@ class operand_cursor {
     return view;
   }
 
-  cache_view cache() {
+  [[gnu::noinline, gnu::cold]] cache_view cache() {
     const bound_value& x = take();
     cache_view view = x.cache;
     view.data = pointer_to<byte>(where_->caches + x.offset);
@@ -91,7 +92,7 @@ class operand_cursor {
     return {pointer_to<float>(where_->caches + x.offset), x.state.size, x.state.slots};
   }
 
-  output_view output() {
+  [[gnu::noinline, gnu::cold]] output_view output() {
     next_output_ = result_index();
     const int buffer = value(stage_->node->outputs[next_output_++]).buffer;
     return {pointer_to<float>(address_of(buffer)), stride_of(buffer), model_->is_result(buffer)};
