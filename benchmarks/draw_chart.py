@@ -2,7 +2,7 @@
 
 from published import DOCS, Row, read_rows
 
-WIDTH, LEFT, TOP, ROW_HEIGHT, UNIT = 720, 200, 36, 26, 110
+WIDTH, LEFT, TOP, ROW_HEIGHT, UNIT = 760, 200, 36, 26, 110
 COLOUR = "#76b900"
 
 
