@@ -54,10 +54,13 @@ struct trunk_code {
 };
 
 template <class Architecture> trunk_code trunk_on_device(const options& wanted) {
+  if (!runs_on_gpu(wanted))
+    return {detail::cpu_entry_points<Architecture>(), detail::cpu_split_entry_points<Architecture>()};
 #ifdef TGRAPH_WITH_CUDA
-  if (runs_on_gpu(wanted)) return {on_device<Architecture>(wanted), detail::gpu_split_entry_points<Architecture>()};
+  return {detail::gpu_entry_points<Architecture>(), detail::gpu_split_entry_points<Architecture>()};
+#else
+  return {};
 #endif
-  return {on_device<Architecture>(wanted), detail::cpu_split_entry_points<Architecture>()};
 }
 
 trunk_code choose(const checkpoint& file, const options& wanted) {
