@@ -229,6 +229,7 @@ void add_commands(CLI::App& app, arguments& result) {
                           {.least = 1, .most = 1 << 16});
   add_number_with_default(plan, "-d,--depth", "Tokens already in the cache, for --profile", result.bench.depth,
                           {.most = 1 << 24});
+  add_number_with_default(plan, "--sequences", "Sequences to plan memory for", result.options.sequences, {.least = 1});
   add_model_flags(plan, result, usual_context);
 
   CLI::App& bench = add_command(app, "bench", "Measure prompt and decode speed", result, cli::bench);
