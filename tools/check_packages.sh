@@ -23,7 +23,7 @@ PYTHONPATH=$root/tests/cli python3 -B -c \
 
 quietly() { "$@" >log 2>&1 || { cat log && false; }; }
 small=(-DCMAKE_BUILD_TYPE=None -DTGRAPH_CUDA=OFF -DTGRAPH_ARCHITECTURES=llama -DTGRAPH_FORMATS=f32
-  -DTGRAPH_FORMAT_HEADER="$root/tests/extensions/ternary.hpp" -DCMAKE_PREFIX_PATH="$root/.deps/usr")
+  -DTGRAPH_FORMAT_HEADER="$root/tests/extensions/own_formats.hpp" -DCMAKE_PREFIX_PATH="$root/.deps/usr")
 
 # try NAME BUILD OPTION...
 try() {

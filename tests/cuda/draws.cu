@@ -86,7 +86,7 @@ int check_against_host(const std::vector<float>& logits) {
     sequence text = loaded.start();
     const input next{.target = &text, .tokens = any, .outputs = 11, .sampler = &on_card};
     CAPTURE(logits.size(), kind.temperature, kind.top_k, kind.top_p);
-    loaded.sample({&next, 1}, [&](int /*input*/, int /*index*/, token id) {
+    loaded.sample(next, [&](int /*input*/, int /*index*/, token id) {
       CHECK(id == on_host.pick(logits));
       return true;
     });

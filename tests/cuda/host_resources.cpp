@@ -146,14 +146,14 @@ TEST_CASE("embeddings come from device memory, and logits stay there") {
   const int outputs = std::min(count, 2);
   const input from_host{.target = &text, .outputs = outputs, .embeddings = on_host};
   rows expected(count);
-  loaded.feed({&from_host, 1}, [&](int /*input*/, int index, std::span<const float> logits) {
+  loaded.feed(from_host, [&](int /*input*/, int index, std::span<const float> logits) {
     expected[index].assign(logits.begin(), logits.end());
   });
   text.truncate(0);
 
   const input from_device{.target = &text, .outputs = outputs, .embeddings = on_device};
   observed seen;
-  loaded.feed_on_device({&from_device, 1}, [&](int /*input*/, int index, std::span<const float> logits) {
+  loaded.feed_on_device(from_device, [&](int /*input*/, int index, std::span<const float> logits) {
     cudaPointerAttributes where{};
     cudaPointerGetAttributes(&where, logits.data());
     CHECK(where.type == cudaMemoryTypeDevice);

@@ -2,7 +2,7 @@
 #ifndef TGRAPH_FORMATS
 #define TGRAPH_FORMATS f32
 #endif
-#include "ternary.hpp"
+#include "own_formats.hpp"
 
 #include <tgraph/split/load.hpp>
 #ifdef __CUDACC__
@@ -65,6 +65,17 @@ using tapped_layers = tapped<bent_layers, "embed", "product">;
 // A tap that nobody asks for does not even part a matmul from its activation.
 static_assert(fuses_to<bent_layers::layer, rules::batch, sometimes_silent, ops::then<ops::matmul, ops::tanh>>);
 
+struct encoding {
+  format_id id;
+  int stored_bits;
+  int codes;
+  int zero;
+  bool has_offset;
+};
+constexpr encoding ternaries{ternary::id, 2, 3, 1, false};
+constexpr encoding octals{octal::id, 4, 8, 4, true};
+constexpr encoding six_bits{six_bit::id, 8, 64, 32, false};
+
 /// A file, and the same matrices as doubles.
 struct weights {
   checkpoint file;
@@ -74,20 +85,30 @@ struct weights {
     file.set("general.architecture", "outside");
     file.set("outside.block_count", 2);
     random_numbers random(1);
-    for (const char* name : {"table", "a", "b", "down", "output"}) {
-      rows& matrix = values[name];
-      matrix.resize(name[0] == 't' || name[0] == 'o' ? vocabulary : width);
-      std::vector<std::uint8_t> bytes;
-      for (row& each : matrix)
-        for (int column = 0; column < width; ++column) {
-          if (column % 32 == 0) bytes.insert(bytes.end(), {0, static_cast<std::uint8_t>(column == 0 ? 0x30 : 0x34)});
-          if (column % 4 == 0) bytes.push_back(0);
-          const int code = random.below(3);
-          bytes.back() |= code << column % 4 * 2;
-          each.push_back((code - 1) * (column < 32 ? 0.125 : 0.25));
-        }
-      file.add_tensor(name + std::string(".weight"), ternary::id, {width, std::ssize(matrix), 1, 1}, bytes);
-    }
+    add("table", vocabulary, ternaries, random);
+    add("a", width, octals, random);
+    add("b", width, six_bits, random);
+    add("down", width, ternaries, random);
+    add("output", vocabulary, octals, random);
+  }
+
+  void add(const std::string& name, int count, const encoding& kind, random_numbers& random) {
+    std::vector<std::uint8_t> bytes;
+    const auto add_half = [&](double value) {
+      const std::uint16_t bits = detail::narrow_to_half(static_cast<float>(value));
+      bytes.insert(bytes.end(), {static_cast<std::uint8_t>(bits), static_cast<std::uint8_t>(bits >> 8)});
+    };
+    for (row& each : values[name] = rows(count))
+      for (int column = 0; column < width; ++column) {
+        const double scale = (column < 32 ? 0.125 : 0.25) / kind.zero;
+        if (column % 32 == 0) add_half(scale);
+        if (column % 32 == 0 && kind.has_offset) add_half(-kind.zero * scale);
+        if (column * kind.stored_bits % 8 == 0) bytes.push_back(0);
+        const int code = random.below(kind.codes);
+        bytes.back() |= code << column * kind.stored_bits % 8;
+        each.push_back((code - kind.zero) * scale);
+      }
+    file.add_tensor(name + ".weight", kind.id, {width, count, 1, 1}, bytes);
   }
 
   row times(const char* name, const row& x) const {
@@ -137,14 +158,14 @@ row widened(std::span<const float> values) { return {values.begin(), values.end(
 
 }  // namespace
 
-TEST_CASE("a user's ops, rule and format give the right logits, whole and split") {
+TEST_CASE("a user's ops, rule and formats give the right logits, whole and split") {
   const weights made;
   options wanted = each_device();
   if (GENERATE(false, true)) wanted.split = {1, 1};
   model loaded = load_butterflies(made.file, wanted);
   CHECK(std::ranges::count(loaded.plan().stages, "tanh_times", &stage_report::name) == 1);
   sequence text = loaded.start();
-  for (const int count : {1, 1, 1, 3, 3, 3, 40, 40, 40}) {
+  for (const int count : {1, 1, 1, 3, 3, 3, 12, 40, 40, 40}) {
     const std::vector<token> ids = random_tokens(count, vocabulary, text.size());
     for (const auto& [index, logits] : feed_showing_all(text, ids))
       CHECK(nmse(logits, made.butterfly_logits(text.tokens()[index])) < quantised_limit);
@@ -177,7 +198,7 @@ TEST_CASE("taps give each layer's values for the last tokens") {
     const int kept = std::min(count, 40);
     std::vector<float> values(kept * info.tap_size);
     const input only{.target = &text, .tokens = ids, .taps = values};
-    loaded.feed({&only, 1}, {});
+    loaded.feed(only);
     for (int i = 0; i < kept; ++i) {
       row x = made.values.at("table")[ids[count - kept + i]];
       for (const tap_info& tap : info.taps) {
@@ -190,7 +211,7 @@ TEST_CASE("taps give each layer's values for the last tokens") {
   std::vector<float> odd(5);
   const token one = 1;
   const input bad{.target = &text, .tokens = {&one, 1}, .taps = odd};
-  check_error([&] { loaded.feed({&bad, 1}, {}); }, {"room for 5 values", "taps"});
+  check_error([&] { loaded.feed(bad); }, {"room for 5 values", "taps"});
 }
 
 #ifdef __CUDACC__
@@ -224,7 +245,7 @@ TEST_CASE("after a wait times out, the model and CUDA still work") {
 
   const std::vector<float> large(width, 2000);
   const input silencing{.target = &text, .embeddings = large};
-  check_error([&] { loaded.feed({&silencing, 1}, {}); }, {"timed out"});
+  check_error([&] { loaded.feed(silencing); }, {"timed out"});
   CHECK(text.size() == 1);
   CHECK(cudaDeviceSynchronize() == cudaSuccess);
   CHECK(loaded.info().lowering == (how == lowering::persistent ? "persistent" : "kernels"));

@@ -183,7 +183,7 @@ TEST_CASE("a cancelled prompt keeps the steps that were done, and can go on") {
   const std::vector<token> tokens = random_tokens(100, vocabulary);
   const input prompt{&text, tokens};
   int allowed = 2;
-  CHECK_FALSE(test.loaded.feed({&prompt, 1}, {}, [&] { return allowed-- > 0; }));
+  CHECK_FALSE(test.loaded.feed(prompt, {}, [&] { return allowed-- > 0; }));
   REQUIRE(text.size() == 60);
   CHECK(text.feed(std::span(tokens).subspan(60))[0] == sum_of(tokens));
 }
@@ -217,7 +217,7 @@ TEST_CASE("text follows the furthest position so far, also after truncation") {
   const token ids[] = {1, 2};
   const position places[] = {{0, 5, 9, 0}, {0, 20, 3, 0}};
   const input image{.target = &text, .tokens = ids, .positions = places};
-  test.loaded.feed({&image, 1}, {});
+  test.loaded.feed(image, {});
   CHECK(test.engine->last_position == places[1]);
   text.feed(3);
   CHECK(test.engine->last_position == position{21, 21, 21, 0});

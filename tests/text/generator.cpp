@@ -101,6 +101,20 @@ TEST_CASE_METHOD(scripted_model, "a generator runs only what its cache lacks") {
   CHECK(tokenizer.decode(engine->cache) == "abcxy");
 }
 
+TEST_CASE_METHOD(scripted_model, "a generator can be cancelled within its prompt, and then goes on from there") {
+  const std::string prompt(30, 'a');
+  int steps_allowed = 2;
+  generator writer(model, tokenizer, {.keep_going = [&] { return steps_allowed-- > 0; }});
+  engine->say("ok");
+  const generation cancelled = writer.complete(prompt);
+  CHECK((cancelled.reason == stop_reason::cancelled && cancelled.tokens.empty()));
+  CHECK(engine->rows_run == 16);
+
+  steps_allowed = 2;
+  const generation finished = writer.complete(prompt);
+  CHECK((finished.text == "ok" && finished.cached_tokens == 16));
+}
+
 TEST_CASE_METHOD(scripted_model, "the seed decides a sampled text") {
   const auto sample = [&](std::uint64_t seed) {
     return complete("x", {.sampling = {.temperature = 1, .seed = seed}, .max_tokens = 20}).tokens;

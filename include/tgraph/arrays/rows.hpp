@@ -55,7 +55,7 @@ template <class Op, bool IsDense, class Y, class... Operand> struct rows_work {
 
 /// `y = Op(operands...)` for a norm or any `rowwise` op. Axes 0 and 1 are the columns and rows that the op describes,
 /// and the others are a batch, over which an operand may be repeated. `y` must not overlap an operand.
-template <std::derived_from<makes_rows> Op, element Y, operand... Operand>
+template <std::derived_from<tgraph::detail::makes_rows> Op, element Y, operand... Operand>
 void rows(const executor auto& where, view<Y> y, Operand... operands) {
   if (y.extents.product() == 0) return;
   const shape wanted = Op::result(detail::facts_of_operand(operands)...);

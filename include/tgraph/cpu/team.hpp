@@ -7,6 +7,7 @@
 #include <sched.h>
 
 #include <atomic>
+#include <concepts>
 #include <cstring>
 #include <vector>
 
@@ -41,6 +42,10 @@ class team {
     announce(work, argument);
     work(argument, 0);
     sync();
+  }
+
+  template <std::invocable<int> Work> void run(Work& work) {
+    run([](void* argument, int thread) { (*static_cast<Work*>(argument))(thread); }, &work);
   }
 
   /// Returns once every thread has called it.

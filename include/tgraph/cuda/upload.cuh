@@ -51,7 +51,7 @@ inline void copy_together(cpu::detail::team& threads, byte* to, const byte* from
     const std::size_t first = lesser(thread * share, bytes);
     std::memcpy(to + first, from + first, lesser(share, bytes - first));
   };
-  threads.run([](void* job, int thread) { (*static_cast<decltype(copy_share)*>(job))(thread); }, &copy_share);
+  threads.run(copy_share);
 }
 
 /// Copies matrices to the card, one after another from `to`, and packs them into tiles there.

@@ -18,6 +18,8 @@ struct shape {
   friend constexpr bool operator==(shape, shape) = default;
 };
 
+namespace detail {
+
 /// Where a value's elements lie in its buffer, counted in the order of its rows and columns.
 struct layout {
   int columns = 0;  ///< Elements in a run. 0: they are all adjacent, and the strides do not apply.
@@ -25,6 +27,7 @@ struct layout {
   int column_stride = 1;
 
   TGRAPH_HOST_DEVICE constexpr bool is_dense() const { return columns == 0; }
+  TGRAPH_HOST_DEVICE constexpr bool is_one_value() const { return row_stride == 0 && column_stride == 0; }
   TGRAPH_HOST_DEVICE constexpr int operator()(int index) const {
     return is_dense() ? index : index / columns * row_stride + index % columns * column_stride;
   }
@@ -33,7 +36,7 @@ struct layout {
 /// A part of a value, or the value in another order.
 struct selection {
   int offset = 0;
-  tgraph::layout layout{};
+  detail::layout layout{};
 };
 
 /// Which of a matrix's rows, or of the columns of its product, a rank has.
@@ -42,60 +45,14 @@ struct share {
   int whole = 0;  ///< 0 if it has them all.
 };
 
-/// What a shape rule learns about an operand when the model loads.
-struct operand {
-  std::string name;  ///< Of the tensor or setting, or of the op that computes it.
-  tgraph::shape shape;
-  double number = 0;  ///< A setting's value, how many matrices experts have, or how many snapshots a state keeps.
-  bool is_constant = false;  ///< The same for every token.
-  tgraph::share share{};
-
-  /// The setting's value, or an error if it is not a whole number in this range.
-  int whole_number(int least, int most) const {
-    require(number >= least && number <= most && number == static_cast<int>(number), name, " is ", number,
-            ", but should be a whole number from ", least, " to ", most);
-    return static_cast<int>(number);
-  }
-};
-
-/// What a state holds for each sequence: `size` floats as they were after each of the last `slots` tokens.
+/// What a state holds for each sequence: `size` floats as they were after each of the last `slots` tokens. An op that
+/// takes one has `static state_size keeps(const operand&...)`.
 struct state_size {
   int size = 0;
   int slots = 0;
 
   friend constexpr bool operator==(state_size, state_size) = default;
 };
-
-/// How a value is spread over devices.
-enum class split {
-  mirrored,  ///< Each device has all of it.
-  columns,   ///< Each has a part of every row.
-  rows,      ///< Each has some of the rows.
-  partial,   ///< It is the sum of what the devices have.
-  illegal,
-};
-
-/// The splits of an op's operands.
-using splits = detail::bounded_list<split, detail::most_operands>;
-
-/// The base of every op. An op is an empty type with:
-///
-///     static constexpr const char* name;
-///     using signature = tensor(tensor, number);                     // its operands and its result
-///     static shape result(const operand& x, const operand& number);  // checks sizes at load
-///
-/// An op with several results has a `std::array` of tensors in its signature, and of shapes from `result`. One that
-/// takes a state says what it needs of it, with `static state_size keeps(const operand&...)`.
-///
-/// It may also replace `shard`, whose default is always safe. An op that only rules produce needs just a name.
-struct op {
-  static constexpr split shard(const splits& operands) {
-    return operands.count(split::mirrored) == operands.size ? split::mirrored : split::illegal;
-  }
-};
-
-/// Marks an op whose two operands patterns may swap.
-struct commutative {};
 
 /// Marks an op that only reinterprets its first operand, and so never runs. If it picks or reorders elements, it has
 /// `static selection select(const operand&...)`.
@@ -118,6 +75,54 @@ struct counts_once {};
 
 /// Marks an op that indexes the rows of its first operand by token id.
 struct indexes_by_token {};
+
+}  // namespace detail
+
+/// What a shape rule learns about an operand when the model loads.
+struct operand {
+  std::string name;  ///< Of the tensor or setting, or of the op that computes it.
+  tgraph::shape shape;
+  double number = 0;  ///< A setting's value, how many matrices experts have, or how many snapshots a state keeps.
+  bool is_constant = false;  ///< The same for every token.
+  detail::share share{};
+
+  /// The setting's value, or an error if it is not a whole number in this range.
+  int whole_number(int least, int most) const {
+    require(number >= least && number <= most && number == static_cast<int>(number), name, " is ", number,
+            ", but should be a whole number from ", least, " to ", most);
+    return static_cast<int>(number);
+  }
+};
+
+/// How a value is spread over devices.
+enum class split {
+  mirrored,  ///< Each device has all of it.
+  columns,   ///< Each has a part of every row.
+  rows,      ///< Each has some of the rows.
+  partial,   ///< It is the sum of what the devices have.
+  illegal,
+};
+
+/// The splits of an op's operands.
+using splits = detail::bounded_list<split, detail::most_operands>;
+
+/// The base of every op. An op is an empty type with:
+///
+///     static constexpr const char* name;
+///     using signature = tensor(tensor, number);                     // its operands and its result
+///     static shape result(const operand& x, const operand& number);  // checks sizes at load
+///
+/// An op with several results has a `std::array` of tensors in its signature, and of shapes from `result`.
+///
+/// It may also replace `shard`, whose default is always safe. An op that only rules produce needs just a name.
+struct op {
+  static constexpr split shard(const splits& operands) {
+    return operands.count(split::mirrored) == operands.size ? split::mirrored : split::illegal;
+  }
+};
+
+/// Marks an op whose two operands patterns may swap.
+struct commutative {};
 
 template <class T>
 concept operation = std::derived_from<T, op>;

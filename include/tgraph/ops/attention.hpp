@@ -36,7 +36,7 @@ struct store : std::conditional_t<sizeof...(Step) == 0, bare_store, any_store> {
 };
 
 struct any_attention : op {
-  static constexpr split shard(const splits& operands) { return heads_split(operands, {operands.size - 1}); }
+  static constexpr split shard(const splits& operands) { return detail::heads_split(operands, {operands.size - 1}); }
 };
 
 /// An attention into which nothing has been fused.

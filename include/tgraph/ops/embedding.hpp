@@ -6,7 +6,7 @@ namespace tgraph {
 namespace ops {
 
 /// For each token, the row of `table` that its id names.
-struct embedding : op, indexes_by_token {
+struct embedding : op, detail::indexes_by_token {
   static constexpr const char* name = "embedding";
   using signature = tensor(matrix table);
 

@@ -7,7 +7,7 @@ namespace tgraph {
 namespace ops {
 
 /// Reads a tensor as rows of `size` values. It costs nothing.
-struct heads : op, reinterprets {
+struct heads : op, detail::reinterprets {
   static constexpr const char* name = "heads";
   using signature = tensor(tensor x, number size);
 
@@ -24,7 +24,7 @@ struct heads : op, reinterprets {
 };
 
 /// Reads a tensor's rows as one. It costs nothing.
-struct merge : op, reinterprets {
+struct merge : op, detail::reinterprets {
   static constexpr const char* name = "merge";
   using signature = tensor(tensor x);
 

@@ -17,7 +17,7 @@ struct head_step : op {
 /// Scales each row to unit root mean square, then by a learned gain.
 ///
 ///     y[i] = gain[i] * x[i] / sqrt(mean(x^2) + epsilon)
-struct rms_norm : head_step, makes_rows {
+struct rms_norm : head_step, detail::makes_rows {
   static constexpr const char* name = "rms_norm";
   using signature = tensor(tensor x, vector gain, number epsilon);
 

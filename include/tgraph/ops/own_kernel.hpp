@@ -12,7 +12,7 @@ struct operand_view {
   const float* data;
   int token_stride;
   tgraph::shape shape;
-  tgraph::layout layout;
+  detail::layout layout;
 
   TGRAPH_HOST_DEVICE float operator()(int token, int index) const {
     return data[static_cast<std::size_t>(token) * token_stride + layout(index)];

@@ -45,7 +45,7 @@ struct activation : pointwise {
 
 namespace ops {
 
-struct add : pointwise, commutative, sums_operands {
+struct add : pointwise, commutative, detail::sums_operands {
   static constexpr const char* name = "add";
   using signature = tensor(tensor, tensor);
   static constexpr split shard(const splits& operands) {
@@ -54,7 +54,7 @@ struct add : pointwise, commutative, sums_operands {
   static TGRAPH_HOST_DEVICE float apply(float a, float b) { return a + b; }
 };
 
-struct subtract : pointwise, sums_operands {
+struct subtract : pointwise, detail::sums_operands {
   static constexpr const char* name = "subtract";
   using signature = tensor(tensor, tensor);
   static constexpr split shard(const splits& operands) { return add::shard(operands); }

@@ -20,12 +20,14 @@ namespace ops {
 struct store_state : op {
   static constexpr const char* name = "store_state";
   using signature = void(tensor x, state to);
-  static constexpr split shard(const splits& operands) { return heads_split(operands, {0}); }
+  static constexpr split shard(const splits& operands) { return detail::heads_split(operands, {0}); }
   static shape result(const operand& x, const operand& /*to*/) { return x.shape; }
-  static state_size keeps(const operand& x, const operand& to) { return {x.shape.size(), static_cast<int>(to.number)}; }
+  static detail::state_size keeps(const operand& x, const operand& to) {
+    return {x.shape.size(), static_cast<int>(to.number)};
+  }
 };
 
-struct any_convolution : op, updates_state {};
+struct any_convolution : op, detail::updates_state {};
 
 /// A convolution into which nothing has been fused.
 struct bare_convolution : any_convolution {};
@@ -47,7 +49,7 @@ struct convolution : std::conditional_t<std::same_as<Activation, detail::identit
     return x.shape;
   }
   /// With this much to spare, a short step writes no slot that it also reads.
-  static state_size keeps(const operand& x, const operand& kernel, const operand& /*history*/) {
+  static detail::state_size keeps(const operand& x, const operand& kernel, const operand& /*history*/) {
     return {x.shape.size(), kernel.shape.columns - 1 + most_snapshots};
   }
 };
@@ -72,7 +74,7 @@ struct gated_delta_net : op {
   static constexpr const char* name = "gated_delta_net";
   using signature = std::array<tensor, 2>(tensor queries, tensor keys, tensor values, tensor gates, tensor beta,
                                           state initial, number snapshots, number is_grouped);
-  static constexpr split shard(const splits& operands) { return heads_split(operands, {3, 4}); }
+  static constexpr split shard(const splits& operands) { return detail::heads_split(operands, {3, 4}); }
   static std::array<shape, 2> result(const operand& queries, const operand& keys, const operand& values,
                                      const operand& gates, const operand& beta, const operand& initial,
                                      const operand& snapshots, const operand& /*is_grouped*/) {
@@ -91,9 +93,9 @@ struct gated_delta_net : op {
     if (snapshots.number != 0) snapshots.whole_number(static_cast<int>(initial.number), most_snapshots);
     return {values.shape, shape{size, size * heads}};
   }
-  static state_size keeps(const operand& /*queries*/, const operand& /*keys*/, const operand& values,
-                          const operand& /*gates*/, const operand& /*beta*/, const operand& initial,
-                          const operand& /*snapshots*/, const operand& /*is_grouped*/) {
+  static detail::state_size keeps(const operand& /*queries*/, const operand& /*keys*/, const operand& values,
+                                  const operand& /*gates*/, const operand& /*beta*/, const operand& initial,
+                                  const operand& /*snapshots*/, const operand& /*is_grouped*/) {
     return {values.shape.columns * values.shape.size(), static_cast<int>(initial.number)};
   }
 };

@@ -18,7 +18,7 @@ namespace tgraph {
 ///     y.sum(count, f), y.max(count, f)   // of f(0) to f(count - 1)
 ///     y.fill(f)                          // y[column] = f(column)
 ///     y.set(column, value)
-struct rowwise : op, makes_rows {};
+struct rowwise : op, detail::makes_rows {};
 
 namespace detail {
 

@@ -8,7 +8,7 @@ namespace tgraph {
 namespace ops {
 
 /// `count` values of each row, from `first`. It costs nothing.
-struct slice : op, reinterprets {
+struct slice : op, detail::reinterprets {
   static constexpr const char* name = "slice";
   using signature = tensor(tensor x, number first, number count);
 
@@ -16,9 +16,9 @@ struct slice : op, reinterprets {
     const int start = first.whole_number(0, x.shape.columns - 1);
     return {count.whole_number(1, x.shape.columns - start), x.shape.rows};
   }
-  static selection select(const operand& x, const operand& first, const operand& count) {
+  static detail::selection select(const operand& x, const operand& first, const operand& count) {
     const int columns = static_cast<int>(count.number);
-    selection part;
+    detail::selection part;
     part.offset = static_cast<int>(first.number);
     if (x.shape.rows > 1 && columns < x.shape.columns) part.layout = {columns, x.shape.columns, 1};
     return part;
@@ -26,23 +26,23 @@ struct slice : op, reinterprets {
 };
 
 /// Swaps rows and columns. It costs nothing.
-struct transpose : op, reinterprets {
+struct transpose : op, detail::reinterprets {
   static constexpr const char* name = "transpose";
   using signature = tensor(tensor x);
 
   static shape result(const operand& x) { return {x.shape.rows, x.shape.columns}; }
-  static selection select(const operand& x) { return {0, {x.shape.rows, 1, x.shape.columns}}; }
+  static detail::selection select(const operand& x) { return {0, {x.shape.rows, 1, x.shape.columns}}; }
 };
 
 /// Each row's one value, `count` times. It costs nothing.
-struct repeat : op, reinterprets {
+struct repeat : op, detail::reinterprets {
   static constexpr const char* name = "repeat";
   using signature = tensor(tensor x, number count);
   static shape result(const operand& x, const operand& count) {
     require(x.shape.columns == 1, x.name, " has rows of ", x.shape.columns, " values, but only one can be repeated");
     return {count.whole_number(1, (1 << 30) / x.shape.rows), x.shape.rows};
   }
-  static selection select(const operand& /*x*/, const operand& count) {
+  static detail::selection select(const operand& /*x*/, const operand& count) {
     return {0, {static_cast<int>(count.number), 1, 0}};
   }
 };

@@ -6,6 +6,7 @@
 #include <tgraph/runtime/scheduler.hpp>
 
 #include <functional>
+#include <initializer_list>
 #include <memory>
 #include <span>
 #include <utility>
@@ -40,6 +41,7 @@ class sequence {
                [&last](int /*input*/, int /*index*/, std::span<const float> logits) { last = logits; });
     return last;
   }
+  std::span<const float> feed(std::initializer_list<token> tokens) { return feed(std::span(tokens)); }
   std::span<const float> feed(token next) { return feed({&next, 1}); }
 
   /// Appends tokens and passes on the logits after each one, in order.
@@ -115,7 +117,7 @@ using batch_callback = std::function<void(int input, int index, std::span<const 
 /// not sampled, though their tokens are still appended.
 using pick_callback = std::function<bool(int input, int index, token picked)>;
 
-/// A model that is loaded on a device. It and its sequences serve one thread at a time.
+/// A model that is loaded on a device. Copies are the same model. It and its sequences serve one thread at a time.
 class model {
  public:
   explicit model(std::unique_ptr<detail::engine> engine)
@@ -131,6 +133,9 @@ class model {
     start_feed(inputs);
     return scheduler_->feed(each, keep_going);
   }
+  bool feed(const input& only, const batch_callback& each = {}, const std::function<bool()>& keep_going = {}) {
+    return feed({&only, 1}, each, keep_going);
+  }
 
   /// Like `feed`, but on a GPU the logits stay in its memory. Work on the model's stream can read them until its next
   /// step.
@@ -138,12 +143,14 @@ class model {
     start_feed(inputs);
     scheduler_->feed_on_device(each);
   }
+  void feed_on_device(const input& only, const batch_callback& each) { feed_on_device({&only, 1}, each); }
 
   /// Like `feed`, but each input's sampler turns its logits into tokens, on the device where it can.
   void sample(std::span<const input> inputs, const pick_callback& each) {
     start_feed(inputs);
     scheduler_->sample(each);
   }
+  void sample(const input& only, const pick_callback& each) { sample({&only, 1}, each); }
 
   /// The multi-token-prediction head, or null. It is fed each token with the hidden state of the token before.
   model* drafter() { return drafter_.get(); }

@@ -24,13 +24,15 @@ struct generation_options {
   int max_tokens = std::numeric_limits<int>::max();  ///< The most tokens in one answer.
   std::vector<token> stop_tokens{};                  ///< Beside a tokenizer's own.
   bool drafts_on_host = false;                       ///< `sampling_options::on_host`, for the drafts of `draft::mtp`.
+  std::function<bool()>
+      keep_going{};  ///< Asked before each step of a prompt, and false cancels. What was done is kept.
 };
 
 enum class stop_reason {
   stop_token,    ///< The model ended its text.
   token_limit,   ///< `max_tokens` were generated.
   context_full,  ///< The prompt and the answer fill the model's context.
-  cancelled,     ///< The callback returned false.
+  cancelled,     ///< The callback or `keep_going` returned false.
 };
 
 struct generation {
@@ -80,7 +82,7 @@ class token_generator {
     answer.result.cached_tokens = steps().sequences().cached(sequence_.slot_);
     answer.result.tokens.reserve(answer.left);
 
-    while (answer.left > 0 && length() - sequence_.size() > info().batch) feed(info().batch, 0, {});
+    while (may_read_on(answer) && length() - sequence_.size() > info().batch) feed(info().batch, 0, {});
     while (answer.left > 0) {
       step(answer);
       if (answer.left > 0 && info().draft == draft::none && steps().can_queue(sampler_))
@@ -105,6 +107,14 @@ class token_generator {
 
   void rewind(int tokens) { sequence_.truncate(head_ ? head_->rewind(tokens) : tokens); }
 
+  bool may_read_on(progress& answer) const {
+    if (answer.left > 0 && options_.keep_going && !options_.keep_going()) {
+      answer.result.reason = stop_reason::cancelled;
+      answer.left = 0;
+    }
+    return answer.left > 0;
+  }
+
   /// Feeds the text's next tokens.
   void feed(int count, int outputs, const pick_callback& each) {
     const input next{.target = &sequence_,
@@ -112,7 +122,7 @@ class token_generator {
                      .outputs = outputs,
                      .sampler = &sampler_,
                      .hidden = head_ ? head_->room_for(count, text_) : std::span<float>()};
-    model_.sample({&next, 1}, each);
+    model_.sample(next, each);
     if (head_) head_->keep(count);
   }
 

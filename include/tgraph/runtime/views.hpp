@@ -14,7 +14,7 @@ namespace tgraph::detail {
 struct input_view {
   const float* data;
   int token_stride;  ///< 0 for weights and settings.
-  tgraph::layout layout;
+  detail::layout layout;
 
   TGRAPH_HOST_DEVICE const float* row(int token) const { return data + static_cast<std::size_t>(token) * token_stride; }
   TGRAPH_HOST_DEVICE const float* at(int token, int index) const { return row(token) + layout(index); }

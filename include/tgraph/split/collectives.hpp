@@ -6,14 +6,14 @@
 namespace tgraph::ops {
 
 /// Sums a partial value over the ranks.
-struct all_reduce : op, joins_ranks {
+struct all_reduce : op, detail::joins_ranks {
   static constexpr const char* name = "all_reduce";
   using signature = tensor(tensor);
   static shape result(const operand& x) { return x.shape; }
 };
 
 /// Puts the ranks' columns side by side.
-struct all_gather : op, joins_ranks {
+struct all_gather : op, detail::joins_ranks {
   static constexpr const char* name = "all_gather";
   using signature = tensor(tensor);
   static shape result(const operand& x) {
@@ -24,7 +24,7 @@ struct all_gather : op, joins_ranks {
 
 /// A mirrored value as a partial one: itself on the first rank, and zeros on the others. So a residual is added before
 /// the reduction, and stays fused with its matmul.
-struct once : op, reinterprets, counts_once {
+struct once : op, detail::reinterprets, detail::counts_once {
   static constexpr const char* name = "once";
   using signature = tensor(tensor);
   static shape result(const operand& x) { return x.shape; }

@@ -44,7 +44,7 @@ class rank_group : public engine {
         abandon(rank);
       }
     };
-    threads_.run([](void* job, int rank) { (*static_cast<decltype(attempt)*>(job))(rank); }, &attempt);
+    threads_.run(attempt);
     counts.graph_captures = ranks_[0]->counts.graph_captures;
     counts.graph_replays = ranks_[0]->counts.graph_replays;
     if (!has_failed_.exchange(false)) return;

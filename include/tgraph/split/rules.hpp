@@ -24,6 +24,14 @@ constexpr split whole_rows_split(const splits& operands) {
   return common == split::columns ? split::illegal : common;
 }
 
+/// For a product: a reduction can wait, since the op is linear in one operand when the rest are mirrored.
+constexpr split multilinear_split(const splits& operands) {
+  const bool is_linear = operands.count(split::partial) == 1 && operands.count(split::mirrored) == operands.size - 1;
+  return is_linear ? split::partial : common_split(operands);
+}
+
+namespace detail {
+
 /// For an op over heads, some of whose operands are one row with a few values for each head.
 constexpr split heads_split(splits operands, std::initializer_list<int> flat) {
   for (const int index : flat)
@@ -31,10 +39,5 @@ constexpr split heads_split(splits operands, std::initializer_list<int> flat) {
   return whole_rows_split(operands);
 }
 
-/// For a product: a reduction can wait, since the op is linear in one operand when the rest are mirrored.
-constexpr split multilinear_split(const splits& operands) {
-  const bool is_linear = operands.count(split::partial) == 1 && operands.count(split::mirrored) == operands.size - 1;
-  return is_linear ? split::partial : common_split(operands);
-}
-
+}  // namespace detail
 }  // namespace tgraph

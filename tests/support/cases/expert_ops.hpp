@@ -159,7 +159,7 @@ inline void check_long_step(loader load, double limit) {
   const std::vector<token> tokens = given.tokens();
   const input all{.target = &text, .tokens = tokens, .outputs = 64};
   observed seen;
-  loaded.feed({&all, 1}, [&](int /*input*/, int t, std::span<const float> y) { seen[t].assign(y.begin(), y.end()); });
+  loaded.feed(all, [&](int /*input*/, int t, std::span<const float> y) { seen[t].assign(y.begin(), y.end()); });
   CHECK(loaded.counts().steps == 1);
   CHECK(worst_product(seen, given) <= limit);
 }

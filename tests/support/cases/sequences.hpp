@@ -111,7 +111,7 @@ inline void check_embeddings(loader load, const tolerances& limits) {
       for (const float value : decoded_row(file.tensors.at("token_embd.weight"), id)) embeddings.push_back(value);
     observed seen;
     const input given{.target = &text, .outputs = count, .embeddings = embeddings};
-    loaded.feed({&given, 1}, [&](int /*input*/, int index, std::span<const float> got) {
+    loaded.feed(given, [&](int /*input*/, int index, std::span<const float> got) {
       seen[index].assign(got.begin(), got.end());
     });
     CHECK(std::ssize(seen) == count);

@@ -91,7 +91,7 @@ inline void check(loader load) {
   const position place{1, 5, 9, 0};
   const input patch{.target = &text, .tokens = std::span(tokens).first(1), .positions = {&place, 1}};
   row got;
-  loaded.feed({&patch, 1}, [&](int /*input*/, int /*index*/, std::span<const float> logits) {
+  loaded.feed(patch, [&](int /*input*/, int /*index*/, std::span<const float> logits) {
     got.assign(logits.begin(), logits.end());
   });
   CHECK(nmse(got, expected(tokens[0], place)) <= 1e-10);

@@ -54,7 +54,7 @@ struct all_results {
                        .outputs = static_cast<int>(count),
                        .fed = fed.empty() ? fed : fed.subspan(first * size, count * size),
                        .hidden = std::span(hidden).subspan(first * size, count * size)};
-      loaded.feed({&next, 1}, [&](int /*input*/, int /*index*/, std::span<const float> got) {
+      loaded.feed(next, [&](int /*input*/, int /*index*/, std::span<const float> got) {
         logits.insert(logits.end(), got.begin(), got.end());
       });
     }

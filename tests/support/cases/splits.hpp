@@ -58,8 +58,7 @@ inline void an_empty_rank_adds_true_zeros(const options& where) {
   sequence text = loaded.start();
   const std::vector<float> poison(std::size_t{40} * loaded.info().embedding_size, NAN);
   const input bad{.target = &text, .embeddings = poison};
-  loaded.feed({&bad, 1},
-              [](int /*input*/, int /*index*/, std::span<const float> logits) { CHECK(std::isnan(logits[0])); });
+  loaded.feed(bad, [](int /*input*/, int /*index*/, std::span<const float> logits) { CHECK(std::isnan(logits[0])); });
   text.truncate(0);
   const std::vector<token> tokens = random_tokens(30, 101);
   CHECK(worst_nmse(feed_in_chunks(text, tokens, {1, 3, 20}), reference::llama(file, tokens)) <= 2e-5);
