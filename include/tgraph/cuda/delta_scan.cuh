@@ -82,12 +82,6 @@ template <int Size> class scanned_rows {
   }
 
  private:
-  /// Otherwise the compiler hoists an offset for each token out of the loop over chunks, and runs out of registers.
-  static TGRAPH_DEVICE int afresh(int stride) {
-    asm volatile("" : "+r"(stride));
-    return stride;
-  }
-
   static TGRAPH_DEVICE void for_each_square(std::invocable<int> auto visit) {
     TGRAPH_UNROLL
     for (int i = 0; i < chunk_squares; ++i) visit(i);

@@ -80,8 +80,7 @@ struct body<Op> {
 
   static TGRAPH_DEVICE void run(const record& stage, auto& context) {
     if (context.block >= stage.result.rows) return;
-    int thread = threadIdx.x;
-    asm volatile("" : "+r"(thread));  // Or what follows from it is kept in registers through every other stage.
+    const int thread = afresh(threadIdx.x);
     if (context.runs_whole_step()) await_inputs(stage, context, thread);
     const word kept_bits = context.runs_whole_step() ? ~3U : ~0U;
     const auto load = [kept_bits](const input_view& view, const float* from) {

@@ -37,6 +37,13 @@ TGRAPH_DEVICE word shared_address(const void* pointer) { return static_cast<word
 TGRAPH_DEVICE int uniform(int value) { return __shfl_sync(all_lanes, value, 0); }
 TGRAPH_DEVICE int warp_index() { return uniform(static_cast<int>(threadIdx.x / 32)); }
 
+/// Hides where a value came from, so that what follows from it is worked out here, and not kept in registers around a
+/// loop.
+TGRAPH_DEVICE int afresh(int value) {
+  asm volatile("" : "+r"(value));
+  return value;
+}
+
 template <class T> TGRAPH_DEVICE T exchange(T value, int lane_bits) {
   return __shfl_xor_sync(all_lanes, value, lane_bits);
 }
