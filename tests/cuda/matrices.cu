@@ -5,5 +5,15 @@
 using namespace tgraph::testing;
 
 GPU_TEST_CASE("every format's products match its decoded weights") { products_match_decoded_weights<TestType>(); }
+GPU_TEST_CASE("products stay right when only the last wave of tasks is sliced") {
+  constexpr matrices::extent size{17 * 256, 2048, 8 * 128};  // Four tasks more than an H100 has multiprocessors.
+  random_numbers random(1);
+  std::vector<float> inputs(matrices::distinct_inputs * size.columns);
+  for (float& each : inputs) each = random.centred();
+  matrices::product_check check(load_fused<TestType, matrices::product_plus_row>, tgraph::format_id::q4_k, size, inputs,
+                                true);
+  CHECK(check.worst_error(random_tokens(size.most_tokens, matrices::distinct_inputs)) <=
+        TestType::limits.quantised_product);
+}
 GPU_TEST_CASE("every format's gathers match its decoded weights") { gathers_match_decoded_weights<TestType>(); }
 GPU_TEST_CASE("very large and very small activations stay right") { large_activations_stay_right<TestType>(); }

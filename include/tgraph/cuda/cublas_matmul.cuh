@@ -94,8 +94,7 @@ void multiply_with_cublas(const projection_record<Op>& stage, std::size_t work_b
   const row_major_input input{{stage.scratch + work_bytes, launch.tokens}, columns};
   auto* weights = reinterpret_cast<__half*>(stage.scratch + work_bytes +
                                             matmul_input::bytes(launch.tokens, stage.layout.column_tiles));
-  launch(prepare_matmul_input<row_major_input>, {dim3(launch.tokens), preparing_threads}, stage.input,
-         stage.layout.has_plain_input, input);
+  prepare_matmul_input(stage, input, launch.tokens, launch);
   const dim3 tiles(stage.units, stage.layout.column_tiles);
   launch(decode_tiles<>, {tiles, 32}, only.first_strips[0], weights);
 

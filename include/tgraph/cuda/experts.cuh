@@ -42,8 +42,7 @@ void multiply_experts(const projection_record<Each>& each, const expert_plan& pl
          space.choice_rows(scratch), blocks);
   const sorted_input input{
       {scratch + space.bytes(), space.rows}, space.choice_rows(scratch), choice.used, choice.input_stride};
-  launch(prepare_matmul_input<sorted_input>, {dim3(space.choices), preparing_threads}, each.input,
-         each.layout.has_plain_input, input);
+  prepare_matmul_input(each, input, space.choices, launch);
   multiply_blocks(each, input, blocks, space.blocks, launch);
 }
 

@@ -7,17 +7,20 @@
 // passing them on, so each tile of each token is converted once, into the stage's scratch.
 namespace tgraph::gpu::detail {
 
-/// 16 bytes for each lane, with eight columns in the order of `tile_fragments`. Then come the power of two that undoes
-/// their scaling, and their sum of squares.
-inline constexpr int few_input_floats = 132;
+/// One tile of every token.
+struct few_inputs {
+  static constexpr int group_tokens = 8;
+  static constexpr int pieces = 8;
 
-inline std::size_t few_input_bytes(int column_tiles) {
-  return sizeof(float) * few_input_floats * most_decode_tokens * column_tiles;
-}
+  /// The right operands of two steps of `tile_fragments`, as the lanes of a product hold them.
+  float4 halves[most_decode_tokens / group_tokens][pieces][32];
+  /// The power of two that undoes a token's scaling, and its sum of squares.
+  float4 statistics[most_decode_tokens];
 
-TGRAPH_DEVICE float* few_input(const projection_core& stage, int tile, int token) {
-  return reinterpret_cast<float*>(stage.scratch) + (tile * most_decode_tokens + token) * few_input_floats;
-}
+  static TGRAPH_DEVICE few_inputs& of(const projection_core& stage, int tile) {
+    return reinterpret_cast<few_inputs*>(stage.scratch)[tile];
+  }
+};
 
 /// A warp for each task.
 TGRAPH_DEVICE void convert_few_input(const projection_core& stage, const auto& context, int tokens, int task) {
@@ -44,11 +47,11 @@ TGRAPH_DEVICE void convert_few_input(const projection_core& stage, const auto& c
   const auto pack = [&](float low, float high) {
     return __uint_as_float(__vadd2(pack_halves(low * scale, high * scale), rounding));
   };
-  float* to = few_input(stage, tile, token);
-  context.publish(to + 4 * context.lane,
+  few_inputs& to = few_inputs::of(stage, tile);
+  context.publish(&to.halves[token >> 3][context.lane & 7][(token & 7) * 4 + (context.lane >> 3)].x,
                   float4{pack(early.x, early.z), pack(early.y, early.w), pack(late.x, late.z), pack(late.y, late.w)});
   const float squares = input.gain != nullptr ? warp_sum(sum(x[0] * x[0] + x[1] * x[1])) : 0;
-  if (context.lane == 0) context.publish(to + 128, float4{factor, squares});
+  if (context.lane == 0) context.publish(&to.statistics[token].x, float4{factor, squares});
 }
 
 }  // namespace tgraph::gpu::detail

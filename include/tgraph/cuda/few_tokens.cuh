@@ -6,14 +6,15 @@
 #include <tgraph/cuda/tile_fragments.cuh>
 
 // A projection of 2 to 16 tokens on tensor cores, which reads the weights once. Columns are taken in windows of a tile
-// for each warp. A warp fetches its own tile of inputs, and keeps it for all the strips. If rows are short, the warps
-// form teams that take strips in turn.
+// for each warp. A warp fetches its own tile of inputs, and keeps it for all the strips: eight tokens in registers, as
+// reading them for each strip would use up the bandwidth of shared memory. If rows are short, the warps form teams that
+// take strips in turn.
 namespace tgraph::gpu::detail {
 
 /// Bytes into the stage's shared memory.
 struct few_tokens_layout {
   static constexpr int pair_bytes = 128;  ///< A warp's part of 16 rows of two tokens.
-  static constexpr int all_partial_bytes = block_warps * most_decode_tokens * pair_bytes;
+  static constexpr int first_partial = 2 * sizeof(float) * block_warps * most_decode_tokens;
 
   int tokens;
 
@@ -21,130 +22,152 @@ struct few_tokens_layout {
   static TGRAPH_HOST_DEVICE constexpr int factor(int warp, int token) {
     return 4 * (warp * most_decode_tokens + token);
   }
-  static TGRAPH_HOST_DEVICE constexpr int squares(int warp, int token) { return factor(block_warps + warp, token); }
-
-  /// 128 bytes for each lane of a product, whose pieces of 16 are at their index xor the lane's.
-  TGRAPH_HOST_DEVICE int halves(int warp) const { return squares(block_warps, 0) + warp * tokens * 512; }
-  /// Where a row's two tokens are in a warp's partials. The xor spreads the pairs over the banks.
-  static TGRAPH_HOST_DEVICE int in_partials(int pair, int row) {
-    return pair * pair_bytes + (row ^ (pair & 3) * 4) * 8;
+  static TGRAPH_HOST_DEVICE constexpr int squares(int warp, int token) {
+    return factor(block_warps, 0) + 4 * (token * block_warps + warp);
   }
-  TGRAPH_HOST_DEVICE int partial_bytes() const { return ((tokens + 1) >> 1) * pair_bytes; }
-  TGRAPH_HOST_DEVICE int partials(int index) const { return halves(block_warps) + index * partial_bytes(); }
-  int bytes() const { return partials(0) + all_partial_bytes; }
+
+  TGRAPH_HOST_DEVICE bool has_later_group() const { return tokens > few_inputs::group_tokens; }
+  /// Room for at least two units of two matrices. More saves barriers, but the ring needs it more.
+  TGRAPH_HOST_DEVICE int all_partial_bytes() const { return has_later_group() ? 65536 : 32768; }
+  TGRAPH_HOST_DEVICE int pairs() const { return (tokens + 1) >> 1; }
+  TGRAPH_HOST_DEVICE int partial_bytes() const { return pairs() * pair_bytes; }
+  TGRAPH_HOST_DEVICE int partials(int index) const { return first_partial + index * partial_bytes(); }
+  /// Where rows g and g + 8 of two tokens are in a warp's partials. The xor spreads the pairs over the banks.
+  static TGRAPH_HOST_DEVICE int in_partials(int pair, int g) { return pair * pair_bytes + (g ^ (pair & 3) * 2) * 16; }
+
+  /// The second group of tokens, as in `few_inputs`.
+  TGRAPH_HOST_DEVICE int later_halves(int warp) const {
+    return first_partial + all_partial_bytes() + warp * sizeof(few_inputs::halves[0]);
+  }
+  int bytes() const { return later_halves(has_later_group() ? block_warps : 0); }
 };
 
-/// Multiplies every `teams`th strip by this warp's tile of inputs. Lanes without a token read what follows, and their
-/// products are dropped.
-struct few_tokens_run {
-  int first_strip;
-  int strips;
+using group_halves = loads<float4, few_inputs::pieces>;
+
+/// A warp's part in a window. It is worked out where it is needed, as the inputs leave few registers.
+struct few_tokens_role {
   int teams;
-  int place;   ///< In the window.
-  int chunks;  ///< Of a strip in the window.
-  int tokens;
+  int team;
+  int place;  ///< In the window.
+
+  TGRAPH_DEVICE few_tokens_role(const matvec_layout& layout, int warp)
+      : teams(greater(1, block_warps * layout.inverse_tiles >> 16)),
+        team(warp * layout.inverse_tiles >> 16),
+        place(warp - team * layout.column_tiles) {}
+
+  TGRAPH_DEVICE bool works(int width) const { return team < teams && place < width; }
+};
+
+/// Some strips of one matrix, of which a warp multiplies every `teams`th by its tile of inputs.
+struct few_tokens_run {
+  few_tokens_role role;
+  int strips;
+  int width;  ///< Of the window.
   int partials;
   int strip_bytes;
   bool adds;
 };
 
 /// Without a branch, which would keep the stores from overlapping.
-TGRAPH_DEVICE void store_if(bool condition, float2& shared, float2 value) {
-  asm volatile("{.reg .pred p; setp.ne.u32 p, %0, 0; @p st.shared.v2.f32 [%1], {%2,%3};}" ::"r"(int{condition}),
-               "r"(shared_address(&shared)), "f"(value.x), "f"(value.y)
+TGRAPH_DEVICE void store_if(bool condition, float4& shared, float4 value) {
+  asm volatile("{.reg .pred p; setp.ne.u32 p, %0, 0; @p st.shared.v4.f32 [%1], {%2,%3,%4,%5};}" ::"r"(int{condition}),
+               "r"(shared_address(&shared)), "f"(value.x), "f"(value.y), "f"(value.z), "f"(value.w)
                : "memory");
 }
 
 template <formats::weight_format Format>
-TGRAPH_DEVICE void multiply_few(const few_tokens_run& run, consumer& context, bool& owes_sync) {
+TGRAPH_DEVICE void multiply_few(const few_tokens_run& run, const group_halves& first_group, consumer& context,
+                                int& strip, bool& owes_sync) {
   context.forget();
   constexpr int bytes = formats::tile<Format>::bytes;
   constexpr int shift = chunk_shift_for(bytes);
+  constexpr bool fits_in_registers = bytes <= 3072;
+  const few_tokens_layout layout{context.tokens()};
   const int lane = context.lane;
-  const int warp = context.warp;
-  const int halves = few_tokens_layout{run.tokens}.halves(warp) + lane * 128 + (lane & 7) * 16;
   const int token = 2 * (lane & 3);
-  const bool is_live[] = {token < run.tokens, token + 8 < run.tokens};
-  const int own_partials = run.partials + few_tokens_layout::in_partials(lane & 3, lane >> 2);
+  const float4* later_group = &at<float4>(stage_memory(), layout.later_halves(context.warp)) + lane;
+  const int own_partials = run.partials + layout.in_partials(lane & 3, lane >> 2);
   TGRAPH_ROLLED
-  for (int strip = run.first_strip; strip < run.strips; strip += run.teams) {
-    const int chunk = strip * run.chunks + (run.place >> shift);
-    const factored_fragments<Format> weights(context.acquire(chunk) + (run.place & ((1 << shift) - 1)) * bytes, lane);
-    if constexpr (formats::quantised_format<Format>) context.release(chunk);  // It is all in registers.
+  for (; strip < run.strips; strip += run.role.teams) {
+    const int chunk = strip * (((run.width - 1) >> shift) + 1) + (run.role.place >> shift);
+    const factored_fragments<Format> weights(context.acquire(chunk) + (run.role.place & ((1 << shift) - 1)) * bytes,
+                                             lane);
+    if constexpr (fits_in_registers) context.release(chunk);
     float totals[2][4] = {};
     TGRAPH_UNROLL
-    for (int i = 0; i < 8; ++i) {
+    for (int turn = 0; turn < few_inputs::pieces; ++turn) {
+      const int i = turn / 2 + turn % 2 * 4;  // Pieces i and i + 4 share words of codes, whose registers are then free.
       const uint4 early = weights[2 * i];
       const uint4 late = weights[2 * i + 1];
-      TGRAPH_UNROLL
-      for (int group = 0; group < 2; ++group) {
-        if (group == 1 && run.tokens <= 8) break;
-        const uint4 x = at<uint4>(stage_memory() + group * 8 * 512, halves ^ 16 * i);
-        multiply_add(totals[group], early, x.x, x.y);
-        multiply_add(totals[group], late, x.z, x.w);
-      }
+      const auto add = [&](float (&total)[4], float4 x) {
+        multiply_add(total, early, __float_as_uint(x.x), __float_as_uint(x.y));
+        multiply_add(total, late, __float_as_uint(x.z), __float_as_uint(x.w));
+      };
+      add(totals[0], first_group.values[i]);
+      if (layout.has_later_group()) add(totals[1], later_group[32 * i]);
     }
-    if constexpr (!formats::quantised_format<Format>) context.release(chunk);
+    if constexpr (!fits_in_registers) context.release(chunk);
     if (owes_sync) context.sync();
     owes_sync = false;
-    const auto partial = [&](int i) -> float2& {
-      return at<float2>(stage_memory(), ((own_partials + strip * run.strip_bytes) ^ i % 2 * 64) +
-                                            i / 2 * 4 * few_tokens_layout::pair_bytes);
-    };
-    const float2 factors[] = {at<float2>(stage_memory(), few_tokens_layout::factor(warp, token)),
-                              at<float2>(stage_memory(), few_tokens_layout::factor(warp, token + 8))};
-    float2 sums[4];
     TGRAPH_UNROLL
-    for (int i = 0; i < 4; ++i) sums[i] = run.adds && is_live[i / 2] ? partial(i) : float2{};
-    TGRAPH_UNROLL
-    for (int i = 0; i < 4; ++i) {
-      const float* total = totals[i / 2] + i % 2 * 2;
-      const float of_row = weights.factor(i % 2);
-      sums[i] = {fmaf(total[0] * of_row, factors[i / 2].x, sums[i].x),
-                 fmaf(total[1] * of_row, factors[i / 2].y, sums[i].y)};
-      store_if(is_live[i / 2], partial(i), sums[i]);
+    for (int group = 0; group < 2; ++group) {
+      if (group == 1 && !layout.has_later_group()) break;
+      const bool is_live = token + 8 * group < layout.tokens;
+      float4& partial =
+          at<float4>(stage_memory(), own_partials + strip * run.strip_bytes + group * 4 * layout.pair_bytes);
+      const float2 of_token = at<float2>(stage_memory(), layout.factor(context.warp, token + 8 * group));
+      const float4 before = run.adds && is_live ? partial : float4{};
+      const float* total = totals[group];
+      store_if(is_live, partial,
+               {fmaf(total[0] * weights.factor(0), of_token.x, before.x),
+                fmaf(total[1] * weights.factor(0), of_token.y, before.y),
+                fmaf(total[2] * weights.factor(1), of_token.x, before.z),
+                fmaf(total[3] * weights.factor(1), of_token.y, before.w)});
     }
   }
 }
 
-/// A warp copies one tile of every token into shared memory.
-TGRAPH_DEVICE void fetch_few_inputs(const projection_core& stage, consumer& context, int tile) {
+/// A warp fetches one tile of every token, and returns the first group.
+TGRAPH_DEVICE group_halves fetch_few_inputs(const projection_core& stage, consumer& context, int tile) {
   context.forget();
-  constexpr int at_once = 8;
   const few_tokens_layout layout{context.tokens()};
   const int lane = context.lane;
-  const float* start = few_input(stage, tile, 0);
-  const auto own_factor = [&](int /*only*/) {
-    return load_source{start + lane * few_input_floats + 128, lane < layout.tokens, false};
+  const few_inputs& from = few_inputs::of(stage, tile);
+  const auto own_statistics = [&](int i) {
+    return load_source{&from.statistics[lane].x + i, lane < layout.tokens, false};
   };
-  loads<float4, 1> factor;
-  factor.issue(own_factor);
+  // Polling all the halves from every block would hold up those that are still converting.
+  if (context.runs_whole_step() && tile < block_warps) read<float, 1>(context, own_statistics);
+  loads<float, 2> statistics;
+  statistics.issue(own_statistics);
+  group_halves halves;
   TGRAPH_ROLLED
-  for (int first = 0; first < layout.tokens; first += at_once) {
-    const float* from = start + first * few_input_floats + 4 * lane;
-    const int count = layout.tokens - first;
-    auto halves = read<float4, at_once>(
-        context, [&](int i) { return load_source{from + i * few_input_floats, i < count, false}; });
-    const int to = layout.halves(context.warp) + first * 512 + (16 * lane ^ 16 * (lane >> 3));
+  for (int group = layout.has_later_group() ? 1 : 0;; --group) {
+    halves = read<float4, few_inputs::pieces>(context, [&](int i) {
+      return load_source{&from.halves[group][i][lane].x, 8 * group + (lane >> 2) < layout.tokens, false};
+    });
+    if (group == 0) break;
     TGRAPH_UNROLL
-    for (int i = 0; i < at_once; ++i)
-      if (i < count) at<float4>(context.shared + i * 512, to ^ i % 2 * 64) = halves[i];
+    for (int i = 0; i < few_inputs::pieces; ++i)
+      (&at<float4>(context.shared, layout.later_halves(context.warp)))[32 * i + lane] = halves[i];
   }
-  context.receive(factor, own_factor);
+  context.receive(statistics, own_statistics);
   if (lane < layout.tokens) {
-    at<float>(context.shared, layout.factor(context.warp, lane)) = factor[0].x;
+    at<float>(context.shared, layout.factor(context.warp, lane)) = statistics[0];
     float& squares = at<float>(context.shared, layout.squares(context.warp, lane));
-    squares = tile < block_warps ? factor[0].y : squares + factor[0].y;
+    squares = tile < block_warps ? statistics[1] : squares + statistics[1];
   }
   __syncwarp();
+  return halves;
 }
 
 template <class Epilogues> struct few_tokens {
   using record = projection_core;
 
   static TGRAPH_DEVICE int units_at_once(const record& stage, int tokens) {
-    return small_quotient(few_tokens_layout::all_partial_bytes, stage.most_matrices * stage.layout.sharing_warps() *
-                                                                    few_tokens_layout{tokens}.partial_bytes());
+    const few_tokens_layout layout{tokens};
+    return small_quotient(layout.all_partial_bytes(),
+                          stage.most_matrices * stage.layout.sharing_warps() * layout.partial_bytes());
   }
 
   static TGRAPH_DEVICE void run(const record& stage, consumer& context) {
@@ -155,77 +178,95 @@ template <class Epilogues> struct few_tokens {
          context.runs_whole_step() && task < tiles * layout.tokens; task += block_warps * context.blocks)
       convert_few_input(stage, context, layout.tokens, task);
 
-    const int window = stage.layout.sharing_warps();
-    const int teams = small_quotient(block_warps, window);
-    const int team = small_quotient(context.warp, window);
-    const int place = context.warp - team * window;
     const int batch = units_at_once(stage, layout.tokens);
     int left = record::units_between(context.block, stage.units, context.blocks);
-    bool owes_sync =
-        false;  // A batch's partials may still be read. Waiting for that is put off until the next are ready.
+    // A batch's partials may still be read. Waiting for that is put off until the next are ready.
+    bool owes_sync = false;
+    group_halves first_group{};
     TGRAPH_ROLLED
     for (int first = context.block; left > 0; first += batch * context.blocks, left -= batch) {
-      int next_strip = team;
+      int next_strip = few_tokens_role(stage.layout, context.warp).team;
       TGRAPH_ROLLED
-      for (int start = 0; start < tiles; start += window) {
-        const int width = lesser(window, tiles - start);
-        const bool works = team < teams && place < width;
-
-        if (works && (first == context.block || tiles > window)) fetch_few_inputs(stage, context, start + place);
+      for (int start = 0; start < stage.layout.column_tiles; start += block_warps) {
+        if (const few_tokens_role role(stage.layout, context.warp);
+            role.works(width_from(stage, start)) && (first == context.block || stage.layout.column_tiles > block_warps))
+          first_group = fetch_few_inputs(stage, context, start + role.place);
         if (first == context.block && start == 0) context.mark();
         stage.for_each_run(
             first, lesser(left, batch), context.blocks,
             [&](const projection_branch& owner, int part, int skipped, int strips) TGRAPH_INLINE {
-              const strip& weights = owner.first_strips[part];
-              const int partials = layout.partials((skipped * stage.most_matrices + part) * window + place);
-              const int strip_bytes = layout.partials(stage.most_matrices * window) - layout.partials(0);
-              const few_tokens_run run{next_strip,    works ? strips : 0, teams,       place,    weights.chunks(width),
-                                       layout.tokens, partials,           strip_bytes, start > 0};
-              formats::supported::visit(weights.format, [&]<class Format>(Format) TGRAPH_INLINE {
-                multiply_few<Format>(run, context, owes_sync);
-              });
-              next_strip += small_quotient(strips - next_strip + teams - 1, teams) * teams - strips;
-              context.advance(strips * weights.chunks(width));
+              context.forget();
+              const few_tokens_role role(stage.layout, context.warp);
+              const int window = stage.layout.sharing_warps();
+              const few_tokens_run run{role,
+                                       strips,
+                                       width_from(stage, start),
+                                       layout.partials((skipped * stage.most_matrices + part) * window + role.place),
+                                       stage.most_matrices * window * layout.partial_bytes(),
+                                       start > 0};
+              if (role.works(run.width)) {
+                formats::supported::visit(owner.first_strips[part].format, [&]<class Format>(Format) TGRAPH_INLINE {
+                  multiply_few<Format>(run, first_group, context, next_strip, owes_sync);
+                });
+                next_strip -= strips;
+              }
+              context.advance(strips * owner.first_strips[part].chunks(width_from(stage, start)));
             });
       }
       if (owes_sync) context.sync();
       write(stage, context, first, lesser(left, batch));
-      owes_sync = left > batch && tiles == window;
+      owes_sync = left > batch && stage.layout.column_tiles <= block_warps;
       if (!owes_sync) context.sync();
     }
   }
 
  private:
-  /// Half a warp for each token of each unit.
+  static TGRAPH_DEVICE int width_from(const record& stage, int start) {
+    return lesser(block_warps, stage.layout.column_tiles - start);
+  }
+
+  /// A warp for each pair of tokens of each unit.
   static TGRAPH_DEVICE void write(const record& stage, consumer& context, int first_unit, int count) {
     context.forget();
     const few_tokens_layout layout{context.tokens()};
     const int window = stage.layout.sharing_warps();
-    const auto total = [&](int offset, int stride) {
-      float sums[2] = {};
-      TGRAPH_UNROLL
-      for (int i = 0; i < block_warps; ++i)
-        sums[i % 2] += i < window ? at<float>(context.shared, offset + i * stride) : 0;
-      return sums[0] + sums[1];
-    };
+    const int row = context.lane & 15;
+    if (context.warp >= count * layout.pairs()) return context.sync();
     TGRAPH_ROLLED
-    for (int first = 0; first < count * layout.tokens; first += 2 * block_warps) {
-      const int task = first + 2 * context.warp + (context.lane >> 4);
-      const int index = lesser(small_quotient(task, layout.tokens), count - 1);
-      context.token = task - index * layout.tokens;
-      const bool is_live = context.token < layout.tokens;
-      output_element<Epilogues> element(stage, context, is_live ? first_unit + index * context.blocks : stage.units);
-      if (first == 0) context.sync();
-      if (!__any_sync(all_lanes, is_live)) break;
-      const int token = lesser(context.token, layout.tokens - 1);
-      element.finish(
-          stage, context, [&] { return total(layout.squares(0, token), layout.factor(1, 0)); },
-          [&](int part) {
-            return total(layout.partials((index * stage.most_matrices + part) * window) +
-                             layout.in_partials(token >> 1, context.lane & 15) + (token & 1) * 4,
-                         layout.partial_bytes());
-          });
+    for (int task = context.warp; task < count * layout.pairs(); task += block_warps) {
+      const int index = small_quotient(task, layout.pairs());
+      const int pair = task - index * layout.pairs();
+      const int token = 2 * pair + (context.lane >> 4);
+      context.token = lesser(token, layout.tokens - 1);
+      output_element<Epilogues> element(stage, context, first_unit + index * context.blocks);
+      if (task < block_warps) context.sync();
+
+      const auto squares = [&] {
+        return warp_sum<1, 8>(row < window ? at<float>(context.shared, layout.squares(row, context.token)) : 0);
+      };
+      const auto product = [&](int part) {
+        const byte* next = context.shared + layout.partials((index * stage.most_matrices + part) * window) +
+                           layout.in_partials(pair, row & 7) + (row & 8) + (context.lane >> 4) * 4;
+        return sum_partials(next, layout.partial_bytes(), window);
+      };
+      element.finish(stage, context, squares, product, token < layout.tokens);
     }
+  }
+
+  /// A loop, since a test for each of sixteen terms takes several times the instructions.
+  static TGRAPH_DEVICE float sum_partials(const byte* next, int stride, int count) {
+    float total = 0;
+    TGRAPH_ROLLED
+    for (; count >= 8; count -= 8, next += 8 * stride) {
+      const auto four = [&](int first) {
+        const auto term = [&](int i) { return at<float>(next, (first + i) * stride); };
+        return float4{term(0), term(1), term(2), term(3)};
+      };
+      total += sum(four(0) + four(4));
+    }
+    TGRAPH_ROLLED
+    for (; count > 0; --count, next += stride) total += at<float>(next, 0);
+    return total;
   }
 };
 

@@ -22,13 +22,15 @@ struct hopper_matmul {
 
   int token_blocks;
   int row_blocks;
+  int whole_tasks = 0;  ///< They fill whole waves, and only the others are sliced.
   int slices = 1;
   int weight_buffers;
   float4* partials;
 
-  /// Slices cost a trip through memory, so they are used only to fill the card. Times are in column tiles.
+  /// Slices cost a trip through memory, so they are used only to fill the last wave. Times are in column tiles.
   void choose_slices(int column_tiles, int tokens, int multiprocessors) {
-    const int tiles = token_blocks * row_blocks;
+    const int tiles = token_blocks * row_blocks % multiprocessors;
+    whole_tasks = token_blocks * row_blocks - tiles;
     const double gathering = 0.4 * lesser(tokens, 8 * groups) / (8 * groups);
     const auto time = [&](int count) {
       return divide_up(tiles * count, multiprocessors) *
@@ -39,7 +41,8 @@ struct hopper_matmul {
       if (time(count) < time(slices)) slices = count;
   }
 
-  TGRAPH_HOST_DEVICE int tasks() const { return token_blocks * row_blocks * slices; }
+  TGRAPH_HOST_DEVICE int tasks_a_slice() const { return token_blocks * row_blocks - whole_tasks; }
+  TGRAPH_HOST_DEVICE int tasks() const { return whole_tasks + tasks_a_slice() * slices; }
 };
 
 /// Walks through a block's tasks and their column tiles. Neighbouring blocks share weights, which then come from L2.
@@ -60,12 +63,15 @@ template <token_blocks Blocks> struct matmul_cursor {
       row_block = task - block_index * plan.row_blocks;
       if (task < plan.tasks()) block = blocks(block_index, 8 * plan.groups);
     } else {
-      const int rest = task / plan.token_blocks;
-      block_index = task - rest * plan.token_blocks;
-      row_block = small_quotient(rest, plan.slices);
-      slice = rest - row_block * plan.slices;
-      tile = small_quotient(column_tiles * slice, plan.slices);
-      end = small_quotient(column_tiles * (slice + 1), plan.slices);
+      int index = task;
+      if (task >= plan.whole_tasks && plan.slices > 1) {
+        slice = small_quotient(task - plan.whole_tasks, plan.tasks_a_slice());
+        index -= slice * plan.tasks_a_slice();
+        tile = small_quotient(column_tiles * slice, plan.slices);
+        end = small_quotient(column_tiles * (slice + 1), plan.slices);
+      }
+      row_block = index / plan.token_blocks;
+      block_index = index - row_block * plan.token_blocks;
     }
   }
 
@@ -139,8 +145,8 @@ template <std::derived_from<ops::projection> Op, token_blocks Blocks> class hopp
       }
 
       const token_block block = now.tokens(blocks_);
-      if (!Blocks::are_sorted && plan_.slices > 1 && !gather_slices(now, divide_up(block.end - block.first, 8), totals))
-        continue;
+      const bool is_sliced = !Blocks::are_sorted && plan_.slices > 1 && task >= plan_.whole_tasks;
+      if (is_sliced && !gather_slices(now, divide_up(block.end - block.first, 8), totals)) continue;
       write_products(stage_, unit_of(now, 0), blocks_, block, input_.factors, totals,
                      at<turning_space>(shared(), shape::turning_offset + warp_ * sizeof(turning_space)));
     }
@@ -218,22 +224,25 @@ template <std::derived_from<ops::projection> Op, token_blocks Blocks> class hopp
 
   /// True in the warp that ends last among those with these results. It then holds the sum of all slices, in order.
   TGRAPH_DEVICE bool gather_slices(const cursor& now, int groups, float (&totals)[2][shape::groups][4]) const {
-    const int owner = (now.row_block * plan_.token_blocks + now.block_index) * shape::warps + warp_;
+    const int owner = (now.row_block * plan_.token_blocks + now.block_index - plan_.whole_tasks) * shape::warps + warp_;
     const auto for_each = [&](int slice, auto visit) {
       float4* partial = plan_.partials + (owner * plan_.slices + slice) * 2 * shape::groups * 32 + lane_;
       TGRAPH_UNROLL
       for (int i = 0; i < 2 * shape::groups; ++i) visit(totals[i % 2][i / 2], partial + 32 * i, i / 2 < groups);
     };
-    for_each(now.slice, [](float (&total)[4], float4* to, bool is_live) {
+    const bool keeps_own = now.slice < 2;  // The first two terms may swap places.
+    for_each(now.slice, [&](float (&total)[4], float4* to, bool is_live) {
       if (is_live) *to = {total[0], total[1], total[2], total[3]};
-      total[0] = total[1] = total[2] = total[3] = 0;
+      if (!keeps_own) total[0] = total[1] = total[2] = total[3] = 0;
     });
     if (!arrives_last(step_.counters[owner], plan_.slices)) return false;
     TGRAPH_ROLLED
-    for (int slice = 0; slice < plan_.slices; ++slice)
+    for (int slice = 0; slice < plan_.slices; ++slice) {
+      if (keeps_own && slice == now.slice) continue;
       for_each(slice, [](float (&total)[4], float4* from, bool is_live) {
         add_to(total, is_live ? load_from_l2(from) : float4{});
       });
+    }
     return true;
   }
 

@@ -1,10 +1,7 @@
 #pragma once
 
 #include <tgraph/cuda/launcher.cuh>
-#include <tgraph/formats/tile.hpp>
-#include <tgraph/stages/projection.hpp>
-
-#include <cub/block/block_reduce.cuh>
+#include <tgraph/cuda/projection_record.cuh>
 
 namespace tgraph::gpu::detail {
 
@@ -74,49 +71,80 @@ TGRAPH_DEVICE float4 read_four_inputs(const projection_input& input, bool is_pla
 /// Values are scaled so that the largest is this, which leaves halves the most range below it.
 inline constexpr float largest_scaled_input = 16384;
 
-inline constexpr int preparing_threads = 256;
+/// A step of an input's row, with its gain: four columns from each quarter of a tile.
+struct input_step {
+  float4 quarters[4];
 
-/// A block for each row. A thread makes a step: four columns from each quarter of a tile.
-template <std::derived_from<matmul_input> Input = matmul_input>
-__global__ void __launch_bounds__(preparing_threads)
-    prepare_matmul_input(const __grid_constant__ projection_input input, bool is_plain, Input to) {
-  wait_for_previous_kernel();
-  const input_row from = to.source(blockIdx.x);
-  const auto read_four = [&](int column) { return read_four_inputs(input, is_plain, from, column); };
-  const auto with_gain = [&](float4 x, int column) {
-    return input.gain != nullptr && column < input.columns
-               ? x * __ldg(reinterpret_cast<const float4*>(input.gain + column))
-               : x;
-  };
-
-  float2 totals{};  // The sum of squares, and the largest magnitude.
-#pragma unroll 4
-  for (int column = 4 * threadIdx.x; column < input.columns; column += 4 * preparing_threads) {
-    const float4 x = read_four(column);
-    totals = {totals.x + sum(x * x), fmaxf(totals.y, largest_magnitude(with_gain(x, column)))};
-  }
-  using reduction = cub::BlockReduce<float2, preparing_threads>;
-  __shared__ typename reduction::TempStorage storage;
-  __shared__ float shared_scale;
-  totals = reduction(storage).Reduce(totals, [](float2 a, float2 b) { return float2{a.x + b.x, fmaxf(a.y, b.y)}; });
-  if (threadIdx.x == 0) {
-    const float scale = shared_scale = largest_scaled_input / fmaxf(totals.y, 1e-30F);
-    to.factors[from.row] = (input.gain != nullptr ? rsqrtf(totals.x / input.columns + input.epsilon) : 1) / scale;
-  }
-  __syncthreads();
-
-  for (int step = threadIdx.x; step < round_up(input.columns, formats::tile_columns) / 16; step += preparing_threads) {
-    word even[4];
-    word odd[4];
+  /// Adds to the row's sum of squares, and raises its largest magnitude.
+  static TGRAPH_DEVICE input_step read(const projection_input& input, bool is_plain, const input_row& from, int step,
+                                       float2& totals) {
+    const auto column = [step](int t) { return step / 16 * formats::tile_columns + 64 * t + step % 16 * 4; };
+    input_step found;
+    TGRAPH_UNROLL
+    for (int t = 0; t < 4; ++t) found.quarters[t] = read_four_inputs(input, is_plain, from, column(t));
     TGRAPH_UNROLL
     for (int t = 0; t < 4; ++t) {
-      const int column = step / 16 * formats::tile_columns + 64 * t + step % 16 * 4;
-      const float4 x = with_gain(read_four(column), column) * shared_scale;
-      even[t] = pack_halves(x.x, x.z);
-      odd[t] = pack_halves(x.y, x.w);
+      float4& x = found.quarters[t];
+      totals.x += sum(x * x);
+      if (input.gain != nullptr && column(t) < input.columns)
+        x = x * __ldg(reinterpret_cast<const float4*>(input.gain + column(t)));
+      totals.y = fmaxf(totals.y, largest_magnitude(x));
     }
-    to.store_step(from.row, step, {even[0], even[1], even[2], even[3]}, {odd[0], odd[1], odd[2], odd[3]});
+    return found;
   }
+
+  TGRAPH_DEVICE void store(const std::derived_from<matmul_input> auto& to, int row, int step, float scale) const {
+    const auto even = [&](int t) { return pack_halves(quarters[t].x * scale, quarters[t].z * scale); };
+    const auto odd = [&](int t) { return pack_halves(quarters[t].y * scale, quarters[t].w * scale); };
+    to.store_step(row, step, {even(0), even(1), even(2), even(3)}, {odd(0), odd(1), odd(2), odd(3)});
+  }
+};
+
+inline constexpr int most_preparing_threads = 512;
+inline constexpr int kept_steps = 2;
+
+/// A block for each row. The scale depends on the whole row, so a thread keeps its first steps until that is known,
+/// and reads any others twice.
+template <std::derived_from<matmul_input> Input>
+__global__ void __launch_bounds__(most_preparing_threads, 2)
+    prepare_rows(const __grid_constant__ projection_input input, bool is_plain, Input to) {
+  wait_for_previous_kernel();
+  const input_row from = to.source(blockIdx.x);
+  const int steps = round_up(input.columns, formats::tile_columns) / 16;
+  const int first = threadIdx.x;
+  const int stride = blockDim.x;
+
+  float2 totals{};
+  const int first_later = first + (is_plain ? kept_steps * stride : 0);
+  TGRAPH_ROLLED
+  for (int step = first_later; step < steps; step += stride) input_step::read(input, is_plain, from, step, totals);
+  input_step kept[kept_steps] = {};
+  TGRAPH_UNROLL
+  for (int i = 0; i < kept_steps; ++i)
+    if (is_plain) kept[i] = input_step::read(input, true, from, first + i * stride, totals);
+
+  __shared__ float2 of_warps[most_preparing_threads / 32];  // CUB's reductions need a block's size at compile time.
+  totals = {warp_sum(totals.x), warp_max(totals.y)};
+  if (first % 32 == 0) of_warps[first / 32] = totals;
+  __syncthreads();
+  totals = 32 * (first % 32) < stride ? of_warps[first % 32] : float2{};
+  const float scale = largest_scaled_input / fmaxf(warp_max(totals.y), 1e-30F);
+  const float squares = warp_sum(totals.x);
+  if (first == 0)
+    to.factors[from.row] = (input.gain != nullptr ? rsqrtf(squares / input.columns + input.epsilon) : 1) / scale;
+
+  TGRAPH_UNROLL
+  for (int i = 0; i < kept_steps; ++i)
+    if (is_plain && first + i * stride < steps) kept[i].store(to, from.row, first + i * stride, scale);
+  TGRAPH_ROLLED
+  for (int step = first_later; step < steps; step += stride)
+    input_step::read(input, is_plain, from, step, totals).store(to, from.row, step, scale);
+}
+
+template <std::derived_from<matmul_input> Input>
+void prepare_matmul_input(const projection_core& stage, const Input& to, int rows, const launcher& launch) {
+  const int threads = lesser(round_up(16 / kept_steps * stage.layout.column_tiles, 32), most_preparing_threads);
+  launch(prepare_rows<Input>, {dim3(rows), threads}, stage.input, stage.layout.has_plain_input, to);
 }
 
 }  // namespace tgraph::gpu::detail

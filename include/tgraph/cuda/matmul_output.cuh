@@ -65,10 +65,85 @@ template <std::derived_from<ops::projection> Op> class output_row {
   input_view extras_[greater(branches::most_extras, 1)]{};
 };
 
+/// Four adjacent rows of a projection's results, where they and their other operands can be moved as one.
+template <std::derived_from<ops::projection> Op> class output_quad {
+ public:
+  using branches = typename parameters<Op>::branches;
+  struct extras {
+    float4 values[greater(branches::most_extras, 1)];
+  };
+
+  TGRAPH_DEVICE output_quad(const projection_record<Op>& stage, int unit, int in_unit)
+      : branch_(stage.branch_of(unit)) {
+    const projection_branch& owner = stage.own_branches[branch_];
+    const int row = (unit - owner.first_unit) * formats::tile_rows + in_unit;
+    exists = row < owner.rows;
+    y_ = {owner.y.data + row, owner.y.token_stride};
+    TGRAPH_UNROLL
+    for (int i = 0; i < branches::most_matrices; ++i)
+      if (owner.biases[i] != nullptr && exists) biases_[i] = load_constant(owner.biases[i] + row);
+    TGRAPH_UNROLL
+    for (int i = 0; i < branches::most_extras; ++i) {
+      if (i >= branches::extras_of(branch_)) continue;
+      const input_view& extra = stage.own_extras[branches::first_extra(branch_) + i];
+      is_single_[i] = !extra.layout.is_dense();
+      extras_[i] = {extra.data + (is_single_[i] || !exists ? 0 : row), extra.token_stride};
+    }
+  }
+
+  TGRAPH_DEVICE extras read(int token) const {
+    extras found{};
+    TGRAPH_UNROLL
+    for (int i = 0; i < branches::most_extras; ++i)
+      if (i < branches::extras_of(branch_)) found.values[i] = *reinterpret_cast<const float4*>(extras_[i].row(token));
+    return found;
+  }
+
+  /// As `output_row::write`.
+  TGRAPH_DEVICE void write(int owner, bool is_wanted, std::invocable<int> auto product, const extras& others,
+                           const token_blocks auto& blocks) const {
+    float4 products[branches::most_matrices];
+    TGRAPH_UNROLL
+    for (int i = 0; i < branches::most_matrices; ++i) products[i] = product(i) + biases_[i];
+    const auto result = [&](float float4::* row) {
+      float own_products[branches::most_matrices];
+      float own_others[greater(branches::most_extras, 1)];
+      TGRAPH_UNROLL
+      for (int i = 0; i < branches::most_matrices; ++i) own_products[i] = products[i].*row;
+      TGRAPH_UNROLL
+      for (int i = 0; i < branches::most_extras; ++i)
+        own_others[i] = is_single_[i] ? others.values[i].x : others.values[i].*row;
+      return branches::finish(branch_, own_products, own_others);
+    };
+    asm volatile("{.reg .pred p; setp.ne.u32 p, %0, 0; @p st.global.v4.f32 [%1], {%2,%3,%4,%5};}" ::"r"(int{is_wanted}),
+                 "l"(y_.data + blocks.place(owner, y_.token_stride)), "f"(result(&float4::x)), "f"(result(&float4::y)),
+                 "f"(result(&float4::z)), "f"(result(&float4::w)));
+  }
+
+  bool exists;
+
+ private:
+  int branch_;
+  output_view y_;
+  float4 biases_[branches::most_matrices]{};
+  bool is_single_[greater(branches::most_extras, 1)]{};  ///< One value stands for every row.
+  input_view extras_[greater(branches::most_extras, 1)]{};
+};
+
 /// Shared memory in which a warp turns 16 tokens' products of two strips, so that it can write along the rows.
-struct turning_space {
+struct alignas(16) turning_space {
   static constexpr int tokens = 16;
   float values[tokens][36];  // Padded to spread over the banks.
+
+  template <int Strips, int Groups> TGRAPH_DEVICE void fill(const float (&totals)[Strips][Groups][4], int round) {
+    const int lane = threadIdx.x % 32;
+    __syncwarp();
+    TGRAPH_UNROLL
+    for (int i = 0; i < 8 * Strips; ++i)
+      values[i / 4 % 2 * 8 + 2 * (lane & 3) + i % 2][i / 8 * 16 + (i & 2) * 4 + (lane >> 2)] =
+          totals[i / 8][2 * round + i / 4 % 2][i % 4];
+    __syncwarp();
+  }
 };
 
 /// Writes a warp's products of `Strips` strips, from `first_unit`, with `Groups` groups of eight tokens.
@@ -76,60 +151,75 @@ template <std::derived_from<ops::projection> Op, int Strips, int Groups>
 TGRAPH_DEVICE void write_products(const projection_record<Op>& stage, int first_unit, const token_blocks auto& blocks,
                                   const token_block& block, const float* factors,
                                   const float (&totals)[Strips][Groups][4], turning_space& space) {
-  const int first_token = block.first;
-  const int tokens = block.end;
-
-  constexpr int token_step =
-      Strips > output_row<Op>::branches::most_matrices ? 1 : 2;  // Half warps take two units, or else two tokens.
-  constexpr int turns = turning_space::tokens / token_step;
+  using branches = typename parameters<Op>::branches;
+  constexpr int rows = Strips > branches::most_matrices ? 32 : 16;  // Two units, or one.
+  constexpr int rounds = Groups / 2;
   const int lane = threadIdx.x % 32;
-  const int unit = first_unit + (token_step == 1 ? lane >> 4 : 0);
-  const int own_token = token_step == 1 ? 0 : lane >> 4;
-  const output_row<Op> row(stage, lesser(unit, stage.units - 1), lane & 15);
-  const int end = row.exists && unit < stage.units ? tokens : 0;
 
-  // Reads run a round ahead of the writes, which they could not pass. Many epilogues are too long to unroll for that.
-  constexpr bool reads_ahead = output_row<Op>::branches::count <= 3;
-  typename output_row<Op>::extras others[2][turns];
-  const auto read_round = [&](int round) {
+  if (!stage.has_aligned_results) {
+    const int row = lane % rows;
+    const int unit = first_unit + row / formats::tile_rows;
+    const output_row<Op> own(stage, lesser(unit, stage.units - 1), row % formats::tile_rows);
+    const int end = own.exists && unit < stage.units ? block.end : 0;
     TGRAPH_UNROLL
-    for (int i = 0; i < turns; ++i) {
-      const int token = first_token + round * turning_space::tokens + i * token_step + own_token;
-      others[round % 2][i] = row.read(token, token < end);
+    for (int round = 0; round < rounds; ++round) {
+      space.fill(totals, round);
+      const int first = block.first + round * turning_space::tokens;
+      TGRAPH_ROLLED
+      for (int i = lane / rows; i < turning_space::tokens; i += 32 / rows) {
+        const auto product = [&](int part) { return factors[first + i] * space.values[i][16 * part + row]; };
+        own.write(blocks.owner(lesser(first + i, block.end - 1)), first + i < end, product,
+                  own.read(first + i, first + i < end), blocks);
+      }
+    }
+    return;
+  }
+
+  constexpr int at_once = 128 / rows;  // Tokens.
+  constexpr int turns = turning_space::tokens / at_once;
+  const int row = 4 * lane % rows;
+  const int own_token = 4 * lane / rows;
+  const int unit = first_unit + row / formats::tile_rows;
+  const output_quad<Op> own(stage, lesser(unit, stage.units - 1), row % formats::tile_rows);
+  const int end = own.exists && unit < stage.units ? block.end : 0;
+
+  // Reads run some rounds ahead of the writes, which they could not pass. Many epilogues are too long to unroll for
+  // that.
+  constexpr bool reads_ahead = branches::count <= 3;
+  constexpr int pace = branches::most_extras > 1 ? 1 : 2;  // Each round frees its totals' registers for more.
+  typename output_quad<Op>::extras others[rounds][turns];
+  const auto read_rounds = [&](int first) {
+    TGRAPH_UNROLL
+    for (int i = first * turns; reads_ahead && i < lesser(first + pace, rounds) * turns; ++i) {
+      const int token = block.first + i * at_once + own_token;
+      others[i / turns][i % turns] = own.read(lesser(token, block.end - 1));
     }
   };
-  float own_factors[Groups / 4];
-  int own_owners[Groups / 4];
+  float own_factors[rounds / 2];
+  int own_owners[rounds / 2];
   TGRAPH_UNROLL
-  for (int i = 0; i < Groups / 4; ++i) {
-    own_factors[i] = factors[first_token + 32 * i + lane];
-    own_owners[i] = blocks.owner(lesser(first_token + 32 * i + lane, tokens - 1));
+  for (int i = 0; i < rounds / 2; ++i) {
+    own_factors[i] = factors[block.first + 32 * i + lane];
+    own_owners[i] = blocks.owner(lesser(block.first + 32 * i + lane, block.end - 1));
   }
-  if (reads_ahead) read_round(0);
+  read_rounds(0);
   TGRAPH_UNROLL
-  for (int round = 0; round < Groups / 2; ++round) {
-    __syncwarp();
-    TGRAPH_UNROLL
-    for (int i = 0; i < 8 * Strips; ++i) {
-      const int group = 2 * round + i / 4 % 2;
-      space.values[i / 4 % 2 * 8 + 2 * (lane & 3) + i % 2][i / 8 * 16 + (i & 2) * 4 + (lane >> 2)] =
-          totals[i / 8][group][i % 4];
-    }
-    __syncwarp();
-    if (reads_ahead && round + 1 < Groups / 2) read_round(round + 1);
-#pragma unroll(reads_ahead ? turns : 2)
+  for (int round = 0; round < rounds; ++round) {
+    space.fill(totals, round);
+#pragma unroll(reads_ahead ? turns : 1)
     for (int i = 0; i < turns; ++i) {
-      const int in_round = i * token_step + own_token;
-      const int token = first_token + round * turning_space::tokens + in_round;
-      const auto of_token = [&](const auto& own) {
-        return __shfl_sync(all_lanes, own[round / 2], round % 2 * turning_space::tokens + in_round);
+      const int in_round = i * at_once + own_token;
+      const int token = block.first + round * turning_space::tokens + in_round;
+      const auto of_token = [&](const auto& each) {
+        return __shfl_sync(all_lanes, each[round / 2], round % 2 * turning_space::tokens + in_round);
       };
       const auto product = [&, factor = of_token(own_factors)](int part) {
-        return factor * space.values[in_round][token_step == 1 ? lane : 16 * part + (lane & 15)];
+        return *reinterpret_cast<const float4*>(&space.values[in_round][16 * part + row]) * factor;
       };
-      row.write(blocks.are_sorted ? of_token(own_owners) : token, token < end, product,
-                reads_ahead ? others[round % 2][i] : row.read(token, token < end), blocks);
+      own.write(blocks.are_sorted ? of_token(own_owners) : token, token < end, product,
+                reads_ahead ? others[round][i] : own.read(lesser(token, block.end - 1)), blocks);
     }
+    read_rounds(pace * (round + 1));
   }
 }
 

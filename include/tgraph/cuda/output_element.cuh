@@ -36,7 +36,7 @@ template <operation... Op> class epilogue_table {
 };
 
 /// One result of a short step: row `lane % 16` of a unit, for the context's token. Its other operands are asked for at
-/// once, so that they arrive while the products are made. A unit past the last has none.
+/// once, so that they arrive while the products are made.
 template <class Epilogues> class output_element {
  public:
   TGRAPH_DEVICE output_element(const projection_core& stage, const auto& context, int unit, bool is_needed = true) {

@@ -72,8 +72,7 @@ template <std::derived_from<ops::projection> Op> class projection_launch {
       return multiply_with_cublas(stage, partial_bytes(launch.card.multiprocessors), launch);
 #endif
     const matmul_input input(stage.scratch + partial_bytes(launch.card.multiprocessors), launch.tokens);
-    launch(prepare_matmul_input<>, {dim3(launch.tokens), preparing_threads}, stage.input, stage.layout.has_plain_input,
-           input);
+    prepare_matmul_input(stage, input, launch.tokens, launch);
     multiply_blocks(stage, input, dense_blocks{launch.tokens}, divide_up(launch.tokens, block_tokens(launch.card)),
                     launch);
   }
@@ -112,7 +111,7 @@ struct body<Op> {
 
   struct record : projection_record<Op> {
     record(operand_cursor& operands, stage_needs& needs) : projection_record<Op>(parameters<Op>(operands), needs) {
-      needs.scratch_bytes = few_input_bytes(this->layout.column_tiles);
+      needs.scratch_bytes = sizeof(few_inputs) * this->layout.column_tiles;
       if (needs.has_own_kernels)
         needs.scratch_bytes += projection_launch<Op>::partial_bytes(needs.multiprocessors) +
                                matmul_input::bytes(needs.most_tokens, this->layout.column_tiles);

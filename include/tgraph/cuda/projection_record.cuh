@@ -71,6 +71,7 @@ struct alignas(16) projection_core {
   bool has_extras;
   bool is_weighted = false;  ///< Its input is a sum's, with a weight for each expert.
   bool has_padded_experts = false;
+  bool has_aligned_results = true;  ///< They, their biases and their other operands can be moved four floats at a time.
   std::uint16_t experts_offset = 0;  ///< Bytes from here to its `expert_plan`, if it has one.
   byte* scratch;
 
@@ -147,6 +148,10 @@ struct alignas(16) projection_core {
   }
 
  protected:
+  void note_alignment(const float* start, int step) {
+    has_aligned_results = has_aligned_results && address_of(start) % 16 == 0 && step % 4 == 0;
+  }
+
   void finish_planning(stage_needs& needs) {
     bool has_floats = false;
     bool has_codes = false;
@@ -208,8 +213,13 @@ template <std::derived_from<ops::projection> Op> struct projection_record : proj
         own.first_strips[part] = {weights.data, weights.format, static_cast<std::uint16_t>(bytes),
                                   static_cast<std::uint16_t>(chunk_shift_for(bytes))};
         own.biases[part] = weights.bias;
+        note_alignment(weights.bias, 0);
       }
+      note_alignment(own.y.data, own.y.token_stride);
+      note_alignment(own.y.data, own.rows);
     }
+    for (const input_view& other : own_extras)
+      note_alignment(other.data, other.layout.is_dense() || other.layout.is_one_value() ? other.token_stride : 1);
     finish_planning(needs);
   }
 

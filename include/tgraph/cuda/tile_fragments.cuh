@@ -6,6 +6,8 @@
 // Within a step, lane t's columns 0, 2, 1 and 3 stand at k = 2t, 2t + 1, 2t + 8 and 2t + 9.
 namespace tgraph::gpu::detail {
 
+TGRAPH_DEVICE uint4 join_rows(uint2 upper, uint2 lower) { return {upper.x, lower.x, upper.y, lower.y}; }
+
 template <formats::weight_format Format> class tile_fragments;
 
 template <formats::quantised_format Format> class tile_fragments<Format> {
@@ -15,11 +17,7 @@ template <formats::quantised_format Format> class tile_fragments<Format> {
     for (int lower = 0; lower < 2; ++lower) read_scales(weights, lane, lower);
   }
 
-  TGRAPH_DEVICE uint4 operator[](int step) const {
-    const uint2 upper = row(0, step);
-    const uint2 lower = row(1, step);
-    return {upper.x, lower.x, upper.y, lower.y};
-  }
+  TGRAPH_DEVICE uint4 operator[](int step) const { return join_rows(row(0, step), row(1, step)); }
 
  private:
   using tile = formats::tile<Format>;
@@ -115,7 +113,7 @@ template <formats::weight_format Format> struct factored_fragments : tile_fragme
   static TGRAPH_DEVICE float factor(int /*lower*/) { return 1; }
 };
 
-/// A code's bits are a subnormal half as they are, which saves a third of the decoding. To scale one up without
+/// A code's bits are a subnormal half as they are, which saves a subtraction for each pair. To scale one up without
 /// overflow, the row's two halves are divided by the larger.
 template <formats::quantised_format Format>
   requires std::same_as<typename Format::scale_kind, formats::scales::six_bit>
@@ -136,11 +134,7 @@ class factored_fragments<Format> {
     }
   }
 
-  TGRAPH_DEVICE uint4 operator[](int step) const {
-    const uint2 upper = row(0, step);
-    const uint2 lower = row(1, step);
-    return {upper.x, lower.x, upper.y, lower.y};
-  }
+  TGRAPH_DEVICE uint4 operator[](int step) const { return join_rows(row(0, step), row(1, step)); }
 
   TGRAPH_DEVICE float factor(int lower) const { return factors_[lower] * 0x1p14F; }
 

@@ -30,7 +30,7 @@ struct extent {
 
 inline constexpr extent extents[] = {
     {1, 32, 300},   {33, 37, 300},   {1, 1, 70},      {33, 384, 300},  {1, 256, 300},  {33, 768, 300},
-    {4099, 32, 17}, {4099, 768, 17}, {33, 4096, 129}, {33, 14336, 17}, {531, 4608, 9},
+    {4099, 32, 17}, {4099, 768, 17}, {33, 4096, 129}, {33, 14336, 17}, {531, 4608, 9}, {36, 512, 129},
 };
 
 /// Few distinct inputs keep the reference cheap. The first half are held exactly by 8 bits.
