@@ -1,5 +1,6 @@
 #pragma once
 
+#include <tgraph/cuda/copies.cuh>
 #include <tgraph/cuda/loads.cuh>
 #include <tgraph/cuda/resources.cuh>
 #include <tgraph/cuda/warp.cuh>
@@ -50,6 +51,13 @@ struct chunk_source {
 struct first_reads {
   const byte* starts[2];
   std::size_t bytes_each;
+
+  /// One warp of each block calls it.
+  TGRAPH_DEVICE void prefetch_share() const {
+    const word bytes = static_cast<word>(bytes_each) / gridDim.x & ~127U;
+    for (const byte* start : starts)
+      if (start != nullptr && bytes > 0) prefetch_to_l2(start + blockIdx.x * bytes, bytes);
+  }
 };
 
 /// What a record learns of its surroundings and asks of them.

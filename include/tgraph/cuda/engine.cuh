@@ -47,9 +47,6 @@ class engine final : public tgraph::detail::engine {
                      greater<std::size_t>(pinned_layout({}, model_).end, 2 * weights_.piece_bytes())};
   }
 
-  engine(const engine&) = delete;
-  engine& operator=(const engine&) = delete;
-
   /// A host's allocator does not wait for kernels, as cudaFree does.
   ~engine() override {
     if (stream_ != nullptr && cudaStreamSynchronize(stream_) != cudaSuccess) static_cast<void>(cudaGetLastError());
@@ -75,7 +72,7 @@ class engine final : public tgraph::detail::engine {
     where.work_space = on_device_.persistent;
     try {  // A share of a card, as under MPS, cannot hold all its blocks.
       persistent_->place(where, on_device_.logits, launcher_for({}).step, stream_);
-      persistent_->calibrate();
+      persistent_->calibrate(model_);
     } catch (const error&) {
       if (!fall_back()) throw;
     }
@@ -124,7 +121,10 @@ class engine final : public tgraph::detail::engine {
     const device_scope scope(card_.device);
     const named_range range("tgraph: queue a step");
     start_step({{&row, 1}, {}}, true);
-    draws_.start({&rule, 1}, place_in_queue(rule), [&](int /*output*/) { return on_device_.logits; }, launcher_for({}));
+    launcher launch = launcher_for({});  // Memory need not rest during the draw, as another step follows.
+    launch.next_reads = weights_.run_from(persistent_->first_weights(), card_.l2_bytes / 3);
+    draws_.start({&rule, 1}, place_in_queue(rule), [&](int /*output*/) { return on_device_.logits; }, launch);
+    persistent_->give_head_start(launch.next_reads.bytes_each);
   }
 
   token await(const draw& rule) override {

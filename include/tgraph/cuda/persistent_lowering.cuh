@@ -1,9 +1,9 @@
 #pragma once
 
+#include <tgraph/cuda/calibration.cuh>
 #include <tgraph/cuda/few_tokens.cuh>
 #include <tgraph/cuda/memory.cuh>
 #include <tgraph/cuda/stage_list.cuh>
-#include <tgraph/runtime/clock.hpp>
 
 #include <string>
 #include <utility>
@@ -41,6 +41,10 @@ class persistent_lowering {
   /// Why it cannot run, or nothing.
   const std::string& obstacle() const { return obstacle_; }
   int most_tokens() const { return most_tokens_; }
+  const byte* first_weights() const { return stages_.first_weights(); }
+
+  /// The kernel before the next step's pulls so many bytes of its weights into L2.
+  void give_head_start(std::size_t bytes) { head_start_ = static_cast<word>(bytes / card_->multiprocessors); }
 
   /// Tagged buffers, and then the records for each place that logits can go.
   std::size_t work_space_bytes() const { return stages_.work_space_bytes() + 2 * stages_.records_bytes(); }
@@ -76,7 +80,8 @@ class persistent_lowering {
     arguments_.blocks_each = card_->multiprocessors / tokens;
     arguments_.records_offset = ring_offset(shared_bytes(tokens));
     arguments_.ring.begin = ring_start(shared_bytes(tokens));
-    arguments_.ring.throttle = tokens <= 4 ? throttle_ : throttle{};  // More tokens cannot keep up with memory.
+    arguments_.ring.throttle = tokens == 1 ? for_one_token_ : for_several_;
+    arguments_.ring.head_start = std::exchange(head_start_, 0);
     arguments_.timeline = timeline;
     arguments_.tag = arguments_.tag == 1 ? 2 : 1;
     void* pointers[] = {&arguments_};
@@ -93,37 +98,20 @@ class persistent_lowering {
     tagged_tokens_ = tagged;
   }
 
-  /// Finds the best throttle for this card and model, one setting at a time. None of them can change a result.
-  /// It uses the first cell of the cache, which must be free.
-  void calibrate() {
-    const step_row first{};
-    const auto time_step = [&] {
-      const auto start = microseconds_now();
-      run({&first, 1});
-      return microseconds_now() - start;
+  /// Finds the throttles for one token, and for as many as the model's steps are likely to have. It uses the first cell
+  /// of the cache, which must be free.
+  void calibrate(const bound_model& model) {
+    step_row rows[most_decode_tokens] = {};
+    for (int i = 0; i < most_decode_tokens; ++i) rows[i].token = i % model.token_limit;  // They choose other experts.
+    const auto best_for = [&](std::size_t tokens, throttle& used) {
+      return best_throttle(*card_, [&](const throttle& tried) {
+        used = tried;
+        run({rows, tokens});
+      });
     };
-    throttle best = throttle_;
-    auto best_time = time_step();
-    const auto vary = [&]<class T>(T throttle::* setting, std::initializer_list<T> values) {
-      const throttle so_far = best;
-      for (const T value : values) {
-        (throttle_ = so_far).*setting = value;
-        const auto time = time_step() + time_step();
-        if (time < 2 * best_time) {
-          best_time = time / 2;
-          best = throttle_;
-        }
-      }
-    };
-    const auto pace = [&](double share) { return static_cast<float>(1 / (share * card_->bytes_per_nanosecond)); };
-    vary(&throttle::nanoseconds_per_byte,
-         {0.0F, pace(0.90), pace(0.93), pace(0.955), pace(0.98), pace(1.03), pace(1.15)});
-    vary(&throttle::bytes_in_flight, {2U * chunk_bytes, 3U * chunk_bytes, 6U * chunk_bytes});
-
-    vary(&throttle::credit, {512, 2048});
-    vary(&throttle::nanoseconds_per_byte,
-         {pace(0.915), pace(0.93), pace(0.945), pace(0.96), pace(0.975), pace(1.0), pace(1.06)});
-    throttle_ = best;
+    for_several_ = for_one_token_ = best_for(1, for_one_token_);
+    const int several = lesser(most_tokens_, model.info.sequences * model.info.snapshots);
+    if (several > 1) for_several_ = best_for(several, for_several_);
   }
 
   /// A stage lasts from when the last block leaves the one before it until the last block leaves it.
@@ -170,12 +158,14 @@ class persistent_lowering {
   stage_list stages_;
   int shared_bytes_[most_decode_tokens + 1] = {};  ///< The most that a stage needs, by the step's tokens.
   std::string obstacle_;
-  throttle throttle_;
+  throttle for_one_token_;
+  throttle for_several_;
   step_arguments arguments_{};
   cudaStream_t stream_ = nullptr;
   byte* work_space_ = nullptr;
   const byte* records_ = nullptr;
   int tagged_tokens_ = 0;
+  word head_start_ = 0;
 };
 
 }  // namespace tgraph::gpu::detail

@@ -25,7 +25,8 @@ struct draw_state {
   static constexpr int bands_each = 5;
   static_assert(bands_each * draw_threads * band_width > token_weights::weightless);
 
-  rank_key keys[draw_threads];  ///< Each warp's greatest, and later those of one band.
+  float highest_of_warps[draw_threads];
+  rank_key keys[draw_threads];  ///< Those of one band.
   mass bands[draw_threads][bands_each];
   mass kept;
   float highest;
@@ -51,7 +52,8 @@ struct draw_batch {
   int count;
   word ticket;
   draw_state* states;
-  token* picked;  ///< Gets the first job's token, for a step that is queued behind it.
+  token* picked;           ///< Gets the first job's token, for a step that is queued behind it.
+  first_reads next_reads;  ///< Of that step.
 };
 
 template <int = 0> void launch_draws(const draw_batch& batch, const launcher& launch);
@@ -79,7 +81,7 @@ class device_draws {
 
   /// Draw i has its logits at `logits_of(i)`, and its result in place `first + i`.
   void start(std::span<const draw> draws, int first, std::invocable<int> auto logits_of, const launcher& launch) {
-    draw_batch batch{{}, 0, ++ticket_, states_, picked()};
+    draw_batch batch{{}, 0, ++ticket_, states_, picked(), launch.next_reads};
     for (int i = 0; i < std::ssize(draws); ++i) {
       tickets_[first + i] = ticket_;
       if (can_make(draws[i])) batch.jobs[batch.count++] = {draws[i], logits_of(i), results_ + first + i};

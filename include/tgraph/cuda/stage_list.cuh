@@ -81,6 +81,13 @@ class stage_list {
     return *reinterpret_cast<const stage_header*>(&records_[index * stride_]);
   }
 
+  /// The first matrix that a step streams, or null.
+  const byte* first_weights() const {
+    for (const first_reads& each : reads_)
+      if (each.starts[0] != nullptr) return each.starts[0];
+    return nullptr;
+  }
+
   std::span<const stage> stages() const { return stages_; }
   std::size_t records_bytes() const { return records_.size(); }
   const byte* records_on_device() const { return on_device_; }

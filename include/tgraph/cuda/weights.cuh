@@ -1,5 +1,6 @@
 #pragma once
 
+#include <tgraph/cuda/body.cuh>
 #include <tgraph/cuda/memory.cuh>
 #include <tgraph/cuda/upload.cuh>
 #include <tgraph/runtime/model.hpp>
@@ -22,13 +23,15 @@ class device_weights {
       entry& added = entries_.emplace_back(promised != nullptr ? *promised : nullptr);
       if (promised == nullptr && lender != nullptr) added.copy = model_access::back_end(*lender).lend(matrix, gpu);
       added.is_own = promised == nullptr && added.copy == nullptr;
-      if (added.is_own) own_.push_back(matrix);
+      if (!added.is_own) continue;
+      own_.push_back(matrix);
+      matrix_bytes_ += bytes_on_device(matrix);
     }
     require(lender == nullptr || own_.size() < entries_.size(),
             "the model of the option \"weights_from\" was not loaded from this checkpoint onto this GPU");
   }
 
-  std::size_t bytes() const { return matrix_bytes() + round_up(model_->constants.size(), memory_alignment); }
+  std::size_t bytes() const { return matrix_bytes_ + round_up(model_->constants.size(), memory_alignment); }
   std::size_t piece_bytes() const { return upload_route::piece_bytes_for(own_); }
 
   void allocate(const std::shared_ptr<allocator>& source, addresses& where) {
@@ -44,10 +47,16 @@ class device_weights {
   }
 
   void upload(const upload_route& route, const progress_callback& progress) const {
-    check(cudaMemcpyAsync(memory_.get() + matrix_bytes(), model_->constants.data(), model_->constants.size(),
+    check(cudaMemcpyAsync(memory_.get() + matrix_bytes_, model_->constants.data(), model_->constants.size(),
                           cudaMemcpyHostToDevice, route.stream),
           "copying weights");
     upload_matrices(own_, memory_.get(), route, progress);
+  }
+
+  /// Up to `most` bytes from the start of a matrix. Those that a step reads next follow it, unless they are borrowed.
+  first_reads run_from(const byte* start, std::size_t most) const {
+    const std::size_t offset = address_of(start) - address_of(memory_.get());
+    return {{start}, offset < matrix_bytes_ ? lesser(most, matrix_bytes_ - offset) : 0};
   }
 
   /// A matrix that was rearranged is never lent, as its address says nothing once it has been freed.
@@ -74,16 +83,11 @@ class device_weights {
     return std::hash<std::string_view>{}(all.substr(all.size() / 2, 1024));
   }
 
-  std::size_t matrix_bytes() const {
-    std::size_t total = 0;
-    for (const stored_tensor& matrix : own_) total += bytes_on_device(matrix);
-    return total;
-  }
-
   const bound_model* model_;
   int gpu_;
   std::vector<entry> entries_;
   std::vector<stored_tensor> own_;
+  std::size_t matrix_bytes_ = 0;  ///< Of those.
   std::shared_ptr<byte> memory_;
 };
 

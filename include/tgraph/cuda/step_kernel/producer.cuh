@@ -26,7 +26,7 @@ class producer : public tagged_access {
   TGRAPH_DEVICE void send(word bytes, int readers, float sharers, std::invocable<const delivery&, byte*> auto fill) {
     const word room = (bytes + 127) & ~127U;
     reserve(bytes, room, readers);
-    if (arguments.ring.throttle.nanoseconds_per_byte != 0)
+    if (arguments.ring.throttle.nanoseconds_per_byte != 0 && issued_ > arguments.ring.head_start)
       keep_pace(arguments.ring.throttle.nanoseconds_per_byte * sharers * bytes);
     fill(delivery(full(chunk_), bytes), shared_memory() + offset_);
     ++chunk_;
@@ -35,9 +35,7 @@ class producer : public tagged_access {
 
   /// Keeps memory busy until the next kernel starts to read, and waits for the copies, which a thread must not outlive.
   TGRAPH_DEVICE void finish() const {
-    const word bytes = static_cast<word>(arguments.next_reads.bytes_each) / gridDim.x & ~127U;
-    for (const byte* start : arguments.next_reads.starts)
-      if (start != nullptr && bytes > 0) prefetch_to_l2(start + blockIdx.x * bytes, bytes);
+    arguments.next_reads.prefetch_share();
     if (slot_.is_flying) wait(full(lane), slot_.chunk);
   }
 
