@@ -42,12 +42,14 @@ template <class Team, std::invocable<int, float> Write> struct result_row {
   }
 
  private:
-  /// Several values are asked for before any is used, so that their reads overlap.
+  /// Several values are asked for before any is used, so that their reads overlap. All threads make as many rounds,
+  /// or a GPU's step kernel would lose its uniform registers.
   TGRAPH_HOST_DEVICE void in_batches(int count, std::invocable<int> auto value,
                                      std::invocable<int, float> auto use) const {
-    int first = team.index;
+    int done = 0;
     TGRAPH_ROLLED
-    for (; first + (Team::batch - 1) * team.size < count; first += Team::batch * team.size) {
+    for (; done + Team::batch * team.size <= count; done += Team::batch * team.size) {
+      const int first = done + team.index;
       float values[Team::batch];
       TGRAPH_UNROLL
       for (int i = 0; i < Team::batch; ++i) values[i] = value(first + i * team.size);
@@ -56,7 +58,8 @@ template <class Team, std::invocable<int, float> Write> struct result_row {
     }
     if constexpr (Team::batch > 1) {
       TGRAPH_ROLLED
-      for (; first < count; first += 4 * team.size) {
+      for (; done < count; done += 4 * team.size) {
+        const int first = done + team.index;
         float values[4];
         TGRAPH_UNROLL
         for (int i = 0; i < 4; ++i) values[i] = value(lesser(first + i * team.size, count - 1));
