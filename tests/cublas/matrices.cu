@@ -20,7 +20,7 @@ TEST_CASE("cuBLASLt's products match the decoded weights, as the fused kernel's 
   for (std::size_t i = 0; i < inputs.size(); ++i) inputs[i] = (i < 768 ? 1e6F : 1) * random.centred();
   for (const format_id format : {format_id::q4_k, format_id::f16}) {
     matrices::product_check check(gpu::load<matrices::product_plus_row>, format, {33, 768, 4099}, inputs, true);
-    for (const int count : {2047, 2048, 4095, 4099, 4099, 4099})
+    for (const int count : {4095, 4096, 4099, 4099, 4099})
       CHECK(check.worst_error(random_tokens(count, 5, count)) <= 6e-3);
   }
 }

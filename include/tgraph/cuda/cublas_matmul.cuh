@@ -77,12 +77,10 @@ __global__ void finish_products(const __grid_constant__ projection_record<Op> st
 /// Bytes for the decoded weights, or 0 if the fused kernel is the faster.
 inline std::size_t cublas_weight_bytes(const projection_core& stage, int tokens) {
   const projection_branch& only = stage.branch(0);
-  const bool has_halves =
-      only.first_strips[0].format == format_id::f16 || only.first_strips[0].format == format_id::bf16;
   const std::size_t bytes =
       sizeof(__half) * stage.units * formats::tile_rows * stage.layout.column_tiles * formats::tile_columns;
-  const bool is_faster = stage.branch_count * stage.most_matrices == 1 && stage.input.columns >= only.rows &&
-                         tokens >= (has_halves && stage.input.columns >= 2 * only.rows ? 2048 : 4096);
+  const bool is_faster =
+      stage.branch_count * stage.most_matrices == 1 && stage.input.columns >= 2 * only.rows && tokens >= 4096;
   return is_faster && bytes <= 128 << 20 ? bytes : 0;
 }
 
