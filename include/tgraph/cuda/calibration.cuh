@@ -18,7 +18,7 @@ throttle best_throttle(const card& card, std::invocable<const throttle&> auto ru
     };
     return lesser(once(), once());  // The host's delays only ever add.
   };
-  throttle best{3 * chunk_bytes};
+  throttle best;
   auto best_time = time_of(best);
   const auto vary = [&]<class T>(T throttle::* setting, std::initializer_list<T> values) {
     throttle tried = best;
@@ -32,11 +32,14 @@ throttle best_throttle(const card& card, std::invocable<const throttle&> auto ru
   };
   const auto pace = [&](double share) { return static_cast<float>(1 / (share * card.bytes_per_nanosecond)); };
   vary(&throttle::nanoseconds_per_byte,
-       {pace(0.80), pace(0.84), pace(0.88), pace(0.92), pace(0.96), pace(1.0), pace(1.05), pace(1.15)});
-  vary(&throttle::bytes_in_flight, {2U * chunk_bytes, 4U * chunk_bytes, 6U * chunk_bytes});
-  vary(&throttle::credit, {32, 512});
+       {pace(0.84), pace(0.88), pace(0.92), pace(0.96), pace(1.0), pace(1.05), pace(1.15)});
+  vary(&throttle::bytes_in_flight, {2U * chunk_bytes, 3U * chunk_bytes, 6U * chunk_bytes});
+  vary(&throttle::credit, {32, 512, 2048});
+  // The best pace depends on the other two.
+  vary(&throttle::nanoseconds_per_byte,
+       {pace(0.82), pace(0.86), pace(0.90), pace(0.94), pace(0.98), pace(1.02), pace(1.08)});
   const float rough = best.nanoseconds_per_byte;
-  vary(&throttle::nanoseconds_per_byte, {0.97F * rough, 0.985F * rough, 1.015F * rough, 1.03F * rough});
+  vary(&throttle::nanoseconds_per_byte, {0.98F * rough, 0.99F * rough, 1.01F * rough, 1.02F * rough});
   return best;
 }
 

@@ -124,7 +124,6 @@ class engine final : public tgraph::detail::engine {
     launcher launch = launcher_for({});  // Memory need not rest during the draw, as another step follows.
     launch.next_reads = weights_.run_from(persistent_->first_weights(), card_.l2_bytes / 3);
     draws_.start({&rule, 1}, place_in_queue(rule), [&](int /*output*/) { return on_device_.logits; }, launch);
-    persistent_->give_head_start(launch.next_reads.bytes_each);
   }
 
   token await(const draw& rule) override {

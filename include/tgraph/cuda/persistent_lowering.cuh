@@ -43,9 +43,6 @@ class persistent_lowering {
   int most_tokens() const { return most_tokens_; }
   const byte* first_weights() const { return stages_.first_weights(); }
 
-  /// The kernel before the next step's pulls so many bytes of its weights into L2.
-  void give_head_start(std::size_t bytes) { head_start_ = static_cast<word>(bytes / card_->multiprocessors); }
-
   /// Tagged buffers, and then the records for each place that logits can go.
   std::size_t work_space_bytes() const { return stages_.work_space_bytes() + 2 * stages_.records_bytes(); }
 
@@ -81,7 +78,6 @@ class persistent_lowering {
     arguments_.records_offset = ring_offset(shared_bytes(tokens));
     arguments_.ring.begin = ring_start(shared_bytes(tokens));
     arguments_.ring.throttle = tokens == 1 ? for_one_token_ : for_several_;
-    arguments_.ring.head_start = std::exchange(head_start_, 0);
     arguments_.timeline = timeline;
     arguments_.tag = arguments_.tag == 1 ? 2 : 1;
     void* pointers[] = {&arguments_};
@@ -165,7 +161,6 @@ class persistent_lowering {
   byte* work_space_ = nullptr;
   const byte* records_ = nullptr;
   int tagged_tokens_ = 0;
-  word head_start_ = 0;
 };
 
 }  // namespace tgraph::gpu::detail

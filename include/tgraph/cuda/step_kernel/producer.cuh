@@ -26,7 +26,7 @@ class producer : public tagged_access {
   TGRAPH_DEVICE void send(word bytes, int readers, float sharers, std::invocable<const delivery&, byte*> auto fill) {
     const word room = (bytes + 127) & ~127U;
     reserve(bytes, room, readers);
-    if (arguments.ring.throttle.nanoseconds_per_byte != 0 && issued_ > arguments.ring.head_start)
+    if (arguments.ring.throttle.nanoseconds_per_byte != 0)
       keep_pace(arguments.ring.throttle.nanoseconds_per_byte * sharers * bytes);
     fill(delivery(full(chunk_), bytes), shared_memory() + offset_);
     ++chunk_;

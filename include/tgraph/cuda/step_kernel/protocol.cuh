@@ -44,7 +44,7 @@ struct block_role {
   /// False if the block has none.
   template <class Body> TGRAPH_DEVICE bool enter() {
     block = blockIdx.x;
-    blocks = gridDim.x;
+    blocks = afresh(gridDim.x);
     token = 0;
     return takes_all_tokens<Body> || take_one_token();
   }

@@ -22,7 +22,6 @@ struct ring_settings {
   word begin;  ///< Bytes into shared memory.
   word end;
   detail::throttle throttle;
-  word head_start = 0;  ///< Bytes for each block that are already in L2, and so need no pacing.
 };
 
 /// The start of shared memory. The stage's own part follows, and then the ring.
