@@ -1,45 +1,17 @@
 #pragma once
 
-#include <tgraph/cpu/context.hpp>
+#include <tgraph/cpu/load.hpp>
 #include <tgraph/cpu/memory.hpp>
 #include <tgraph/runtime/clock.hpp>
 #include <tgraph/runtime/describe.hpp>
 #include <tgraph/runtime/engine.hpp>
 
 #include <cstring>
-#include <new>
+#include <memory>
 #include <span>
-#include <type_traits>
 #include <vector>
 
 namespace tgraph::cpu::detail {
-
-/// An op's body with its type erased.
-struct stage_kind {
-  std::size_t record_bytes;
-  scratch_size (*record)(operand_cursor operands, int most_tokens, void* to);
-  void (*run)(const void* record, const context& context);
-};
-
-template <class Op>
-concept has_body = requires { &body<Op>::run; };
-
-template <operation Op> constexpr stage_kind kind_of() {
-  static_assert(has_body<Op>, "tgraph: this op has no body for the CPU: specialise parameters and cpu::detail::body");
-  static_assert(std::is_trivially_copyable_v<parameters<Op>>);
-  return {round_up(sizeof(parameters<Op>), 16),
-          [](operand_cursor operands, [[maybe_unused]] int most_tokens, void* to) {
-            [[maybe_unused]] const auto* record = new (to) parameters<Op>(operands);
-            if constexpr (requires { &body<Op>::scratch; }) return body<Op>::scratch(*record, most_tokens);
-            return scratch_size{};
-          },
-          [](const void* record, const context& context) {
-            body<Op>::run(*static_cast<const parameters<Op>*>(record), context);
-          }};
-}
-
-template <class Stages> inline constexpr stage_kind kinds_of[1] = {};
-template <operation... Op> inline constexpr stage_kind kinds_of<type_list<Op...>>[sizeof...(Op)] = {kind_of<Op>()...};
 
 /// A model's stages and the memory that they need, before any is allocated. Matrices stay where the file is mapped.
 struct schedule {
@@ -209,5 +181,28 @@ class engine final : public tgraph::detail::engine {
   step_row output_rows_[most_outputs] = {};
   team team_;
 };
+
+template <int>
+std::unique_ptr<tgraph::detail::engine> make_engine(bound_model&& bound, std::span<const graph_view> graphs,
+                                                    const stage_kind* kinds, const options& wanted) {
+  return std::make_unique<engine>(std::move(bound), graphs, kinds, wanted);
+}
+TGRAPH_PRECOMPILED(std::unique_ptr<tgraph::detail::engine> make_engine<>(bound_model&&, std::span<const graph_view>,
+                                                                         const stage_kind*, const options&));
+
+template <int>
+model start_engine(bound_model&& bound, std::span<const graph_view> graphs, const stage_kind* kinds,
+                   const options& wanted) {
+  return model(make_engine(std::move(bound), graphs, kinds, wanted));
+}
+TGRAPH_PRECOMPILED(model start_engine<>(bound_model&&, std::span<const graph_view>, const stage_kind*, const options&));
+
+template <int>
+plan_report describe_engine(bound_model&& bound, std::span<const graph_view> graphs, const stage_kind* kinds,
+                            const options& wanted) {
+  return schedule(std::move(bound), graphs, kinds, wanted).report;
+}
+TGRAPH_PRECOMPILED(plan_report describe_engine<>(bound_model&&, std::span<const graph_view>, const stage_kind*,
+                                                 const options&));
 
 }  // namespace tgraph::cpu::detail

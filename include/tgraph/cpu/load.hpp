@@ -2,7 +2,6 @@
 
 #include <tgraph/cpu/attention.hpp>
 #include <tgraph/cpu/embedding.hpp>
-#include <tgraph/cpu/engine.hpp>
 #include <tgraph/cpu/experts.hpp>
 #include <tgraph/cpu/head_steps.hpp>
 #include <tgraph/cpu/own_kernel.hpp>
@@ -10,6 +9,7 @@
 #include <tgraph/cpu/projection.hpp>
 #include <tgraph/cpu/recurrent.hpp>
 #include <tgraph/cpu/rowwise.hpp>
+#include <tgraph/cpu/stage_kind.hpp>
 #include <tgraph/cpu/tap.hpp>
 #include <tgraph/rules/sets.hpp>
 #include <tgraph/runtime/model.hpp>
@@ -21,26 +21,13 @@ namespace detail {
 
 template <int = 0>
 std::unique_ptr<tgraph::detail::engine> make_engine(bound_model&& bound, std::span<const graph_view> graphs,
-                                                    const stage_kind* kinds, const options& wanted) {
-  return std::make_unique<engine>(std::move(bound), graphs, kinds, wanted);
-}
-TGRAPH_PRECOMPILED(std::unique_ptr<tgraph::detail::engine> make_engine<>(bound_model&&, std::span<const graph_view>,
-                                                                         const stage_kind*, const options&));
-
+                                                    const stage_kind* kinds, const options& wanted);
 template <int = 0>
 model start_engine(bound_model&& bound, std::span<const graph_view> graphs, const stage_kind* kinds,
-                   const options& wanted) {
-  return model(make_engine(std::move(bound), graphs, kinds, wanted));
-}
-TGRAPH_PRECOMPILED(model start_engine<>(bound_model&&, std::span<const graph_view>, const stage_kind*, const options&));
-
+                   const options& wanted);
 template <int = 0>
 plan_report describe_engine(bound_model&& bound, std::span<const graph_view> graphs, const stage_kind* kinds,
-                            const options& wanted) {
-  return schedule(std::move(bound), graphs, kinds, wanted).report;
-}
-TGRAPH_PRECOMPILED(plan_report describe_engine<>(bound_model&&, std::span<const graph_view>, const stage_kind*,
-                                                 const options&));
+                            const options& wanted);
 
 }  // namespace detail
 
@@ -62,8 +49,9 @@ plan_report describe(const checkpoint& file, const options& wanted = {}) {
 
 }  // namespace tgraph::cpu
 
-// tgraph::runtime has the arithmetic, which spares every other file the processor's intrinsics.
+// tgraph::runtime has the engine and the arithmetic, which spares every other file them and the processor's intrinsics.
 #ifndef TGRAPH_WITH_RUNTIME
 #include <tgraph/cpu/attention_rows.hpp>
+#include <tgraph/cpu/engine.hpp>
 #include <tgraph/cpu/products.hpp>
 #endif

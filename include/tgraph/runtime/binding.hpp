@@ -3,8 +3,8 @@
 #include <tgraph/error.hpp>
 #include <tgraph/formats/q8_0.hpp>
 #include <tgraph/ops/recurrent.hpp>
-#include <tgraph/runtime/bound_model.hpp>
 #include <tgraph/runtime/options.hpp>
+#include <tgraph/runtime/program.hpp>
 #include <tgraph/runtime/settings.hpp>
 #include <tgraph/runtime/weight_finder.hpp>
 
@@ -247,5 +247,36 @@ class binder {
   weight_finder weights_;
   int token_lookups_ = 0;
 };
+
+/// The vocabulary can be megabytes, and no graph reads it.
+inline checkpoint without_tokenizer(const checkpoint& file) {
+  checkpoint copy{file.source, {}, file.tensors, file.storage};
+  for (const auto& entry : file.metadata)
+    if (!entry.first.starts_with("tokenizer.")) copy.metadata.insert(entry);
+  return copy;
+}
+
+inline bool holds(const checkpoint& file, const stored_tensor& part) {
+  const auto address = [](const stored_tensor& tensor) {
+    return reinterpret_cast<std::uintptr_t>(tensor.bytes.data());
+  };
+  for (const auto& entry : file.tensors)
+    if (address(part) - address(entry.second) < entry.second.bytes.size()) return true;
+  return false;
+}
+
+template <int>
+bound_model bind_graphs(std::span<const graph_view> graphs, preparation prepare, const checkpoint& file,
+                        const options& given, int usual_batch) {
+  require(!given.is_split(), "the options ask for a split, which takes load_split in place of load");
+  const options wanted = resolve(given, settings(file), usual_batch);
+  checkpoint prepared = without_tokenizer(file);
+  if (prepare != nullptr) prepare(prepared, wanted);
+  bound_model bound = binder(prepared, wanted, graphs).take();
+  for (const stored_tensor& matrix : bound.matrices) bound.is_in_file.push_back(holds(file, matrix));
+  return bound;
+}
+TGRAPH_PRECOMPILED(bound_model bind_graphs<>(std::span<const graph_view>, preparation, const checkpoint&,
+                                             const options&, int));
 
 }  // namespace tgraph::detail

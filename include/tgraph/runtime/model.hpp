@@ -41,7 +41,7 @@ class sequence {
                [&last](int /*input*/, int /*index*/, std::span<const float> logits) { last = logits; });
     return last;
   }
-  std::span<const float> feed(std::initializer_list<token> tokens) { return feed(std::span(tokens)); }
+  std::span<const float> feed(std::initializer_list<token> tokens) { return feed({tokens.begin(), tokens.size()}); }
   std::span<const float> feed(token next) { return feed({&next, 1}); }
 
   /// Appends tokens and passes on the logits after each one, in order.

@@ -3,7 +3,7 @@
 #include <tgraph/graph/plan.hpp>
 #include <tgraph/graph/rewrite.hpp>
 #include <tgraph/graph/trace.hpp>
-#include <tgraph/runtime/binding.hpp>
+#include <tgraph/runtime/bound_model.hpp>
 #include <tgraph/split/inference.hpp>
 
 #include <span>
@@ -107,23 +107,6 @@ struct program<Architecture, Rules, Policy, type_list<Section...>> {
 
 inline constexpr auto no_rules = rule_set<>;
 
-/// The vocabulary can be megabytes, and no graph reads it.
-inline checkpoint without_tokenizer(const checkpoint& file) {
-  checkpoint copy{file.source, {}, file.tensors, file.storage};
-  for (const auto& entry : file.metadata)
-    if (!entry.first.starts_with("tokenizer.")) copy.metadata.insert(entry);
-  return copy;
-}
-
-inline bool holds(const checkpoint& file, const stored_tensor& part) {
-  const auto address = [](const stored_tensor& tensor) {
-    return reinterpret_cast<std::uintptr_t>(tensor.bytes.data());
-  };
-  for (const auto& entry : file.tensors)
-    if (address(part) - address(entry.second) < entry.second.bytes.size()) return true;
-  return false;
-}
-
 using preparation = void (*)(checkpoint&, const options&);
 
 template <architecture Architecture> constexpr preparation preparation_of() {
@@ -133,17 +116,7 @@ template <architecture Architecture> constexpr preparation preparation_of() {
 
 template <int = 0>
 bound_model bind_graphs(std::span<const graph_view> graphs, preparation prepare, const checkpoint& file,
-                        const options& given, int usual_batch) {
-  require(!given.is_split(), "the options ask for a split, which takes load_split in place of load");
-  const options wanted = resolve(given, settings(file), usual_batch);
-  checkpoint prepared = without_tokenizer(file);
-  if (prepare != nullptr) prepare(prepared, wanted);
-  bound_model bound = binder(prepared, wanted, graphs).take();
-  for (const stored_tensor& matrix : bound.matrices) bound.is_in_file.push_back(holds(file, matrix));
-  return bound;
-}
-TGRAPH_PRECOMPILED(bound_model bind_graphs<>(std::span<const graph_view>, preparation, const checkpoint&,
-                                             const options&, int));
+                        const options& given, int usual_batch);
 
 inline constexpr int usual_cpu_batch = 512;
 
@@ -183,3 +156,8 @@ inline std::vector<stage> list_stages(const bound_model& model, std::span<const 
 
 }  // namespace detail
 }  // namespace tgraph
+
+// tgraph::runtime has the binder.
+#ifndef TGRAPH_WITH_RUNTIME
+#include <tgraph/runtime/binding.hpp>
+#endif

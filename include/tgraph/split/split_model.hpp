@@ -1,5 +1,6 @@
 #pragma once
 
+#include <tgraph/runtime/binding.hpp>
 #include <tgraph/runtime/model.hpp>
 #include <tgraph/split/layer_ranks.hpp>
 #include <tgraph/split/programs.hpp>
