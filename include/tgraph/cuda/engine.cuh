@@ -343,3 +343,8 @@ template <int> plan_report describe_engine(bound_model&& bound, const compiled_m
 }
 
 }  // namespace tgraph::gpu::detail
+
+// tgraph::runtime has the kernels that draw tokens, which spares every other file CUB.
+#ifndef TGRAPH_WITH_RUNTIME
+#include <tgraph/cuda/draw_kernels.cuh>
+#endif

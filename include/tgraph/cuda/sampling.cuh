@@ -119,8 +119,3 @@ class device_draws {
 };
 
 }  // namespace tgraph::gpu::detail
-
-// tgraph::runtime has the kernels, which spares every other file CUB.
-#ifndef TGRAPH_WITH_RUNTIME
-#include <tgraph/cuda/draw_kernels.cuh>
-#endif
