@@ -63,6 +63,9 @@ set_source_files_properties(src/models/stock.cpp PROPERTIES
 tgraph_add_library(runtime)
 target_compile_definitions(tgraph_runtime PUBLIC TGRAPH_WITH_RUNTIME)
 set_source_files_properties(src/runtime/host.cpp PROPERTIES COMPILE_DEFINITIONS TGRAPH_BUILDING_RUNTIME)
+if(TGRAPH_SANITIZE) # The presets hardly optimise, as that takes longer than the tests. But these are the inner loops.
+  target_compile_options(tgraph_runtime PRIVATE -O1)
+endif()
 
 set(json $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 tgraph_add_library(io PRIVATE ${json})
