@@ -36,6 +36,15 @@ function(tgraph_set_up_target target)
   endif()
 endfunction()
 
+# Most of a C++ file's compile time goes to its headers, so several are compiled as one. Names in the unnamed
+# namespaces of one folder must therefore differ.
+function(tgraph_join_sources target)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 7)
+  get_target_property(sources ${target} SOURCES)
+  list(FILTER sources INCLUDE REGEX "\\.cu$") # Each of these is long enough for a core of its own.
+  set_source_files_properties(${sources} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+endfunction()
+
 # Builds src/NAME/ as tgraph::NAME. ONLY keeps the files whose names start with one of the given words.
 function(tgraph_add_library name)
   cmake_parse_arguments(PARSE_ARGV 1 link "" "" "PUBLIC;PRIVATE;ONLY")
@@ -54,6 +63,7 @@ function(tgraph_add_library name)
   if(sources MATCHES "\\.cu(;|$)")
     target_compile_definitions(${target} PRIVATE TGRAPH_WITH_CUDA)
   endif()
+  tgraph_join_sources(${target})
   tgraph_set_up_target(${target})
 endfunction()
 
