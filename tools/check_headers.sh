@@ -21,10 +21,14 @@ done < <(find include -name '*.hpp' -printf '%P\n' -o -name '*.cuh' -printf '%P\
 for kind in cpp cu; do { cat "$work/first.$kind" && echo 'int main() {}'; } >"$work/second.$kind"; done
 
 each() { printf '%s\n' "$work"/alone_*."$1" | xargs -P "$(nproc)" -I {} "${@:2}"; }
+together() {
+  printf '%s\n' "$work"/{first,second}."$1" | xargs -P 2 -I {} "${@:2}" -c {} -o {}.o
+  "${@:2}" "$work"/{first,second}."$1".o -o "$work/program"
+}
 for compiler in g++ clang++-22; do
   each cpp "$compiler" "${host[@]}" -fsyntax-only {}
-  "$compiler" "${host[@]}" "$work"/{first,second}.cpp -o "$work/program"
+  together cpp "$compiler" "${host[@]}"
 done
 each cu nvcc "${device[@]}" --ptx -fdevice-syntax-only {} -o {}.ptx
-nvcc "${device[@]}" "$work"/{first,second}.cu -o "$work/program"
+together cu nvcc "${device[@]}" --Ofast-compile=max
 echo "ok: the headers"
