@@ -30,5 +30,5 @@ for compiler in g++ clang++-22; do
   together cpp "$compiler" "${host[@]}"
 done
 each cu nvcc "${device[@]}" --ptx -fdevice-syntax-only {} -o {}.ptx
-together cu nvcc "${device[@]}" --Ofast-compile=max
+together cu nvcc "${device[@]}"
 echo "ok: the headers"
