@@ -55,7 +55,9 @@ endif()
 if(TGRAPH_ARCHITECTURES MATCHES "qwen35|qwen3next")
   list(APPEND model_files hybrid)
 endif()
-tgraph_add_library(models PUBLIC tgraph::io tgraph::runtime ONLY ${model_files})
+# A step kernel is most of an architecture's compile time, so those that have the same one share a file.
+tgraph_add_library(models PUBLIC tgraph::io tgraph::runtime ONLY ${model_files}
+                   JOIN "llama|llama_with_factors|phi3|qwen2" "[a-z0-9]+_nextn" "qwen35moe|qwen3next")
 list(JOIN TGRAPH_ARCHITECTURES ", " architecture_names)
 set_source_files_properties(src/models/stock.cpp PROPERTIES
                             COMPILE_DEFINITIONS TGRAPH_ARCHITECTURES="${architecture_names}")

@@ -3,8 +3,7 @@
 #include <tgraph/models/stock.hpp>
 #include <tgraph/runtime/bound_model.hpp>
 
-// Each architecture is compiled for each back end in a file of its own, so that builds run in parallel and this
-// table needs no nvcc.
+// Each architecture has a file for each back end, so that builds run in parallel and this table needs no nvcc.
 namespace tgraph::detail {
 
 struct entry_points {
@@ -23,8 +22,5 @@ struct split_entry_points {
 
 template <class Architecture> split_entry_points cpu_split_entry_points();
 template <class Architecture> split_entry_points gpu_split_entry_points();
-
-/// Whether there is a card that this program has code for.
-bool has_usable_gpu();
 
 }  // namespace tgraph::detail

@@ -4,17 +4,29 @@
 
 #include "entries.hpp"
 
+namespace tgraph::gpu::detail {
+
+template <class Architecture> using stock_decoding = program<Architecture, rules::for_decoding<rules::batch>>;
+
+/// The `stages` that an architecture's step kernel starts from.
+template <class Architecture> struct step_kernel_of : stock_decoding<Architecture> {};
+
+template <class Architecture> compiled_model compile_stock() {
+  return compile_beside<step_kernel_of<Architecture>, stock_decoding<Architecture>,
+                        program<Architecture, rules::batch>>();
+}
+
+}  // namespace tgraph::gpu::detail
+
 template <class Architecture> tgraph::detail::entry_points tgraph::detail::gpu_entry_points() {
   return {[](const checkpoint& file, const options& wanted) {
             return bind<Architecture>(file, wanted, gpu::detail::usual_batch);
           },
           [](bound_model&& bound, const options& wanted) {
-            return gpu::detail::start_engine(std::move(bound), gpu::detail::compile<Architecture, rules::batch>(),
-                                             wanted);
+            return gpu::detail::start_engine(std::move(bound), gpu::detail::compile_stock<Architecture>(), wanted);
           },
           [](bound_model&& bound, const options& wanted) {
-            return gpu::detail::describe_engine(std::move(bound), gpu::detail::compile<Architecture, rules::batch>(),
-                                                wanted);
+            return gpu::detail::describe_engine(std::move(bound), gpu::detail::compile_stock<Architecture>(), wanted);
           }};
 }
 

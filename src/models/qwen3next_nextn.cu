@@ -1,7 +1,4 @@
-#include <tgraph/models/nextn.hpp>
-
-#include "gpu_entries.cuh"
-#include "shared_stages.cuh"
+#include "nextn_entries.cuh"
 
 namespace tgraph::detail {
 

@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "entries.hpp"
+#include "runtime/device.hpp"
 
 namespace tgraph {
 namespace {

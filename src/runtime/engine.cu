@@ -1,6 +1,10 @@
 #include <tgraph/cuda/common_stages.cuh>
 #include <tgraph/cuda/engine.cuh>
 
+#include "device.hpp"
+
+bool tgraph::detail::has_usable_gpu() { return gpu::is_available(); }
+
 namespace tgraph::gpu::detail {
 
 TGRAPH_STAGE_KERNELS(three_projections);

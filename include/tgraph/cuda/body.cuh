@@ -7,6 +7,7 @@
 #include <tgraph/runtime/operands.hpp>
 
 #include <concepts>
+#include <type_traits>
 
 namespace tgraph::gpu::detail {
 
@@ -24,6 +25,7 @@ namespace tgraph::gpu::detail {
 ///     static constexpr bool needs_kernel_boundary = true;
 ///     static constexpr bool takes_all_tokens = true;
 ///     template <operation... Plan> using in_step_kernel = ...;  // a body that runs several ops of a plan
+///     using same_code_as = ...;                 // an op that stands for it in step kernels, so that more are alike
 template <operation Op> struct body;
 
 inline constexpr int block_warps = 16;
@@ -99,6 +101,16 @@ template <class One, class... All> TGRAPH_HOST_DEVICE constexpr int first_place(
 }
 
 template <operation Op> using record_of = typename body<Op>::record;
+
+template <operation Op> constexpr auto stand_in_for() {
+  if constexpr (requires { typename body<Op>::same_code_as; }) {
+    static_assert(sizeof(record_of<Op>) == sizeof(record_of<typename body<Op>::same_code_as>));
+    return std::type_identity<typename body<Op>::same_code_as>{};
+  } else {
+    return std::type_identity<Op>{};
+  }
+}
+template <operation Op> using stand_in = typename decltype(stand_in_for<Op>())::type;
 
 template <class Op>
 concept needs_kernel_boundary = body<Op>::needs_kernel_boundary;

@@ -344,7 +344,8 @@ template <int> plan_report describe_engine(bound_model&& bound, const compiled_m
 
 }  // namespace tgraph::gpu::detail
 
-// tgraph::runtime has the kernels that draw tokens, which spares every other file CUB.
+// tgraph::runtime has the kernels that draw tokens and sort experts, which spares every other file CUB.
 #ifndef TGRAPH_WITH_RUNTIME
 #include <tgraph/cuda/draw_kernels.cuh>
+#include <tgraph/cuda/expert_sort_kernel.cuh>
 #endif

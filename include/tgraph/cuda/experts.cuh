@@ -38,8 +38,7 @@ void multiply_experts(const projection_record<Each>& each, const expert_plan& pl
                              space.owners(scratch),
                              plan.rows,
                              {plan.strip_strides[0], plan.strip_strides[1]}};
-  launch(sort_choices<>, {dim3(1), sorting_threads}, choice, launch.tokens, block_tokens(launch.card),
-         space.choice_rows(scratch), blocks);
+  launch_sort(choice, block_tokens(launch.card), space.choice_rows(scratch), blocks, launch);
   const sorted_input input{
       {scratch + space.bytes(), space.rows}, space.choice_rows(scratch), choice.used, choice.input_stride};
   prepare_matmul_input(each, input, space.choices, launch);

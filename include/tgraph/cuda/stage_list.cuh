@@ -38,9 +38,10 @@ struct erased_program {
 
 /// Every rule set uses the step kernel of the one for decoding.
 template <operation... Op, operation... Decoding>
-erased_program erase(std::span<const graph_view> graphs, type_list<Op...> /*stages*/, type_list<Decoding...> decoding) {
-  static constexpr stage_kind kinds[] = {kind_of<Op>(first_place<Op, Decoding...>())...};
-  return {graphs, kinds, step_kernel_for(decoding)};
+erased_program erase(std::span<const graph_view> graphs, type_list<Op...> /*stages*/,
+                     type_list<Decoding...> /*decoding*/) {
+  static constexpr stage_kind kinds[] = {kind_of<Op>(first_place<stand_in<Op>, stand_in<Decoding>...>())...};
+  return {graphs, kinds, run_step<stand_in<Decoding>...>};
 }
 
 /// A step's records, a fixed distance apart, and the work space that they address: activations, and then scratch.

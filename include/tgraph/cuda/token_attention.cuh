@@ -10,6 +10,8 @@ namespace tgraph::gpu::detail {
 template <class Attention, class KeyStore, class ValueStore>
 struct body<ops::self_attention<Attention, KeyStore, ValueStore>> {
   using Op = ops::self_attention<Attention, KeyStore, ValueStore>;
+  using same_code_as = ops::self_attention<decltype(with_any_rope(Attention{})), decltype(with_any_rope(KeyStore{})),
+                                           decltype(with_any_rope(ValueStore{}))>;
 
   static constexpr bool streams = true;
 

@@ -21,7 +21,7 @@ struct bound_value : operand {
   int matrix = none;            ///< For a matrix, its place among the model's.
   std::size_t offset = absent;  ///< Bytes into the constants (a vector, number, table or bias) or the caches.
   selection part{};
-  angles_view angles{};  ///< Without its pointers.
+  angles_view angles{};  ///< Without its pointer.
   cache_view cache{};    ///< Likewise.
   state_size state{};
   int first_row = 0;  ///< See `matrix_view`.

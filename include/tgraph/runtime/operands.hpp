@@ -75,8 +75,7 @@ class operand_cursor {
   [[gnu::noinline, gnu::cold]] angles_view angles() {
     const bound_value& x = take();
     angles_view view = x.angles;
-    view.turns = pointer_to<double>(where_->constants + x.offset);
-    view.stretch = pointer_to<double>(where_->constants + x.offset + view.dimensions * sizeof(double));
+    view.pairs = pointer_to<rope_pair>(where_->constants + x.offset);
     return view;
   }
 

@@ -74,6 +74,11 @@ template <rope_mode Mode> TGRAPH_HOST_DEVICE element_pair elements_of(int pair, 
   return {pair, pair + rotated_pairs};
 }
 
+/// Which of a `rope_table`'s runs of pairs a mode reads.
+constexpr int run_of(rope_mode mode) {
+  return mode == rope_mode::vision ? 3 : mode == rope_mode::interleaved ? 2 : mode == rope_mode::sections ? 1 : 0;
+}
+
 struct rope_axis {
   int axis;
   int exponent;

@@ -3,6 +3,7 @@
 #include <tgraph/error.hpp>
 #include <tgraph/runtime/rope_settings.hpp>
 #include <tgraph/runtime/settings.hpp>
+#include <tgraph/runtime/views.hpp>
 
 #include <string>
 #include <string_view>
@@ -10,16 +11,15 @@
 
 namespace tgraph::detail {
 
-/// What rope's settings come to. Pair `i` turns by `turns[e] * stretch[i]` for each position, where `e` is `i` unless
-/// sections restart it.
+/// What rope's settings come to: `dimensions` pairs for the modes with one position, and as many again for each other
+/// mode if there are sections.
 struct rope_table {
   static constexpr int most_dimensions = 1 << 14;
 
   int dimensions = 0;
   int sections[4] = {};
   float magnitude = 1;
-  std::vector<double> turns;
-  std::vector<double> stretch;
+  std::vector<rope_pair> pairs;
 
   rope_table() = default;
 
@@ -46,15 +46,23 @@ struct rope_table {
          .fast_turns = known.number(key("scaling.yarn_beta_fast"), 32),
          .slow_turns = known.number(key("scaling.yarn_beta_slow"), 1)});
     magnitude = curve.magnitude;
-    for (int i = 0; i < dimensions; ++i) {
-      turns.push_back(curve.turns(i));
-      stretch.push_back(curve.stretch(i));
-    }
+    add_pairs<rope_mode::neox>(curve);
+    if (sectioned_pairs() == 0) return;
+    add_pairs<rope_mode::sections>(curve);
+    add_pairs<rope_mode::interleaved>(curve);
+    add_pairs<rope_mode::vision>(curve);
   }
 
   int sectioned_pairs() const { return sections[0] + sections[1] + sections[2] + sections[3]; }
 
  private:
+  template <rope_mode Mode> void add_pairs(const rope_curve& curve) {
+    for (int pair = 0; pair < dimensions; ++pair) {
+      const auto [axis, exponent] = axis_of<Mode>(pair, sections);
+      pairs.push_back({curve.turns(exponent) * curve.stretch(pair), axis});
+    }
+  }
+
   void read_sections(const settings& known, const std::string& key) {
     const std::span<const double> sizes = known.numbers(key);
     for (std::size_t i = 0; i < sizes.size(); ++i) {

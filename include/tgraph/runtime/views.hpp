@@ -52,13 +52,19 @@ struct state_view {
   }
 };
 
+/// How rope moves one pair of a head.
+struct alignas(16) rope_pair {
+  double turns;  ///< Whole ones, for each position.
+  std::int64_t axis;
+
+  bool operator==(const rope_pair&) const = default;
+};
+
 /// See `rope_table`.
 struct angles_view {
-  const double* turns;
-  const double* stretch;
+  const rope_pair* pairs;
   int dimensions;
   float magnitude;
-  int sections[4];
 };
 
 /// A cache is pages, a page is heads, and a head is tiles of 16 positions, arranged as the back end likes.

@@ -150,14 +150,10 @@ class weight_finder {
 
   void bind_angles(rope_table table, bound_value& value) {
     value.shape = {table.dimensions, table.sectioned_pairs()};
-    value.angles = {nullptr, nullptr, table.dimensions, table.magnitude, {}};
-    std::memcpy(value.angles.sections, table.sections, sizeof table.sections);
+    value.angles = {nullptr, table.dimensions, table.magnitude};
     // Layers mostly agree, and one copy stays in the device's cache.
-    if (table.turns != last_table_.turns || table.stretch != last_table_.stretch) {
-      const std::size_t bytes = table.turns.size() * sizeof(double);
-      last_table_offset_ = add_constant(table.turns.data(), bytes);
-      model_.constants.resize(last_table_offset_ + 2 * bytes);
-      std::memcpy(&model_.constants[last_table_offset_ + bytes], table.stretch.data(), bytes);
+    if (table.pairs != last_table_.pairs) {
+      last_table_offset_ = add_constant(table.pairs.data(), table.pairs.size() * sizeof(rope_pair));
       last_table_ = std::move(table);
     }
     value.offset = last_table_offset_;

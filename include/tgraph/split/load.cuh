@@ -19,7 +19,7 @@ template <operation... Known> constexpr auto step_kernel_ops(type_list<Known...>
 
 template <operation... Known, operation First, operation... Rest>
 constexpr auto step_kernel_ops(type_list<Known...> known, type_list<First, Rest...> /*stages*/) {
-  if constexpr (runs_in_step_kernel<First> && !(std::same_as<First, Known> || ...)) {
+  if constexpr (runs_in_step_kernel<First> && !(std::same_as<stand_in<First>, stand_in<Known>> || ...)) {
     return step_kernel_ops(type_list<Known..., First>{}, type_list<Rest...>{});
   } else {
     return step_kernel_ops(known, type_list<Rest...>{});

@@ -5,6 +5,8 @@
 #include <tgraph/runtime/operands.hpp>
 #include <tgraph/runtime/rope_settings.hpp>
 
+#include <type_traits>
+
 namespace tgraph::detail {
 
 /// The operands of a head step other than the head.
@@ -18,28 +20,45 @@ template <> struct step_parameters<ops::rms_norm> {
       : gain(operands.vector()), epsilon(static_cast<float>(operands.number())) {}
 };
 
-template <rope_mode Mode, bool HasFactors, rope_direction Direction>
-struct step_parameters<ops::rope<Mode, HasFactors, Direction>> {
-  angles_view angles;
+/// Ropes differ only in these values, so one kernel can run them all.
+template <> struct step_parameters<ops::any_rope> {
+  const rope_pair* table;
   const float* factors;
   int pairs;
+  int distant_pairs;  ///< Those whose values are not neighbours.
+  int sign;
+  float magnitude;
 
-  explicit step_parameters(operand_cursor& operands)
-      : angles(operands.angles()),
-        factors(HasFactors ? operands.vector() : nullptr),
-        pairs(ops::rope<Mode>::pairs(angles.dimensions)) {}
-
-  TGRAPH_HOST_DEVICE element_pair elements(int pair) const { return elements_of<Mode>(pair, pairs); }
+  TGRAPH_HOST_DEVICE element_pair elements(int pair) const { return elements_of<rope_mode::neox>(pair, distant_pairs); }
 
   TGRAPH_HOST_DEVICE rotation turn(int pair, const step_row& row) const {
     const bool is_turned = pair < pairs;
     pair = is_turned ? pair : 0;  // Without a branch, the loads for several pairs overlap.
-    const auto [axis, exponent] = axis_of<Mode>(pair, angles.sections);
-    double turns = (is_turned ? row.positions[axis] : 0) * angles.turns[exponent] * angles.stretch[pair];
-    if constexpr (HasFactors) turns *= precise_reciprocal(factors[pair]);
-    return rotation_by<Direction>(turns, is_turned ? angles.magnitude : 1);
+    const rope_pair own = table[pair];
+    const float factor = factors != nullptr ? factors[pair] : 1;
+    const int position = row.positions[static_cast<int>(own.axis)] * (is_turned ? sign : 0);
+    return rotation_by<rope_direction::forward>(position * own.turns * precise_reciprocal(factor),
+                                                is_turned ? magnitude : 1);
   }
 };
+
+template <rope_mode Mode, bool HasFactors, rope_direction Direction>
+struct step_parameters<ops::rope<Mode, HasFactors, Direction>> : step_parameters<ops::any_rope> {
+  explicit step_parameters(operand_cursor& operands) {
+    const angles_view angles = operands.angles();
+    table = angles.pairs + run_of(Mode) * angles.dimensions;
+    factors = HasFactors ? operands.vector() : nullptr;
+    pairs = ops::rope<Mode>::pairs(angles.dimensions);
+    distant_pairs = Mode == rope_mode::normal ? 0 : pairs;
+    sign = Direction == rope_direction::forward ? 1 : -1;
+    magnitude = angles.magnitude;
+  }
+};
+
+/// A store or an attention with `any_rope` in place of its own. Their parameters are laid out alike.
+template <template <class...> class Reader, class... Step>
+auto with_any_rope(Reader<Step...>)
+    -> Reader<std::conditional_t<std::derived_from<Step, ops::any_rope>, ops::any_rope, Step>...>;
 
 /// Heads, and the steps to apply to each as it is read.
 template <std::derived_from<ops::head_step>... Step> struct step_list {

@@ -95,6 +95,4 @@ __global__ void __launch_bounds__(threads_with_producer, 1) run_step(const __gri
   }
 }
 
-template <operation... Op> step_kernel step_kernel_for(type_list<Op...> /*stages*/) { return run_step<Op...>; }
-
 }  // namespace tgraph::gpu::detail
