@@ -14,10 +14,26 @@ struct expert_plan {
   int units;
   int column_tiles;
   int strip_strides[projection_branch::most_matrices];  ///< From one expert to the next.
+  int early_choices = 0;  ///< How many go to L2 while the rest are made, when memory would otherwise be idle.
+  int early_bytes[projection_branch::most_matrices] = {};  ///< A block's share of one expert.
+
+  void plan_early_reads(const projection_branch& owner, int blocks) {
+    constexpr std::size_t bytes_while_choosing = 28 << 10;  // For each block: about a microsecond's worth.
+    std::size_t shares[projection_branch::most_matrices] = {};
+    for (int part = 0; part < owner.matrices; ++part)
+      shares[part] = formats::tiled_bytes(owner.first_strips[part].format, rows, columns) / blocks / 128 * 128;
+    const std::size_t both = shares[0] + shares[1];
+    if (!choice.routes() || both == 0 || both > bytes_while_choosing) return;
+    early_choices = lesser(choice.used / 2, static_cast<int>(bytes_while_choosing / both));
+    for (int part = 0; part < owner.matrices; ++part) early_bytes[part] = static_cast<int>(shares[part]);
+  }
 
   TGRAPH_DEVICE void stream(const projection_core& stage, producer& producer) const {
     stage.prefetch_gain(producer);
-    const int own_expert = find_experts(producer);
+    const int early = producer.tokens() == 1 && producer.runs_whole_step() ? early_choices : 0;
+    // What is already on its way to L2 needs no time in the pace.
+    const float share_of_pace = producer.tokens() - early * reciprocal(choice.used);
+    const int own_expert = find_experts(stage, producer, early);
     const auto strip_of = [&](const projection_branch& owner, int part, int rank, int unit) {
       strip found = owner.first_strips[part];
       const unsigned index = __shfl_sync(all_lanes, own_expert, rank) * strip_strides[part] + unit;
@@ -35,7 +51,7 @@ struct expert_plan {
           TGRAPH_ROLLED
           for (; tiles > 0; tiles -= at_once) {
             int left = lesser(at_once, tiles);
-            producer.send(left * bytes, left, sharers * producer.tokens(), [&](const delivery& copies, byte* to) {
+            producer.send(left * bytes, left, sharers * share_of_pace, [&](const delivery& copies, byte* to) {
               TGRAPH_ROLLED
               for (int run = 0; left > 0; left -= run, to += run * bytes) {
                 run = lesser(left, column_tiles - next);
@@ -68,10 +84,10 @@ struct expert_plan {
 
  private:
   /// Every block works the choices out for itself, which is quicker than waiting for one to pass them on.
-  TGRAPH_DEVICE int find_experts(producer& producer) const {
+  TGRAPH_DEVICE int find_experts(const projection_core& stage, producer& producer, int early) const {
     const float* row = choice.chosen.row(producer.token);
     if (!producer.runs_whole_step()) wait_for_previous_kernel();
-    if (choice.routes()) producer.remembered = {row, route(producer)};
+    if (choice.routes()) producer.remembered = {row, route(stage, producer, early)};
     if (producer.remembered.row == row && choice.chosen.layout.is_dense())
       return lesser(producer.remembered.value, choice.experts - 1);
     return choice.expert_for(read<float, 1>(producer, [&](int /*only*/) {
@@ -79,8 +95,23 @@ struct expert_plan {
     })[0]);
   }
 
-  TGRAPH_DEVICE int route(const producer& producer) const {
-    const lane_choice own = choose_experts(choice.router, producer);
+  TGRAPH_DEVICE int route(const projection_core& stage, const producer& producer, int early) const {
+    const byte* starts[projection_branch::most_matrices];
+    word strides[projection_branch::most_matrices];
+    word bytes[projection_branch::most_matrices];
+    TGRAPH_UNROLL
+    for (int part = 0; part < projection_branch::most_matrices; ++part) {
+      const strip& first = stage.branch(0).first_strips[part];
+      bytes[part] = early_bytes[part];
+      starts[part] = first.data + producer.block * bytes[part];
+      strides[part] = strip_strides[part] * column_tiles * first.tile_bytes;
+    }
+    const lane_choice own = choose_experts(choice.router, producer, [&](int rank, word expert) {
+      if (rank >= early) return;
+      TGRAPH_UNROLL
+      for (int part = 0; part < projection_branch::most_matrices; ++part)
+        if (bytes[part] > 0) prefetch_to_l2(starts[part] + std::size_t{expert} * strides[part], bytes[part]);
+    });
     if (producer.block == producer.blocks - 1) write_choices(choice.router, producer, own);
     return own.expert;
   }

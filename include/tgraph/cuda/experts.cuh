@@ -73,6 +73,7 @@ struct body<Op> {
           can_join(Op::is_summed ? given.dense.input.x.layout.is_dense() : given.choice.input_stride == 0) {
       for (int part = 0; part < this->most_matrices; ++part)
         plan.strip_strides[part] = given.dense.matrices[part].expert_stride / formats::tile_rows;
+      plan.plan_early_reads(this->own_branches[0], needs.multiprocessors);
       if (!Op::is_summed) this->own_branches[0].rows = plan.choice.used * plan.rows;
       this->is_weighted = Op::is_summed;
       this->has_padded_experts = !Op::is_summed && plan.rows % formats::tile_rows != 0;

@@ -239,17 +239,19 @@ template <class Epilogues> struct few_tokens {
       const int token = 2 * pair + (context.lane >> 4);
       context.token = lesser(token, layout.tokens - 1);
       output_element<Epilogues> element(stage, context, first_unit + index * context.blocks);
+      element.prepare(stage, context, token < layout.tokens);
       if (task < block_warps) context.sync();
 
-      const auto squares = [&] {
-        return warp_sum<1, 8>(row < window ? at<float>(context.shared, layout.squares(row, context.token)) : 0);
-      };
+      const float squares =
+          stage.input.gain == nullptr
+              ? 0
+              : warp_sum<1, 8>(row < window ? at<float>(context.shared, layout.squares(row, context.token)) : 0);
       const auto product = [&](int part) {
         const byte* next = context.shared + layout.partials((index * stage.most_matrices + part) * window) +
                            layout.in_partials(pair, row & 7) + (row & 8) + (context.lane >> 4) * 4;
         return sum_partials(next, layout.partial_bytes(), window);
       };
-      element.finish(stage, context, squares, product, token < layout.tokens);
+      element.finish(stage, context, squares, {product(0), stage.most_matrices > 1 ? product(1) : 0});
     }
   }
 

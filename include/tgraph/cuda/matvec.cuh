@@ -2,38 +2,51 @@
 
 #include <tgraph/cuda/output_element.cuh>
 #include <tgraph/cuda/step_kernel/ring.cuh>
+#include <tgraph/cuda/strip_table.cuh>
 
 namespace tgraph::gpu::detail {
 
-/// A projection of one token. A block's warps take its tiles in turn.
+/// A projection of one token. A block's warps take its tiles in turn. Whatever can be done before the input arrives is.
 template <class Epilogues> struct matvec {
   static TGRAPH_DEVICE void run(const projection_core& stage, auto& context) {
     if (context.block >= stage.units) return;
     const matvec_layout& layout = stage.layout;
     const int place = block_warps - 1 - context.warp;  // Among the epilogues. The last warps have the fewest tiles.
     int left = projection_core::units_between(context.block, stage.units, context.blocks);
-    int next_tile = context.warp;
     TGRAPH_ROLLED
     for (int first = context.block; left > 0;
          first += layout.units_at_once * context.blocks, left -= layout.units_at_once) {
       const int count = lesser(left, layout.units_at_once);
       output_element<Epilogues> own(stage, context, first + place * context.blocks, place < count);
+      const strip_table table(stage, context, first, count);
+      int strip = context.warp * layout.inverse_tiles >> 16;
+      int tile = context.warp - strip * layout.column_tiles;
       if (first == context.block) read_input(stage, context);
-      stage.for_each_run(first, count, context.blocks,
-                         [&](const projection_branch& owner, int part, int skipped, int strips) TGRAPH_INLINE {
-                           const strip& weights = owner.first_strips[part];
-                           const int partials = layout.partials_offset + skipped * layout.unit_bytes +
-                                                part * layout.sharing_warps() * formats::tile_rows * 4;
-                           formats::supported::visit(weights.format, [&]<class Format>(Format) TGRAPH_INLINE {
-                             multiply<Format>(strips, layout, context, next_tile, partials);
-                           });
-                           context.advance(strips * weights.chunks(layout.column_tiles));
-                           next_tile = (next_tile - strips * layout.column_tiles) & (block_warps - 1);
-                         });
+      if (place < count) own.prepare(stage, context, context.lane < 16);
+      if (first == context.block) {
+        context.sync();
+        context.mark();
+      }
+
+      TGRAPH_ROLLED
+      while (strip < table.strips) {
+        const strip_table::run next = table.from(strip, layout);
+        int passed = next.strips;
+        formats::supported::visit(next.format, [&]<class Format>(Format) TGRAPH_INLINE {
+          passed = multiply<Format>(next, layout, context, tile);
+        });
+        strip += passed;
+      }
+      context.advance(table.chunks);
       context.sync();
-      if (place < count)
+
+      // The other warps go on to poll for the next stage's input as soon as the partials have been read.
+      if (place < count) {
         finish(stage, context, own, &at<float>(context.shared, layout.partials_offset + place * layout.unit_bytes));
-      context.sync();
+        context.sync_among(count);
+      } else {
+        context.wait_for_leavers();
+      }
     }
   }
 
@@ -46,8 +59,6 @@ template <class Epilogues> struct matvec {
     } else {
       read_tiles<4, true>(stage, context);
     }
-    context.sync();
-    context.mark();
   }
 
   /// Applies the gain, or the experts' weights, and converts. The rest of the norm is one factor, which is left to the
@@ -118,27 +129,27 @@ template <class Epilogues> struct matvec {
     }
   }
 
-  /// This warp's tiles of some strips of one matrix, counted through all of them from `first_tile`.
+  /// This warp's tiles of a run, from `tile` of its first strip. Moves `tile` on, and returns how many strips it
+  /// passed.
   template <formats::weight_format Format>
-  static TGRAPH_DEVICE void multiply(int strips, const matvec_layout& layout, auto& context, int first_tile,
-                                     int partials) {
+  static TGRAPH_DEVICE int multiply(strip_table::run run, const matvec_layout& layout, auto& context, int& tile) {
     constexpr int tile_bytes = formats::tile<Format>::bytes;
     constexpr int shift = chunk_shift_for(tile_bytes);
     context.forget();
     const int tiles = layout.column_tiles;
     const int chunks = ((tiles - 1) >> shift) + 1;
     const int lane = context.lane;
-    partials += 4 * ((lane >> 2) + 8 * (lane & 1));  // Even lanes collect row g, and odd ones row g + 8.
+    run.partials += 4 * ((lane >> 2) + 8 * (lane & 1));  // Even lanes collect row g, and odd ones row g + 8.
 
-    int strip = first_tile * layout.inverse_tiles >> 16;
-    int tile = first_tile - strip * tiles;
+    int strip = 0;
     const int strips_a_round = block_warps * layout.inverse_tiles >> 16;
     const int tiles_a_round = block_warps - strips_a_round * tiles;
     float totals[2] = {};
     [[maybe_unused]] lane_inputs x{};
+    bool has_moved = true;
     TGRAPH_ROLLED
-    for (bool has_moved = true; strip < strips; has_moved = tiles_a_round != 0) {
-      const int chunk = strip * chunks + (tile >> shift);
+    do {
+      const int chunk = run.first_chunk + strip * chunks + (tile >> shift);
       const auto weights = [&] { return context.acquire(chunk) + (tile & ((1 << shift) - 1)) * tile_bytes; };
       if constexpr (formats::float_format<Format>) {
         add_tile<Format>(weights(), context.shared + layout.float_offset + tile * float_input_bytes, totals, lane);
@@ -150,33 +161,37 @@ template <class Epilogues> struct matvec {
       if (tile + block_warps >= tiles) {
         const float total = warp_sum<2, 2>(fold(totals[0], totals[1], 1));
         if ((lane & 2) == 0)
-          at<float>(context.shared,
-                    partials + strip * layout.unit_bytes + (tile & (block_warps - 1)) * formats::tile_rows * 4) = total;
+          at<float>(context.shared, run.partials + strip * layout.unit_bytes +
+                                        (tile & (block_warps - 1)) * formats::tile_rows * 4) = total;
         totals[0] = totals[1] = 0;
       }
       tile += tiles_a_round;
       strip += strips_a_round + (tile >= tiles);
       tile -= tile >= tiles ? tiles : 0;
-    }
+      has_moved = tiles_a_round != 0;
+    } while (strip < run.strips);
+    return strip;
   }
 
   /// A warp for each unit, and two lanes for each row. The fixed order of the sums keeps results reproducible.
-  static TGRAPH_DEVICE void finish(const projection_core& stage, auto& context, output_element<Epilogues>& own,
+  static TGRAPH_DEVICE void finish(const projection_core& stage, auto& context, const output_element<Epilogues>& own,
                                    const float* partials) {
     context.forget();
     const int terms = stage.layout.sharing_warps();
-    const float4* squares = &at<float4>(context.shared, 0);
-    const auto product = [&](int part) {
+    const auto half_of_product = [&](int part) {
       float sums[2] = {};
       TGRAPH_UNROLL
       for (int i = 0; i < block_warps / 2; ++i)
         if (2 * i + (context.lane >> 4) < terms)
           sums[i % 2] += partials[(part * terms + 2 * i) * formats::tile_rows + context.lane];
-      return warp_sum<16>(sums[0] + sums[1]);
+      return sums[0] + sums[1];
     };
-    own.finish(
-        stage, context, [&] { return sum((squares[0] + squares[1]) + (squares[2] + squares[3])); }, product,
-        context.lane < 16);
+    const float4* squares = &at<float4>(context.shared, 0);
+    const float all_squares = sum((squares[0] + squares[1]) + (squares[2] + squares[3]));
+    const float first = half_of_product(0);
+    const float second = stage.most_matrices > 1 ? half_of_product(1) : 0;
+    context.leave_shared_memory();
+    own.finish(stage, context, all_squares, {warp_sum<16>(first), warp_sum<16>(second)});
   }
 };
 

@@ -51,17 +51,20 @@ template <class Epilogues> class output_element {
       biases_[part] = owner.biases[part] != nullptr && row_ < owner.rows ? __ldg(owner.biases[part] + row_) : 0;
   }
 
-  /// A whole warp calls it. `product(part)` is before the norm's factor, which comes from the input's `squares()`.
-  TGRAPH_DEVICE void finish(const projection_core& stage, auto& context, std::invocable auto squares,
-                            std::invocable<int> auto product, bool writes = true) {
-    const projection_branch& owner = stage.branch(branch_);
-    const float scale =
-        stage.input.gain != nullptr ? rsqrtf(fmaf(squares(), reciprocal(stage.input.columns), stage.input.epsilon)) : 1;
-    const float products[] = {fmaf(product(0), scale, biases_[0]),
-                              stage.most_matrices > 1 ? fmaf(product(1), scale, biases_[1]) : 0};
+  /// A whole warp calls this and then `finish`, which is left with only what needs the products.
+  TGRAPH_DEVICE void prepare(const projection_core& stage, const auto& context, bool writes) {
     if (stage.has_extras) context.receive(extras_, sources(stage, context));
-    const float result = Epilogues::finish(stage, branch_, products, extras_.values);
-    if (writes && row_ < owner.rows) context.write(owner.y, row_, result);
+    const projection_branch& owner = stage.branch(branch_);
+    destination_ = {writes && row_ < owner.rows ? owner.y.row(context.token) + row_ : nullptr, 0, owner.y.is_final};
+  }
+
+  /// The products are before the norm's factor, which comes from the input's sum of `squares` if there is a norm.
+  TGRAPH_DEVICE void finish(const projection_core& stage, const auto& context, float squares, float2 products) const {
+    const float norm = rsqrtf(fmaf(squares, reciprocal(stage.input.columns), stage.input.epsilon));
+    const float scale = stage.input.gain != nullptr ? norm : 1;
+    const float scaled[] = {fmaf(products.x, scale, biases_[0]), fmaf(products.y, scale, biases_[1])};
+    const float result = Epilogues::finish(stage, branch_, scaled, extras_.values);
+    if (destination_.data != nullptr) context.write(destination_, 0, result);
   }
 
  private:
@@ -74,6 +77,7 @@ template <class Epilogues> class output_element {
 
   int branch_ = 0;
   int row_ = 0;
+  output_view destination_{};
   loads<float, Epilogues::most_extras> extras_{};
   float biases_[projection_branch::most_matrices] = {};
 };

@@ -78,6 +78,7 @@ class persistent_lowering {
     arguments_.records_offset = ring_offset(shared_bytes(tokens));
     arguments_.ring.begin = ring_start(shared_bytes(tokens));
     arguments_.ring.throttle = tokens == 1 ? for_one_token_ : for_several_;
+    arguments_.is_timed = timeline != nullptr ? 1 : 0;
     arguments_.timeline = timeline;
     arguments_.tag = arguments_.tag == 1 ? 2 : 1;
     void* pointers[] = {&arguments_};

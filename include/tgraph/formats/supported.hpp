@@ -35,9 +35,9 @@ template <weight_format... Format> struct format_list {
 };
 
 // A program that needs only some formats compiles faster if it defines this for all of its files.
-// The commonest come first, as kernels test them in this order.
+// The commonest come first, as kernels test them in this order. Routers are f32.
 #ifndef TGRAPH_FORMATS
-#define TGRAPH_FORMATS q4_k, q6_k, q8_0, q5_k, f16, bf16, q4_0, iq4_xs, q3_k, q2_k, q5_0, q5_1, q4_1, iq4_nl, mxfp4, f32
+#define TGRAPH_FORMATS q4_k, q6_k, q8_0, f32, q5_k, f16, bf16, q4_0, iq4_xs, q3_k, q2_k, q5_0, q5_1, q4_1, iq4_nl, mxfp4
 #endif
 #ifdef TGRAPH_OWN_FORMATS
 using supported = format_list<TGRAPH_FORMATS, TGRAPH_OWN_FORMATS>;

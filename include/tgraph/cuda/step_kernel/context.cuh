@@ -12,6 +12,12 @@ struct consumer : tagged_access, ring_reader {
 
   TGRAPH_DEVICE void sync() const { asm volatile("bar.sync 1, %0;" ::"n"(block_threads) : "memory"); }
 
+  /// A `sync` in two halves, for warps with urgent work that no longer needs the stage's shared memory. They call the
+  /// first before that work and the second after it, and the other warps call the third.
+  TGRAPH_DEVICE void leave_shared_memory() const { asm volatile("bar.arrive 2, %0;" ::"n"(block_threads) : "memory"); }
+  TGRAPH_DEVICE void sync_among(int leavers) const { asm volatile("bar.sync 3, %0;" ::"r"(32 * leavers) : "memory"); }
+  TGRAPH_DEVICE void wait_for_leavers() const { asm volatile("bar.sync 2, %0;" ::"n"(block_threads) : "memory"); }
+
   /// Called at the start of a branch inside a loop. Otherwise the compiler hoists every branch's address arithmetic
   /// out of the loop, and runs out of registers.
   TGRAPH_DEVICE void forget() { asm volatile("" : "+r"(lane), "+r"(warp)); }
@@ -24,8 +30,10 @@ struct consumer : tagged_access, ring_reader {
   }
 
   TGRAPH_DEVICE void mark(int event = 0) const {
-    if (arguments.timeline != nullptr && threadIdx.x == 0)
-      arguments.timeline[(blockIdx.x * arguments.stages + stage) * marks_a_stage + event] = nanoseconds();
+    TGRAPH_ROLLED  // ptxas would predicate an `if`, and steps that are not timed would pay for its instructions.
+    for (int left = arguments.is_timed; left > 0; --left)
+      if (threadIdx.x == 0)
+        arguments.timeline[(blockIdx.x * arguments.stages + stage) * marks_a_stage + event] = nanoseconds();
   }
 };
 

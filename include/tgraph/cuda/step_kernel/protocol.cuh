@@ -24,7 +24,8 @@ struct step_arguments {
   ring_settings ring;
   step_view step;
   first_reads next_reads;
-  word* timeline = nullptr;  ///< Null, or [block][stage][2]: when it had its inputs, and when it was done.
+  int is_timed = 0;
+  word* timeline = nullptr;                ///< [block][stage][2]: when it had its inputs, and when it was done.
   step_row rows[most_decode_tokens] = {};  ///< If `step.rows` is null.
 };
 
