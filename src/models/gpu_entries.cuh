@@ -11,6 +11,13 @@ template <class Architecture> using stock_decoding = program<Architecture, rules
 /// The `stages` that an architecture's step kernel starts from.
 template <class Architecture> struct step_kernel_of : stock_decoding<Architecture> {};
 
+template <operation... Op> type_list<stand_in<Op>...> stand_ins(type_list<Op...> stages);
+
+/// The build compiles such architectures as one file.
+template <class One, class Other>
+concept share_step_kernel = std::same_as<decltype(stand_ins(typename step_kernel_of<One>::stages{})),
+                                         decltype(stand_ins(typename step_kernel_of<Other>::stages{}))>;
+
 template <class Architecture> compiled_model compile_stock() {
   return compile_beside<step_kernel_of<Architecture>, stock_decoding<Architecture>,
                         program<Architecture, rules::batch>>();

@@ -4,6 +4,8 @@
 
 namespace tgraph::detail {
 
+static_assert(gpu::detail::share_step_kernel<models::llama<true>, models::llama<false>>);
+
 template entry_points gpu_entry_points<models::llama<true>>();
 template split_entry_points gpu_split_entry_points<models::llama<true>>();
 

@@ -5,6 +5,8 @@
 
 namespace tgraph::detail {
 
+static_assert(gpu::detail::share_step_kernel<models::qwen3next, models::qwen35moe>);
+
 template entry_points gpu_entry_points<models::qwen3next>();
 template split_entry_points gpu_split_entry_points<models::qwen3next>();
 
