@@ -29,6 +29,8 @@ function(tgraph_set_up_target target)
   # nvcc's generated host code cannot pass -Wpedantic.
   target_compile_options(${target} PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wpedantic>"
                                            "$<$<COMPILE_LANGUAGE:CUDA>:-Xcompiler=-Wall,-Wextra>")
+  # Clang reports a deprecated call inside libstdc++ 12's own std::stable_sort.
+  target_compile_options(${target} PRIVATE "$<$<COMPILE_LANG_AND_ID:CXX,Clang>:-Wno-deprecated-declarations>")
   set_target_properties(${target} PROPERTIES COMPILE_WARNING_AS_ERROR ${TGRAPH_WARNINGS_AS_ERRORS})
   get_target_property(sources ${target} SOURCES)
   if(sources MATCHES "\\.cu(;|$)")
