@@ -34,6 +34,9 @@ foreach(folder IN LISTS folders)
     tgraph_add_program(test_${folder} SOURCES ${sources}
                        LINK tgraph::tgraph ${libraries_for_${folder}} Catch2::Catch2WithMain)
     target_include_directories(test_${folder} PRIVATE .)
+    if(folder MATCHES "^(io|memory|models|runtime|text)$") # The others' time goes to their own graphs.
+      tgraph_join_sources(test_${folder})
+    endif()
     # Catch2 exits with 4 when a test skips, but tells CTest so only from version 3.7.1.
     catch_discover_tests(test_${folder} TEST_PREFIX "${folder}: " DISCOVERY_MODE PRE_TEST
                          PROPERTIES LABELS ${folder} SKIP_RETURN_CODE 4 ${properties})
