@@ -1,5 +1,6 @@
 #include <catch2/generators/catch_generators.hpp>
 
+#include "cpu_options.hpp"
 #include "support/cases/sampling.hpp"
 #include "support/cases/speculation.hpp"
 
@@ -7,8 +8,6 @@ using namespace tgraph;
 using namespace tgraph::testing;
 
 namespace {
-
-const options on_cpu{.device = device::cpu, .threads = 1};
 
 /// How many drafts a greedy answer should have had accepted, with the head run afresh for each step.
 int accepted_in(model& trunk, const std::vector<token>& prompt, const std::vector<token>& answer) {

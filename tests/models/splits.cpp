@@ -2,14 +2,13 @@
 
 #include <sys/mman.h>
 
+#include "cpu_options.hpp"
 #include "support/errors.hpp"
 
 using namespace tgraph;
 using namespace tgraph::testing;
 
 namespace {
-
-options cpu_options() { return {.device = device::cpu, .threads = 1}; }
 
 /// Its tensors are all one stretch of zero pages, which planning never touches.
 checkpoint llama_70b() {
@@ -45,17 +44,17 @@ checkpoint llama_70b() {
 
 }  // namespace
 
-TEST_CASE("a split llama matches the reference") { splits_match_the_reference(cpu_options()); }
-TEST_CASE("an empty rank adds true zeros") { an_empty_rank_adds_true_zeros(cpu_options()); }
-TEST_CASE("split experts match the reference") { split_experts_match_the_reference(cpu_options()); }
-TEST_CASE("a split hybrid serves batches") { a_split_hybrid_serves_batches(cpu_options()); }
-TEST_CASE("a split model samples and drafts") { a_split_model_samples_and_drafts(cpu_options()); }
+TEST_CASE("a split llama matches the reference") { splits_match_the_reference(on_cpu); }
+TEST_CASE("an empty rank adds true zeros") { an_empty_rank_adds_true_zeros(on_cpu); }
+TEST_CASE("split experts match the reference") { split_experts_match_the_reference(on_cpu); }
+TEST_CASE("a split hybrid serves batches") { a_split_hybrid_serves_batches(on_cpu); }
+TEST_CASE("a split model samples and drafts") { a_split_model_samples_and_drafts(on_cpu); }
 
 TEST_CASE("equal ranks get the same share of a Llama-70B, within 2%") {
   const checkpoint file = llama_70b();
-  const auto whole = static_cast<double>(describe(file, cpu_options()).memory.weights);
+  const auto whole = static_cast<double>(describe(file, on_cpu).memory.weights);
   for (const int ranks : {3, 5, 8}) {
-    const plan_report plan = describe(file, split_into(cpu_options(), std::vector<double>(ranks, 1)));
+    const plan_report plan = describe(file, split_into(on_cpu, std::vector<double>(ranks, 1)));
     REQUIRE(std::ssize(plan.ranks) == ranks);
     const auto weights = [](const rank_report& rank) { return static_cast<double>(rank.memory.weights); };
     const auto [least, most] = std::ranges::minmax(plan.ranks, {}, weights);
@@ -67,22 +66,22 @@ TEST_CASE("equal ranks get the same share of a Llama-70B, within 2%") {
 
 TEST_CASE("describe gives the ranks that load runs") {
   const checkpoint file = synthetic_llama({.key_heads = 4, .layers = 4, .is_tied = true}).file;
-  const options wanted = split_into(cpu_options(), {3, 1}, GENERATE(split_mode::tensor, split_mode::layer));
+  const options wanted = split_into(on_cpu, {3, 1}, GENERATE(split_mode::tensor, split_mode::layer));
   const plan_report described = describe(file, wanted);
   const plan_report loaded = load(file, wanted).plan();
   REQUIRE(described.ranks.size() == 2);
   for (const int rank : {0, 1}) CHECK(described.ranks[rank].memory.total() == loaded.ranks.at(rank).memory.total());
   CHECK(described.ranks[0].memory.cache == 3 * described.ranks[1].memory.cache);
-  CHECK(described.memory.cache == describe(file, cpu_options()).memory.cache);
+  CHECK(described.memory.cache == describe(file, on_cpu).memory.cache);
   CHECK(described.stages.at(2).repeats == 4);
 }
 
 TEST_CASE("a split that cannot work is refused by name") {
   synthetic made = synthetic_llama();
-  check_error([&] { load(made.file, split_into(cpu_options(), {1, 0})); }, {"share is 0"});
-  check_error([&] { load(made.file, split_into(cpu_options(), {1, NAN})); }, {"share is"});
-  check_error([&] { load(made.file, split_into(cpu_options(), std::vector<double>(65, 1))); }, {"1 to 64", "65"});
+  check_error([&] { load(made.file, split_into(on_cpu, {1, 0})); }, {"share is 0"});
+  check_error([&] { load(made.file, split_into(on_cpu, {1, NAN})); }, {"share is"});
+  check_error([&] { load(made.file, split_into(on_cpu, std::vector<double>(65, 1))); }, {"1 to 64", "65"});
   check_error([&] { load(made.file, {.device = device::cpu, .ranks = {nullptr}}); }, {"null communicator"});
   made.set("attention.head_count_kv", 5);
-  check_error([&] { load(made.file, split_into(cpu_options(), {1, 1})); }, {"blk.0.attn_", "attention.head_count_kv"});
+  check_error([&] { load(made.file, split_into(on_cpu, {1, 1})); }, {"blk.0.attn_", "attention.head_count_kv"});
 }

@@ -1,0 +1,9 @@
+#pragma once
+
+#include <tgraph/runtime/options.hpp>
+
+namespace tgraph::testing {
+
+inline const options on_cpu{.device = device::cpu, .threads = 1};
+
+}  // namespace tgraph::testing
