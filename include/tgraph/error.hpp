@@ -9,10 +9,25 @@
 
 namespace tgraph {
 
+/// What went wrong, for programs that recover from some errors and not from others.
+enum class error_kind {
+  bad_argument,    ///< The call cannot be carried out as it was made.
+  bad_file,        ///< A file is missing or damaged, or holds something that tgraph cannot run.
+  context_full,    ///< A sequence has no room for more tokens.
+  out_of_memory,   ///< The host or the GPU has too little memory.
+  device_failure,  ///< The GPU or another rank failed, or cannot be used.
+};
+
 /// What the library throws for bad input and failed devices. The message names the cause.
 class error : public std::runtime_error {
  public:
   using std::runtime_error::runtime_error;
+  error(error_kind kind, const std::string& message) : std::runtime_error(message), kind_(kind) {}
+
+  [[nodiscard]] error_kind kind() const noexcept { return kind_; }
+
+ private:
+  error_kind kind_ = error_kind::bad_argument;
 };
 
 namespace detail {
@@ -46,8 +61,9 @@ class message_part {
   return message;
 }
 
-[[noreturn, gnu::cold, gnu::noinline]] inline void throw_error(std::initializer_list<message_part> parts) {
-  throw error(join(parts));
+[[noreturn, gnu::cold, gnu::noinline]] inline void throw_error(error_kind kind,
+                                                               std::initializer_list<message_part> parts) {
+  throw error(kind, join(parts));
 }
 
 template <class T>
@@ -55,14 +71,32 @@ concept printable = std::convertible_to<const T&, message_part>;
 
 template <printable... Part> std::string concatenate(const Part&... parts) { return join({parts...}); }
 
+/// Calls `read`, whose only input is a file. What its checks call a bad argument is then the file's fault.
+template <std::invocable Read> decltype(auto) reading_file(Read&& read) {
+  try {
+    return read();
+  } catch (const error& failure) {
+    if (failure.kind() != error_kind::bad_argument) throw;
+    throw error(error_kind::bad_file, failure.what());
+  }
+}
+
 }  // namespace detail
 
-/// Throws an `error` whose message is the given text and numbers, joined.
-template <detail::printable... Part> [[noreturn]] void fail(const Part&... parts) { detail::throw_error({parts...}); }
+/// Throws an `error` whose message is the given text and numbers, joined. Without a kind, it is a bad argument.
+template <detail::printable... Part> [[noreturn]] void fail(error_kind kind, const Part&... parts) {
+  detail::throw_error(kind, {parts...});
+}
+template <detail::printable... Part> [[noreturn]] void fail(const Part&... parts) {
+  detail::throw_error(error_kind::bad_argument, {parts...});
+}
 
 /// Throws as `fail` does unless `condition` holds.
+template <detail::printable... Part> void require(bool condition, error_kind kind, const Part&... parts) {
+  if (!condition) detail::throw_error(kind, {parts...});
+}
 template <detail::printable... Part> void require(bool condition, const Part&... parts) {
-  if (!condition) detail::throw_error({parts...});
+  if (!condition) detail::throw_error(error_kind::bad_argument, {parts...});
 }
 
 }  // namespace tgraph
