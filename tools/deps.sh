@@ -8,7 +8,7 @@ set -euo pipefail
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 keyring=/usr/share/keyrings/debian-archive-keyring.gpg
 # Debian 12 itself has only Catch2 2.
-packages=(libboost1.81-dev libcli11-dev libpcre2-dev nlohmann-json3-dev libcatch2-dev/bookworm-backports)
+packages=(libboost1.81-dev libcli11-dev libpcre2-dev libutf8proc-dev nlohmann-json3-dev libcatch2-dev/bookworm-backports)
 
 if [[ -f $root/.deps/packages && $(<"$root/.deps/packages") == "${packages[*]}" ]]; then
   echo "The dependencies are already in $root/.deps" >&2
