@@ -72,7 +72,8 @@ endif()
 set(json $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 tgraph_add_library(io PRIVATE ${json})
 tgraph_add_library(text PUBLIC tgraph::io
-                   PRIVATE ${json} $<BUILD_INTERFACE:pcre2-8-static> $<INSTALL_INTERFACE:tgraph::pcre2>)
+                   PRIVATE ${json} $<BUILD_INTERFACE:pcre2-8-static> $<INSTALL_INTERFACE:tgraph::pcre2>
+                           $<BUILD_INTERFACE:utf8proc> $<INSTALL_INTERFACE:tgraph::utf8proc>)
 
 if(TGRAPH_BUILD_TESTS)
   enable_testing()

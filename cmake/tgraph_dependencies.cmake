@@ -11,6 +11,17 @@ function(tgraph_download name url)
   return(PROPAGATE ${name}_SOURCE_DIR)
 endfunction()
 
+# Declares `target` for the C library `name`, static if possible, unless the embedder builds its own or none is found.
+function(tgraph_find_c_library target prefix header name)
+  find_path(${prefix}_INCLUDE_DIR ${header})
+  find_library(${prefix}_LIBRARY NAMES lib${name}.a ${name} NAMES_PER_DIR)
+  if(NOT TARGET ${target} AND ${prefix}_INCLUDE_DIR AND ${prefix}_LIBRARY)
+    add_library(${target} UNKNOWN IMPORTED)
+    set_target_properties(${target} PROPERTIES IMPORTED_LOCATION ${${prefix}_LIBRARY}
+                                               INTERFACE_INCLUDE_DIRECTORIES ${${prefix}_INCLUDE_DIR})
+  endif()
+endfunction()
+
 find_package(Threads REQUIRED)
 
 find_path(TGRAPH_HANA_INCLUDE_DIR boost/hana.hpp)
@@ -28,21 +39,21 @@ if(NOT TARGET nlohmann_json::nlohmann_json)
                   URL_HASH SHA256=d6c65aca6b1ed68e7a182f4757257b107ae403032760ed6ef121c9d55e81757d)
 endif()
 
-find_path(TGRAPH_PCRE2_INCLUDE_DIR pcre2.h)
-find_library(TGRAPH_PCRE2_LIBRARY NAMES libpcre2-8.a pcre2-8 NAMES_PER_DIR)
-if(TARGET pcre2-8-static)
-  # The embedder builds its own.
-elseif(TGRAPH_PCRE2_INCLUDE_DIR AND TGRAPH_PCRE2_LIBRARY)
-  add_library(pcre2-8-static UNKNOWN IMPORTED)
-  set_target_properties(pcre2-8-static PROPERTIES IMPORTED_LOCATION ${TGRAPH_PCRE2_LIBRARY}
-                                                  INTERFACE_INCLUDE_DIRECTORIES ${TGRAPH_PCRE2_INCLUDE_DIR})
-else()
+tgraph_find_c_library(pcre2-8-static TGRAPH_PCRE2 pcre2.h pcre2-8)
+if(NOT TARGET pcre2-8-static)
   set(PCRE2_SUPPORT_JIT ON CACHE BOOL "")
   set(PCRE2_STATIC_PIC ON CACHE BOOL "")
   set(PCRE2_BUILD_PCRE2GREP OFF CACHE BOOL "")
   set(PCRE2_BUILD_TESTS OFF CACHE BOOL "")
   tgraph_download(pcre2 https://github.com/PCRE2Project/pcre2/releases/download/pcre2-10.45/pcre2-10.45.tar.bz2
                   URL_HASH SHA256=21547f3516120c75597e5b30a992e27a592a31950b5140e7b8bfde3f192033c4)
+endif()
+
+tgraph_find_c_library(utf8proc TGRAPH_UTF8PROC utf8proc.h utf8proc)
+if(NOT TARGET utf8proc)
+  set(UTF8PROC_INSTALL OFF CACHE BOOL "")
+  tgraph_download(utf8proc https://github.com/JuliaStrings/utf8proc/archive/refs/tags/v2.11.3.tar.gz
+                  URL_HASH SHA256=abfed50b6d4da51345713661370290f4f4747263ee73dc90356299dfc7990c78)
 endif()
 
 if(TGRAPH_BUILD_EXAMPLES OR TGRAPH_BUILD_TESTS)

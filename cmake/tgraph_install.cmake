@@ -1,4 +1,4 @@
-# The package for find_package(tgraph). It holds Boost.Hana and PCRE2, so that a CPU-only one needs nothing else.
+# The package for find_package(tgraph). It holds Boost.Hana, PCRE2 and utf8proc, so a CPU-only one needs nothing else.
 
 include(CMakePackageConfigHelpers)
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/tgraph)
@@ -13,12 +13,19 @@ install(FILES ${TGRAPH_HANA_INCLUDE_DIR}/boost/hana.hpp DESTINATION ${bundled}/b
 if(chosen_formats)
   install(FILES ${PROJECT_BINARY_DIR}/chosen_formats.hpp DESTINATION ${bundled})
 endif()
-if(TGRAPH_PCRE2_LIBRARY MATCHES "\\.so$")
-  set(installed_pcre2 pcre2-8)
-else()
-  set(installed_pcre2 "\${CMAKE_CURRENT_LIST_DIR}/../../tgraph/libpcre2-8.a")
-  install(FILES $<TARGET_FILE:pcre2-8-static> DESTINATION ${CMAKE_INSTALL_LIBDIR}/tgraph RENAME libpcre2-8.a)
-endif()
+
+# Copies a static library into the package, and sets `result` to what the package should link.
+function(tgraph_bundle result target found name)
+  if(found MATCHES "\\.so$")
+    set(${result} ${name} PARENT_SCOPE)
+  else()
+    set(${result} "\${CMAKE_CURRENT_LIST_DIR}/../../tgraph/lib${name}.a" PARENT_SCOPE)
+    install(FILES $<TARGET_FILE:${target}> DESTINATION ${CMAKE_INSTALL_LIBDIR}/tgraph RENAME lib${name}.a)
+  endif()
+endfunction()
+tgraph_bundle(installed_pcre2 pcre2-8-static "${TGRAPH_PCRE2_LIBRARY}" pcre2-8)
+tgraph_bundle(installed_utf8proc utf8proc "${TGRAPH_UTF8PROC_LIBRARY}" utf8proc)
+
 install(FILES LICENSE NOTICE.md README.md DESTINATION ${CMAKE_INSTALL_DATADIR}/doc/tgraph)
 install(DIRECTORY docs DESTINATION ${CMAKE_INSTALL_DATADIR}/doc/tgraph)
 

@@ -1,10 +1,11 @@
 # How tgraph's own libraries and programs are declared. A new source file needs no edit to the build.
 
-# Sets `result` to the sources in `folder` that this build can compile.
+# Sets `result` to the sources in `folder` that this build can compile. RECURSE adds those in its subfolders.
 function(tgraph_glob result folder)
-  file(GLOB ${result} CONFIGURE_DEPENDS ${folder}/*.cpp)
+  string(JOIN _ search GLOB ${ARGN})
+  file(${search} ${result} CONFIGURE_DEPENDS ${folder}/*.cpp)
   if(TGRAPH_CUDA)
-    file(GLOB slow CONFIGURE_DEPENDS ${folder}/*.cu)
+    file(${search} slow CONFIGURE_DEPENDS ${folder}/*.cu)
     list(PREPEND ${result} ${slow})
   endif()
   return(PROPAGATE ${result})
@@ -68,7 +69,7 @@ endfunction()
 function(tgraph_add_library name)
   cmake_parse_arguments(PARSE_ARGV 1 link "" "" "PUBLIC;PRIVATE;ONLY;JOIN")
   set(target tgraph_${name})
-  tgraph_glob(sources src/${name})
+  tgraph_glob(sources src/${name} RECURSE)
   if(link_ONLY)
     list(JOIN link_ONLY "|" words)
     list(FILTER sources INCLUDE REGEX "/(${words})[_.][^/]*$")
