@@ -15,22 +15,26 @@
 
 namespace tgraph::detail {
 
-inline bool path_exists(const std::string& path) { return ::access(path.c_str(), F_OK) == 0; }
+/// A broken link exists too, so that it is reported and not taken for an optional file that was left out.
+inline bool path_exists(const std::string& path) {
+  struct stat status{};
+  return ::lstat(path.c_str(), &status) == 0;
+}
 
 inline bool is_folder(const std::string& path) {
   struct stat status{};
   return ::stat(path.c_str(), &status) == 0 && S_ISDIR(status.st_mode);
 }
 
-/// A whole file, mapped read-only.
+/// A whole file, mapped read-only. Reading a part that has since been cut off raises SIGBUS.
 class mapped_file {
  public:
   explicit mapped_file(const std::string& path) {
     const descriptor file(path);
     struct stat status{};
     if (file.number < 0 || ::fstat(file.number, &status) != 0) fail_with_errno(path, "open");
-    require(!S_ISDIR(status.st_mode), path, ": this is a directory, not a file");
-    require(S_ISREG(status.st_mode), path, ": this is a pipe or a device, not a regular file");
+    require(!S_ISDIR(status.st_mode), error_kind::bad_file, path, ": this is a directory, not a file");
+    require(S_ISREG(status.st_mode), error_kind::bad_file, path, ": this is a pipe or a device, not a regular file");
 
     size_ = static_cast<std::size_t>(status.st_size);
     if (size_ == 0) return;
@@ -59,7 +63,11 @@ class mapped_file {
   };
 
   [[noreturn]] static void fail_with_errno(const std::string& path, const char* action) {
-    fail(path, ": cannot ", action, " the file: ", std::generic_category().message(errno));
+    const int cause = errno;
+    require(cause != ENOENT || !path_exists(path), error_kind::bad_file, path,
+            ": this is a link to a file that is missing. Download the model again.");
+    fail(cause == ENOMEM ? error_kind::out_of_memory : error_kind::bad_file, path, ": cannot ", action,
+         " the file: ", std::generic_category().message(cause));
   }
 
   void* address_ = nullptr;
