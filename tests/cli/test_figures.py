@@ -4,6 +4,7 @@ import json
 import math
 import os
 import re
+import statistics
 import unittest
 from pathlib import Path
 
@@ -41,16 +42,16 @@ class Logits(CommandTest):
 
 
 class Perplexity(CommandTest):
-    def surprise(self, window):
-        """Summed over all the window's tokens but the first."""
+    def surprises(self, window):
+        """At each of the window's tokens but the first."""
         rows = self.logits(window[:-1])
-        return sum(math.log(sum(map(math.exp, row))) - row[next_] for row, next_ in zip(rows, window[1:], strict=True))
+        return [math.log(sum(map(math.exp, row))) - row[next_] for row, next_ in zip(rows, window[1:], strict=True)]
 
     def assert_perplexity(self, model, windows, *flags):
         path = self.folder / "text.txt"
         path.write_text(TEXT)
         printed = float(self.output("perplexity", model, "-f", path, *CPU, *flags).split()[-1])
-        expected = math.exp(sum(map(self.surprise, windows)) / sum(len(window) - 1 for window in windows))
+        expected = math.exp(statistics.mean(each for window in windows for each in self.surprises(window)))
         self.assertAlmostEqual(printed / expected, 1, delta=1e-4)
 
     def test_a_short_text_is_one_window(self):
@@ -66,6 +67,23 @@ class Perplexity(CommandTest):
         tokens = self.tokens(TEXT)
         windows = [tokens[first : first + 17] for first in range(0, len(tokens) - 1, 16)]
         self.assert_perplexity(model, windows, "--context", 16)
+
+    def test_llama_cpp_counts_the_second_half_of_each_whole_window(self):
+        path = self.folder / "text.txt"
+        # With its last line feed, the second text would fill one more window.
+        for text, size, flags in ((TEXT * 25, 512, ()), (TEXT + "aa", 16, ("--context", 16))):
+            path.write_text(text + "\n")
+            tokens = [START, *self.tokens(text)]
+            windows = [[START, *tokens[end - size + 1 : end]] for end in range(size, len(tokens) + 1, size)]
+            kept = [each for window in windows for each in self.surprises(window)[size // 2 :]]
+            line = self.output("perplexity", self.model, "-f", path, *CPU, *flags).splitlines()[0]
+            self.assertIn(f"llama-perplexity's figure, of {len(kept)} tokens at context {size}:", line)
+            figure, _, error = line.split()[-3:]
+            self.assertAlmostEqual(float(figure) / math.exp(statistics.mean(kept)), 1, delta=1e-4)
+            self.assertAlmostEqual(float(error) / float(figure), statistics.stdev(kept) / len(kept) ** 0.5, delta=1e-4)
+
+    def test_llama_cpp_needs_two_windows(self):
+        self.assertIn("at context 512 needs 1024 tokens", self.output("perplexity", self.model, "-p", TEXT, *CPU))
 
 
 class Reports(CommandTest):
