@@ -3,19 +3,14 @@
 #include <tgraph/error.hpp>
 
 #include <cerrno>
-#include <filesystem>
+#include <cstdio>
 #include <memory>
 #include <system_error>
-#include <utility>
+
+#include "model_files.hpp"
 
 namespace cli {
 namespace {
-
-void check(bool succeeded, std::string_view name) {
-  if (succeeded) return;
-  const int cause = errno;
-  throw std::system_error(cause, std::generic_category(), std::string(name));
-}
 
 /// Undoes what editors add: a byte-order mark, and a carriage return before each line feed.
 std::string as_typed(std::string_view saved, std::string_view name) {
@@ -33,16 +28,24 @@ std::string read_all(std::FILE* file, std::string_view name) {
   char block[1 << 14];
   while (std::feof(file) == 0) {
     text.append(block, std::fread(block, 1, sizeof block, file));
-    check(std::ferror(file) == 0, name);
+    check_call(std::ferror(file) == 0, name);
   }
   return as_typed(text, name);
 }
 
 }  // namespace
 
+void check_call(bool succeeded, std::string_view name) {
+  if (succeeded) return;
+  const int cause = errno;
+  throw std::system_error(cause, std::generic_category(), std::string(name));
+}
+
 void print(std::string_view text) {
   if (text.empty()) return;
-  check(std::fwrite(text.data(), 1, text.size(), stdout) == text.size() && std::fflush(stdout) == 0, "standard output");
+  check_weights();
+  check_call(std::fwrite(text.data(), 1, text.size(), stdout) == text.size() && std::fflush(stdout) == 0,
+             "standard output");
 }
 
 void note(std::string_view text) { std::fwrite(text.data(), 1, text.size(), stderr); }
@@ -54,7 +57,7 @@ std::string read_text(const arguments& arguments) {
 
   const auto close = [](std::FILE* file) { std::fclose(file); };
   const std::unique_ptr<std::FILE, decltype(close)> file(std::fopen(path.c_str(), "rb"), close);
-  check(file != nullptr, path);
+  check_call(file != nullptr, path);
   return read_all(file.get(), path);
 }
 
@@ -62,31 +65,10 @@ std::optional<std::string> read_line() {
   std::string line;
   int next = 0;
   while ((next = std::getchar()) != EOF && next != '\n') line += static_cast<char>(next);
-  check(std::ferror(stdin) == 0, "standard input");
+  check_call(std::ferror(stdin) == 0, "standard input");
   if (next == EOF && line.empty()) return std::nullopt;
   if (line.ends_with('\r')) line.pop_back();
   return as_typed(line, "standard input");
-}
-
-output_file::output_file(std::string path) : path_(std::move(path)), file_(std::fopen(path_.c_str(), "wb")) {
-  check(file_ != nullptr, path_);
-}
-
-output_file::~output_file() {
-  if (finished_) return;
-  if (file_ != nullptr) std::fclose(file_);
-  std::error_code ignored;
-  // Devices, pipes and links such as /dev/stdout stay.
-  if (is_regular_file(std::filesystem::symlink_status(path_, ignored))) std::filesystem::remove(path_, ignored);
-}
-
-void output_file::write(std::span<const std::byte> bytes) {
-  check(std::fwrite(bytes.data(), 1, bytes.size(), file_) == bytes.size(), path_);
-}
-
-void output_file::finish() {
-  check(std::fclose(std::exchange(file_, nullptr)) == 0, path_);
-  finished_ = true;
 }
 
 }  // namespace cli

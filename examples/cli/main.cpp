@@ -7,14 +7,17 @@
 
 #include "arguments.hpp"
 #include "files.hpp"
+#include "model_files.hpp"
 
 namespace {
 
 /// A loaded model does not know which file it came from, so its errors get the name here.
 void execute(const cli::arguments& arguments) {
+  cli::watch_weights(arguments.model);
   try {
     arguments.command(arguments);
   } catch (const tgraph::error& error) {
+    cli::check_weights();  // A change would be the real cause.
     if (std::string_view(error.what()).starts_with(arguments.model)) throw;
     tgraph::fail(arguments.model, ": ", error.what());
   } catch (const std::bad_alloc&) {

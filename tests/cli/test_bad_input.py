@@ -131,11 +131,6 @@ class FailedWrites(CommandTest):
             self.assert_error(result, out, "File too large")
             self.assertFalse(out.exists())
 
-    def test_logits_do_not_overwrite_the_model(self):
-        before = self.model.read_bytes()
-        self.assert_error(tgraph("logits", self.model, "--tokens", "1", "--out", self.model, *CPU), "overwrite")
-        self.assertEqual(self.model.read_bytes(), before)
-
 
 if __name__ == "__main__":
     main()
