@@ -70,10 +70,12 @@ if(TGRAPH_SANITIZE) # The presets hardly optimise, as that takes longer than the
 endif()
 
 set(json $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
+set(utf8proc $<BUILD_INTERFACE:utf8proc> $<INSTALL_INTERFACE:tgraph::utf8proc>)
 tgraph_add_library(io PRIVATE ${json})
+tgraph_add_library(jinja PRIVATE ${json} ${utf8proc})
 tgraph_add_library(text PUBLIC tgraph::io
-                   PRIVATE ${json} $<BUILD_INTERFACE:pcre2-8-static> $<INSTALL_INTERFACE:tgraph::pcre2>
-                           $<BUILD_INTERFACE:utf8proc> $<INSTALL_INTERFACE:tgraph::utf8proc>)
+                   PRIVATE tgraph::jinja ${json} ${utf8proc}
+                           $<BUILD_INTERFACE:pcre2-8-static> $<INSTALL_INTERFACE:tgraph::pcre2>)
 
 if(TGRAPH_BUILD_TESTS)
   enable_testing()
