@@ -90,6 +90,8 @@ function(tgraph_add_script_test label name script)
   endif()
 endfunction()
 
+tgraph_add_program(render_chat SOURCES support/render_chat.cpp LINK tgraph::text nlohmann_json::nlohmann_json)
+
 foreach(folder cli oracle)
   file(GLOB scripts CONFIGURE_DEPENDS ${folder}/test_*.py)
   foreach(script IN LISTS scripts)

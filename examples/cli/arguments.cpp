@@ -1,8 +1,6 @@
 // The only file that includes CLI11, which is slow to compile.
 #include "arguments.hpp"
 
-#include <tgraph/text/chat_format.hpp>
-
 #include <CLI/CLI.hpp>
 #include <algorithm>
 #include <charconv>
@@ -18,6 +16,8 @@
 
 namespace cli {
 namespace {
+
+constexpr const char* chat_group = "Chat";
 
 template <class T>
 concept number = std::integral<T> || std::floating_point<T>;
@@ -66,7 +66,7 @@ CLI::Option* add_value(CLI::App& app, const std::string& name, const std::string
 }
 
 CLI::Option* add_text(CLI::App& app, const std::string& name, const std::string& kind, const std::string& help,
-                      std::string& target) {
+                      std::assignable_from<std::string> auto&& target) {
   return add_value(app, name, kind, help, [&target](const std::string& text) { target = text; });
 }
 
@@ -151,27 +151,39 @@ void add_text_flags(CLI::App& app, arguments& result) {
   });
 }
 
-void add_sampling_flags(CLI::App& app, tgraph::sampling_options& sampling) {
+/// `default_words` come before each usual value in the help.
+void add_sampling_flags(CLI::App& app, tgraph::sampling_options& sampling, const std::string& default_words) {
   app.option_defaults()->group("Sampling");
-  add_number_with_default(app, "--temp", "Temperature; 0 always takes the likeliest token", sampling.temperature,
-                          {.most = 1000});
-  add_number_with_default(app, "--top-k", "Keep the N likeliest tokens; 0 keeps all", sampling.top_k);
-  add_number_with_default(app, "--top-p", "Keep the likeliest tokens that sum to X", sampling.top_p,
-                          {.least = 1e-9F, .most = 1});
-  add_number_with_default(app, "--min-p", "Keep tokens at least X times as likely as the first", sampling.min_p,
-                          {.most = 1});
+  const auto add = [&]<number Number>(const char* name, const std::string& help, Number& target, bounds<Number> range) {
+    add_number(app, name, help + " (" + default_words + ' ' + spell(target) + ")", target, range);
+  };
+  add("--temp", "Temperature; 0 always takes the likeliest token", sampling.temperature, {.most = 1000});
+  add("--top-k", "Keep the N likeliest tokens; 0 keeps all", sampling.top_k, {});
+  add("--top-p", "Keep the likeliest tokens that sum to X", sampling.top_p, {.least = 1e-9F, .most = 1});
+  add("--min-p", "Keep tokens at least X times as likely as the first", sampling.min_p, {.most = 1});
   add_number(app, "--seed", "Makes the sampling repeatable (default: random)", sampling.seed);
   add_choice(app, "--sampling", "Where tokens are sampled", sampling.on_host, {{"device", false}, {"host", true}});
+}
+
+void add_chat_flags(CLI::App& app, arguments& result) {
+  app.option_defaults()->group(chat_group);
+  add_text(app, "--system", "TEXT", "The system prompt (default: the chat template's)", result.system);
+  add_choice(app, "--reasoning", "Whether a model that can think does", result.prompt.thinking,
+             {{"auto", std::nullopt}, {"on", true}, {"off", false}});
+  add_text(app, "--chat-template-kwargs", "JSON", "An object of variables for the chat template",
+           result.prompt.arguments);
+  std::vector<std::pair<std::string, std::string>> formats;
+  for (const std::string_view name : tgraph::chat_format::names()) formats.emplace_back(name, name);
+  add_choice(app, "--chat-format", "A built-in template in place of the model's", result.chat_format, formats);
+  add_text(app, "--chat-template-file", "FILE", "A Jinja template in place of the model's", result.chat_template_file)
+      ->excludes("--chat-format");
 }
 
 void add_generation_flags(CLI::App& app, arguments& result) {
   add_number(app, "-n,--max-tokens", "The most tokens in an answer (default: until it ends)",
              result.generation.max_tokens);
-  add_text(app, "--system", "TEXT", "The system prompt (default: the chat template's)", result.system);
-  std::vector<std::pair<std::string, std::string>> formats;
-  for (const std::string_view name : tgraph::chat_format::names()) formats.emplace_back(name, name);
-  add_choice(app, "--chat-format", "Overrides the model's chat template", result.chat_format, formats);
-  add_sampling_flags(app, result.generation.sampling);
+  add_chat_flags(app, result);
+  add_sampling_flags(app, result.generation.sampling, "default: the model's, or");
 }
 
 void add_bench_flags(CLI::App& app, arguments& result) {
@@ -192,7 +204,7 @@ void add_bench_flags(CLI::App& app, arguments& result) {
     if (bench.generated == 0 && (bench.samples || bench.verified > 0))
       throw CLI::ValidationError("-n 0 leaves --sample and --verify no steps to time");
   });
-  add_sampling_flags(app, result.generation.sampling);
+  add_sampling_flags(app, result.generation.sampling, "default");
 }
 
 void add_commands(CLI::App& app, arguments& result) {
@@ -201,8 +213,10 @@ void add_commands(CLI::App& app, arguments& result) {
   CLI::App& run = add_command(app, "run", "Answer a prompt, or continue it", result, cli::run);
   add_text_flags(run, result);
   CLI::Option* raw = run.add_flag("--raw", result.raw, "Continue the text even if the model has a chat template");
+  run.add_flag("--special", result.special, "Read spellings such as <|im_start|> as their tokens")->needs(raw);
   add_generation_flags(run, result);
-  raw->excludes("--system", "--chat-format");
+  for (CLI::Option* flag : run.get_options())
+    if (flag->get_group() == chat_group) raw->excludes(flag);
   add_model_flags(run, result, "the prompt and the answer");
 
   CLI::App& chat =
@@ -257,6 +271,10 @@ std::optional<arguments> parse_arguments(int count, const char* const* words) {
   try {
     app.parse(count, words);
     if (result.command == nullptr) throw CLI::RequiredError("A subcommand");
+    for (const CLI::Option* flag : app.get_subcommands().front()->parse_order()) {
+      result.given_flags.insert(flag->get_name());
+      result.asks_for_chat |= flag->get_group() == chat_group;
+    }
     return result;
   } catch (const CLI::CallForHelp&) {
     print(app.help());

@@ -2,9 +2,11 @@
 
 #include <tgraph/formats/format_id.hpp>
 #include <tgraph/runtime/options.hpp>
+#include <tgraph/text/chat_format.hpp>
 #include <tgraph/text/generator.hpp>
 
 #include <optional>
+#include <set>
 #include <stdexcept>
 #include <string>
 #include <vector>
@@ -29,6 +31,7 @@ struct bench_arguments {
 /// What the command line says. Each subcommand reads the members that its flags set.
 struct arguments {
   void (*command)(const arguments&) = nullptr;
+  std::set<std::string> given_flags;  ///< By their long names.
   std::string model;
   tgraph::options options;
   std::optional<tgraph::format_id> quantize;
@@ -38,8 +41,12 @@ struct arguments {
 
   tgraph::generation_options generation{.sampling = {.temperature = 0.8F, .top_k = 40, .top_p = 0.95F, .min_p = 0.05F}};
   bool raw = false;
+  bool special = false;
+  bool asks_for_chat = false;  ///< A flag was given that only a chat has.
   std::string chat_format;
-  std::string system;
+  std::optional<std::string> chat_template_file;
+  std::optional<std::string> system;
+  tgraph::chat_options prompt;
 
   std::vector<tgraph::token> tokens;
   std::string out;

@@ -1,11 +1,13 @@
-#include <tgraph/text/conversation.hpp>
-#include <tgraph/text/tokenizer.hpp>
-
 #include <unistd.h>
 
 #include <algorithm>
+#include <atomic>
+#include <csignal>
+#include <optional>
+#include <ranges>
 #include <vector>
 
+#include "answering.hpp"
 #include "commands.hpp"
 #include "files.hpp"
 #include "loading.hpp"
@@ -13,37 +15,84 @@
 namespace cli {
 namespace {
 
-/// Forgets the oldest turns until the prompt for `line` takes at most `budget` tokens, or none is left.
+/// While one lives, Ctrl-C is noted and does not end the program. A second Ctrl-C does.
+class interruption {
+ public:
+  interruption() {
+    struct sigaction action{};
+    action.sa_handler = [](int) { has_come = true; };
+    action.sa_flags = SA_RESTART | SA_RESETHAND;
+    ::sigaction(SIGINT, &action, &earlier_);
+  }
+  interruption(const interruption&) = delete;
+  interruption& operator=(const interruption&) = delete;
+  ~interruption() {
+    ::sigaction(SIGINT, &earlier_, nullptr);
+    has_come = false;
+  }
+
+  static inline std::atomic<bool> has_come = false;
+
+ private:
+  struct sigaction earlier_{};
+};
+
+/// Without so many of the oldest questions and their answers.
+std::vector<tgraph::message> without_turns(std::vector<tgraph::message> messages, int count) {
+  const auto oldest = std::ranges::find(messages, tgraph::role::user, &tgraph::message::role);
+  messages.erase(oldest, oldest + 2 * count);
+  return messages;
+}
+
+/// If the prompt for `line` takes over `budget` tokens, forgets the oldest turns until the others fill half of their
+/// room. Those must be read anew, so forgetting only as much as needed would do that at every turn.
 /// Returns false, and forgets nothing, if even the line alone exceeds `context`.
 bool make_room(tgraph::conversation& conversation, const std::string& line, std::size_t budget, std::size_t context) {
-  std::vector<tgraph::message> messages = conversation.messages();
-  messages.push_back({tgraph::role::user, line});
-  const std::size_t oldest = messages.front().role == tgraph::role::system ? 1 : 0;
-  std::size_t length = 0;
-  while ((length = conversation.format().encode(messages).size()) > budget && messages.size() > oldest + 2)
-    messages.erase(messages.begin() + oldest, messages.begin() + oldest + 2);
-  if (length > context) return false;
+  const auto length_without = [&](int count) {
+    std::vector<tgraph::message> messages = without_turns(conversation.messages(), count);
+    messages.push_back({tgraph::role::user, line});
+    return conversation.format().encode(messages, conversation.prompt_options()).size();
+  };
+  if (length_without(0) <= budget) return true;
+  const int turns = static_cast<int>(conversation.messages().size() / 2);
+  const std::size_t least = length_without(turns);
+  if (least > context) return false;
 
-  messages.pop_back();
-  if (messages.size() < conversation.messages().size()) note("The context is full: forgetting the oldest turns.\n");
-  conversation.messages() = std::move(messages);
+  const auto counts = std::views::iota(0, turns);
+  const auto is_too_few = [&](int count) { return length_without(count) > (least + budget) / 2; };
+  const int forgotten = static_cast<int>(std::ranges::partition_point(counts, is_too_few) - counts.begin());
+  if (forgotten > 0) note("The context is full: forgetting the oldest turns. A longer --context keeps more.\n");
+  conversation.messages() = without_turns(conversation.messages(), forgotten);
   return true;
+}
+
+tgraph::generation answer_line(tgraph::conversation& conversation, const std::string& line, bool is_interactive) {
+  std::optional<interruption> listener;
+  if (is_interactive) listener.emplace();
+  tgraph::generation answer = conversation.reply(line, [](std::string_view text) {
+    print(text);
+    return !interruption::has_come;
+  });
+  // A question that was stopped before any answer counts as taken back.
+  if (answer.reason == tgraph::stop_reason::cancelled && answer.text.empty())
+    conversation.messages().resize(conversation.messages().size() - 2);
+  return answer;
 }
 
 }  // namespace
 
 void chat(const arguments& arguments) {
-  const tgraph::tokenizer tokenizer(arguments.model);
-  const tgraph::chat_format format(tokenizer, arguments.chat_format);  // An unknown template fails before the load.
+  const chat_opening opening = open_chat(arguments, tgraph::tokenizer(arguments.model), "Hello");
+  tgraph::generation_options generation = generation_for(arguments);
+  generation.keep_going = [] { return !interruption::has_come; };
   tgraph::model model = load_model(open_file(arguments), arguments.options);
-  tgraph::conversation conversation(
-      model, tokenizer,
-      {.system = arguments.system, .format = std::string(format.name()), .generation = arguments.generation});
+  tgraph::conversation conversation = start_chat(arguments, opening, model, generation);
   const int context = model.info().context;
-  const int budget = context - std::min(arguments.generation.max_tokens, context / 4);
+  const int budget = context - std::min(generation.max_tokens, context / 4);
 
   const bool is_interactive = isatty(STDIN_FILENO) != 0;
-  if (is_interactive) note("Running on " + placement(model.info()) + ". Ctrl-D ends the chat.\n");
+  if (is_interactive)
+    note("Running on " + placement(model.info()) + ". Ctrl-C stops an answer, and Ctrl-D ends the chat.\n");
   while (true) {
     if (is_interactive) note("> ");
     const std::optional<std::string> line = read_line();
@@ -52,13 +101,13 @@ void chat(const arguments& arguments) {
     if (!make_room(conversation, *line, budget, context)) {
       const std::string cause = "the message does not fit the context of " + std::to_string(context) +
                                 " tokens; shorten it or raise --context";
-      tgraph::require(is_interactive, cause);
+      tgraph::require(is_interactive, tgraph::error_kind::context_full, cause);
       note("Not sent: " + cause + ".\n");
       continue;
     }
-    const tgraph::stop_reason reason = conversation.reply(*line, print).reason;
+    const tgraph::generation answer = answer_line(conversation, *line, is_interactive);
     print("\n");
-    if (reason == tgraph::stop_reason::context_full) note("The answer stops here because the context is full.\n");
+    explain_stop(answer, model.info());
   }
   if (is_interactive) note("\n");
 }

@@ -2,12 +2,15 @@
 
 #include <tgraph/error.hpp>
 
+#include <unistd.h>
+
 #include <cerrno>
 #include <cstdio>
 #include <memory>
 #include <system_error>
 
 #include "model_files.hpp"
+#include "terminal.hpp"
 
 namespace cli {
 namespace {
@@ -44,11 +47,13 @@ void check_call(bool succeeded, std::string_view name) {
 void print(std::string_view text) {
   if (text.empty()) return;
   check_weights();
-  check_call(std::fwrite(text.data(), 1, text.size(), stdout) == text.size() && std::fflush(stdout) == 0,
+  static const bool is_terminal = isatty(STDOUT_FILENO) != 0;
+  const std::string shown = is_terminal ? printable(text) : std::string(text);
+  check_call(std::fwrite(shown.data(), 1, shown.size(), stdout) == shown.size() && std::fflush(stdout) == 0,
              "standard output");
 }
 
-void note(std::string_view text) { std::fwrite(text.data(), 1, text.size(), stderr); }
+void note(std::string_view text) { std::fputs(printable(text).c_str(), stderr); }
 
 std::string read_text(const arguments& arguments) {
   if (!arguments.text_file) return arguments.text;

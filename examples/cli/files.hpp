@@ -13,9 +13,10 @@ namespace cli {
 void check_call(bool succeeded, std::string_view name);
 
 /// Writes a result to standard output at once, unless it may come from weights that have changed.
+/// A terminal gets it without control characters, and a file or a pipe gets it as it is.
 void print(std::string_view text);
 
-/// Writes a remark to standard error. Failing to is no reason to stop.
+/// Writes a remark to standard error, without control characters. Failing to is no reason to stop.
 void note(std::string_view text);
 
 /// The text of `-p`, or the bytes of the file that `-f` names.

@@ -49,13 +49,14 @@ void note_shared_cards(const tgraph::plan_report& plan) {
 
 tgraph::model load_to_fit(const arguments& arguments, std::size_t needed, std::size_t spare) {
   tgraph::options options = arguments.options;
-  tgraph::require(options.context == 0 || needed <= static_cast<std::size_t>(options.context), needed,
-                  " tokens do not fit the context of ", options.context, "; shorten the input or raise --context");
+  tgraph::require(options.context == 0 || needed <= static_cast<std::size_t>(options.context),
+                  tgraph::error_kind::context_full, needed, " tokens do not fit the context of ", options.context,
+                  "; shorten the input or raise --context");
   const tgraph::checkpoint file = open_file(arguments);
   if (options.context == 0) {
     const std::size_t trained = trained_length(file);
-    tgraph::require(needed <= trained, needed, " tokens do not fit the context of ", trained,
-                    " that the model was trained for; shorten the input");
+    tgraph::require(needed <= trained, tgraph::error_kind::context_full, needed, " tokens do not fit the context of ",
+                    trained, " that the model was trained for; shorten the input");
     options.context = static_cast<int>(std::min(needed + spare, trained));
   }
   return load_model(file, options);

@@ -14,6 +14,7 @@
 #include <vector>
 
 #include "output_file.hpp"
+#include "terminal.hpp"
 
 namespace cli {
 namespace {
@@ -111,9 +112,11 @@ void watch_weights(const std::string& model) {
     if (is_folder && !(holds_weights && fs::equivalent(file.parent_path(), model, ignored))) continue;
     if (struct stat status{}; ::stat(file.c_str(), &status) == 0 && S_ISREG(status.st_mode))
       watched_files.push_back(
-          {file, status, file.string() + ": the file changed while it was in use. Start again once it is complete."});
+          {file, status,
+           printable(file.string()) + ": the file changed while it was in use. Start again once it is complete."});
   }
-  unreadable_message = model + ": the model can no longer be read. Its file was cut short, or its disk failed.";
+  unreadable_message =
+      printable(model) + ": the model can no longer be read. Its file was cut short, or its disk failed.";
 
   struct sigaction action{};
   action.sa_sigaction = on_bus_error;

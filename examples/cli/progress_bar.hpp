@@ -4,10 +4,10 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <cstdio>
 #include <string>
 #include <utility>
 
-#include "files.hpp"
 #include "stopwatch.hpp"
 
 namespace cli {
@@ -19,7 +19,7 @@ class progress_bar {
   progress_bar(const progress_bar&) = delete;
   progress_bar& operator=(const progress_bar&) = delete;
   ~progress_bar() {
-    if (shown_percent_ >= 0) note("\r\x1b[K");
+    if (shown_percent_ >= 0) std::fputs("\r\x1b[K", stderr);
   }
 
   void operator()(std::size_t done, std::size_t total) {
@@ -29,7 +29,7 @@ class progress_bar {
     const int filled = percent * width / 100;
     std::string line = "\r";
     line.append(label_).append(" [").append(filled, '#').append(width - filled, ' ');
-    note(line.append("] ").append(std::to_string(percent)).append("%"));
+    std::fputs(line.append("] ").append(std::to_string(percent)).append("%").c_str(), stderr);
   }
 
  private:

@@ -1,10 +1,11 @@
-#include <tgraph/text/chat_format.hpp>
 #include <tgraph/text/generator.hpp>
 #include <tgraph/text/tokenizer.hpp>
 
+#include <concepts>
 #include <limits>
 #include <vector>
 
+#include "answering.hpp"
 #include "commands.hpp"
 #include "files.hpp"
 #include "loading.hpp"
@@ -17,21 +18,15 @@ namespace {
 /// Room for an answer whose length was not given.
 constexpr int usual_answer = 4096;
 
-std::vector<tgraph::message> one_turn(const std::string& system, const std::string& text) {
-  if (system.empty()) return {{tgraph::role::user, text}};
-  return {{tgraph::role::system, system}, {tgraph::role::user, text}};
-}
-
 /// A model tuned for chat often takes a bare question for a finished turn, and ends its text at once.
 bool is_chat(const arguments& arguments, const tgraph::tokenizer& tokenizer) {
-  return !arguments.raw &&
-         (!tokenizer.chat_template().empty() || !arguments.chat_format.empty() || !arguments.system.empty());
+  return !arguments.raw && (!tokenizer.chat_template().empty() || arguments.asks_for_chat);
 }
 
-tgraph::chat_format format_for(const arguments& arguments, const tgraph::tokenizer& tokenizer) try {
-  return tgraph::chat_format(tokenizer, arguments.chat_format);
-} catch (const tgraph::error& error) {
-  tgraph::fail(error.what(), "\nName a format with --chat-format, or continue the text as it is with --raw.");
+tgraph::model load_for_answer(const arguments& arguments, std::size_t prompt_tokens) {
+  tgraph::require(prompt_tokens > 0, "the prompt is empty, and the model has no start token to begin from");
+  const int limit = arguments.generation.max_tokens;
+  return load_to_fit(arguments, prompt_tokens, limit != std::numeric_limits<int>::max() ? limit : usual_answer);
 }
 
 std::string acceptance(const tgraph::generation& answer) {
@@ -40,37 +35,34 @@ std::string acceptance(const tgraph::generation& answer) {
   return counts + " accepted (" + fixed(100.0 * answer.accepted_tokens / answer.drafted_tokens, 1) + "%)\n";
 }
 
+void report_on(const tgraph::model_info& model, std::invocable auto generate) {
+  const stopwatch timer;
+  const tgraph::generation answer = generate();
+  const double seconds = timer.seconds();
+  print("\n");
+  explain_stop(answer, model);
+  note(counted(answer.prompt_tokens, "token") + " read and " + std::to_string(answer.tokens.size()) + " written in " +
+       fixed(seconds, 2) + " s (" + placement(model) + ")\n");
+  if (model.draft != tgraph::draft::none) note(acceptance(answer));
+}
+
 }  // namespace
 
 void run(const arguments& arguments) {
   const std::string text = read_text(arguments);
   const tgraph::tokenizer tokenizer(arguments.model);
-  tgraph::generation_options options = arguments.generation;
-  std::vector<tgraph::token> prompt;
+  const tgraph::generation_options generation = generation_for(arguments);
   if (is_chat(arguments, tokenizer)) {
-    const tgraph::chat_format format = format_for(arguments, tokenizer);
-    prompt = format.encode(one_turn(arguments.system, text));
-    options.stop_tokens.push_back(format.end_of_turn());
+    const chat_opening opening = open_chat(arguments, tokenizer, text);
+    tgraph::model model = load_for_answer(arguments, opening.prompt_tokens);
+    tgraph::conversation conversation = start_chat(arguments, opening, model, generation);
+    report_on(model.info(), [&] { return conversation.reply(text, print); });
   } else {
-    prompt = tokenizer.encode(text);
+    const std::vector<tgraph::token> prompt = tokenizer.encode(text, {.parse_special = arguments.special});
+    tgraph::model model = load_for_answer(arguments, prompt.size());
+    tgraph::generator generator(model, tokenizer, generation);
+    report_on(model.info(), [&] { return generator.complete(prompt, print); });
   }
-  tgraph::require(!prompt.empty(), "the prompt is empty, and the model has no start token to begin from");
-
-  const bool is_limited = options.max_tokens != std::numeric_limits<int>::max();
-  tgraph::model model = load_to_fit(arguments, prompt.size(), is_limited ? options.max_tokens : usual_answer);
-  tgraph::generator generator(model, tokenizer, options);
-
-  const stopwatch timer;
-  const tgraph::generation answer = generator.complete(prompt, print);
-  const double seconds = timer.seconds();
-  print("\n");
-  if (answer.reason == tgraph::stop_reason::context_full)
-    note("The answer stops here because the context of " + counted(model.info().context, "token") + " is full.\n");
-  if (answer.reason == tgraph::stop_reason::stop_token && answer.tokens.empty())
-    note("The model added nothing: its first token ended the text.\n");
-  note(counted(prompt.size(), "token") + " read and " + std::to_string(answer.tokens.size()) + " written in " +
-       fixed(seconds, 2) + " s (" + placement(model.info()) + ")\n");
-  if (model.info().draft != tgraph::draft::none) note(acceptance(answer));
 }
 
 }  // namespace cli

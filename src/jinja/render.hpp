@@ -1,8 +1,8 @@
 #pragma once
 
+#include "jinja/syntax/tree.hpp"
 #include "jinja/values/budget.hpp"
 #include "jinja/values/text.hpp"
-#include "jinja/syntax/tree.hpp"
 #include "jinja/values/value.hpp"
 
 // Jinja, as transformers sets it up for chat templates: `trim_blocks`, `lstrip_blocks`, loop controls, the `generation`

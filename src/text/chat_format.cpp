@@ -1,127 +1,121 @@
 #include <tgraph/text/chat_format.hpp>
 
-#include "chat_layout.hpp"
-#include "utf8.hpp"
+#include "chat_template.hpp"
+#include "tokenizer_data.hpp"
 
 #include <tgraph/error.hpp>
 #include <tgraph/io/checks.hpp>
 
 #include <algorithm>
-#include <optional>
 #include <utility>
 
 namespace tgraph {
 namespace detail {
 namespace {
 
-chat_layout choose_layout(const tokenizer& tokenizer, std::string_view name) {
-  const std::string_view source = tokenizer.chat_template();
-  if (auto layout = name.empty() ? recognise_chat_template(source) : find_chat_layout(name)) return std::move(*layout);
-
+std::string listed_formats() {
   std::string names;
-  for (const std::string_view known : chat_format::names()) names.append(names.empty() ? "" : ", ").append(known);
-  require(name.empty(), "the chat format ", in_quotes(name), " is unknown; the formats are ", names);
-  fail(tokenizer.source(),
-       source.empty() ? ": the model has no chat template, and may not be a chat model"
-                      : ": the model's chat template is not one that tgraph knows",
-       ". Name the chat format that it was trained on (", names, "), or write the prompt yourself.");
+  for (const std::string_view name : chat_format::names()) names.append(names.empty() ? "" : ", ").append(name);
+  return names;
 }
 
-/// Checks that the vocabulary has the layout's tokens, and spells out the start token.
-chat_layout fitted(chat_layout layout, const tokenizer& tokenizer) {
-  require(tokenizer.find(layout.end_of_turn).has_value(), tokenizer.source(), ": the chat format \"", layout.name,
-          "\" needs the token ", layout.end_of_turn, ", which the model lacks. Name another format.");
-  for (std::string* markup : {&layout.opening, &layout.user.before}) {
-    if (!markup->starts_with("{start}")) continue;
-    const std::optional<token> start = tokenizer.start_token();
-    require(start.has_value(), tokenizer.source(), ": the chat format \"", layout.name,
-            "\" needs a start token, which the model lacks. Name another format.");
-    *markup = replace_all(*markup, "{start}", tokenizer.piece(*start));
-  }
-  return layout;
+/// Takes the templates of `chat`, and the tokens of the model. Its files need not name the usual two.
+std::shared_ptr<const chat_template> compile_chat(chat_settings chat, const tokenizer_data& model, std::string source,
+                                                  const built_in_format* built_in = nullptr) {
+  chat.tokens = model.chat.tokens;
+  if (model.start != no_token) chat.tokens.try_emplace("bos_token", model.tokens[model.start].spelling);
+  if (!model.stops.empty()) chat.tokens.try_emplace("eos_token", model.tokens[model.stops.front()].spelling);
+  if (built_in != nullptr && model.start != no_token) chat.tokens["bos_token"] = model.tokens[model.start].spelling;
+  return std::make_shared<const chat_template>(chat, std::move(source), built_in);
 }
 
-std::string_view without_thinking(std::string_view answer) {
-  constexpr std::string_view end = "</think>";
-  const std::size_t at = answer.rfind(end);
-  if (at == std::string_view::npos) return answer;
-  return answer.substr(std::min(answer.find_first_not_of('\n', at + end.size()), answer.size()));
+chat_settings settings_of(std::string_view jinja) {
+  chat_settings chat;
+  chat.usual = jinja;
+  return chat;
 }
 
-/// A prompt as markup and messages. The parts point into `layout` and `messages`.
-std::vector<prompt_part> lay_out(const chat_layout& layout, std::span<const message> messages) {
-  require(!messages.empty() && messages.back().role == role::user, "a chat prompt must end with a user's message");
-  std::vector<prompt_part> parts{{layout.opening, true}};
-  const auto trimmed = [](const chat_layout::frame& frame, std::string_view text) {
-    return frame.trims ? trim_start(trim_end(text)) : text;
-  };
-  const auto add = [&](const chat_layout::frame& frame, std::string_view text) {
-    parts.insert(parts.end(), {{frame.before, true}, {trimmed(frame, text)}, {frame.after, true}});
-  };
+std::shared_ptr<const chat_template> compile_own_chat(const tokenizer_data& model) {
+  require(
+      !model.chat.usual.empty(), error_kind::bad_file, model.source,
+      ": the model has no chat template, and may not be a chat model. Name the chat format that it was trained on (",
+      listed_formats(), "), or write the prompt yourself.");
+  return reading_file([&] { return compile_chat(model.chat, model, model.source + ": the model's chat template"); });
+}
 
-  std::optional<std::string_view> system = layout.default_system;
-  if (messages.front().role == role::system) {
-    system = messages.front().text;
-    messages = messages.subspan(1);
-  }
-  const message* host = nullptr;  // The user's message that takes in the system prompt.
-  if (system && layout.system_place == chat_layout::place::own_turn) {
-    add(layout.system, *system);
-  } else if (system) {
-    const bool is_last = layout.system_place == chat_layout::place::last_user_turn;
-    host = is_last ? &messages.back() : &*std::ranges::find(messages, role::user, &message::role);
-  }
+std::shared_ptr<const chat_template> compile_built_in_chat(const tokenizer_data& model, std::string_view name) {
+  const std::span<const built_in_format> formats = built_in_formats();
+  const auto format = std::ranges::find(formats, name, &built_in_format::name);
+  require(format != formats.end(), "the chat format ", in_quotes(name), " is unknown; the formats are ",
+          listed_formats());
+  const std::string title = "the chat format " + in_quotes(name);
+  require(model.tokens.find(format->end_of_turn) != no_token, model.source, ": ", title, " needs the token ",
+          format->end_of_turn, ", which the model lacks. Name another format.");
+  require(model.start != no_token || format->family.find("bos_token") == std::string_view::npos, model.source, ": ",
+          title, " needs a start token, which the model lacks. Name another format.");
+  return compile_chat(settings_of(format->source()), model, title, &*format);
+}
 
-  for (const message& each : messages) {
-    if (&each == host) {
-      parts.push_back({layout.user.before, true});
-      add(layout.system, *system);
-      parts.push_back({layout.trims_with_system ? trim_end(each.text) : trimmed(layout.user, each.text)});
-      parts.push_back({layout.user.after, true});
-    } else if (each.role == role::user) {
-      add(layout.user, each.text);
-    } else if (each.role == role::assistant) {
-      const chat_layout::frame& frame = layout.assistant;
-      const std::string_view text = trimmed(frame, each.text);
-      parts.insert(
-          parts.end(),
-          {{frame.before, true}, {layout.drops_thinking ? without_thinking(text) : text}, {frame.after, true}});
-    } else {
-      require(layout.system_place == chat_layout::place::own_turn, "the chat format \"", layout.name,
-              "\" takes a system message only as the first");
-      add(layout.system, each.text);
-    }
-  }
-  parts.push_back({layout.request, true});
-  return parts;
+std::vector<token> encode_rendered(const tokenizer& words, const jinja::text& prompt, bool add_start) {
+  std::vector<prompt_part> parts;
+  for (std::size_t at = 0; at < prompt.size(); at += parts.back().text.size())
+    parts.push_back(
+        {prompt.bytes().substr(at, prompt.end_of_span(at) - at), prompt.origin_at(at) == jinja::origin::markup});
+  return words.encode(parts, add_start);
+}
+
+/// The first special token after an answer. Formats such as GLM's have none but the one that opens the next turn.
+token find_end_of_turn(const chat_template& program, const tokenizer& words) {
+  if (program.built_in() != nullptr) return *words.find(program.built_in()->end_of_turn);
+  for (const bool is_last : {true, false})
+    if (const std::optional<jinja::text> closing = program.closing_of_answer(is_last))
+      for (const token id : encode_rendered(words, *closing, false))
+        if (words.is_special(id)) return id;
+  return words.stop_tokens().empty() ? no_token : words.stop_tokens().front();
 }
 
 }  // namespace
 }  // namespace detail
 
-chat_format::chat_format(tgraph::tokenizer tokenizer, std::string_view name)
+chat_format::chat_format(std::shared_ptr<const detail::chat_template> program, tgraph::tokenizer tokenizer)
     : tokenizer_(std::move(tokenizer)),
-      layout_(std::make_shared<const detail::chat_layout>(
-          detail::fitted(detail::choose_layout(tokenizer_, name), tokenizer_))) {}
+      template_(std::move(program)),
+      end_of_turn_(detail::find_end_of_turn(*template_, tokenizer_)) {}
+
+chat_format::chat_format(const tgraph::tokenizer& tokenizer, std::string_view name)
+    : chat_format(name.empty() ? detail::compile_own_chat(*tokenizer.data_)
+                               : detail::compile_built_in_chat(*tokenizer.data_, name),
+                  tokenizer) {}
+
+chat_format chat_format::from_template(const tgraph::tokenizer& tokenizer, std::string_view jinja) {
+  return {detail::compile_chat(detail::settings_of(jinja), *tokenizer.data_, "the chat template"), tokenizer};
+}
+
+chat_format chat_format::from_file(const tgraph::tokenizer& tokenizer, const std::filesystem::path& file) {
+  const auto compile = [&] {
+    return detail::compile_chat(detail::read_chat_template_file(file), *tokenizer.data_,
+                                file.string() + ": the chat template");
+  };
+  return {detail::reading_file(compile), tokenizer};
+}
 
 std::vector<std::string_view> chat_format::names() {
   std::vector<std::string_view> names;
-  for (const detail::chat_layout& layout : detail::chat_layouts()) names.push_back(layout.name);
+  for (const detail::built_in_format& format : detail::built_in_formats()) names.push_back(format.name);
   return names;
 }
 
-std::string_view chat_format::name() const { return layout_->name; }
-
-std::vector<token> chat_format::encode(std::span<const message> messages) const {
-  return tokenizer_.encode(detail::lay_out(*layout_, messages));
+std::string_view chat_format::name() const {
+  return template_->built_in() != nullptr ? template_->built_in()->name : std::string_view();
 }
 
-std::string chat_format::render(std::span<const message> messages) const {
-  std::string text;
-  for (const prompt_part& part : detail::lay_out(*layout_, messages)) text += part.text;
-  return text;
+// A model's own template writes a start token if it wants one. A built-in one cannot know, so the tokenizer decides.
+std::vector<token> chat_format::encode(std::span<const message> messages, const chat_options& options) const {
+  return detail::encode_rendered(tokenizer_, template_->render(messages, options), template_->built_in() != nullptr);
 }
 
-token chat_format::end_of_turn() const { return *tokenizer_.find(layout_->end_of_turn); }
+std::string chat_format::render(std::span<const message> messages, const chat_options& options) const {
+  return std::string(template_->render(messages, options).bytes());
+}
 
 }  // namespace tgraph

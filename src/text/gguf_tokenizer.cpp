@@ -173,7 +173,7 @@ tokenizer_data read_gguf_tokenizer(const checkpoint& file) {
           "Face folder.");
   tokenizer_data data;
   data.source = file.source;
-  data.chat_template = file.text("tokenizer.chat_template", "");
+  data.chat = read_chat_metadata(file);
   if (model == "gpt2") {
     read_byte_level(file, data);
   } else if (model == "llama") {

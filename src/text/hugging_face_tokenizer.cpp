@@ -58,24 +58,6 @@ class settings {
   json_document object_;
 };
 
-std::string read_chat_template(const std::filesystem::path& folder, const settings& config) {
-  if (const std::string path = (folder / "chat_template.jinja").string(); path_exists(path)) {
-    const mapped_file file(path);
-    reject_placeholder(file.bytes(), path);
-    std::string_view text = as_text(file.bytes());
-    if (text.starts_with("\xEF\xBB\xBF")) text.remove_prefix(3);
-    return replace_all(text, "\r\n", "\n");
-  }
-  const json& given = config["chat_template"];
-  const json* value = given.is_array() ? nullptr : &given;
-  if (given.is_array())
-    for (const json& named : given)
-      if (json_text(json_member(named, "name")) == "default") value = &json_member(named, "template");
-  if (value == nullptr || value->is_null()) return {};
-  if (!value->is_string()) config.reject("chat_template", "a string");
-  return value->get<std::string>();
-}
-
 void read_ends(const std::filesystem::path& folder, const settings& config, tokenizer_data& data) {
   if (data.start == no_token) data.start = config.spelled_token("bos_token", data.tokens);
   data.add_stop(config.spelled_token("eos_token", data.tokens));
@@ -104,7 +86,7 @@ tokenizer_data read_hugging_face_tokenizer(const std::string& folder) {
 
   tokenizer_data data = file.read_pipeline();
   data.source = folder;
-  data.chat_template = read_chat_template(folder, config);
+  data.chat = read_chat_files(folder);
   read_ends(folder, config, data);
   data.protect_markup();
   file.read_merges(data);

@@ -121,7 +121,7 @@ std::optional<token> tokenizer::start_token() const {
 
 std::span<const token> tokenizer::stop_tokens() const { return data_->stops; }
 
-std::string_view tokenizer::chat_template() const { return data_->chat_template; }
+std::string_view tokenizer::chat_template() const { return data_->chat.usual; }
 
 std::string_view tokenizer::source() const { return data_->source; }
 

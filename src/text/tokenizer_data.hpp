@@ -1,5 +1,6 @@
 #pragma once
 
+#include "chat_settings.hpp"
 #include "merger.hpp"
 #include "rewrite.hpp"
 #include "spelling_matcher.hpp"
@@ -32,7 +33,7 @@ struct tokenizer_data {
   bool adds_start = false;
   std::vector<token> stops;
   bool opens_with_space = false;  ///< Encoding adds a space, which decoding takes away.
-  std::string chat_template;
+  chat_settings chat;
 
   /// Ignores repeats and ids outside the vocabulary, which files use to say "none".
   void add_stop(token id);

@@ -67,8 +67,9 @@ class token_generator {
 
   generation complete(std::span<const token> prompt, const token_callback& on_token = {}) {
     require(!prompt.empty(), "the prompt is empty");
-    require(std::cmp_less_equal(prompt.size(), info().context), "the prompt's ", prompt.size(),
-            " tokens do not fit the context of ", info().context, "; shorten the prompt or open a longer context");
+    require(std::cmp_less_equal(prompt.size(), info().context), error_kind::context_full, "the prompt's ",
+            prompt.size(), " tokens do not fit the context of ", info().context,
+            "; shorten the prompt or open a longer context");
     text_.assign(prompt.begin(), prompt.end());
 
     // The last token always runs, because its logits are needed.

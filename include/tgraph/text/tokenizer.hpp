@@ -72,6 +72,7 @@ class tokenizer {
   std::string_view source() const;
 
  private:
+  friend class chat_format;
   friend class text_decoder;
   std::shared_ptr<const detail::tokenizer_data> data_;
 };

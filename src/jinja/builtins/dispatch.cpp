@@ -38,11 +38,15 @@ value index_of_item(const value& self, arguments& given) {
 
 value count_of_item(const value& self, arguments& given) {
   const value sought = given.take("value");
-  return std::ranges::count_if(self.items(), [&](const value& item) { return compare("==", item, sought, given.limits); });
+  return std::ranges::count_if(self.items(),
+                               [&](const value& item) { return compare("==", item, sought, given.limits); });
 }
 
-constexpr auto dict_methods = std::to_array<builtin>(
-    {{"copy", copy_method}, {"get", get_method}, {"items", items_method}, {"keys", keys_method}, {"values", values_method}});
+constexpr auto dict_methods = std::to_array<builtin>({{"copy", copy_method},
+                                                      {"get", get_method},
+                                                      {"items", items_method},
+                                                      {"keys", keys_method},
+                                                      {"values", values_method}});
 constexpr auto list_methods =
     std::to_array<builtin>({{"copy", copy_method}, {"count", count_of_item}, {"index", index_of_item}});
 

@@ -134,27 +134,13 @@ value attr_filter(const value& input, arguments& given) {
 }
 
 constexpr auto scalar_filter_table = std::to_array<builtin>({
-    {"abs", abs_filter},
-    {"attr", attr_filter},
-    {"capitalize", capitalize_filter},
-    {"center", center_filter},
-    {"d", default_filter},
-    {"default", default_filter},
-    {"e", escape_filter},
-    {"escape", escape_filter},
-    {"float", float_filter},
-    {"format", format_filter},
-    {"indent", indent_filter},
-    {"int", int_filter},
-    {"lower", lower_filter},
-    {"replace", replace_filter},
-    {"round", round_filter},
-    {"safe", safe_filter},
-    {"string", as_string},
-    {"title", title_filter},
-    {"tojson", to_json},
-    {"trim", trim_filter},
-    {"upper", upper_filter},
+    {"abs", abs_filter},       {"attr", attr_filter},       {"capitalize", capitalize_filter},
+    {"center", center_filter}, {"d", default_filter},       {"default", default_filter},
+    {"e", escape_filter},      {"escape", escape_filter},   {"float", float_filter},
+    {"format", format_filter}, {"indent", indent_filter},   {"int", int_filter},
+    {"lower", lower_filter},   {"replace", replace_filter}, {"round", round_filter},
+    {"safe", safe_filter},     {"string", as_string},       {"title", title_filter},
+    {"tojson", to_json},       {"trim", trim_filter},       {"upper", upper_filter},
 });
 
 }  // namespace

@@ -56,8 +56,9 @@ value sorted_by(const std::vector<value>& items, std::span<const sort_key> keys,
     std::vector<std::size_t> merged;
     const auto at = [&](std::size_t index) { return order.data() + std::min(index, order.size()); };
     for (std::size_t i = 0; i < order.size(); i += 2 * width)
-      std::merge(at(i), at(i + width), at(i + width), at(i + 2 * width), std::back_inserter(merged),
-                 [&](std::size_t a, std::size_t b) { return compare(descends ? ">" : "<", ranks[a], ranks[b], limits); });
+      std::merge(
+          at(i), at(i + width), at(i + width), at(i + 2 * width), std::back_inserter(merged),
+          [&](std::size_t a, std::size_t b) { return compare(descends ? ">" : "<", ranks[a], ranks[b], limits); });
     order = std::move(merged);
   }
   std::vector<value> result;

@@ -151,7 +151,8 @@ value zfill_method(const value& self, arguments& given) {
 std::size_t count_where(const value& self, bool (*holds)(char32_t)) {
   const std::string_view bytes = self.as_bytes();
   std::size_t count = 0;
-  for (std::size_t at = 0; at < bytes.size(); at += decode_at(bytes, at).size) count += holds(decode_at(bytes, at).code);
+  for (std::size_t at = 0; at < bytes.size(); at += decode_at(bytes, at).size)
+    count += holds(decode_at(bytes, at).code);
   return count;
 }
 

@@ -133,7 +133,8 @@ expression expression_parser::parse_power() {
 
 expression expression_parser::parse_filtered() {
   expression result = parse_signed();
-  while (sees("|") || sees("is")) result = accept("is") ? parse_test(std::move(result)) : parse_filters(std::move(result));
+  while (sees("|") || sees("is"))
+    result = accept("is") ? parse_test(std::move(result)) : parse_filters(std::move(result));
   return result;
 }
 
@@ -159,8 +160,8 @@ expression expression_parser::parse_test(expression input) {
   const std::string& name = expect(lexeme::type::name, "a test");
   expression test = node(expression::type::test, name, std::move(input));
   // One argument needs no brackets, as in `n is divisibleby 3`.
-  const bool is_operand = peek().is == lexeme::type::symbol ? sees("[") || sees("{")
-                                                            : peek().is != lexeme::type::close_tag;
+  const bool is_operand =
+      peek().is == lexeme::type::symbol ? sees("[") || sees("{") : peek().is != lexeme::type::close_tag;
   if (is_operand && !sees("else") && !sees("or") && !sees("and")) {
     attach(test, parse_postfix(parse_primary()));
   } else {
