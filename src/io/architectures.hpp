@@ -70,6 +70,7 @@ inline constexpr block_tensor fused_tensors[] = {
 enum class window_rule : std::uint8_t {
   nothing,
   every_block,
+  listed_blocks,           ///< Those that "layer_types" lists, or else all.
   every_block_on_request,  ///< With "use_sliding_window".
   late_blocks_on_request,  ///< With "use_sliding_window", the blocks from "max_window_layers" on.
   alternating,             ///< All but every n-th block, with a rope base of their own.
@@ -127,10 +128,11 @@ struct folder_architecture {
 inline constexpr folder_architecture folder_architectures[] = {
     {.model_type = "llama", .gguf_name = "llama",
      .tensors = {attention_tensors, pre_norm_tensors, feed_forward_tensors},
-     .rope_scalings = {"linear", "yarn", "llama3"}, .pairs_rope_rows = true, .context = 2048},
+     .rope_scalings = {"linear", "yarn", "llama3"}, .windows = window_rule::nothing, .pairs_rope_rows = true,
+     .context = 2048},
     {.model_type = "mistral", .gguf_name = "llama",
      .tensors = {attention_tensors, pre_norm_tensors, feed_forward_tensors},
-     .rope_scalings = {"linear", "yarn", "llama3"}, .pairs_rope_rows = true,
+     .rope_scalings = {"linear", "yarn", "llama3"}, .windows = window_rule::listed_blocks, .pairs_rope_rows = true,
      .kv_heads = 8, .context = 131'072, .window = 4096},
     {.model_type = "qwen2", .gguf_name = "qwen2",
      .tensors = {attention_tensors, pre_norm_tensors, feed_forward_tensors},

@@ -171,8 +171,8 @@ void convert_matrices(checkpoint& model, const scattered_matrices& scattered, co
   const std::vector<piece> pieces = plan_pieces(model, scattered, options);
   if (pieces.empty()) return;
   if (const piece* failed = run_pieces(pieces, options.progress))
-    fail(model.source, ": tensor ", in_quotes(failed->name), " holds a value that is not finite, or too large for ",
-         find_format(failed->format)->name);
+    fail(error_kind::bad_file, model.source, ": tensor ", in_quotes(failed->name),
+         " holds a value that is not finite, or too large for ", find_format(failed->format)->name);
   model.metadata.erase("general.file_type");
 }
 

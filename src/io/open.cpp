@@ -3,7 +3,10 @@
 #include <tgraph/io/gguf.hpp>
 #include <tgraph/io/mapped_file.hpp>
 #include <tgraph/io/open.hpp>
+#include <tgraph/runtime/settings.hpp>
 
+#include <algorithm>
+#include <cmath>
 #include <new>
 #include <string>
 #include <utility>
@@ -17,24 +20,38 @@
 namespace tgraph {
 namespace {
 
-checkpoint open_folder(std::string folder, const open_options& options) {
-  while (folder.size() > 1 && folder.ends_with('/')) folder.pop_back();
-  const std::string config_path = folder + "/config.json";
-  require(detail::path_exists(config_path), folder,
-          ": the folder has no config.json. Give a Hugging Face model's folder, or the path of a GGUF file.");
-
-  detail::translation result = detail::translate_config(detail::config(config_path));
-  detail::translate_tensors(result, detail::read_safetensors_folder(folder, detail::is_text_tensor));
+checkpoint open_folder(const std::string& folder, const open_options& options) {
+  detail::translation result = detail::reading_file([&] {
+    const std::string config_path = folder + "/config.json";
+    require(detail::path_exists(config_path), folder,
+            ": the folder has no config.json and no GGUF file. Give a Hugging Face model's folder, or a GGUF file.");
+    detail::translation found = detail::translate_config(detail::config(config_path));
+    detail::translate_tensors(found, detail::read_safetensors_folder(folder, detail::is_text_tensor));
+    return found;
+  });
   detail::convert_matrices(result.model, result.scattered, options);
   return std::move(result.model);
 }
 
 checkpoint open_file(const std::string& path, const open_options& options) {
-  require(!path.ends_with(".safetensors") && !path.ends_with(".json"), path,
+  require(!path.ends_with(".safetensors") && !path.ends_with(".json"), error_kind::bad_file, path,
           ": this is one file of a Hugging Face model. Give the folder that holds it.");
   checkpoint model = read_gguf(path);
+  detail::refuse_adapter(model);
   detail::convert_matrices(model, {}, options);
   return model;
+}
+
+/// People add YaRN to a config and leave its length as it was.
+void lengthen_by_yarn(checkpoint& model) {
+  if (model.find_metadata("general.architecture") == nullptr) return;
+  const settings known(model);
+  if (known.text("rope.scaling.type", "") != "yarn" || !known.has("context_length")) return;
+  const double length = known.number("context_length");
+  const double original = known.number("rope.scaling.original_context_length", length);
+  const double lengthened = std::floor(original * known.number("rope.scaling.factor", 1));
+  model.set(known.full_key("rope.scaling.original_context_length"), original);
+  model.set(known.full_key("context_length"), std::max(length, std::min(lengthened, 0x1p30)));
 }
 
 }  // namespace
@@ -45,9 +62,12 @@ checkpoint open_checkpoint(const std::string& path, const open_options& options)
     fail(path, ": cannot quantise to ", format != nullptr ? format->name : "an unknown format", "; use Q8_0 or Q4_0");
   }
   try {
-    return detail::is_folder(path) ? open_folder(path, options) : open_file(path, options);
+    const std::string found = detail::find_model(path);
+    checkpoint model = detail::is_folder(found) ? open_folder(found, options) : open_file(found, options);
+    lengthen_by_yarn(model);
+    return model;
   } catch (const std::bad_alloc&) {
-    fail(path, ": there is not enough memory to open the model");
+    fail(error_kind::out_of_memory, path, ": there is not enough memory to open the model");
   }
 }
 

@@ -8,23 +8,19 @@
 #include <algorithm>
 #include <charconv>
 #include <cstdint>
-#include <filesystem>
 #include <map>
 #include <memory>
-#include <set>
 #include <string_view>
-#include <system_error>
 
 #include "config.hpp"
 #include "json.hpp"
+#include "listing.hpp"
 
 namespace tgraph::detail {
 namespace {
 
 using nlohmann::json;
-using file_names = std::set<std::string>;
 
-constexpr std::string_view extension = ".safetensors";
 constexpr std::size_t length_bytes = sizeof(std::uint64_t);
 
 std::string_view header_text(std::span<const std::uint8_t> bytes, const std::string& path) {
@@ -143,18 +139,6 @@ void add_indexed_files(checkpoint& model, const std::string& index_path, tensor_
       places.refuse(tensor, "that file does not hold the tensor");
 }
 
-file_names list_safetensors(const std::string& folder) {
-  file_names names;
-  std::error_code failure;
-  for (std::filesystem::directory_iterator entry(folder, failure), end; !failure && entry != end;
-       entry.increment(failure)) {
-    const std::string name = entry->path().filename();
-    if (name.ends_with(extension) && !name.starts_with('.')) names.insert(name);  // macOS leaves "._" twins.
-  }
-  require(!failure, folder, ": cannot list the folder: ", failure.message());
-  return names;
-}
-
 /// Every name in the series of one such as "model-00002-of-00004.safetensors". Empty for any other name.
 file_names numbered_series(std::string_view name) {
   constexpr std::size_t digits = 5;
@@ -176,7 +160,7 @@ file_names numbered_series(std::string_view name) {
 
 /// A numbered series wins, since a folder may hold a second copy of the weights under other names.
 file_names unindexed_files(const std::string& folder) {
-  file_names names = list_safetensors(folder);
+  file_names names = list_files(folder, ".safetensors");
   require(!names.empty(), folder, ": the folder has no .safetensors file. PyTorch .bin files are not read.");
   for (const std::string& name : names)
     if (file_names series = numbered_series(name); !series.empty()) return series;

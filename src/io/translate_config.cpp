@@ -94,37 +94,40 @@ void translate_sizes(translation& result) {
   result.set("attention.layer_norm_rms_epsilon", settings.positive("rms_norm_eps", fallback.epsilon));
 }
 
-int window_pattern(const config& settings, const std::vector<bool>& windowed) {
-  if (windowed.empty()) return settings.count("sliding_window_pattern", 6);
-  const int interval = full_attention_interval(windowed);
-  if (interval == 0) settings.refuse("layer_types", "full attention must come at a fixed interval");
-  return interval;
-}
-
-bool asks_for_window(const translation& result, const std::vector<bool>& windowed) {
+/// For each block, whether it has the window.
+std::vector<bool> windowed_blocks(const translation& result) {
   const config& settings = result.settings;
   const window_rule rule = result.architecture->windows;
-  if (rule != window_rule::every_block_on_request && rule != window_rule::late_blocks_on_request) return true;
-  if (!settings.flag("use_sliding_window", false)) return false;
-  if (rule == window_rule::every_block_on_request) return true;
-  return windowed.empty() ? settings.count("max_window_layers", 28, 0) < result.blocks
-                          : std::find(windowed.begin(), windowed.end(), true) != windowed.end();
+  const bool is_on_request = rule == window_rule::every_block_on_request || rule == window_rule::late_blocks_on_request;
+  const bool is_on = rule != window_rule::nothing && (!is_on_request || settings.flag("use_sliding_window", false));
+  std::vector<bool> windowed(result.blocks, is_on);
+  if (!is_on || rule == window_rule::every_block || rule == window_rule::every_block_on_request) return windowed;
+  if (settings.has("layer_types")) return blocks_of_type(result, "sliding_attention");
+
+  for (int block = 0; block < result.blocks; ++block) {
+    if (rule == window_rule::late_blocks_on_request)
+      windowed[block] = block >= settings.count("max_window_layers", 28, 0);
+    if (rule == window_rule::alternating)
+      windowed[block] = (block + 1) % settings.count("sliding_window_pattern", 6) != 0;
+  }
+  return windowed;
 }
 
 void translate_window(translation& result) {
   const config& settings = result.settings;
   const folder_architecture& architecture = *result.architecture;
-  if (architecture.windows == window_rule::nothing) return;
-  const std::vector<bool> windowed = blocks_of_type(result, "sliding_attention");
-  if (!asks_for_window(result, windowed)) return;
+  const std::vector<bool> windowed = windowed_blocks(result);
+  if (std::find(windowed.begin(), windowed.end(), true) == windowed.end()) return;
 
-  const int window = settings.is_null("sliding_window") ? 0 : settings.count("sliding_window", architecture.window);
-  if (architecture.windows == window_rule::alternating) {
-    result.set("attention.sliding_window", window == 0 ? result.context : window);
-    result.set("attention.sliding_window_pattern", window_pattern(settings, windowed));
-  } else if (window != 0) {
-    // GGUF gives these architectures no window. Up to its length, having none is the same.
-    result.set("context_length", std::min(result.context, window));
+  const bool has_size =
+      settings.has("sliding_window") || (!settings.is_null("sliding_window") && architecture.window != 0);
+  if (!has_size && architecture.windows != window_rule::alternating) return;  // Those layers still have their own rope.
+  result.set("attention.sliding_window",
+             has_size ? settings.count("sliding_window", architecture.window) : result.context);
+  if (const int interval = full_attention_interval(windowed); interval != 0) {
+    result.set("attention.sliding_window_pattern", interval);
+  } else {
+    result.set_list("attention.sliding_window_pattern", {windowed.begin(), windowed.end()});
   }
 }
 

@@ -50,9 +50,9 @@ void translate_linear(translation& result, const rope_settings& rope) {
 void translate_yarn(translation& result, const rope_settings& rope) {
   const config& parameters = rope.parameters;
   rope.allow_keys({"factor", "attention_factor", "mscale", "mscale_all_dim", "beta_fast", "beta_slow", "truncate"});
-  parameters.allow_only("beta_fast", "32");
-  parameters.allow_only("beta_slow", "1");
-  parameters.allow_only("truncate", "true");
+  result.set("rope.scaling.yarn_beta_fast", parameters.positive("beta_fast", 32));
+  result.set("rope.scaling.yarn_beta_slow", parameters.positive("beta_slow", 1));
+  result.set("rope.scaling.yarn_truncate", parameters.flag("truncate", true) ? 1 : 0);
 
   const int original = original_context(result, rope);
   const double factor = parameters.positive("factor", static_cast<double>(result.context) / original);

@@ -52,7 +52,7 @@ struct translation {
   int heads = 0;
   int kv_heads = 0;
   int head_size = 0;
-  int context = 0;  ///< As trained, before any window lowers it.
+  int context = 0;  ///< As the config gives it.
   bool tied = false;
   float query_gain = 1;  ///< For the query norm: makes up for an attention scale that GGUF has no key for.
   expert_sizes experts{};

@@ -35,7 +35,8 @@ bool runs_on_gpu(const options& wanted) {
   if (insists || wanted.device != device::automatic) return insists;
   return wanted.ranks.empty() || !wanted.ranks[0] ? detail::has_usable_gpu() : wanted.ranks[0]->gpu >= 0;
 #else
-  require(!insists, "this program was built without CUDA; install the CUDA Toolkit and build again, or use the CPU");
+  require(!insists, error_kind::device_failure,
+          "this program was built without CUDA; install the CUDA Toolkit and build again, or use the CPU");
   return false;
 #endif
 }
@@ -68,7 +69,8 @@ trunk_code choose(const checkpoint& file, const options& wanted) {
   const std::string_view name = file.text("general.architecture");
   if constexpr (is_built("llama")) {
     if (name == "llama") {
-      require(file.number("llama.expert_count", 0) == 0, file.source, ": llama models with experts are not supported");
+      require(file.number("llama.expert_count", 0) == 0, error_kind::bad_file, file.source,
+              ": llama models with experts are not supported");
       const bool has_factors = file.find_tensor("rope_freqs.weight") != nullptr;
       return has_factors ? trunk_on_device<models::llama<true>>(wanted) : trunk_on_device<models::llama<false>>(wanted);
     }
@@ -89,7 +91,8 @@ trunk_code choose(const checkpoint& file, const options& wanted) {
     if (name == "phi3") return trunk_on_device<models::phi3>(wanted);
   if constexpr (is_built("gemma3"))
     if (name == "gemma3") return trunk_on_device<models::gemma3>(wanted);
-  fail(file.source, ": the architecture \"", name, "\" is not supported; the stock ones are " TGRAPH_ARCHITECTURES);
+  fail(error_kind::bad_file, file.source, ": the architecture \"", name,
+       "\" is not supported; the stock ones are " TGRAPH_ARCHITECTURES);
 }
 
 entry_points choose_drafter(const checkpoint& file, const options& wanted) {

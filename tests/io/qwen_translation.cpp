@@ -64,7 +64,7 @@ TEST_CASE("qwen3_moe's window covers every block") {
   folder.settings["sliding_window"] = "100";
   CHECK(folder.open().number("qwen3moe.context_length") == 8192);
   folder.settings["use_sliding_window"] = "true";
-  CHECK(folder.open().number("qwen3moe.context_length") == 100);
+  CHECK(folder.open().number("qwen3moe.attention.sliding_window") == 100);
 }
 
 TEST_CASE("qwen3_5 gets its keys, and the 1 that its norms lack") {

@@ -78,18 +78,21 @@ TEST_CASE("tied embeddings leave one matrix, under whichever names it was saved"
   CHECK(model.find_tensor("output.weight") == nullptr);
 }
 
-TEST_CASE("a window that GGUF cannot express shortens the context") {
+TEST_CASE("a window goes to the layers that have it, and leaves the context alone") {
   model_folder mistral("mistral");
-  CHECK(mistral.open().number("llama.context_length") == 4096);
-  mistral.settings["sliding_window"] = "null";
+  CHECK(mistral.open().number("llama.attention.sliding_window") == 4096);
   CHECK(mistral.open().number("llama.context_length") == 8192);
+  mistral.settings["sliding_window"] = "null";
+  CHECK(mistral.open().find_metadata("llama.attention.sliding_window") == nullptr);
 
   model_folder qwen("qwen2");
   qwen.settings["sliding_window"] = "100";
   qwen.settings["max_window_layers"] = "1";
-  CHECK(qwen.open().number("qwen2.context_length") == 8192);
+  CHECK(qwen.open().find_metadata("qwen2.attention.sliding_window") == nullptr);
   qwen.settings["use_sliding_window"] = "true";
-  CHECK(qwen.open().number("qwen2.context_length") == 100);
+  const checkpoint model = qwen.open();
+  CHECK(model.number("qwen2.attention.sliding_window") == 100);
+  CHECK(model.metadata.at("qwen2.attention.sliding_window_pattern").numbers == std::vector{0.0, 1.0});
 }
 
 TEST_CASE("both spellings of rope scaling are translated") {
@@ -193,11 +196,11 @@ TEST_CASE("a setting that cannot be translated is an error that names it") {
       {"llama", "auto_map", R"({"AutoModelForCausalLM": "custom.Model"})", "its own code"},
       {"llama", "rope_scaling", R"({"type": "dynamic", "factor": 2})", "dynamic"},
       {"llama", "rope_scaling", R"({"type": "linear"})", "factor\" is missing"},
-      {"llama", "rope_scaling", R"({"type": "yarn", "factor": 2, "beta_fast": 16})", "beta_fast"},
+      {"llama", "rope_scaling", R"({"type": "yarn", "factor": 2, "attn_factor": 0.9})", "attn_factor"},
       {"qwen2", "rope_parameters", R"({"rope_type": "default", "mrope_section": [2, 1, 1]})", "mrope_section"},
       {"phi3", "rope_scaling", R"({"type": "longrope", "short_factor": [1]})", "4 entries"},
       {"gemma3_text", "attn_logit_softcapping", "50", "only null"},
-      {"gemma3_text", "layer_types", R"(["full_attention", "sliding_attention"])", "fixed interval"},
+      {"gemma3_text", "layer_types", R"(["full_attention", "chunked_attention"])", "sliding_attention"},
   }));
   model_folder folder(type);
   folder.settings[key] = value;

@@ -84,6 +84,8 @@ AWKWARD = {
     **rope("llama3", factor=8.0, low_freq_factor=1.0, high_freq_factor=4.0, original_max_position_embeddings=64),
 }
 YARN = {"factor": 4.0, "original_max_position_embeddings": 64}
+RAMP = {"beta_fast": 8.0, "beta_slow": 0.5, "truncate": False, "attention_factor": 1.4}
+WINDOW = {"use_sliding_window": True, "sliding_window": 8}
 GEMMA = {
     "num_hidden_layers": 3,
     "layer_types": ["sliding_attention", "full_attention", "sliding_attention"],
@@ -120,11 +122,16 @@ TINY_MODELS = {
     "llama-linear": Tiny("llama", rope("linear", factor=4.0)),
     "llama-yarn": Tiny("llama", rope("yarn", **YARN)),
     "llama-mscale": Tiny("llama", rope("yarn", mscale=1.0, mscale_all_dim=1.0, **YARN)),
-    "mistral": Tiny("mistral", {"sliding_window": CONTEXT}, torch.bfloat16),
+    "llama-ramp": Tiny("llama", rope("yarn", **YARN, **RAMP)),
+    "llama-windowless": Tiny("llama", {"sliding_window": 8}),
+    "mistral": Tiny("mistral", {"sliding_window": 8}, torch.bfloat16),
+    "mistral-listed": Tiny("mistral", {"sliding_window": 8, "layer_types": ["full_attention", "sliding_attention"]}),
     "qwen2": Tiny("qwen2", rope("yarn", **YARN)),
+    "qwen2-window": Tiny("qwen2", {**WINDOW, "max_window_layers": 1}),
     "qwen3": Tiny("qwen3", {"head_dim": 128, "tie_word_embeddings": True}, torch.bfloat16),
     "qwen3moe-separate": Tiny("qwen3_moe", {**EXPERTS, "norm_topk_prob": True}, torch.bfloat16, shard_size="500KB"),
     "qwen3moe-packed": Tiny("qwen3_moe", {**EXPERTS, "norm_topk_prob": True}, packs_experts=True),
+    "qwen3moe-window": Tiny("qwen3_moe", {**EXPERTS, **WINDOW, "norm_topk_prob": True}),
     "qwen3next-plain": Tiny("qwen3_next", HYBRID | SHARED_EXPERT, torch.bfloat16),
     "qwen3next-mtp": Tiny("qwen3_next", HYBRID | SHARED_EXPERT, packs_experts=True, predicts=True),
     "qwen35-text": Tiny("qwen3_5_text", {**HYBRID, "linear_num_value_heads": 2, "tie_word_embeddings": True}),
@@ -132,10 +139,11 @@ TINY_MODELS = {
     "qwen35-multimodal": Tiny("qwen3_5", HYBRID, torch.bfloat16, predicts=True),
     "qwen35moe-text": Tiny("qwen3_5_moe_text", HYBRID | SHARED_EXPERT, predicts=True),
     "qwen35moe-multimodal": Tiny("qwen3_5_moe", HYBRID | SHARED_EXPERT, torch.bfloat16, "1MB", packs_experts=True),
-    # transformers picks the factors by the input's length and tgraph by the context's, so both lie on one side.
-    "phi3-short": Tiny("phi3", long_rope(CONTEXT)),
-    "phi3-long": Tiny("phi3", long_rope(TOKENS // 2)),
+    "phi3-short": Tiny("phi3", long_rope(TOKENS)),
+    "phi3-long": Tiny("phi3", long_rope(TOKENS - 1)),
+    "phi3-window": Tiny("phi3", {"hidden_size": 256, "sliding_window": 8}),
     "gemma3-text": Tiny("gemma3_text", {**GEMMA, "final_logit_softcapping": 3.0, "query_pre_attn_scalar": 100}),
+    "gemma3-irregular": Tiny("gemma3_text", {**GEMMA, "layer_types": ["full_attention", *2 * ["sliding_attention"]]}),
     "gemma3-multimodal": Tiny("gemma3", GEMMA, torch.bfloat16),
 }
 
@@ -232,14 +240,16 @@ def avoid_router_ties(model: Any, tokens: list[int]) -> None:
     raise Failed("no tokens were found that the routers are sure of")
 
 
-def compare_logits(command: Command, folder: Path, tokens: list[int], scratch: Path, *arguments: str) -> str:
-    model = load_model(folder)
+def expected_logits(folder: Path, tokens: list[int]) -> np.ndarray:
     with torch.no_grad():
-        want = model(torch.tensor([tokens])).logits.double().numpy().ravel()
+        return load_model(folder)(torch.tensor([tokens])).logits.double().numpy().ravel()
 
-    out = scratch / "logits.f32"
-    command.run("logits", folder, "--tokens", ",".join(map(str, tokens)), "--out", out, *arguments)
-    got = np.fromfile(out, dtype="<f4")
+
+def compare_logits(command: Command, model: Path, tokens: list[int], want: np.ndarray, *arguments: str) -> str:
+    with tempfile.TemporaryDirectory() as scratch:
+        out = Path(scratch, "logits.f32")
+        command.run("logits", model, "--tokens", ",".join(map(str, tokens)), "--out", out, *arguments)
+        got = np.fromfile(out, dtype="<f4")
     if got.size != want.size:
         raise Failed(f"{got.size} logits, not {want.size}")
     nmse = np.sum((got - want) ** 2) / np.sum(want**2)
@@ -248,13 +258,19 @@ def compare_logits(command: Command, folder: Path, tokens: list[int], scratch: P
     return f"NMSE {nmse:.2e}"
 
 
-def check_tiny(tiny: Tiny, command: Command, scratch: Path) -> str:
-    save_random_model(tiny, scratch / "model")
+def make_tiny(tiny: Tiny, folder: Path) -> list[int]:
+    """Saves the model, and returns tokens to try it on."""
+    save_random_model(tiny, folder)
     tokens = np.random.default_rng(0).integers(SIZES["vocab_size"], size=TOKENS).tolist()
     tokens[-1] = SIZES["vocab_size"] - 1
     if "num_experts" in tiny.settings:
-        avoid_router_ties(load_model(scratch / "model"), tokens)
-    return compare_logits(command, scratch / "model", tokens, scratch, "--context", str(CONTEXT))
+        avoid_router_ties(load_model(folder), tokens)
+    return tokens
+
+
+def check_tiny(tiny: Tiny, command: Command, scratch: Path) -> str:
+    tokens = make_tiny(tiny, scratch)
+    return compare_logits(command, scratch, tokens, expected_logits(scratch, tokens), "--context", str(CONTEXT))
 
 
 def real_model() -> Path:
@@ -270,7 +286,8 @@ def check_real_logits(command: Command, scratch: Path) -> str:
         "The lighthouse keeper climbed 142 steps each evening. From the top she could see three villages, a ruined "
         "mill and, on clear days, the coast of France.\n\ndef area(radius):\n    return 3.14159 * radius ** 2\n"
     )
-    return compare_logits(command, folder, transformers.AutoTokenizer.from_pretrained(folder).encode(text), scratch)
+    tokens = transformers.AutoTokenizer.from_pretrained(folder).encode(text)
+    return compare_logits(command, folder, tokens, expected_logits(folder, tokens))
 
 
 def check_real_perplexity(command: Command, scratch: Path) -> str:
@@ -289,17 +306,18 @@ def check_real_perplexity(command: Command, scratch: Path) -> str:
     return report
 
 
-CHECKS: dict[str, Callable[[Command, Path], str]] = {
+Check = Callable[[Command, Path], str]
+CHECKS: dict[str, Check] = {
     **{name: functools.partial(check_tiny, tiny) for name, tiny in TINY_MODELS.items()},
     "real-logits": check_real_logits,
     "real-perplexity": check_real_perplexity,
 }
 
 
-def run_check(name: str, command: Command) -> str:
+def run_check(name: str, check: Check, command: Command) -> str:
     with tempfile.TemporaryDirectory() as scratch:
         try:
-            outcome, report = "ok", CHECKS[name](command, Path(scratch))
+            outcome, report = "ok", check(command, Path(scratch))
         except Skipped as reason:
             outcome, report = "skipped", str(reason)
         except Failed as reason:
@@ -308,28 +326,29 @@ def run_check(name: str, command: Command) -> str:
     return outcome
 
 
-def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
+def main(usage: str, checks: dict[str, Check]) -> int:
+    parser = argparse.ArgumentParser(description=usage, allow_abbrev=False)
     parser.add_argument("tgraph")
-    parser.add_argument("--only", default=",".join(CHECKS), help="from: " + ", ".join(CHECKS))
+    parser.add_argument("--only", default=",".join(checks), help="from: " + ", ".join(checks))
     arguments, extra = parser.parse_known_args()
     if not any(argument.startswith("--device") for argument in extra):
         extra += ["--device", "cpu"]
 
     names = []
     for wanted in arguments.only.split(","):
-        matches = [name for name in CHECKS if wanted in (name, name.split("-")[0])]
+        matches = [name for name in checks if wanted in (name, name.split("-")[0])]
         if not matches:
             parser.error(f"there is no check called {wanted}")
         names += matches
 
+    torch.set_num_threads(1)  # More only spin on models so small.
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
-    outcomes = {run_check(name, Command(arguments.tgraph, extra)) for name in names}
+    outcomes = {run_check(name, checks[name], Command(arguments.tgraph, extra)) for name in dict.fromkeys(names)}
     if "FAILED" in outcomes:
         return 1
     return SKIPPED if "skipped" in outcomes else 0
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(main(__doc__, CHECKS))

@@ -4,7 +4,7 @@
 #include <catch2/catch_test_macros.hpp>
 #include <cmath>
 
-#include "support/errors.hpp"
+#include "support/error_kinds.hpp"
 #include "support/synthetic_llama.hpp"
 
 using namespace tgraph;
@@ -15,8 +15,8 @@ namespace {
 using phrases = std::initializer_list<const char*>;
 
 template <architecture Architecture = models::llama<>>
-void check_refused(const synthetic& made, phrases said, const options& wanted = {}) {
-  check_error([&] { detail::bind<Architecture>(made.file, wanted); }, said);
+void check_refused(const synthetic& made, phrases said, error_kind kind = error_kind::bad_file) {
+  check_failure([&] { detail::bind<Architecture>(made.file, {}); }, kind, said);
 }
 
 synthetic with_setting(const std::string& key, double value) {
@@ -60,7 +60,28 @@ struct attends_in_head : models::decoder {
   }
 };
 
+struct without_attention : models::decoder {
+  static constexpr tensor layer(builder& g, tensor x) { return x + feed_forward(g, norm(g, x, "ffn_norm")); }
+};
+
+struct whole_without_attention : without_attention {
+  static constexpr bool uses_whole_file = true;
+};
+
 }  // namespace
+
+TEST_CASE("a model of one's own may leave out whole weights, unless it says that it uses the whole file") {
+  CHECK(detail::bind<without_attention>(synthetic_llama({.has_biases = true}).file, {}).matrices.size() == 2 + 2 * 3);
+  check_refused<without_attention>(with_tensor("blk.1.ffn_norm.bias", 64, 1), {"blk.1.ffn_norm.bias"});
+  check_refused<without_attention>(with_tensor("blk.1.ffn_up.scale", 96, 1), {"blk.1.ffn_up.scale"});
+
+  synthetic made = synthetic_llama({.is_tied = true});
+  check_refused<whole_without_attention>(made, {"blk.0.attn_k.weight", "no place"});
+  for (auto& [name, tensor] : made.file.tensors) tensor.is_optional = name.find(".attn_") != std::string::npos;
+  CHECK(detail::bind<whole_without_attention>(made.file, {}).matrices.size() == 1 + 2 * 3);
+  made.set("attention.sliding_window", 8);
+  check_refused<whole_without_attention>(made, {"llama.attention.sliding_window"});
+}
 
 TEST_CASE("a missing tensor or setting is named") {
   synthetic made = synthetic_llama();
@@ -126,12 +147,15 @@ TEST_CASE("a setting with a bad value is named") {
 }
 
 TEST_CASE("a bad option is named") {
-  const synthetic made = synthetic_llama();
-  check_refused(made, {"\"context\" is -1"}, {.context = -1});
-  check_refused(made, {"\"context\" is 2147483647"}, {.context = 2147483647});
-  check_refused(made, {"\"batch\" is -1"}, {.batch = -1});
-  check_refused(made, {"\"sequences\" is 0"}, {.sequences = 0});
-  check_refused(made, {"\"threads\" is -2"}, {.threads = -2});
+  const checkpoint file = synthetic_llama().file;
+  const auto refuses = [&](phrases said, const options& wanted) {
+    check_failure([&] { detail::bind<models::llama<>>(file, wanted); }, error_kind::bad_argument, said);
+  };
+  refuses({"\"context\" is -1"}, {.context = -1});
+  refuses({"\"context\" is 2147483647"}, {.context = 2147483647});
+  refuses({"\"batch\" is -1"}, {.batch = -1});
+  refuses({"\"sequences\" is 0"}, {.sequences = 0});
+  refuses({"\"threads\" is -2"}, {.threads = -2});
 }
 
 TEST_CASE("options left at zero are resolved from the file") {
@@ -159,8 +183,8 @@ TEST_CASE("tied embeddings are bound once") {
 
 TEST_CASE("graphs that no back end could run are refused") {
   const synthetic made = synthetic_llama();
-  check_refused<head_is_a_view>(made, {"head must end in an op"});
-  check_refused<layer_is_a_weight>(made, {"last layer", "blk.1.attn_norm.weight"});
+  check_refused<head_is_a_view>(made, {"head must end in an op"}, error_kind::bad_argument);
+  check_refused<layer_is_a_weight>(made, {"last layer", "blk.1.attn_norm.weight"}, error_kind::bad_argument);
   check_refused<attends_to_nothing>(made, {"store this token's keys"});
-  check_refused<attends_in_head>(made, {"head", "cache", "cells"});
+  check_refused<attends_in_head>(made, {"head", "cache", "cells"}, error_kind::bad_argument);
 }

@@ -5,7 +5,7 @@
 #include <optional>
 #include <vector>
 
-#include "support/errors.hpp"
+#include "support/error_kinds.hpp"
 #include "support/random.hpp"
 
 using namespace tgraph;
@@ -110,7 +110,8 @@ TEST_CASE("errors leave the sequence as it was") {
     check_error([&] { text.feed(std::span<const token>()); }, {"no tokens"});
     check_error([&] { text.feed(std::vector<token>{1, vocabulary}); }, {"token id 1000", "1000 entries"});
     check_error([&] { text.feed(-1); }, {"token id -1"});
-    check_error([&] { text.feed(std::vector<token>(141)); }, {"201 tokens", "context of 200"});
+    testing::check_failure([&] { text.feed(std::vector<token>(141)); }, error_kind::context_full,
+                           {"201 tokens", "context of 200"});
     check_error([&] { text.truncate(61); }, {"60 tokens to 61"});
     check_error([&] { text.truncate(-1); }, {"60 tokens to -1"});
     CHECK(test.loaded.counts().steps == 2);

@@ -43,10 +43,13 @@ struct counting_engine final : detail::engine {
 
   void store(const detail::step_row& row) {
     cache.resize(row.index);
+    is_long.resize(row.index);
+    is_long.push_back(row.is_long);
     cache.push_back(row.token == detail::last_pick ? cache.back() + 1 : row.token);
   }
 
   tokens cache;
+  std::vector<bool> is_long;
   std::vector<float> logits;
   std::map<std::uint64_t, token> picks;
   token faulty = no_token;
@@ -81,6 +84,20 @@ TEST_CASE_METHOD(counting_model, "the step that was queued behind a stop token s
   CHECK(next.cached_tokens == 5);
   CHECK(next.tokens == tokens{10, 11});
   CHECK(engine->cache == tokens{1, 2, 3, 4, 5, 9, 10, 11, 12});
+}
+
+TEST_CASE("queued steps make way for a change of rope factors") {
+  for (int limit = 1; limit <= 8; ++limit) {
+    for (const bool ends_at_stop : {false, true}) {
+      counting_model test;
+      test.engine->report.model.short_rope_limit = limit;
+      token_generator generator(test.loaded, {.max_tokens = ends_at_stop ? 20 : 6, .stop_tokens = {8}});
+      CHECK(generator.complete(tokens{1}).tokens == tokens{2, 3, 4, 5, 6, 7});
+      const tokens& cache = test.engine->cache;
+      CHECK(tokens(cache.begin(), cache.begin() + 6) == tokens{1, 2, 3, 4, 5, 6});
+      CHECK(test.engine->is_long == std::vector<bool>(cache.size(), std::ssize(cache) > limit));
+    }
+  }
 }
 
 TEST_CASE_METHOD(counting_model, "a queued step that fails leaves no token behind") {

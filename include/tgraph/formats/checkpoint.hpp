@@ -30,6 +30,7 @@ struct stored_tensor {
     std::int64_t first = 0;
     std::int64_t whole = 0;
   } share{};
+  bool is_optional = false;  ///< A model may leave it unused, as it does a matrix that has been cut into parts.
 
   std::int64_t columns() const { return extents[0]; }
   std::int64_t rows() const { return extents[1] * extents[2] * extents[3]; }
@@ -65,14 +66,16 @@ struct checkpoint {
 
   double number(std::string_view key) const {
     const metadata_value& value = at(key);
-    require(value.numbers.size() == 1, source, ": the setting \"", key, "\" should be one number");
+    require(value.numbers.size() == 1, error_kind::bad_file, source, ": the setting \"", key,
+            "\" should be one number");
     return value.numbers.front();
   }
   double number(std::string_view key, double fallback) const { return find_metadata(key) ? number(key) : fallback; }
 
   std::string_view text(std::string_view key) const {
     const metadata_value& value = at(key);
-    require(value.strings.size() == 1, source, ": the setting \"", key, "\" should be one string");
+    require(value.strings.size() == 1, error_kind::bad_file, source, ": the setting \"", key,
+            "\" should be one string");
     return value.strings.front();
   }
   std::string_view text(std::string_view key, std::string_view fallback) const {
@@ -101,7 +104,7 @@ struct checkpoint {
  private:
   const metadata_value& at(std::string_view key) const {
     const metadata_value* value = find_metadata(key);
-    if (value == nullptr) fail(source, ": the setting \"", key, "\" is missing");
+    if (value == nullptr) fail(error_kind::bad_file, source, ": the setting \"", key, "\" is missing");
     return *value;
   }
 };

@@ -48,6 +48,14 @@ inline void reject_placeholder(std::span<const std::uint8_t> bytes, std::string_
             ": this is a web page. Download the file itself, not the page that shows it or asks you to log in.");
 }
 
+inline constexpr std::string_view merge_adapter =
+    "Adapters are not supported: merge it into its base model, and open the result.";
+
+inline void refuse_adapter(const checkpoint& file) {
+  require(file.text("general.type", "model") != "adapter", error_kind::bad_file, file.source,
+          ": this is a LoRA adapter, not a model. ", merge_adapter);
+}
+
 /// The bytes that a tensor of this format and shape takes. Afterwards no product of its extents can overflow.
 inline std::uint64_t checked_size(const stored_tensor& tensor, std::string_view name, std::string_view source) {
   const format_info* format = find_format(tensor.format);

@@ -78,27 +78,35 @@ inline checkpoint join_shards(const std::string& path, shard_label label) {
   return model;
 }
 
-}  // namespace detail
-
-/// Maps a GGUF file into memory. For a model in shards, `path` is any one of them.
-inline checkpoint read_gguf(const std::string& path) {
-  const auto file = std::make_shared<const detail::mapped_file>(path);
-  detail::gguf_parser parser(file->bytes(), path);
-  const auto label = detail::shard_label::of(parser.settings());
-  if (label.count > 1) return detail::join_shards(path, label);
+inline checkpoint map_gguf(const std::string& path) {
+  const auto file = std::make_shared<const mapped_file>(path);
+  gguf_parser parser(file->bytes(), path);
+  const auto label = shard_label::of(parser.settings());
+  if (label.count > 1) return join_shards(path, label);
 
   checkpoint model = std::move(parser).finish();
   model.storage.push_back(file);
   return model;
 }
 
-/// Reads a GGUF file that is already in memory. Nothing is copied: `bytes` must outlive the checkpoint and its copies.
-inline checkpoint read_gguf(std::span<const std::uint8_t> bytes, std::string source = "memory") {
-  checkpoint model = detail::gguf_parser(bytes, std::move(source)).finish();
-  const auto label = detail::shard_label::of(model);
+inline checkpoint view_gguf(std::span<const std::uint8_t> bytes, std::string source) {
+  checkpoint model = gguf_parser(bytes, std::move(source)).finish();
+  const auto label = shard_label::of(model);
   require(label.count <= 1, model.source, ": this is ", label.description(),
           ". Open a model in shards by its path, so that the others can be found.");
   return model;
+}
+
+}  // namespace detail
+
+/// Maps a GGUF file into memory. For a model in shards, `path` is any one of them.
+inline checkpoint read_gguf(const std::string& path) {
+  return detail::reading_file([&] { return detail::map_gguf(path); });
+}
+
+/// Reads a GGUF file that is already in memory. Nothing is copied: `bytes` must outlive the checkpoint and its copies.
+inline checkpoint read_gguf(std::span<const std::uint8_t> bytes, std::string source = "memory") {
+  return detail::reading_file([&] { return detail::view_gguf(bytes, std::move(source)); });
 }
 
 }  // namespace tgraph

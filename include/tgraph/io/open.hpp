@@ -16,7 +16,14 @@ struct open_options {
   progress_callback progress{};
 };
 
-/// Opens a GGUF file or a Hugging Face folder. Either way the result uses GGUF's keys, names and conventions.
+/// Opens a GGUF file, a folder that holds one, or a Hugging Face folder. The result uses GGUF's keys, names and
+/// conventions.
 checkpoint open_checkpoint(const std::string& path, const open_options& options = {});
 
+namespace detail {
+
+/// What a user means by a path: a GGUF file, or a Hugging Face folder. An adapter's folder is refused.
+std::string find_model(std::string path);
+
+}  // namespace detail
 }  // namespace tgraph

@@ -14,14 +14,24 @@
 #include <tgraph/split/policy.hpp>
 
 #include <string>
+#include <string_view>
+#include <utility>
 
 namespace tgraph::models {
 
-/// What files may leave out: a tied output matrix, and the sizes of a head.
+/// Gives a setting its usual key, unless the file has that too.
+inline void rename_setting(checkpoint& file, std::string_view from, std::string_view to) {
+  const settings known(file);
+  auto entry = file.metadata.extract(known.full_key(from));
+  if (!entry.empty()) file.metadata.try_emplace(known.full_key(to), std::move(entry.mapped()));
+}
+
+/// What files may leave out: a tied output matrix, the sizes of a head, and today's key for linear rope scaling.
 template <int = 0> void fill_in_defaults(checkpoint& file) {
   const stored_tensor* table = file.find_tensor("token_embd.weight");
   if (table != nullptr && file.find_tensor("output.weight") == nullptr) file.tensors["output.weight"] = *table;
 
+  rename_setting(file, "rope.scale_linear", "rope.scaling.factor");
   const settings known(file);
   if (!known.has("attention.key_length") && known.has("attention.head_count")) {
     const int head_size = known.count("embedding_length") / known.count("attention.head_count");

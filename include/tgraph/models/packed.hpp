@@ -5,6 +5,7 @@
 
 #include <cstdint>
 #include <initializer_list>
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -20,25 +21,49 @@ inline std::string name_in_layer(int layer, const char* name, const char* ending
   return detail::concatenate("blk.", layer, ".", name, ending);
 }
 
-/// Names the parts of a layer's matrix, and of its bias. It does nothing if the file has them already. The rows may
-/// be `groups` runs that each have all the parts, and only then are they copied.
+inline bool has_matrix(const checkpoint& file, int layer, const char* name) {
+  return file.find_tensor(name_in_layer(layer, name)) != nullptr;
+}
+
+/// Names a part of a layer's packed tensor, which from then on may go unused. A part can take the name of the whole.
+inline void add_part(checkpoint& file, int layer, const char* whole, const char* name, const char* ending,
+                     stored_tensor part) {
+  const std::string whole_name = name_in_layer(layer, whole, ending);
+  const std::string part_name = name_in_layer(layer, name, ending);
+  require(part_name == whole_name || file.find_tensor(part_name) == nullptr, error_kind::bad_file, file.source,
+          ": the tensor \"", part_name, "\" is also a part of \"", whole_name, "\"");
+  file.tensors.at(whole_name).is_optional = true;
+  part.is_optional = false;
+  file.tensors[part_name] = part;
+}
+
+/// Gives a part of a packed matrix the scale of the whole, if that has one.
+inline void share_scale(checkpoint& file, int layer, const char* whole, const char* name) {
+  if (const stored_tensor* scale = file.find_tensor(name_in_layer(layer, whole, ".scale")))
+    add_part(file, layer, whole, name, ".scale", *scale);
+}
+
+/// Names the parts of a layer's matrix, with their biases and scales. It does nothing if the file has them already.
+/// The rows may be `groups` runs that each have all the parts, and only then are they copied.
 template <int = 0>
 void cut_rows(checkpoint& file, int layer, const char* whole, std::initializer_list<row_range> parts, int groups = 1) {
   std::int64_t total = 0;
   bool has_all = true;
   for (const row_range& part : parts) {
-    require(part.rows > 0, file.source, ": the settings leave no rows for \"", name_in_layer(layer, part.name), "\"");
+    require(part.rows > 0, error_kind::bad_file, file.source, ": the settings leave no rows for \"",
+            name_in_layer(layer, part.name), "\"");
     total += part.rows;
-    has_all = has_all && file.find_tensor(name_in_layer(layer, part.name)) != nullptr;
+    has_all = has_all && has_matrix(file, layer, part.name);
   }
-  for (int axis = 0; axis < 2 && !has_all; ++axis) {
+  if (has_all) return;
+  for (int axis = 0; axis < 2; ++axis) {
     const char* ending = axis == 0 ? ".bias" : ".weight";
     const std::string name = name_in_layer(layer, whole, ending);
     const stored_tensor* found = file.find_tensor(name);
-    require(found != nullptr || axis == 0, file.source, ": the tensor \"", name, "\" is missing");
+    require(found != nullptr || axis == 0, error_kind::bad_file, file.source, ": the tensor \"", name, "\" is missing");
     if (found == nullptr) continue;
-    require(found->extents[axis] % groups == 0 && found->extents[axis] / groups == total, file.source,
-            ": the tensor \"", name, "\" has ", found->extents[axis], " rows, but the settings call for ",
+    require(found->extents[axis] % groups == 0 && found->extents[axis] / groups == total, error_kind::bad_file,
+            file.source, ": the tensor \"", name, "\" has ", found->extents[axis], " rows, but the settings call for ",
             static_cast<double>(total) * groups);
     const stored_tensor packed = *found;
     const std::size_t row_bytes = packed.bytes.size() / (total * groups);
@@ -47,17 +72,20 @@ void cut_rows(checkpoint& file, int layer, const char* whole, std::initializer_l
       const auto run = [&](int group) {
         return packed.bytes.subspan((group * total + first) * row_bytes, part.rows * row_bytes);
       };
-      stored_tensor& cut = file.tensors[name_in_layer(layer, part.name, ending)] = packed;
+      stored_tensor cut = packed;
       cut.extents[axis] = part.rows * groups;
       cut.bytes = run(0);
       if (groups > 1) {
-        std::vector<std::uint8_t> bytes;
-        for (int group = 0; group < groups; ++group) bytes.insert(bytes.end(), run(group).begin(), run(group).end());
-        file.add_tensor(name_in_layer(layer, part.name, ending), cut.format, cut.extents, std::move(bytes));
+        const auto bytes = std::make_shared<std::vector<std::uint8_t>>();
+        for (int group = 0; group < groups; ++group) bytes->insert(bytes->end(), run(group).begin(), run(group).end());
+        file.storage.push_back(bytes);
+        cut.bytes = *bytes;
       }
+      add_part(file, layer, whole, part.name, ending, cut);
       first += part.rows;
     }
   }
+  for (const row_range& part : parts) share_scale(file, layer, whole, part.name);
 }
 
 /// If a layer has `whole`, names the first and the second half of each of its experts. It copies nothing.
@@ -65,10 +93,14 @@ inline void halve_experts(checkpoint& file, int layer, const char* whole, const 
   const stored_tensor* found = file.find_tensor(name_in_layer(layer, whole));
   if (found == nullptr) return;
   const std::int64_t half = found->extents[1] / 2;
-  require(found->extents[1] % 2 == 0, file.source, ": the tensor \"", name_in_layer(layer, whole),
+  require(found->extents[1] % 2 == 0, error_kind::bad_file, file.source, ": the tensor \"", name_in_layer(layer, whole),
           "\" has an odd number of rows");
-  (file.tensors[name_in_layer(layer, first)] = *found).used_rows = {0, half};
-  (file.tensors[name_in_layer(layer, second)] = *found).used_rows = {half, half};
+  stored_tensor part = *found;
+  part.used_rows = {0, half};
+  add_part(file, layer, whole, first, ".weight", part);
+  part.used_rows = {half, half};
+  add_part(file, layer, whole, second, ".weight", part);
+  for (const char* name : {first, second}) share_scale(file, layer, whole, name);
 }
 
 }  // namespace tgraph::models

@@ -7,9 +7,9 @@ namespace tgraph::models {
 /// Qwen2 and 2.5. A matrix brings its bias by itself.
 using qwen2 = llama<false, rope_mode::neox>;
 
-struct qwen3 : decoder {
+struct qwen3 : stock_decoder {
   static constexpr tensor layer(builder& g, tensor x) {
-    x = x + mix(g, norm(g, x, "attn_norm"));
+    x = x + mix(g, norm(g, x, "attn_norm"), attention_settings(g));
     return x + feed_forward(g, norm(g, x, "ffn_norm"));
   }
 

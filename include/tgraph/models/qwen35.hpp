@@ -5,10 +5,13 @@
 #include <tgraph/ops/rowwise.hpp>
 #include <tgraph/ops/views.hpp>
 
+#include <span>
+#include <vector>
+
 namespace tgraph::models {
 
 /// Most layers have a gated delta net, and every few have gated attention.
-template <bool HasExperts, rope_mode Mode> struct qwen_hybrid : decoder {
+template <bool HasExperts, rope_mode Mode> struct qwen_hybrid : stock_decoder {
   enum { attention_kind, delta_net_kind };
   static constexpr const char* layer_kinds[] = {"attention", "delta net"};
 
@@ -24,7 +27,8 @@ template <bool HasExperts, rope_mode Mode> struct qwen_hybrid : decoder {
     store(g.cache("keys"), rope<Mode>(norm(g, project_heads(g, "attn_k", h), "attn_k_norm"), g.angles()));
     store(g.cache("values"), project_heads(g, "attn_v", h));
     const auto gates = heads(sigmoid(g.matrix("attn_q_gate") * h), g.number("attention.key_length"));
-    return g.matrix("attn_output") * merge(attention(queries, g.cache("keys"), g.cache("values")) * gates);
+    const auto attended = attention(queries, g.cache("keys"), g.cache("values"), attention_settings(g));
+    return g.matrix("attn_output") * merge(attended * gates);
   }
 
   static constexpr tensor delta_net(builder& g, tensor h) {
@@ -75,26 +79,35 @@ template <bool HasExperts, rope_mode Mode> struct qwen_hybrid : decoder {
   });
   // clang-format on
 
-  /// Leaves out the layers that only draft, and cuts the packed matrices apart.
-  static void prepare(checkpoint& file, const options& wanted) {
+  static void prepare(checkpoint& file, const options& /*wanted*/) {
+    prepare_settings(file);
+    qwen3moe::prepare_experts(file);
+    if (Mode == rope_mode::interleaved) turn_every_pair(file);
     const settings known(file);
-    const operand drafting{known.full_key("nextn_predict_layers"), {}, known.number("nextn_predict_layers", 0)};
-    file.set(known.full_key("block_count"), known.layers() - drafting.whole_number(0, known.layers() - 1));
-    qwen3moe::prepare(file, wanted);
-    metadata_value kinds{.is_array = true};
-    for (int layer = 0; layer < known.layers(); ++layer) {
-      const settings own(file, layer);
+    if (known.number("ssm.v_head_reordered", 1) == 0) file.set(known.full_key("ssm.is_grouped"), 1);  // From Ollama.
+
+    set_each_layer(file, "layer_kind", [](int layer, const settings& own) {
       const int interval = own.has("full_attention_interval") ? own.count("full_attention_interval") : 4;
-      const bool is_recurrent = own.number("attention.recurrent_layers", (layer + 1) % interval) != 0;
-      kinds.numbers.push_back(is_recurrent ? delta_net_kind : attention_kind);
-      is_recurrent ? cut_delta_net(file, layer) : cut_attention(file, layer);
-    }
-    file.metadata[known.full_key("layer_kind")] = kinds;
+      return own.number("attention.recurrent_layers", (layer + 1) % interval) != 0 ? delta_net_kind : attention_kind;
+    });
+    for (int layer = 0; layer < known.layers(); ++layer)
+      settings(file, layer).number("layer_kind") != 0 ? cut_delta_net(file, layer) : cut_attention(file, layer);
+  }
+
+  /// Uneven sections leave some pairs to the fourth axis, which text never moves along. transformers turns them all.
+  static void turn_every_pair(checkpoint& file) {
+    const settings known(file);
+    const std::span<const double> given = known.numbers("rope.dimension_sections");
+    if (given.size() < 3 || (given.size() > 3 && given[3] != 0)) return;
+    metadata_value even{.numbers = std::vector<double>(4), .is_array = true};
+    for (int pair = known.count("rope.dimension_count", 1 << 14) / 2; pair-- > 0;) ++even.numbers[pair % 3];
+    file.metadata[known.full_key("rope.dimension_sections")] = even;
   }
 
   static void cut_attention(checkpoint& file, int layer) {
     const settings known(file, layer);
     const int size = known.count("attention.key_length");
+    cut_qkv(file, layer, 2);
     cut_rows(file, layer, "attn_q", {{"attn_q", size}, {"attn_q_gate", size}}, known.count("attention.head_count"));
   }
 
@@ -103,17 +116,24 @@ template <bool HasExperts, rope_mode Mode> struct qwen_hybrid : decoder {
     const settings known(file, layer);
     const std::int64_t size = known.count("ssm.state_size");
     const int key_heads = known.count("ssm.group_count");
-    const std::int64_t group = known.count("ssm.time_step_rank") / key_heads;
+    const int value_heads = known.count("ssm.time_step_rank");
+    const std::int64_t group = value_heads / key_heads;
     const std::int64_t keys = size * key_heads;
-    const std::int64_t values = size * known.count("ssm.time_step_rank");
-    file.set(known.full_key(rounds), static_cast<double>(group));
-    if (file.find_tensor(name_in_layer(layer, "ssm_in")) != nullptr)
+    const std::int64_t values = size * value_heads;
+    file.set(known.full_key(rounds), known.number("ssm.is_grouped", 0) != 0 ? 1 : static_cast<double>(group));
+    if (has_matrix(file, layer, "ssm_in"))
       cut_rows(file, layer, "ssm_in",
                {{"ssm_q", size}, {"ssm_k", size}, {"ssm_v", group * size}, {"attn_gate", group * size}}, key_heads);
-    if (file.find_tensor(name_in_layer(layer, "ssm_ba")) != nullptr)
+    if (has_matrix(file, layer, "attn_qkv_gate"))
+      cut_rows(file, layer, "attn_qkv_gate", {{"attn_qkv", 2 * keys + values}, {"attn_gate", values}});
+    if (has_matrix(file, layer, "ssm_ba"))
       cut_rows(file, layer, "ssm_ba", {{"ssm_beta", group}, {"ssm_alpha", group}}, key_heads);
+    if (has_matrix(file, layer, "ssm_beta_alpha"))
+      cut_rows(file, layer, "ssm_beta_alpha", {{"ssm_beta", value_heads}, {"ssm_alpha", value_heads}});
     cut_rows(file, layer, "attn_qkv", {{"ssm_q", keys}, {"ssm_k", keys}, {"ssm_v", values}});
     cut_rows(file, layer, "ssm_conv1d", {{"ssm_q_conv", keys}, {"ssm_k_conv", keys}, {"ssm_v_conv", values}});
+    if (const stored_tensor* found = file.find_tensor(name_in_layer(layer, "ssm_dt", "")))  // From Ollama.
+      file.tensors.try_emplace(name_in_layer(layer, "ssm_dt", ".bias"), *found);
   }
 };
 
@@ -122,9 +142,9 @@ using qwen35moe = qwen_hybrid<true, rope_mode::interleaved>;
 
 struct qwen3next : qwen_hybrid<true, rope_mode::neox> {
   static void prepare(checkpoint& file, const options& wanted) {
+    const settings known(file);
+    file.set(known.full_key("ssm.is_grouped"), known.number("ssm.v_head_reordered", 0) == 0 ? 1 : 0);
     qwen_hybrid::prepare(file, wanted);
-    file.set(settings(file).full_key("ssm.is_grouped"), 1);
-    file.set(settings(file).full_key(rounds), 1);
   }
 };
 

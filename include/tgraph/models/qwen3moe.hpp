@@ -1,14 +1,13 @@
 #pragma once
 
-#include <tgraph/models/packed.hpp>
 #include <tgraph/models/qwen.hpp>
 #include <tgraph/ops/experts.hpp>
 
 namespace tgraph::models {
 
-struct qwen3moe : decoder {
+struct qwen3moe : stock_decoder {
   static constexpr tensor layer(builder& g, tensor x) {
-    x = x + qwen3::mix(g, norm(g, x, "attn_norm"));
+    x = x + qwen3::mix(g, norm(g, x, "attn_norm"), attention_settings(g));
     return x + consult_experts(g, norm(g, x, "ffn_norm"));
   }
 
@@ -28,15 +27,20 @@ struct qwen3moe : decoder {
   // clang-format on
 
   static void prepare(checkpoint& file, const options& wanted) {
-    decoder::prepare(file, wanted);
+    stock_decoder::prepare(file, wanted);
+    prepare_experts(file);
+  }
+
+  static void prepare_experts(checkpoint& file) {
     for (int layer = 0; layer < settings(file).layers(); ++layer) {
       halve_experts(file, layer, "ffn_gate_up_exps", "ffn_gate_exps", "ffn_up_exps");
       const stored_tensor* router = file.find_tensor(name_in_layer(layer, "ffn_gate_inp"));
       for (const char* name : {"ffn_gate_exps", "ffn_up_exps", "ffn_down_exps"})
         if (const stored_tensor* found = file.find_tensor(name_in_layer(layer, name));
             found != nullptr && router != nullptr)
-          require(found->extents[2] == router->extents[1], file.source, ": the tensor \"", name_in_layer(layer, name),
-                  "\" has ", found->extents[2], " experts, but its router chooses among ", router->extents[1]);
+          require(found->extents[2] == router->extents[1], error_kind::bad_file, file.source, ": the tensor \"",
+                  name_in_layer(layer, name), "\" has ", found->extents[2], " experts, but its router chooses among ",
+                  router->extents[1]);
     }
   }
 };

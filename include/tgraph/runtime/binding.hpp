@@ -2,6 +2,8 @@
 
 #include <tgraph/error.hpp>
 #include <tgraph/formats/q8_0.hpp>
+#include <tgraph/io/unused_settings.hpp>
+#include <tgraph/io/unused_tensors.hpp>
 #include <tgraph/ops/recurrent.hpp>
 #include <tgraph/runtime/options.hpp>
 #include <tgraph/runtime/program.hpp>
@@ -83,6 +85,7 @@ class binder {
     model_.storage.insert(model_.storage.end(), file.storage.begin(), file.storage.end());
   }
 
+  const used_names& used() const { return weights_.used(); }
   bound_model take() && { return std::move(model_); }
 
  private:
@@ -110,13 +113,15 @@ class binder {
     if (kinds == 1) return first;
     const settings known(file_, layer);
     const operand kind{concatenate(file_.source, ": ", known.full_key("layer_kind")), {}, known.number("layer_kind")};
-    return first + kind.whole_number(0, kinds - 1);
+    return first + reading_file([&] { return kind.whole_number(0, kinds - 1); });
   }
 
   bound_value bind_section(std::span<const graph_view> graphs, int index, int layer, const bound_value& input) {
     const graph_view& graph = graphs[index];
     std::vector<bound_value> values(graph.slots.size());
-    for (std::size_t id = 0; id < values.size(); ++id) weights_.bind(graph.slots[id], layer, values[id]);
+    reading_file([&] {
+      for (std::size_t id = 0; id < values.size(); ++id) weights_.bind(graph.slots[id], layer, values[id]);
+    });
     if (graph.input != none) values[graph.input] = input;
 
     std::vector<int> windows(values.size());
@@ -125,7 +130,7 @@ class binder {
         infer(graph, id, values, windows);
         if (graph.ops[id].is_tap) add_tap(graph, graph.nodes[id], layer, values);
       } catch (const error& fault) {
-        fail(file_.source, ": ", graph.ops[id].name, " in ",
+        fail(error_kind::bad_file, file_.source, ": ", graph.ops[id].name, " in ",
              layer != none ? concatenate("layer ", layer) : section_name(graph), ": ", fault.what());
       }
     }
@@ -156,6 +161,7 @@ class binder {
       if (graph.slots[input].role == role::state) size_state(values[input], facts.keeps(operands));
     const bound_value& first = values[current.inputs[0]];
     if (facts.indexes_by_token) {
+      require(first.offset == absent, "the table ", first.name, " cannot have the bias ", bias_name_of(first.name));
       model_.token_limit = lesser(model_.token_limit, first.share.whole > 0 ? first.share.whole : first.shape.rows);
       model_.info.embedding_size = ++token_lookups_ == 1 ? first.shape.columns : 0;
     }
@@ -256,6 +262,17 @@ inline checkpoint without_tokenizer(const checkpoint& file) {
   return copy;
 }
 
+/// Binds a whole model, and refuses the file if that would ignore a part of it.
+inline bound_model prepare_and_bind(checkpoint& file, preparation how, const options& wanted,
+                                    std::span<const graph_view> graphs) {
+  refuse_adapter(file);
+  if (how.prepare != nullptr) how.prepare(file, wanted);
+  binder whole(file, wanted, graphs);
+  if (how.uses_whole_file) refuse_unused_settings(file, whole.used());
+  refuse_unused_tensors(file, whole.used(), how.uses_whole_file);
+  return std::move(whole).take();
+}
+
 inline bool holds(const checkpoint& file, const stored_tensor& part) {
   const auto address = [](const stored_tensor& tensor) {
     return reinterpret_cast<std::uintptr_t>(tensor.bytes.data());
@@ -266,13 +283,12 @@ inline bool holds(const checkpoint& file, const stored_tensor& part) {
 }
 
 template <int>
-bound_model bind_graphs(std::span<const graph_view> graphs, preparation prepare, const checkpoint& file,
+bound_model bind_graphs(std::span<const graph_view> graphs, preparation how, const checkpoint& file,
                         const options& given, int usual_batch) {
   require(!given.is_split(), "the options ask for a split, which takes load_split in place of load");
   const options wanted = resolve(given, settings(file), usual_batch);
   checkpoint prepared = without_tokenizer(file);
-  if (prepare != nullptr) prepare(prepared, wanted);
-  bound_model bound = binder(prepared, wanted, graphs).take();
+  bound_model bound = prepare_and_bind(prepared, how, wanted, graphs);
   for (const stored_tensor& matrix : bound.matrices) bound.is_in_file.push_back(holds(file, matrix));
   return bound;
 }

@@ -32,10 +32,11 @@ inline constexpr token last_pick = -(1 << 30);
 struct step_row {
   tgraph::token token;  ///< Or `last_pick`, or `~n` for `engine::embedding_rows[n]`.
   int sequence;
-  int index;         ///< In the sequence: its cache cell, and how far it may attend.
-  int positions[4];  ///< For rope, one for each axis.
-  int earlier = 0;   ///< How many rows before it in this step are of its sequence.
-  int later = 0;     ///< And how many after it.
+  int index;             ///< In the sequence: its cache cell, and how far it may attend.
+  int positions[4];      ///< For rope, one for each axis.
+  int earlier = 0;       ///< How many rows before it in this step are of its sequence.
+  int later = 0;         ///< And how many after it.
+  bool is_long = false;  ///< Its sequence takes LongRoPE's long factors.
 };
 
 struct step {

@@ -46,7 +46,8 @@ template <class T> struct architecture_check : std::true_type {
 }  // namespace detail
 
 /// A model's three functions. `static void prepare(checkpoint&, const options&)`, if there is one, may first edit
-/// a copy of the file.
+/// a copy of the file. With `static constexpr bool uses_whole_file = true`, loading refuses any tensor that the model
+/// leaves unused, and likewise any setting that is known to change the maths.
 ///
 /// A model whose layers differ names their kinds in `static constexpr const char* layer_kinds[]`. Its `layer` takes an
 /// index into those as a third argument, and the setting "layer_kind" has one for each layer.
@@ -107,15 +108,21 @@ struct program<Architecture, Rules, Policy, type_list<Section...>> {
 
 inline constexpr auto no_rules = rule_set<>;
 
-using preparation = void (*)(checkpoint&, const options&);
+/// How an architecture takes a file.
+struct preparation {
+  void (*prepare)(checkpoint&, const options&) = nullptr;
+  bool uses_whole_file = false;
+};
 
 template <architecture Architecture> constexpr preparation preparation_of() {
-  if constexpr (requires { &Architecture::prepare; }) return Architecture::prepare;
-  return nullptr;
+  preparation found;
+  if constexpr (requires { &Architecture::prepare; }) found.prepare = Architecture::prepare;
+  if constexpr (requires { Architecture::uses_whole_file; }) found.uses_whole_file = Architecture::uses_whole_file;
+  return found;
 }
 
 template <int = 0>
-bound_model bind_graphs(std::span<const graph_view> graphs, preparation prepare, const checkpoint& file,
+bound_model bind_graphs(std::span<const graph_view> graphs, preparation how, const checkpoint& file,
                         const options& given, int usual_batch);
 
 inline constexpr int usual_cpu_batch = 512;

@@ -36,6 +36,8 @@ struct model_info {
   tgraph::draft draft = draft::none;
   int tap_size = 0;  ///< The floats that all its taps give for each token.
   std::vector<tap_info> taps{};
+  /// A longer sequence takes LongRoPE's long factors, so one that grows past it is computed again.
+  int short_rope_limit = 1 << 30;
 };
 
 /// Bytes on the device that runs the model.

@@ -19,6 +19,7 @@ struct rope_settings {
   double original_context = 4096;
   double fast_turns = 32;
   double slow_turns = 1;
+  bool truncates = true;  ///< The blend starts and ends at whole pairs.
 };
 
 namespace detail {
@@ -35,8 +36,10 @@ class rope_curve {
     const auto pair_turning = [&](double times) {
       return given.dimensions * log(given.original_context / (full_turn * times)) / (2 * log(given.base));
     };
-    low_ = fmax(0, floor(pair_turning(given.fast_turns)));
-    slope_ = 1 / fmax(0.001, fmin(given.dimensions - 1, ceil(pair_turning(given.slow_turns))) - low_);
+    const double fast = pair_turning(given.fast_turns);
+    const double slow = pair_turning(given.slow_turns);
+    low_ = fmax(0, given.truncates ? floor(fast) : fast);
+    slope_ = 1 / fmax(0.001, fmin(given.dimensions - 1, given.truncates ? ceil(slow) : slow) - low_);
   }
 
   /// A pair makes `turns(exponent) * stretch(pair)` whole turns for each position.

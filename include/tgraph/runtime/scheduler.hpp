@@ -93,28 +93,18 @@ class scheduler {
   /// Feeds `first` to a sequence that is all cached, and then each token that is picked, until `count` have been or
   /// `each` says no. A step starts before the last one's token is known, so one that `each` refuses is fed too.
   void queue_steps(int slot, token first, sampler& picker, int count, const std::function<bool(token)>& each) {
+    const int room = table_.room_with_same_rope(slot);
+    if (count <= room) return queue_cached_steps(slot, first, picker, count, each);
+
+    // The token that changes the rope factors takes more than one step.
+    bool goes_on = true;
+    const auto pass_on = [&](token id) { return goes_on = each(first = id); };
+    if (room > 0) queue_cached_steps(slot, first, picker, room, std::cref(pass_on));
+    if (!goes_on) return;
     start_feed();
-    add({slot, {&first, 1}});
-    const auto enqueue = [&](token id, int later) {
-      table_.append(slot, {&id, 1}, 1, {});
-      table_.take_cell(slot);
-      const draw rule = picker.plan(later, info_.vocabulary);
-      engine_->enqueue(table_.row(slot, table_.length(slot) - 1), rule);
-      ++engine_->counts.steps;
-      return rule;
-    };
-    while_feeding([&] {
-      draw newest = enqueue(first, 0);
-      for (bool goes_on = true; goes_on && count > 0;) {
-        const draw awaited = newest;
-        if (--count > 0) newest = enqueue(last_pick, 1);
-        const token id = engine_->await(awaited);
-        require(id != no_token, "cannot pick a token: none of the logits is a finite number");
-        if (count > 0) table_.replace_last(slot, id);
-        goes_on = each(picker.finish(awaited, {id}));
-      }
-      engine_->await(newest);
-    });
+    add({.slot = slot, .tokens = {&first, 1}, .sampler = &picker});
+    sample([&](int /*input*/, int /*index*/, token id) { return pass_on(id); });
+    if (goes_on && count > room + 1) queue_cached_steps(slot, first, picker, count - room - 1, each);
   }
 
   plan_report profile(int slot, int tokens) {
@@ -148,6 +138,31 @@ class scheduler {
   }
 
  private:
+  void queue_cached_steps(int slot, token first, sampler& picker, int count, const std::function<bool(token)>& each) {
+    start_feed();
+    add({slot, {&first, 1}});
+    const auto enqueue = [&](token id, int later) {
+      table_.append(slot, {&id, 1}, 1, {});
+      table_.take_cell(slot);
+      const draw rule = picker.plan(later, info_.vocabulary);
+      engine_->enqueue(table_.row(slot, table_.length(slot) - 1), rule);
+      ++engine_->counts.steps;
+      return rule;
+    };
+    while_feeding([&] {
+      draw newest = enqueue(first, 0);
+      for (bool goes_on = true; goes_on && count > 0;) {
+        const draw awaited = newest;
+        if (--count > 0) newest = enqueue(last_pick, 1);
+        const token id = engine_->await(awaited);
+        require(id != no_token, "cannot pick a token: none of the logits is a finite number");
+        if (count > 0) table_.replace_last(slot, id);
+        goes_on = each(picker.finish(awaited, {id}));
+      }
+      engine_->await(newest);
+    });
+  }
+
   std::size_t count_of(const request& one) const {
     return one.embeddings.empty() ? one.tokens.size() : one.embeddings.size() / info_.embedding_size;
   }
@@ -169,7 +184,7 @@ class scheduler {
     const std::size_t count = count_of(one);
     const int length = table_.length(one.slot);
     require(count > 0, "there are no tokens to feed");
-    require(count <= static_cast<std::size_t>(info_.context - length), length + count,
+    require(count <= static_cast<std::size_t>(info_.context - length), error_kind::context_full, length + count,
             " tokens do not fit the context of ", info_.context, "; shorten the input or open a longer context");
     require(one.positions.empty() || one.positions.size() == count, "there are ", one.positions.size(),
             " positions for ", count, " tokens");

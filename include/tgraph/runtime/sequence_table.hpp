@@ -18,8 +18,8 @@ namespace detail {
 
 /// Every sequence's tokens, and which cache pages it has.
 ///
-/// A sequence that goes back further than its windows and states allow keeps its tokens but loses its cache, and the
-/// next feed computes them again.
+/// A sequence that goes back further than its windows and states allow, or that changes its rope factors, keeps its
+/// tokens but loses its cache, and the next feed computes them again.
 class sequence_table {
  public:
   explicit sequence_table(engine& back_end)
@@ -62,13 +62,21 @@ class sequence_table {
       positions_[first + i] = {place, next};
     }
     slots_[slot].length += static_cast<int>(count);
+    choose_rope_factors(slot);
   }
+
+  /// How many tokens a sequence that was just fed can gain before it is computed again with other rope factors.
+  int room_with_same_rope(int slot) const { return slots_[slot].is_long ? context_ : short_limit() - length(slot); }
 
   void replace_last(int slot, token id) { tokens_[start_of(slot) + length(slot) - 1] = id; }
 
   step_row row(int slot, int index) const {
     const position& place = positions_[start_of(slot) + index].own;
-    return {tokens_[start_of(slot) + index], slot, index, {place[0], place[1], place[2], place[3]}};
+    return {.token = tokens_[start_of(slot) + index],
+            .sequence = slot,
+            .index = index,
+            .positions = {place[0], place[1], place[2], place[3]},
+            .is_long = slots_[slot].is_long};
   }
 
   /// Counts one more token as cached.
@@ -97,12 +105,8 @@ class sequence_table {
   void shorten(int slot, int wanted) noexcept {
     slot_state& state = slots_[slot];
     const bool keeps = keeps_cache(slot, wanted);
-    const int kept = keeps ? lesser(state.cached, wanted) : 0;
-    for (int page = divide_up(state.cached, page_positions); page > divide_up(kept, page_positions);)
-      free_pages_[free_count_++] = page_tables_[slot * pages_each_ + --page];
+    shorten_cache(slot, keeps ? lesser(state.cached, wanted) : 0);
     state.length = keeps ? wanted : first_embedding(slot, wanted);
-    state.cached = kept;
-    if (kept == 0) state.furthest = 0;
   }
 
   /// Makes an empty sequence the same as another.
@@ -118,8 +122,9 @@ class sequence_table {
   struct slot_state {
     bool is_open = false;
     int length = 0;
-    int cached = 0;    ///< The tokens before it have been through the model.
-    int furthest = 0;  ///< The most that ever were. Their cells may have replaced earlier ones.
+    int cached = 0;        ///< The tokens before it have been through the model.
+    int furthest = 0;      ///< The most that ever were. Their cells may have replaced earlier ones.
+    bool is_long = false;  ///< Its cache was made with LongRoPE's long factors.
   };
 
   struct placement {
@@ -130,6 +135,23 @@ class sequence_table {
   std::size_t start_of(int slot) const { return static_cast<std::size_t>(slot) * context_; }
   bool keeps_cache(int slot, int wanted) const {
     return slots_[slot].furthest - wanted <= engine_->report.model.rewind_limit;
+  }
+
+  int short_limit() const { return engine_->report.model.short_rope_limit; }
+
+  void shorten_cache(int slot, int kept) noexcept {
+    slot_state& state = slots_[slot];
+    for (int page = divide_up(state.cached, page_positions); page > divide_up(kept, page_positions);)
+      free_pages_[free_count_++] = page_tables_[slot * pages_each_ + --page];
+    state.cached = kept;
+    if (kept == 0) state.furthest = 0;
+  }
+
+  /// Embeddings could not be computed again, so a sequence with any takes at once the factors that it may come to need.
+  void choose_rope_factors(int slot) {
+    if (short_limit() >= context_) return;
+    const bool is_long = length(slot) > short_limit() || first_embedding(slot, length(slot)) < length(slot);
+    if (std::exchange(slots_[slot].is_long, is_long) != is_long) shorten_cache(slot, 0);
   }
 
   int first_embedding(int slot, int end) const {

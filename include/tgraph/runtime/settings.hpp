@@ -26,10 +26,11 @@ class settings {
     const metadata_value* found = file_->find_metadata(full);
     const bool is_per_layer = found != nullptr && found->is_array && layer_ < std::ssize(found->numbers);
     if (found != nullptr && found->numbers.size() > 1)
-      require(is_per_layer, file_->source, ": the setting \"", full, "\" has ", found->numbers.size(),
-              " numbers, but none for layer ", layer_);
+      require(is_per_layer, error_kind::bad_file, file_->source, ": the setting \"", full, "\" has ",
+              found->numbers.size(), " numbers, but none for layer ", layer_);
     const double result = is_per_layer ? found->numbers[layer_] : file_->number(full);
-    require(__builtin_isfinite(result), file_->source, ": the setting \"", full, "\" is not a finite number");
+    require(__builtin_isfinite(result), error_kind::bad_file, file_->source, ": the setting \"", full,
+            "\" is not a finite number");
     return result;
   }
   double number(std::string_view key, double fallback) const { return has(key) ? number(key) : fallback; }
@@ -43,8 +44,8 @@ class settings {
   /// A whole number from 1 to `most`.
   int count(std::string_view key, int most = 1 << 30) const {
     const double result = number(key);
-    require(result >= 1 && result <= most && result == static_cast<int>(result), file_->source, ": the setting \"",
-            full_key(key), "\" is ", result, ", but should be a whole number from 1 to ", most);
+    require(result >= 1 && result <= most && result == static_cast<int>(result), error_kind::bad_file, file_->source,
+            ": the setting \"", full_key(key), "\" is ", result, ", but should be a whole number from 1 to ", most);
     return static_cast<int>(result);
   }
 

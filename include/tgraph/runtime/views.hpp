@@ -55,7 +55,8 @@ struct state_view {
 /// How rope moves one pair of a head.
 struct alignas(16) rope_pair {
   double turns;  ///< Whole ones, for each position.
-  std::int64_t axis;
+  std::int32_t axis;
+  float long_divisor;  ///< Divides `turns` in a long sequence.
 
   bool operator==(const rope_pair&) const = default;
 };

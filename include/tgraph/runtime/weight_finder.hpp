@@ -2,6 +2,7 @@
 
 #include <tgraph/error.hpp>
 #include <tgraph/formats/supported.hpp>
+#include <tgraph/io/unused_tensors.hpp>
 #include <tgraph/ops/experts.hpp>
 #include <tgraph/runtime/bound_model.hpp>
 #include <tgraph/runtime/rope_table.hpp>
@@ -37,9 +38,11 @@ class weight_finder {
     }
   }
 
+  const used_names& used() const { return used_; }
+
  private:
   /// Replaces `name` by the tensor's full name.
-  const stored_tensor& find_tensor(int layer, std::string& name) const {
+  const stored_tensor& find_tensor(int layer, std::string& name) {
     const std::string own = layer == none ? name : concatenate("blk.", layer, ".", name);
     for (const std::string& full : {concatenate(own, ".weight"), own, concatenate(name, ".weight")}) {
       if (const stored_tensor* found = file_.find_tensor(full)) return check_tensor(name = full, found);
@@ -47,7 +50,8 @@ class weight_finder {
     fail(file_.source, ": the tensor \"", own, ".weight\" is missing");
   }
 
-  const stored_tensor& check_tensor(const std::string& name, const stored_tensor* found) const {
+  const stored_tensor& check_tensor(const std::string& name, const stored_tensor* found) {
+    used_.insert(name);
     const stored_tensor& tensor = *found;
     const format_info* format = find_format(tensor.format);
     require(formats::supported::contains(tensor.format), file_.source, ": the tensor \"", name, "\" is in the format ",
@@ -141,6 +145,7 @@ class weight_finder {
     const bool takes_default = is_literal || (leaf.has_default && !known.has(leaf.name));
     value.number = takes_default ? leaf.default_number : known.number(leaf.name);
     value.name = is_literal ? concatenate(value.number) : known.full_key(leaf.name);
+    used_.insert(value.name);
     const auto narrow = static_cast<float>(value.number);
     require(is_literal || __builtin_isfinite(narrow), file_.source, ": the setting \"", value.name, "\" is ",
             value.number, ", which is too large for a float");
@@ -151,6 +156,7 @@ class weight_finder {
   void bind_angles(rope_table table, bound_value& value) {
     value.shape = {table.dimensions, table.sectioned_pairs()};
     value.angles = {nullptr, table.dimensions, table.magnitude};
+    model_.info.short_rope_limit = lesser(model_.info.short_rope_limit, table.short_limit);
     // Layers mostly agree, and one copy stays in the device's cache.
     if (table.pairs != last_table_.pairs) {
       last_table_offset_ = add_constant(table.pairs.data(), table.pairs.size() * sizeof(rope_pair));
@@ -169,6 +175,7 @@ class weight_finder {
 
   const checkpoint& file_;
   bound_model& model_;
+  used_names used_;
   std::map<std::string, std::size_t> vector_offsets_;
   rope_table last_table_;
   std::size_t last_table_offset_ = 0;

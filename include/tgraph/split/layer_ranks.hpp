@@ -72,7 +72,7 @@ class layer_ranks final : public rank_group {
   /// The rank before is a thread that either finishes or fails, so this needs no limit.
   void receive(int rank, int chunk, std::size_t first, std::size_t tokens) {
     await_ranks(1e9, [&] {
-      require(!has_failed_, "another rank has failed");
+      require(!has_failed_, error_kind::device_failure, "another rank has failed");
       return done_[rank - 1].load(std::memory_order_acquire) > chunk;
     });
     const std::size_t size = ranks_[rank]->report.model.fed_size;

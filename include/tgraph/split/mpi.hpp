@@ -20,7 +20,7 @@ inline void check_mpi(int status, const char* doing) {
   char message[MPI_MAX_ERROR_STRING] = {};
   int length = 0;
   MPI_Error_string(status, message, &length);
-  fail("MPI failed while ", doing, ": ", static_cast<const char*>(message));
+  fail(error_kind::device_failure, "MPI failed while ", doing, ": ", static_cast<const char*>(message));
 }
 
 inline int ask_mpi(int (*question)(MPI_Comm, int*), MPI_Comm processes) {
@@ -57,7 +57,8 @@ class mpi_communicator final : public communicator {
 
   void all_reduce(const float* x, float* y, std::size_t count, gpu::stream /*stream*/) override {
     using tgraph::detail::check_mpi;
-    require(!has_failed_ && request_ == MPI_REQUEST_NULL, "the ranks fell out of step earlier; start them again");
+    require(!has_failed_ && request_ == MPI_REQUEST_NULL, error_kind::device_failure,
+            "the ranks fell out of step earlier; start them again");
     for (std::size_t first = 0; first < count; first += at_once) {
       const std::size_t length = tgraph::detail::lesser(at_once, count - first);
       std::memcpy(sums_.get(), x + first, length * sizeof(float));

@@ -27,7 +27,7 @@ class nccl_communicator final : public communicator {
   static std::shared_ptr<communicator> join(const ncclUniqueId& id, int rank, int size,
                                             double patience_seconds = usual_patience_seconds) {
     int gpu = 0;
-    require(cudaGetDevice(&gpu) == cudaSuccess, "there is no usable NVIDIA GPU");
+    require(cudaGetDevice(&gpu) == cudaSuccess, error_kind::device_failure, "there is no usable NVIDIA GPU");
     ncclComm_t handle = nullptr;
     check(ncclCommInitRank(&handle, size, id, rank), "joining the ranks");
     return std::make_shared<nccl_communicator>(handle, rank, size, gpu, patience_seconds);
@@ -53,7 +53,7 @@ class nccl_communicator final : public communicator {
   ~nccl_communicator() override { abandon(); }
 
   void all_reduce(const float* x, float* y, std::size_t count, gpu::stream stream) override {
-    require(handle_ != nullptr, "the ranks fell out of step earlier; start them again");
+    require(handle_ != nullptr, error_kind::device_failure, "the ranks fell out of step earlier; start them again");
     check(ncclAllReduce(x, y, count, ncclFloat, ncclSum, handle_, stream), "summing");
   }
 
@@ -74,7 +74,8 @@ class nccl_communicator final : public communicator {
 
  private:
   static void check(ncclResult_t status, const char* doing) {
-    require(status == ncclSuccess, "NCCL failed while ", doing, ": ", ncclGetErrorString(status));
+    require(status == ncclSuccess, error_kind::device_failure, "NCCL failed while ", doing, ": ",
+            ncclGetErrorString(status));
   }
 
   ncclComm_t handle_;

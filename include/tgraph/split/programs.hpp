@@ -34,7 +34,7 @@ struct tensor_program : program<Architecture, Rules, policy_of<Architecture>()> 
 
 /// What splitting needs to know of an architecture.
 struct split_graphs {
-  preparation prepare;
+  preparation how;
   std::span<const placement> policy;
   std::span<const graph_view> by_tensor;  ///< Unfused, like the next.
   std::span<const graph_view> by_layer;

@@ -16,7 +16,8 @@ inline void await_ranks(double seconds, std::predicate auto has_happened) {
   const double start = microseconds_now();
   while (!has_happened()) {
     const double waited = microseconds_now() - start;
-    require(waited <= 1e6 * seconds, "another rank did not answer within ", seconds, " seconds");
+    require(waited <= 1e6 * seconds, error_kind::device_failure, "another rank did not answer within ", seconds,
+            " seconds");
     waited < 20'000 ? sched_yield() : usleep(100);
   }
 }
@@ -33,7 +34,7 @@ class rendezvous {
       round_.store(round + 1, std::memory_order_release);
     }
     await_ranks(seconds_, [&] {
-      require(!is_broken_, "another rank has failed");
+      require(!is_broken_, error_kind::device_failure, "another rank has failed");
       return round_.load(std::memory_order_acquire) != round;
     });
   }

@@ -22,8 +22,7 @@ class split_model {
         maker_(maker),
         wanted_(resolve(checked(given, maker), settings(file), maker.usual_batch)),
         file_(without_tokenizer(file)) {
-    if (graphs.prepare != nullptr) graphs.prepare(file_, wanted_);
-    whole_ = binder(file_, wanted_, graphs.by_layer).take();
+    whole_ = prepare_and_bind(file_, graphs.how, wanted_, graphs.by_layer);
     is_by_layer() ? share_layers() : share_tensors();
     const int threads = wanted_.threads > 0 ? wanted_.threads : cpu::detail::usable_cores();
     wanted_.threads = greater(1, threads / static_cast<int>(ranks_.size()));

@@ -54,11 +54,11 @@ struct parameters<Op> {
     const matrix_view& first = dense.matrices[0];
     choice.experts = first.experts;
     for (const matrix_view& each : dense.matrices)
-      require(each.experts == first.experts, "one matrix has ", first.experts, " experts, but another has ",
-              each.experts);
+      require(each.experts == first.experts, error_kind::bad_file, "one matrix has ", first.experts,
+              " experts, but another has ", each.experts);
     if constexpr (Op::routes) {
-      require(choice.router.experts == first.experts, "the router chooses among ", choice.router.experts,
-              " experts, but there are ", first.experts);
+      require(choice.router.experts == first.experts, error_kind::bad_file, "the router chooses among ",
+              choice.router.experts, " experts, but there are ", first.experts);
       choice.router.read_results(operands);
       choice.chosen = {choice.router.chosen.data, choice.router.chosen.token_stride, {}};
     }

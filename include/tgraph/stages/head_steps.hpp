@@ -35,8 +35,8 @@ template <> struct step_parameters<ops::any_rope> {
     const bool is_turned = pair < pairs;
     pair = is_turned ? pair : 0;  // Without a branch, the loads for several pairs overlap.
     const rope_pair own = table[pair];
-    const float factor = factors != nullptr ? factors[pair] : 1;
-    const int position = row.positions[static_cast<int>(own.axis)] * (is_turned ? sign : 0);
+    const float factor = (factors != nullptr ? factors[pair] : 1) * (row.is_long ? own.long_divisor : 1);
+    const int position = row.positions[own.axis] * (is_turned ? sign : 0);
     return rotation_by<rope_direction::forward>(position * own.turns * precise_reciprocal(factor),
                                                 is_turned ? magnitude : 1);
   }

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <tgraph/error.hpp>
+#include <tgraph/formats/checkpoint.hpp>
+#include <tgraph/io/checks.hpp>
+
+#include <functional>
+#include <set>
+#include <string>
+#include <string_view>
+
+// A tensor that nothing reads means that the file holds another model than the one that would run.
+namespace tgraph::detail {
+
+/// The full names of the tensors and settings that a model's graphs read.
+using used_names = std::set<std::string, std::less<>>;
+
+/// Whether the text model's results do not depend on it.
+inline bool is_separate_part(std::string_view name) {
+  // Towers for images and sound, their projectors, and a prediction head under its name in folders.
+  for (const char* start : {"v.", "a.", "mm.", "mtp."})
+    if (name.starts_with(start)) return true;
+  return name.ends_with(".input_scale");  // For kernels that round their inputs to 4 or 8 bits with a fixed step.
+}
+
+/// Whether it is the bias or the scale of a weight that is used.
+inline bool modifies_used_weight(std::string_view name, const used_names& used) {
+  return (name.ends_with(".bias") || name.ends_with(".scale")) &&
+         used.contains(concatenate(name.substr(0, name.rfind('.')), ".weight"));
+}
+
+/// A `prepare` may have given it a second name.
+inline bool has_used_alias(const checkpoint& file, const stored_tensor& tensor, const used_names& used) {
+  for (const auto& [name, other] : file.tensors)
+    if (other.bytes.data() == tensor.bytes.data() && other.bytes.size() == tensor.bytes.size() && used.contains(name))
+      return true;
+  return false;
+}
+
+/// A model that is not meant to use the whole file may leave out weights, but not their biases or scales.
+inline void refuse_unused_tensors(const checkpoint& file, const used_names& used, bool uses_whole_file) {
+  for (const auto& [name, tensor] : file.tensors) {
+    if (used.contains(name) || tensor.is_optional || is_separate_part(name)) continue;
+    const bool is_modifier = modifies_used_weight(name, used);
+    if ((!uses_whole_file && !is_modifier) || has_used_alias(file, tensor, used)) continue;
+    fail(error_kind::bad_file, file.source, ": the tensor ", in_quotes(name),
+         is_modifier && name.ends_with(".scale")
+             ? " is a kind of scale that is not supported; use a file in another format"
+             : concatenate(" has no place in the ", in_quotes(file.text("general.architecture")),
+                           " model that the file describes"));
+  }
+}
+
+}  // namespace tgraph::detail

@@ -1,0 +1,110 @@
+#pragma once
+
+#include <tgraph/formats/quantize.hpp>
+#include <tgraph/models/decoder.hpp>
+#include <tgraph/models/packed.hpp>
+
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace tgraph::models {
+
+/// How many of the last layers only predict further tokens.
+inline int count_prediction_layers(const settings& known) {
+  const char* key = "nextn_predict_layers";
+  return known.number(key, 0) == 0 ? 0 : known.count(key, known.layers() - 1);
+}
+
+inline void leave_out_prediction_layers(checkpoint& file) {
+  const settings known(file);
+  const int trunk = known.layers() - count_prediction_layers(known);
+  for (int layer = trunk; layer < known.layers(); ++layer) {
+    const std::string prefix = name_in_layer(layer, "", "");
+    for (auto& [name, tensor] : file.tensors) tensor.is_optional = tensor.is_optional || name.starts_with(prefix);
+  }
+  file.set(known.full_key("block_count"), trunk);
+}
+
+/// Gives each layer its own number for a setting: `choose(layer, that layer's settings)`.
+void set_each_layer(checkpoint& file, std::string_view key, std::invocable<int, const settings&> auto choose) {
+  const settings known(file);
+  metadata_value each{.is_array = true};
+  for (int layer = 0; layer < known.layers(); ++layer) each.numbers.push_back(choose(layer, settings(file, layer)));
+  file.metadata[known.full_key(key)] = std::move(each);
+}
+
+/// Takes the window from the layers that the pattern leaves out. The others get the settings that end in "_swa".
+inline void place_windows(checkpoint& file) {
+  const char* window = "attention.sliding_window";
+  const char* pattern = "attention.sliding_window_pattern";  // A flag for each layer, or the period of those without.
+  const settings known(file);
+  if (!known.has(window)) return;
+  if (known.has(pattern)) {
+    const bool is_list = file.find_metadata(known.full_key(pattern))->is_array;
+    set_each_layer(file, window, [&](int layer, const settings& own) {
+      const bool is_set = own.number(pattern) != 0;
+      const bool has_window = is_list ? is_set : !is_set || (layer + 1) % own.count(pattern) != 0;
+      return has_window ? own.number(window) : 0;
+    });
+  }
+  for (const char* key : {"rope.freq_base", "rope.dimension_count", "attention.key_length"})
+    if (const std::string local = detail::concatenate(key, "_swa"); known.number(local, 0) != 0)
+      set_each_layer(file, key, [&](int /*layer*/, const settings& own) {
+        return own.number(window) != 0 ? own.number(local) : own.number(key, 10000);  // Only the base can be absent.
+      });
+}
+
+/// Moves LongRoPE's two sets of factors among rope's settings, where a step can choose between them.
+inline void read_long_rope(checkpoint& file) {
+  const settings known(file);
+  if (known.text("rope.scaling.type", "") != "longrope" && !file.tensors.contains("rope_factors_long.weight")) return;
+  std::vector<float> factors(known.count("rope.dimension_count", 1 << 14) / 2);
+  for (const char* length : {"short", "long"}) {
+    const std::string name = detail::concatenate("rope_factors_", length, ".weight");
+    const stored_tensor* found = file.find_tensor(name);
+    require(found != nullptr, error_kind::bad_file, file.source, ": the tensor \"", name, "\" is missing");
+    require(detail::is_float(found->format) &&
+                found->bytes.size() == factors.size() * find_format(found->format)->block_bytes,
+            error_kind::bad_file, file.source, ": the tensor \"", name, "\" should be ", factors.size(), " floats");
+    detail::widen_floats(found->format, found->bytes.data(), factors);
+    file.metadata[known.full_key(detail::concatenate("rope.scaling.", length, "_factors"))] = {
+        .numbers = {factors.begin(), factors.end()}, .is_array = true};
+    file.tensors.erase(name);
+  }
+}
+
+/// Names the queries, keys and values in a layer's "attn_qkv", if it has one. A query may come with a gate.
+inline void cut_qkv(checkpoint& file, int layer, int query_parts = 1) {
+  if (!has_matrix(file, layer, "attn_qkv")) return;
+  const settings known(file, layer);
+  const std::int64_t size = known.count("attention.key_length");
+  const std::int64_t queries = size * known.count("attention.head_count") * query_parts;
+  const std::int64_t keys = size * known.count("attention.head_count_kv");
+  cut_rows(file, layer, "attn_qkv", {{"attn_q", queries}, {"attn_k", keys}, {"attn_v", keys}});
+}
+
+/// What the stock architectures share: each reads the whole of a file, in any of the forms that tools write.
+struct stock_decoder : decoder {
+  static constexpr bool uses_whole_file = true;
+
+  static constexpr attention_options attention_settings(builder& g) {
+    return {.scale = g.number("attention.scale", 0),
+            .window = g.number("attention.sliding_window", 0),
+            .softcap = g.number("attn_logit_softcapping", 0)};
+  }
+
+  static void prepare(checkpoint& file, const options& /*wanted*/) {
+    prepare_settings(file);
+    for (int layer = 0; layer < settings(file).layers(); ++layer) cut_qkv(file, layer);
+  }
+
+  static void prepare_settings(checkpoint& file) {
+    fill_in_defaults(file);
+    leave_out_prediction_layers(file);
+    place_windows(file);
+    read_long_rope(file);
+  }
+};
+
+}  // namespace tgraph::models
