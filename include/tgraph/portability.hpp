@@ -53,5 +53,11 @@ template <std::integral T> TGRAPH_HOST_DEVICE constexpr T round_up(T value, int 
   return divide_up(value, multiple) * multiple;
 }
 
+template <class One, class... All> TGRAPH_HOST_DEVICE constexpr int first_place() {
+  int found = 0;
+  static_cast<void>(((std::same_as<One, All> || (++found, false)) || ...));
+  return found;
+}
+
 }  // namespace detail
 }  // namespace tgraph

@@ -114,7 +114,8 @@ using splits = detail::bounded_list<split, detail::most_operands>;
 ///
 /// An op with several results has a `std::array` of tensors in its signature, and of shapes from `result`.
 ///
-/// It may also replace `shard`, whose default is always safe. An op that only rules produce needs just a name.
+/// It may also replace `shard`, whose default is always safe. A fused op that is put together from
+/// others has no signature, and specialises `interface_for` instead.
 struct op {
   static constexpr split shard(const splits& operands) {
     return operands.count(split::mirrored) == operands.size ? split::mirrored : split::illegal;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <tgraph/graph/interface.hpp>
 #include <tgraph/graph/pattern.hpp>
 
 #include <boost/hana/fold_left.hpp>
@@ -81,6 +82,15 @@ template <rule Rule, int Position, operation... Part> constexpr auto fused_type(
   }
 }
 
+/// `Fused`, if it fits. An error's context names the rule and the op.
+template <rule Rule, operation Fused, bool TakesOperands, bool GivesResults> struct fitting {
+  static_assert(TakesOperands,
+                "tgraph: a rule's result must take the operands that its pattern leaves free, of the same kinds and in "
+                "that order");
+  static_assert(GivesResults, "tgraph: a rule's result must give as many results as its pattern does");
+  using type = Fused;
+};
+
 /// The graph after one sweep of one rule.
 template <graph Graph, rule Rule> struct rewritten {
   static constexpr auto wires = [] {
@@ -95,9 +105,13 @@ template <graph Graph, rule Rule> struct rewritten {
   static auto fuse(indices<Part...>) ->
       typename decltype(fused_type<Rule, wires.nodes[Node].position,
                                    op_at<Graph, wires.nodes[Node].parts[Part]>...>())::type;
+  template <int Node> struct checked {
+    using op = decltype(fuse<Node>(indices_below<wires.nodes[Node].parts.size>));
+    using type = typename fitting<Rule, op, interface_of<op>.takes_operands_of(wires.nodes[Node], wires),
+                                  interface_of<op>.gives_results_of(wires.nodes[Node], wires)>::type;
+  };
   template <int... New>
-  static auto extend(indices<New...>) -> typename Graph::ops::template with<
-      decltype(fuse<first_new + New>(indices_below<wires.nodes[first_new + New].parts.size>))...>;
+  static auto extend(indices<New...>) -> typename Graph::ops::template with<typename checked<first_new + New>::type...>;
   using ops = decltype(extend(indices_below<fusions>));
 };
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <tgraph/error.hpp>
-#include <tgraph/graph/builder.hpp>
+#include <tgraph/graph/interface.hpp>
 #include <tgraph/ops/norm.hpp>
 
 #include <concepts>
@@ -80,6 +80,24 @@ struct self_attention : op {
 };
 
 }  // namespace ops
+
+namespace detail {
+
+template <class... Step> struct interface_for<ops::store<Step...>> {
+  static constexpr op_interface value = interface_after_steps<ops::store<>, Step...>();
+};
+
+template <class... Step> struct interface_for<ops::attention<Step...>> {
+  static constexpr op_interface value = interface_after_steps<ops::attention<>, Step...>();
+};
+
+template <class Attention, class KeyStore, class ValueStore>
+struct interface_for<ops::self_attention<Attention, KeyStore, ValueStore>> {
+  static constexpr op_interface value =
+      op_interface{}.append(interface_of<Attention>).append(interface_of<KeyStore>).append(interface_of<ValueStore>);
+};
+
+}  // namespace detail
 
 /// A number that is left out, or is 0 when the model loads, has the meaning after its colon.
 struct attention_options {

@@ -108,6 +108,20 @@ template <std::derived_from<single_projection> Dense> struct expert_sum : any_ex
 
 }  // namespace ops
 
+namespace detail {
+
+template <operation Op>
+  requires std::derived_from<Op, ops::expert_projection>
+struct interface_for<Op> {
+  static constexpr op_interface value =
+      op_interface{.results = Op::routes ? 3 : 1}
+          .append(role::activation, Op::is_summed ? 2 : 1)
+          .append(role::number, Op::routes ? 1 : 0)
+          .append(projection_interface(Op::dense::is_normed, role::experts, typename Op::dense::branches{}));
+};
+
+}  // namespace detail
+
 /// `const auto [chosen, weights] = route(logits, used);`
 inline constexpr function<ops::route> route;
 inline constexpr function<ops::weighted_sum> weighted_sum;

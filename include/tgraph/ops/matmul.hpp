@@ -85,6 +85,25 @@ template <std::derived_from<bare_projection> Projection> struct normed : project
 
 }  // namespace ops
 
+namespace detail {
+
+template <class... Branch>
+constexpr op_interface projection_interface(bool is_normed, role weights, type_list<Branch...> /*all*/) {
+  op_interface whole{.results = sizeof...(Branch)};
+  whole.append(role::activation);
+  if (is_normed) whole.append(role::vector).append(role::number);
+  (whole.append(weights, Branch::matrices).append(role::activation, Branch::extras), ...);
+  return whole;
+}
+
+template <operation Op>
+  requires std::derived_from<Op, ops::projection>
+struct interface_for<Op> {
+  static constexpr op_interface value = projection_interface(Op::is_normed, role::matrix, typename Op::branches{});
+};
+
+}  // namespace detail
+
 template <std::same_as<matrix> Matrix> constexpr tensor operator*(Matrix weights, tensor_operand x) {
   return function<ops::matmul>{}(x, weights);
 }

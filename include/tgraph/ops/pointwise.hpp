@@ -1,7 +1,7 @@
 #pragma once
 
 #include <tgraph/error.hpp>
-#include <tgraph/graph/builder.hpp>
+#include <tgraph/graph/interface.hpp>
 #include <tgraph/portability.hpp>
 #include <tgraph/split/rules.hpp>
 
@@ -109,6 +109,12 @@ template <class Outer, int Position, class Inner> struct formula<ops::chain<Oute
           i == Position ? formula<Inner>::evaluate(operands) : operands[formula<Inner>::arity + i - (i > Position)];
     return formula<Outer>::evaluate(outer);
   }
+};
+
+template <operation Op>
+  requires std::derived_from<Op, pointwise>
+struct interface_for<Op> {
+  static constexpr op_interface value = op_interface{}.append(role::activation, formula<Op>::arity);
 };
 
 }  // namespace detail

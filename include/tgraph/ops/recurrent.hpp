@@ -134,6 +134,28 @@ struct delta_mixer : op {
 
 }  // namespace ops
 
+namespace detail {
+
+template <class Activation> struct interface_for<ops::unit_convolution<Activation>> {
+  static constexpr op_interface value =
+      op_interface{}.append(interface_of<ops::convolution<>>).append(interface_of<ops::l2_norm>, 1);
+};
+
+template <> struct interface_for<ops::stored_delta_net> {
+  static constexpr op_interface value = op_interface{}.append(interface_of<ops::gated_delta_net>).append(role::state);
+};
+
+template <class Queries, class Keys, class Values> struct interface_for<ops::delta_mixer<Queries, Keys, Values>> {
+  static constexpr op_interface value = op_interface{}
+                                            .append(interface_of<Queries>)
+                                            .append(interface_of<Keys>)
+                                            .append(interface_of<Values>)
+                                            .append(interface_of<ops::stored_delta_net>, 3)
+                                            .append(interface_of<ops::gated_norm>, 1);
+};
+
+}  // namespace detail
+
 /// A number that is left out, or is 0 when the model loads, has the meaning after its colon.
 struct delta_net_options {
   number snapshots{};   ///< 0: `options::snapshots`, which is also the least allowed.
