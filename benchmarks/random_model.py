@@ -97,6 +97,17 @@ def encode_q6_k(w: Floats) -> Bytes:
     return np.hstack([low_bits, high_bits, codes(scale, -127, 127), half_bytes(d)])
 
 
+def encode_iq3_s(w: Floats) -> Bytes:
+    """IQ3_S with the weights' signs and spread. Codebook entries are arbitrary, not the nearest."""
+    codebook_rms = 7.594
+    noise = (np.abs(w) * 2.0**40).astype(np.uint64).astype(np.uint8)
+    entries, scale = noise[:, :72], noise[:, 72:80] % 8 + 8
+    spread = np.sqrt(np.mean(w**2, 1, keepdims=True))
+    d = spread / codebook_rms / np.sqrt(np.mean((1 + 2.0 * scale) ** 2, 1, keepdims=True))
+    signs = pack((w < 0).astype(np.uint8).reshape(-1, 32, 8), 1, axis=2)
+    return np.hstack([half_bytes(d), entries, signs, pack(scale.reshape(-1, 4, 2), 4, axis=2)])
+
+
 @dataclass(frozen=True)
 class DType:
     ggml_id: int
@@ -110,6 +121,7 @@ Q8_0 = DType(8, 272, encode_q8_0)
 Q4_K = DType(12, 144, lambda w: encode_affine_k(w, 4))
 Q5_K = DType(13, 176, lambda w: encode_affine_k(w, 5))
 Q6_K = DType(14, 210, encode_q6_k)
+IQ3_S = DType(21, 110, encode_iq3_s)
 
 
 @dataclass(frozen=True)
@@ -121,6 +133,7 @@ class Mix:
     head: DType
     boosted: DType  # for value and down projections of the layers `boosts` picks
     boosts: Callable[[int, int], bool] = lambda layer, layers: False
+    values: DType | None = None  # for every value projection
 
 
 def ends_and_every_third(layer: int, layers: int) -> bool:
@@ -132,6 +145,7 @@ MIX_F16 = Mix(1, F16, F16, F16)
 MIX_Q8_0 = Mix(7, Q8_0, Q8_0, Q8_0)
 MIX_Q4_K_S = Mix(14, Q4_K, Q6_K, Q5_K, lambda layer, layers: layer < layers // 8)
 MIX_Q4_K_M = Mix(15, Q4_K, Q6_K, Q6_K, ends_and_every_third)
+MIX_IQ3_S = Mix(26, IQ3_S, Q6_K, IQ3_S, values=Q4_K)
 
 
 @dataclass(frozen=True)
@@ -168,13 +182,15 @@ FULL_ATTENTION_INTERVAL = 4
 LLAMA_1B = Model(
     "llama", MIX_F16, layers=16, embd=2048, ff=8192, heads=32, kv_heads=8, head_dim=64,
     vocab=128256, context=131072, rope_base=5e5, eps=1e-5, tied=True, rope_factor=32.0)
+LLAMA_8B = Model(
+    "llama", MIX_Q4_K_M, layers=32, embd=4096, ff=14336, heads=32, kv_heads=8, head_dim=128,
+    vocab=128256, context=131072, rope_base=5e5, eps=1e-5, rope_factor=8.0)
 PRESETS = {
     "mistral-7b-q4_k_s": Model(
         "llama", MIX_Q4_K_S, layers=32, embd=4096, ff=14336, heads=32, kv_heads=8, head_dim=128,
         vocab=32000, context=32768, rope_base=1e4, eps=1e-5),
-    "llama-3.1-8b-q4_k_m": Model(
-        "llama", MIX_Q4_K_M, layers=32, embd=4096, ff=14336, heads=32, kv_heads=8, head_dim=128,
-        vocab=128256, context=131072, rope_base=5e5, eps=1e-5, rope_factor=8.0),
+    "llama-3.1-8b-q4_k_m": LLAMA_8B,
+    "llama-3.1-8b-iq3_s": replace(LLAMA_8B, mix=MIX_IQ3_S),
     "llama-3.2-1b-f16": LLAMA_1B,
     "llama-3.2-1b-q4_k_m": replace(LLAMA_1B, mix=MIX_Q4_K_M),
     "qwen3-0.6b-q8_0": Model(
@@ -226,7 +242,7 @@ def attention(m: Model, boosted: DType) -> Iterator[Tensor]:
     q_dim, kv_dim = m.heads * m.head_dim, m.kv_heads * m.head_dim
     yield matrix("attn_q", m.mix.base, m.embd, q_dim * (2 if m.hybrid else 1))  # query + gate
     yield matrix("attn_k", m.mix.base, m.embd, kv_dim)
-    yield matrix("attn_v", boosted, m.embd, kv_dim)
+    yield matrix("attn_v", m.mix.values or boosted, m.embd, kv_dim)
     yield matrix("attn_output", m.mix.base, q_dim, m.embd, gain=MIXER_GAIN)
     if m.arch != "llama":
         yield norm("attn_q_norm", m.head_dim)

@@ -7,6 +7,8 @@ from pathlib import Path
 
 from harness import COMMAND, compute_capability, skip
 
+PARTS = ("models", "formats")
+
 
 def main(back_end, flags):
     folder = os.environ.get("TGRAPH_CONFORMANCE_DIR")
@@ -20,8 +22,8 @@ def main(back_end, flags):
     if back_end == "persistent" and compute_capability() != 9:
         skip("there is no Hopper GPU")
     device = ["--device", "cpu"] if back_end == "cpu" else ["--device", "cuda", "--lowering", back_end]
-    words = [sys.executable, checker, COMMAND, Path(folder, "models"), "--", *device, *flags]
-    return subprocess.run(words, check=False).returncode
+    checks = [[sys.executable, checker, COMMAND, Path(folder, part), "--", *device, *flags] for part in PARTS]
+    return any([subprocess.run(words, check=False).returncode for words in checks])
 
 
 if __name__ == "__main__":

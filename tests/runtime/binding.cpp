@@ -118,7 +118,7 @@ TEST_CASE("a tensor whose format or bytes cannot be used is named") {
     check_refused(made, {"blk.0.attn_q.weight"});
     check_refused(made, said);
   };
-  check_with(format_id{16}, {256, 1, 1, 1}, 66, {"IQ2_XXS", "not supported"});
+  check_with(format_id{15}, {256, 1, 1, 1}, 292, {"Q8_K", "not supported"});
   check_with(format_id{999}, {64, 64, 1, 1}, 64, {"not supported"});
   check_with(format_id::f16, {64, 64, 1, 1}, 8191, {"8191 bytes"});
   check_with(format_id::q4_k, {64, 64, 1, 1}, 0, {"Q4_K"});

@@ -48,6 +48,18 @@ inline scale_fields scale_fields_of(format_id format) {
     case format_id::q5_k: return {0, 2, 520, 15.5F};
     case format_id::q6_k: return {208, -1, 1370};
     case format_id::iq4_xs: return {0, -1, 1300};
+    case format_id::iq1_s:
+    case format_id::iq1_m: return {0, -1, 7.5F};
+    case format_id::iq2_xxs:
+    case format_id::iq2_xs:
+    case format_id::iq2_s: return {0, -1, 55};
+    case format_id::iq3_xxs:
+    case format_id::iq3_s: return {0, -1, 145};
+    case format_id::tq1_0: return {52, -1, 0.82F};
+    case format_id::tq2_0: return {64, -1, 1.2F};
+    case format_id::q2_0: return {0, -1, 1.2F};
+    case format_id::q1_0: return {0, -1, 1};
+    case format_id::nvfp4: return {0, -1, 2.9F};
     default: fail("scale_fields_of does not know ", name_of(format));
   }
 }
@@ -61,6 +73,20 @@ inline void write_float(format_id format, std::uint8_t* to, float value) {
   if (format == format_id::f16) return write_half(to, value);
   const std::uint32_t bits = detail::bits_of(value) >> (format == format_id::bf16 ? 16 : 0);
   std::memcpy(to, &bits, find_format(format)->block_bytes);
+}
+
+inline void write_scale(format_id format, std::uint8_t* to, float scale) {
+  if (format == format_id::mxfp4) {
+    *to = static_cast<std::uint8_t>(128 + std::ilogb(scale * 1.4F));
+  } else if (format == format_id::nvfp4) {  // Four scales, whose last two bits stay random.
+    const int rounded = detail::narrow_to_half(std::abs(scale) / 256) >> 7;
+    for (int i = 0; i < 4; ++i) to[i] = static_cast<std::uint8_t>(detail::lesser(rounded + to[i] % 4, 126));
+  } else if (format == format_id::iq1_m) {  // A nibble in each of four places.
+    for (int i = 0; i < 4; ++i)
+      to[49 + 2 * i] = static_cast<std::uint8_t>((to[49 + 2 * i] & 15) | detail::narrow_to_half(scale) >> 4 * i << 4);
+  } else {
+    write_half(to, scale);
+  }
 }
 
 /// Random payload bits under scales of either sign, which give values of about `size`.
@@ -78,11 +104,7 @@ inline std::vector<std::uint8_t> random_values(format_id format, std::size_t cou
   for (std::size_t at = 0; at < bytes.size(); at += info.block_bytes) {
     const float sign = random.below(2) == 0 ? -1 : 1;
     const float scale = sign * size / fields.typical * (0.5F + random.fraction());
-    if (format == format_id::mxfp4) {
-      bytes[at] = static_cast<std::uint8_t>(128 + std::ilogb(scale * 1.4F));
-      continue;
-    }
-    write_half(&bytes[at + fields.scale], scale);
+    write_scale(format, &bytes[at + fields.scale], scale);
     if (fields.minimum >= 0)
       write_half(&bytes[at + fields.minimum], scale * fields.minimum_ratio * (0.8F + 0.4F * random.fraction()));
   }

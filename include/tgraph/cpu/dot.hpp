@@ -30,13 +30,50 @@ inline void quantise_row(const float* values, int columns, const coded_row& to) 
   }
 }
 
-template <formats::quantised_format Format> void unpack_row(const byte* row, int columns, const coded_row& to) {
+template <formats::compressed_format Format> void unpack_group(const byte* block, int group, std::int8_t* to) {
+  std::int8_t codes[16];
+  for (int i = 0; i < 16; ++i) codes[i] = static_cast<std::int8_t>(Format::level(Format::code(block, group, i)));
+  memcpy(to, codes, sizeof codes);
+}
+
+/// A codebook's levels as signed bytes, without flags and with them.
+template <class Codebook> struct expanded_codebook {
+  std::uint64_t levels[Codebook::size][2] = {};
+
+  expanded_codebook() noexcept {
+    for (int index = 0; index < Codebook::size; ++index)
+      for (int i = 0; i < 2 * Codebook::entry_values; ++i)
+        levels[index][i % 2] |=
+            std::uint64_t{static_cast<byte>(Codebook::level(Codebook::entries()[index], i / 2, i % 2))} << i / 2 * 8;
+  }
+};
+
+/// A lookup for each entry, not for each value.
+template <formats::indexed_format Format> void unpack_group(const byte* block, int group, std::int8_t* to) {
+  using codebook = typename Format::codebook;
+  static const expanded_codebook<codebook> book;
+  constexpr int entries = 8 / codebook::entry_values;
+  for (int eighth = 2 * group; eighth < 2 * group + 2; ++eighth, to += 8) {
+    std::uint64_t plain = 0;
+    std::uint64_t flagged = 0;
+    for (int i = 0; i < entries; ++i) {
+      const auto& both = book.levels[Format::index(block, eighth * entries + i)];
+      plain |= both[0] << 32 * i;
+      flagged |= both[1] << 32 * i;
+    }
+    constexpr std::uint64_t ones = 0x0101010101010101;
+    const std::uint64_t own_bits = Format::flags(block, eighth) * ones & 0x8040201008040201;
+    const std::uint64_t is_flagged = ((own_bits + 127 * ones) >> 7 & ones) * 255;
+    const std::uint64_t levels = (plain & ~is_flagged) | (flagged & is_flagged);
+    memcpy(to, &levels, sizeof levels);
+  }
+}
+
+template <formats::compressed_format Format> void unpack_row(const byte* row, int columns, const coded_row& to) {
   constexpr int groups = Format::block_values / 16;
   for (int first = 0; first < columns / 16; first += groups, row += Format::block_bytes)
     for (int group = 0; group < groups; ++group) {
-      std::int8_t codes[16];
-      for (int i = 0; i < 16; ++i) codes[i] = static_cast<std::int8_t>(Format::level(Format::code(row, group, i)));
-      memcpy(to.codes + 16 * (first + group), codes, sizeof codes);
+      unpack_group<Format>(row, group, to.codes + 16 * (first + group));
       const auto [scale, offset] = formats::scale_in_block<Format>(row, group);
       to.scales[first + group] = scale;
       to.offsets[first + group] = offset;

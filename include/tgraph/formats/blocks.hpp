@@ -11,7 +11,7 @@
 // A format derives from `quantised` and says where a file's block keeps things:
 //   code(block, group, i)   of value 16 * group + i
 //   fine(block, i)          byte i of the scales that there are 16 bytes of for 256 values
-//   coarse(block, i)        byte i of the others, if its kind of scales has any
+//   coarse(block, i)        byte i of the others, if its kind of scales has any; by default the block starts with them
 namespace tgraph::detail::formats {
 
 struct affine {
@@ -29,6 +29,10 @@ template <int Width, int Run> TGRAPH_HOST_DEVICE int field(const byte* bytes, un
 template <int Width, int Run> TGRAPH_HOST_DEVICE int field(const byte* bytes, int group, int i) {
   if constexpr (Run % 16 == 0) return field<Width, Run>(bytes + i, 16 * group);
   return field<Width, Run>(bytes, 16 * group + i);
+}
+
+template <std::unsigned_integral Number> TGRAPH_HOST_DEVICE Number nth(const byte* numbers, int index) {
+  return read_unaligned<Number>(numbers + index * sizeof(Number));
 }
 
 template <std::invocable<int> Bytes> TGRAPH_HOST_DEVICE std::uint16_t bits_at(Bytes bytes, int index) {
@@ -95,21 +99,65 @@ struct six_bit {
   }
 };
 
+/// An eight-bit float for each group.
+struct e4m3 {
+  /// Its bits are those of a half that is 256 times too small, and the levels that go with it are doubled.
+  static constexpr float unit = 128;
+  static constexpr int coarse_bytes = 0;
+  static constexpr bool has_offsets = false;
+  static TGRAPH_HOST_DEVICE affine at(auto fine, auto /*coarse*/, int group) {
+    return {widen_half(static_cast<std::uint16_t>(fine(group) << 7)) * unit, 0};
+  }
+};
+
+/// A half for every `Values`, and no fine bytes.
+template <int Values> struct half_for_every {
+  static constexpr int values = Values;
+  static constexpr int coarse_bytes = 2 * 256 / Values;
+  static constexpr bool has_offsets = false;
+  static constexpr float unit = 1;
+  static TGRAPH_HOST_DEVICE affine at(auto /*fine*/, auto coarse, int group) {
+    return {half_at(coarse, group / (Values / 16) * 2), 0};
+  }
+};
+
+/// For codes of one bit.
+struct plus_or_minus : half_for_every<128> {
+  static constexpr bool has_offsets = true;
+  static TGRAPH_HOST_DEVICE affine at(auto fine, auto coarse, int group) {
+    const float size = half_for_every::at(fine, coarse, group).scale;
+    return {2 * size, -size};
+  }
+};
+
+/// One scale serves all of a lane's 64 columns.
+template <class Kind>
+concept only_coarse = Kind::values >= 64;
+
+/// Each group has a scale of its own.
+template <class Kind>
+concept by_group = std::same_as<Kind, signed_byte> || std::same_as<Kind, nibbles> || std::same_as<Kind, e4m3>;
+
 }  // namespace scales
 
-struct any_quantised {};
+struct any_compressed {};
 
-template <format_id Id, int Bits, class Scales> struct quantised : any_quantised {
+/// Any format whose blocks are codes and scales.
+template <format_id Id, class Scales> struct compressed : any_compressed {
   static constexpr format_id id = Id;
   static constexpr int block_values = find_format(Id)->block_values;
   static constexpr int block_bytes = find_format(Id)->block_bytes;
-  static constexpr int bits = Bits;
-  static constexpr bool has_levels = false;
   using scale_kind = Scales;
 
   static TGRAPH_HOST_DEVICE int level(int code) { return code; }
   static TGRAPH_HOST_DEVICE int fine(const byte* block, int i) { return block[i]; }
-  static TGRAPH_HOST_DEVICE int coarse(const byte* /*block*/, int /*i*/) { return 0; }
+  static TGRAPH_HOST_DEVICE int coarse(const byte* block, int i) { return block[i]; }
+};
+
+/// Each value has a code of `Bits` bits.
+template <format_id Id, int Bits, class Scales> struct quantised : compressed<Id, Scales> {
+  static constexpr int bits = Bits;
+  static constexpr bool has_levels = false;
 };
 
 /// Four-bit codes that index 16 signed bytes, given eight to a word with the first lowest.
@@ -131,9 +179,16 @@ template <std::same_as<int>... Level> constexpr std::uint64_t levels(Level... le
 }
 
 template <class T>
-concept quantised_format = std::derived_from<T, any_quantised>;
+concept compressed_format = std::derived_from<T, any_compressed>;
 
-template <quantised_format Format> TGRAPH_HOST_DEVICE affine scale_in_block(const byte* block, int group) {
+template <class T>
+concept quantised_format = compressed_format<T> && requires { T::bits; };
+
+/// Its values share their bits, so a GPU expands them to signed bytes first.
+template <class T>
+concept expanded_format = compressed_format<T> && !quantised_format<T>;
+
+template <compressed_format Format> TGRAPH_HOST_DEVICE affine scale_in_block(const byte* block, int group) {
   return Format::scale_kind::at([block](int i) { return Format::fine(block, i); },
                                 [block](int i) { return Format::coarse(block, i); }, group);
 }

@@ -19,11 +19,23 @@ enum class format_id : std::uint32_t {
   q4_k = 12,
   q5_k = 13,
   q6_k = 14,
+  iq2_xxs = 16,
+  iq2_xs = 17,
+  iq3_xxs = 18,
+  iq1_s = 19,
   iq4_nl = 20,
+  iq3_s = 21,
+  iq2_s = 22,
   iq4_xs = 23,
   i32 = 26,
+  iq1_m = 29,
   bf16 = 30,
+  tq1_0 = 34,
+  tq2_0 = 35,
   mxfp4 = 39,
+  nvfp4 = 40,
+  q1_0 = 41,
+  q2_0 = 42,
 };
 
 /// A row is a whole number of blocks.
@@ -71,6 +83,7 @@ inline constexpr format_info known_formats[] = {{format_id{0}, "F32", 1, 4},
                                                 {format_id{39}, "MXFP4", 32, 17},
                                                 {format_id{40}, "NVFP4", 64, 36},
                                                 {format_id{41}, "Q1_0", 128, 18},
+                                                {format_id{42}, "Q2_0", 64, 18},
 #ifdef TGRAPH_OWN_FORMAT_INFOS
                                                 TGRAPH_OWN_FORMAT_INFOS
 #endif

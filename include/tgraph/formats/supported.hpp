@@ -1,26 +1,33 @@
 #pragma once
 
 #include <tgraph/formats/floats.hpp>
-#include <tgraph/formats/iq4_nl.hpp>
-#include <tgraph/formats/iq4_xs.hpp>
-#include <tgraph/formats/mxfp4.hpp>
-#include <tgraph/formats/q2_k.hpp>
-#include <tgraph/formats/q3_k.hpp>
-#include <tgraph/formats/q4_0.hpp>
-#include <tgraph/formats/q4_1.hpp>
-#include <tgraph/formats/q4_k.hpp>
-#include <tgraph/formats/q5_0.hpp>
-#include <tgraph/formats/q5_1.hpp>
-#include <tgraph/formats/q5_k.hpp>
-#include <tgraph/formats/q6_k.hpp>
-#include <tgraph/formats/q8_0.hpp>
+#include <tgraph/formats/types/iq1.hpp>
+#include <tgraph/formats/types/iq2.hpp>
+#include <tgraph/formats/types/iq3.hpp>
+#include <tgraph/formats/types/iq4_nl.hpp>
+#include <tgraph/formats/types/iq4_xs.hpp>
+#include <tgraph/formats/types/mxfp4.hpp>
+#include <tgraph/formats/types/nvfp4.hpp>
+#include <tgraph/formats/types/q1_0.hpp>
+#include <tgraph/formats/types/q2_0.hpp>
+#include <tgraph/formats/types/q2_k.hpp>
+#include <tgraph/formats/types/q3_k.hpp>
+#include <tgraph/formats/types/q4_0.hpp>
+#include <tgraph/formats/types/q4_1.hpp>
+#include <tgraph/formats/types/q4_k.hpp>
+#include <tgraph/formats/types/q5_0.hpp>
+#include <tgraph/formats/types/q5_1.hpp>
+#include <tgraph/formats/types/q5_k.hpp>
+#include <tgraph/formats/types/q6_k.hpp>
+#include <tgraph/formats/types/q8_0.hpp>
+#include <tgraph/formats/types/tq1_0.hpp>
 
 #include <cstddef>
 
 namespace tgraph::detail::formats {
 
 template <class T>
-concept weight_format = quantised_format<T> || float_format<T>;
+concept weight_format = compressed_format<T> || float_format<T>;
 
 template <weight_format... Format> struct format_list {
   /// Calls `visit(Format{})` for the format with this id. False if there is none.
@@ -32,12 +39,16 @@ template <weight_format... Format> struct format_list {
   }
 
   static constexpr bool contains(format_id id) { return ((id == Format::id) || ...); }
+
+  template <class Book> static constexpr bool has_codebook = (indexes<Format, Book> || ...);
 };
 
 // A program that needs only some formats compiles faster if it defines this for all of its files.
 // The commonest come first, as kernels test them in this order. Routers are f32.
 #ifndef TGRAPH_FORMATS
-#define TGRAPH_FORMATS q4_k, q6_k, q8_0, f32, q5_k, f16, bf16, q4_0, iq4_xs, q3_k, q2_k, q5_0, q5_1, q4_1, iq4_nl, mxfp4
+#define TGRAPH_FORMATS                                                                                               \
+  q4_k, q6_k, q8_0, f32, q5_k, f16, bf16, q4_0, iq4_xs, q3_k, q2_k, q5_0, q5_1, q4_1, iq4_nl, mxfp4, iq3_s, iq3_xxs, \
+      iq2_s, iq2_xs, iq2_xxs, iq1_m, iq1_s, nvfp4, q2_0, q1_0, tq2_0, tq1_0
 #endif
 #ifdef TGRAPH_OWN_FORMATS
 using supported = format_list<TGRAPH_FORMATS, TGRAPH_OWN_FORMATS>;

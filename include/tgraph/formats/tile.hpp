@@ -1,5 +1,6 @@
 #pragma once
 
+#include <tgraph/formats/lane_shares.hpp>
 #include <tgraph/formats/supported.hpp>
 
 #include <cstddef>
@@ -37,12 +38,12 @@ TGRAPH_HOST_DEVICE constexpr int lane_word_offset(int lane, int word) {
 template <weight_format Format> struct tile;
 
 /// Codes come first, in planes of 8, 4, 2 and 1 bits, a byte of a word for each column of a step. Then come each
-/// row's 16 fine bytes, and each row's coarse ones.
+/// row's 16 fine bytes, if it has them, and each row's coarse ones.
 template <quantised_format Format> struct tile<Format> {
   using scale_kind = typename Format::scale_kind;
   static constexpr int bits = Format::bits;
   static constexpr int fine_offset = 512 * bits;
-  static constexpr int coarse_offset = fine_offset + tile_rows * 16;
+  static constexpr int coarse_offset = fine_offset + (scales::only_coarse<scale_kind> ? 0 : tile_rows * 16);
   static constexpr int bytes = coarse_offset + tile_rows * scale_kind::coarse_bytes;
   static constexpr bool is_signed = !scale_kind::has_offsets && !Format::has_levels;
 
@@ -110,6 +111,65 @@ template <quantised_format Format> struct tile<Format> {
     const byte* block = source.block<Format>(index / in_row, index % in_row / in_block * Format::block_values);
     if (block == nullptr) return 0;
     return is_fine ? Format::fine(block, index % in_block) : Format::coarse(block, index % in_block);
+  }
+};
+
+/// Each lane's `lane_share`, and then a half for each row. Words that do not fill a wide load follow those that do, and
+/// the last may be half a word.
+template <expanded_format Format> struct tile<Format> {
+  using share = lane_share<Format>;
+  static constexpr int whole_words = share::bytes / 4;
+  static constexpr int wide_words = whole_words / 4 * 4;
+  static constexpr int coarse_offset = 32 * share::bytes;
+  static constexpr int bytes = coarse_offset + tile_rows * 2;
+
+  static TGRAPH_HOST_DEVICE word read(const byte* tile, int lane, int index) {
+    if (share::bytes % 4 != 0 && index == whole_words)
+      return reinterpret_cast<const std::uint16_t*>(tile + 128 * index)[lane];
+    return *reinterpret_cast<const word*>(
+        tile + (index < wide_words ? lane_word_offset(lane, index) : 128 * index + 4 * lane));
+  }
+
+  /// What multiplies a row's levels and multipliers.
+  static TGRAPH_HOST_DEVICE float row_scale(const byte* tile, int row) {
+    return widen_half(reinterpret_cast<const std::uint16_t*>(tile + coarse_offset)[row]) * Format::scale_kind::unit;
+  }
+
+  static TGRAPH_HOST_DEVICE word pack(const tile_source& source, int index) {
+    const bool is_wide = index < 32 * wide_words;
+    const int parts = index < 32 * whole_words ? 1 : 2;
+    word packed = 0;
+    TGRAPH_ROLLED
+    for (int part = 0; part < parts; ++part) {
+      const int lane = is_wide ? index / 4 % 32 : index % 32 * parts + part;
+      const int own = is_wide ? index / 128 * 4 + index % 4 : index / 32;
+      packed |= (4 * index < coarse_offset ? pack_share(source, lane, own)
+                                           : pack_half(source, 2 * index - coarse_offset / 2 + part))
+                << 16 * part;
+    }
+    return packed;
+  }
+
+  static TGRAPH_HOST_DEVICE float value(const byte* tile, int row, int column) {
+    const auto words = [&](int index) { return read(tile, row % 8 * 4 + column / 64, index); };
+    const auto book = []([[maybe_unused]] word lows, [[maybe_unused]] word tops, [[maybe_unused]] int i) -> word {
+      if constexpr (indexed_format<Format>)
+        return Format::codebook::entries()[(lows >> 8 * i & 255) | (tops >> 8 * i & 255) << 8];
+      return 0;
+    };
+    const int run = row / 8 * 2 + column / 32 % 2;
+    return row_scale(tile, row) * share::multiplier(words, run, column / 16 % 2) *
+           signed_byte_of(share::levels(words, run, column % 32 / 4, book), column % 4);
+  }
+
+ private:
+  static TGRAPH_HOST_DEVICE word pack_share(const tile_source& source, int lane, int index) {
+    return share::pack(index, [&](int lower) { return source.block<Format>(lane / 4 + 8 * lower, 0); }, lane % 4 * 64);
+  }
+
+  static TGRAPH_HOST_DEVICE word pack_half(const tile_source& source, int row) {
+    const byte* block = source.block<Format>(row, 0);
+    return block == nullptr ? 0 : Format::coarse(block, 0) | Format::coarse(block, 1) << 8;
   }
 };
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <tgraph/formats/blocks.hpp>
-#include <tgraph/formats/iq4_nl.hpp>
+#include <tgraph/formats/types/iq4_nl.hpp>
 
 namespace tgraph::detail::formats {
 
@@ -11,7 +11,6 @@ struct iq4_xs : tabulated<format_id::iq4_xs, scales::signed_byte, iq4_nl::low_le
   static TGRAPH_HOST_DEVICE int fine(const byte* block, int i) {
     return (field<4, 1>(block + 4, i / 2) + 16 * field<2, 1>(block + 2, i / 2) - 32) & 255;
   }
-  static TGRAPH_HOST_DEVICE int coarse(const byte* block, int i) { return block[i]; }
 };
 
 }  // namespace tgraph::detail::formats
