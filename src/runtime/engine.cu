@@ -1,9 +1,13 @@
 #include <tgraph/cuda/common_stages.cuh>
 #include <tgraph/cuda/engine.cuh>
 
+#include <tgraph/runtime/gpu_obstacle.hpp>
+
 #include "device.hpp"
 
 bool tgraph::detail::has_usable_gpu() { return gpu::is_available(); }
+
+std::string tgraph::gpu_obstacle() { return gpu::obstacle(); }
 
 namespace tgraph::gpu::detail {
 

@@ -117,7 +117,7 @@ TEST_CASE("the card draws the host's tokens from awkward logits") {
   }
   SECTION("nearly all masked") {
     for (std::size_t id = 0; id < logits.size(); ++id)
-      if (id % 9000 != 5) logits[id] = id % 2 == 0 ? NAN : -INFINITY;
+      if (id % 9000 != 5) logits[id] = -INFINITY;
   }
   SECTION("with infinities") { logits[777] = logits[60'000] = INFINITY; }
   check_against_host(logits);

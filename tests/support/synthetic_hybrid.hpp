@@ -11,6 +11,8 @@ struct hybrid_shape {
   int state_size = 64;  ///< Of a delta net's heads.
   int key_heads = 2;
   int value_heads = 4;
+  int head_size = 32;  ///< Of attention, whose query heads share one cached head.
+  int query_heads = 2;
   int width = 64;
   int vocabulary = 101;
   int experts = 0;  ///< With any, it is a qwen35moe. Every token uses them all, so that no rounding changes a choice.
@@ -20,7 +22,7 @@ struct hybrid_shape {
 /// A qwen35 of a delta net, attention and another delta net. Their memories last for tens of tokens.
 inline synthetic synthetic_hybrid(const hybrid_shape& shape = {}) {
   constexpr int layers = 3;
-  constexpr int head_size = 32;
+  const int head_size = shape.head_size;
   constexpr int feed_forward = 96;
   synthetic made(shape.experts > 0 ? "qwen35moe" : "qwen35");
   made.set("expert_used_count", shape.experts);
@@ -28,7 +30,7 @@ inline synthetic synthetic_hybrid(const hybrid_shape& shape = {}) {
   made.set("full_attention_interval", 2);
   made.set("context_length", 2048);
   made.set("embedding_length", shape.width);
-  made.set("attention.head_count", 2);
+  made.set("attention.head_count", shape.query_heads);
   made.set("attention.head_count_kv", 1);
   made.set("attention.key_length", head_size);
   made.set("attention.layer_norm_rms_epsilon", 1e-3);
@@ -49,10 +51,10 @@ inline synthetic synthetic_hybrid(const hybrid_shape& shape = {}) {
     };
     made.add_gain(block + "attn_norm.weight", shape.width);
     if (layer == 1) {
-      add_matrix("attn_q", shape.width, 4 * head_size);
+      add_matrix("attn_q", shape.width, 2 * shape.query_heads * head_size);
       add_matrix("attn_k", shape.width, head_size);
       add_matrix("attn_v", shape.width, head_size);
-      add_matrix("attn_output", 2 * head_size, shape.width);
+      add_matrix("attn_output", shape.query_heads * head_size, shape.width);
       made.add_gain(block + "attn_q_norm.weight", head_size);
       made.add_gain(block + "attn_k_norm.weight", head_size);
     } else {

@@ -120,9 +120,10 @@ class engine final : public tgraph::detail::engine {
 
  private:
   static std::size_t writable_bytes(const memory_report& needed) {
-    require(needed.cache + needed.work_space <= installed_memory(), "too little memory: the cache needs ",
-            needed.cache >> 20, " MiB and the work space ", needed.work_space >> 20, " MiB, but this machine has ",
-            installed_memory() >> 20, " MiB; use a shorter context, a smaller batch or fewer sequences");
+    require(needed.cache + needed.work_space <= installed_memory(), error_kind::out_of_memory,
+            "too little memory: the cache needs ", needed.cache >> 20, " MiB and the work space ",
+            needed.work_space >> 20, " MiB, but this machine has ", installed_memory() >> 20,
+            " MiB; use a shorter context, a smaller batch or fewer sequences");
     return needed.cache + needed.work_space;
   }
 

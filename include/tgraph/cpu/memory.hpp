@@ -20,7 +20,8 @@ class pages {
  public:
   explicit pages(std::size_t bytes)
       : bytes_(bytes + 1), start_(mmap(nullptr, bytes_, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)) {
-    require(start_ != MAP_FAILED, "too little memory: cannot allocate ", bytes >> 20, " MiB; use a shorter context");
+    require(start_ != MAP_FAILED, error_kind::out_of_memory, "too little memory: cannot allocate ", bytes >> 20,
+            " MiB; use a shorter context");
   }
   pages(const pages&) = delete;
   pages& operator=(const pages&) = delete;

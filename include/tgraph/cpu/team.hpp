@@ -28,7 +28,7 @@ class team {
       members_[started_] = {this, started_, {}};
       if (const int fault = pthread_create(&members_[started_].handle, nullptr, serve, &members_[started_])) {
         stop();
-        fail("cannot start ", size, " threads: ", std::strerror(fault));
+        fail(error_kind::out_of_memory, "cannot start ", size, " threads: ", std::strerror(fault));
       }
     }
   }

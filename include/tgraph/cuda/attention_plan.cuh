@@ -1,6 +1,7 @@
 #pragma once
 
 #include <tgraph/cuda/body.cuh>
+#include <tgraph/cuda/step_kernel/protocol.cuh>
 #include <tgraph/stages/attention.hpp>
 
 // How one token's attention is cut up. A bundle is up to eight query heads that share a cached head. Each bundle's
@@ -48,8 +49,8 @@ struct attention_plan {
   float* partials;
 
   attention_plan(const attention_core& core, stage_needs& needs)
-      : layout{2 * round_up(core.keys.head_size, 16) + 16, lesser(core.group, bundle_heads)},
-        bundles_a_head(divide_up(core.group, bundle_heads)),
+      : layout(fitting_layout(core, needs.most_shared_bytes)),
+        bundles_a_head(divide_up(core.group, layout.heads)),
         bundles(core.keys.heads * bundles_a_head),
         chunk_shift(lesser(2, chunk_shift_for(2 * core.keys.tile_bytes))),  // A chunk stays within a page.
         multiprocessors(needs.multiprocessors),
@@ -58,6 +59,17 @@ struct attention_plan {
     needs.shared_bytes_a_token = 2 * layout.row_bytes;
     const std::size_t pieces = core.keys.heads * core.group * core.keys.head_size / 8;
     needs.scratch_bytes = multiprocessors / bundles * pieces * partial_floats * sizeof(float);
+  }
+
+  /// The largest bundles that leave room for a ring in any short step. A card with little shared memory needs smaller
+  /// ones for wide heads.
+  static attention_layout fitting_layout(const attention_core& core, int most_shared_bytes) {
+    constexpr int most_record_bytes = 2048;
+    const int room = most_shared_bytes - ring_offset(record_queue::bytes(most_record_bytes, 1)) - 2 * chunk_bytes;
+    attention_layout layout{2 * round_up(core.keys.head_size, 16) + 16, lesser(core.group, bundle_heads)};
+    while (layout.heads > 1 && layout.fresh(most_decode_tokens, 0) > room) --layout.heads;
+    layout.heads = divide_up(core.group, divide_up(core.group, layout.heads));
+    return layout;
   }
 
   TGRAPH_HOST_DEVICE int splits_allowed(int blocks) const {
@@ -103,9 +115,9 @@ struct attention_share {
       : split(span.splits == 1 ? 0 : small_quotient(task, plan.bundles)) {
     bundle = task - split * plan.bundles;
     cached_head = plan.bundles_a_head == 1 ? bundle : small_quotient(bundle, plan.bundles_a_head);
-    const int skipped = (bundle - cached_head * plan.bundles_a_head) * bundle_heads;
+    const int skipped = (bundle - cached_head * plan.bundles_a_head) * plan.layout.heads;
     first_head = cached_head * group + skipped;
-    heads = lesser(bundle_heads, group - skipped);
+    heads = lesser(plan.layout.heads, group - skipped);
     first_tile = span.first_tile + split * span.tiles_a_split;
     tiles = lesser(span.tiles_a_split, span.tiles - split * span.tiles_a_split);
   }

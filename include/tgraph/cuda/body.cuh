@@ -1,5 +1,6 @@
 #pragma once
 
+#include <tgraph/cuda/codebooks.cuh>
 #include <tgraph/cuda/copies.cuh>
 #include <tgraph/cuda/loads.cuh>
 #include <tgraph/cuda/resources.cuh>
@@ -65,6 +66,7 @@ struct first_reads {
 /// What a record learns of its surroundings and asks of them.
 struct stage_needs {
   int multiprocessors;
+  int most_shared_bytes;  ///< That a block can have.
   int most_tokens;
   bool has_own_kernels;            ///< False in the persistent kernel.
   std::uintptr_t scratch_address;  ///< Of global memory that only this stage uses while it runs. It starts as zeros in
@@ -72,6 +74,7 @@ struct stage_needs {
   std::size_t scratch_bytes = 0;
   int shared_bytes = 0;
   int shared_bytes_a_token = 0;  ///< For each after the first, in a short step.
+  codebook_set codebooks{};
   first_reads reads{};
   bool takes_several_tokens = true;    ///< In the step kernel.
   bool needs_kernel_boundary = false;  ///< For these sizes, although its op may not.
@@ -88,17 +91,12 @@ struct alignas(16) stage_header {
   int shared_bytes;
   int shared_bytes_a_token;
   bool needs_kernel_boundary;
+  codebook_set codebooks;
 
   int shared_bytes_for(int tokens) const {
     return shared_bytes + (lesser(tokens, most_decode_tokens) - 1) * shared_bytes_a_token;
   }
 };
-
-template <class One, class... All> TGRAPH_HOST_DEVICE constexpr int first_place() {
-  int found = 0;
-  static_cast<void>(((std::same_as<One, All> || (++found, false)) || ...));
-  return found;
-}
 
 template <operation Op> using record_of = typename body<Op>::record;
 

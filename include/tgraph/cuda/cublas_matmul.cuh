@@ -11,7 +11,8 @@
 namespace tgraph::gpu::detail {
 
 inline void check(cublasStatus_t status, const char* doing) {
-  require(status == CUBLAS_STATUS_SUCCESS, "cuBLASLt failed while ", doing, ": ", cublasLtGetStatusString(status));
+  require(status == CUBLAS_STATUS_SUCCESS, error_kind::device_failure, "cuBLASLt failed while ", doing, ": ",
+          cublasLtGetStatusString(status));
 }
 
 /// A row for each token. Like the decoded weights, it has the columns of every four in the order 0, 2, 1, 3.
@@ -35,7 +36,7 @@ template <int = 0> __global__ void __launch_bounds__(32) decode_tiles(strip firs
   const int lane = threadIdx.x;
   uint4 fragments[16];
   unpack_tile(first.format, first.data + (std::size_t{blockIdx.x} * gridDim.y + blockIdx.y) * first.tile_bytes, lane,
-              fragments);
+              {}, fragments);
   TGRAPH_UNROLL
   for (int i = 0; i < 8; ++i) {
     turned[0][lane][i] = {fragments[2 * i].x, fragments[2 * i].z, fragments[2 * i + 1].x, fragments[2 * i + 1].z};
@@ -79,8 +80,10 @@ inline std::size_t cublas_weight_bytes(const projection_core& stage, int tokens)
   const projection_branch& only = stage.branch(0);
   const std::size_t bytes =
       sizeof(__half) * stage.units * formats::tile_rows * stage.layout.column_tiles * formats::tile_columns;
-  const bool is_faster =
-      stage.branch_count * stage.most_matrices == 1 && stage.input.columns >= 2 * only.rows && tokens >= 4096;
+  codebook_set books;  // Each of decode_tiles' small blocks would have to fetch its own.
+  books.add(only.first_strips[0].format);
+  const bool is_faster = books.members == 0 && stage.branch_count * stage.most_matrices == 1 &&
+                         stage.input.columns >= 2 * only.rows && tokens >= 4096;
   return is_faster && bytes <= 128 << 20 ? bytes : 0;
 }
 

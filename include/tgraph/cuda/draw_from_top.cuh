@@ -102,11 +102,13 @@ __global__ void __launch_bounds__(draw_threads, 1) draw_from_top(const __grid_co
   if (threadIdx.x < 256) list.through[threadIdx.x] = token_weights::at(threadIdx.x * 257);
   wait_for_previous_kernel();
 
-  const float own_highest = warp_max(dealt_tokens<>{job, own_warp()}.highest());
+  const float own_highest = warp_max_or_nan(dealt_tokens<>{job, own_warp()}.highest());
   if (threadIdx.x % 32 == 0) state.highest_of_warps[own_warp()] = own_highest;
   if (!is_last_block(state)) return;
 
-  gather_top(job, greater(rule.top_k, 1), __ldcg(&state.highest_of_warps[threadIdx.x]), list);
+  const float warp_highest = __ldcg(&state.highest_of_warps[threadIdx.x]);
+  if (__syncthreads_or(isnan(warp_highest)) != 0) return publish(batch, -1);  // The host reports it.
+  gather_top(job, greater(rule.top_k, 1), warp_highest, list);
   if (list.count == 0) return publish(batch, -1);
   const int count = lesser(list.count, rule.top_k);
   const rank_key own = threadIdx.x < count ? list.keys[threadIdx.x] : 0;

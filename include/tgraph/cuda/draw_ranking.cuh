@@ -51,7 +51,7 @@ template <int Lanes = 32> struct dealt_tokens {
     float found = -INFINITY;
     for_each_batch([&](const float (&logits)[batch], int /*first*/) {
       TGRAPH_UNROLL
-      for (const float each : logits) found = fmaxf(found, each);
+      for (const float each : logits) found = max_or_nan(found, each);
     });
     return found;
   }

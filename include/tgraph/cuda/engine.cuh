@@ -206,9 +206,10 @@ class engine final : public tgraph::detail::engine {
     const memory_report& needed = report.memory;
     if (!source_) {
       const std::size_t free = free_memory();
-      require(needed.total() <= free, "too little memory: the weights need ", needed.weights >> 20, " MiB, the cache ",
-              needed.cache >> 20, " MiB and the work space ", needed.work_space >> 20, " MiB, but the ", card_.name,
-              " has ", free >> 20, " MiB free; use a shorter context, a smaller model or the CPU");
+      require(needed.total() <= free, error_kind::out_of_memory, "too little memory: the weights need ",
+              needed.weights >> 20, " MiB, the cache ", needed.cache >> 20, " MiB and the work space ",
+              needed.work_space >> 20, " MiB, but the ", card_.name, " has ", free >> 20,
+              " MiB free; use a shorter context, a smaller model or the CPU");
     }
 #ifdef TGRAPH_WITH_CUBLASLT
     library_ = open_library();

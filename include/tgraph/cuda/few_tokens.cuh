@@ -91,7 +91,7 @@ TGRAPH_DEVICE void multiply_few(const few_tokens_run& run, const group_halves& f
   for (; strip < run.strips; strip += run.role.teams) {
     const int chunk = strip * (((run.width - 1) >> shift) + 1) + (run.role.place >> shift);
     const factored_fragments<Format> weights(context.acquire(chunk) + (run.role.place & ((1 << shift) - 1)) * bytes,
-                                             lane);
+                                             lane, context.arguments.codebooks);
     if constexpr (fits_in_registers) context.release(chunk);
     float totals[2][4] = {};
     TGRAPH_UNROLL

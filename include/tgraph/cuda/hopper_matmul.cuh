@@ -19,6 +19,7 @@ struct hopper_matmul {
   static constexpr int shared_bytes = turning_offset + warps * sizeof(turning_space) + 1024;  // With room to align.
   static constexpr int task_bytes = warps * 2 * groups * 32 * sizeof(float4);
   static constexpr int most_sliced_waves = 2;
+  static_assert(shared_bytes + codebook_layout::most_single_bytes <= 227 << 10);
 
   int token_blocks;
   int row_blocks;
@@ -26,6 +27,7 @@ struct hopper_matmul {
   int slices = 1;
   int weight_buffers;
   float4* partials;
+  codebook_layout codebooks;
 
   /// Slices cost a trip through memory, so they are used only to fill the last wave. Times are in column tiles.
   void choose_slices(int column_tiles, int tokens, int multiprocessors) {
@@ -103,6 +105,7 @@ template <std::derived_from<ops::projection> Op, token_blocks Blocks> class hopp
         next_inputs_(next_weights_) {
     if (threadIdx.x < 2 + 2 * shape::warps) barrier(threadIdx.x).initialise(1);
     if (threadIdx.x < 2) leavers(threadIdx.x) = 0;
+    plan.codebooks.fill(32 * shape::warps);
     __syncthreads();
     for (int buffer = 0; buffer < plan.weight_buffers; ++buffer) fetch_weights(buffer, buffer);
     wait_for_previous_kernel();
@@ -127,9 +130,9 @@ template <std::derived_from<ops::projection> Op, token_blocks Blocks> class hopp
           const format_id format = part == 0 ? own_formats[0] : own_formats[1];
           if (format == format_id::f32) {  // Too large for the buffer.
             unpack_tile<formats::f32>(strip_of(now, part).data + tile * formats::tile<formats::f32>::bytes, lane_,
-                                      fragments);
+                                      plan_.codebooks, fragments);
           } else {
-            unpack_tile(format, weights(buffer), lane_, fragments);
+            unpack_tile(format, weights(buffer), lane_, plan_.codebooks, fragments);
           }
           fence_async_proxy();  // The next copy must not overtake these reads.
           __syncwarp();

@@ -25,20 +25,24 @@ struct launcher {
   const byte* record = nullptr;  ///< The stage's, on the device.
 
   int record_bytes = 0;
+  codebook_set codebooks{};
   first_reads next_reads{};  ///< Of the following stage.
 
   /// Whether a stage that needs `shared_bytes` leaves room for a ring.
   bool fits_step_kernel(int shared_bytes) const {
-    return ring_offset(shared_bytes) + record_queue::bytes(record_bytes, 1) + 2 * chunk_bytes <= card.shared_bytes;
+    return ring_offset(shared_bytes) + record_queue::bytes(record_bytes, 1) + 2 * chunk_bytes <=
+           card.shared_bytes - codebook_layout::single_bytes(codebooks);
   }
 
   /// Runs the stage in the step kernel. Its ring takes all the shared memory that is left, which also keeps two blocks
   /// from sharing a multiprocessor, as they would when they start early.
   void in_step_kernel(int blocks, int blocks_each, int shared_bytes) const {
-    require(fits_step_kernel(shared_bytes), "a stage needs more shared memory than the ", card.name, " has");
+    require(fits_step_kernel(shared_bytes), error_kind::device_failure, "a stage needs more shared memory than the ",
+            card.name, " has");
     const int offset = ring_offset(shared_bytes);
+    const codebook_layout books(codebooks, card.shared_bytes);
     const ring_settings ring{static_cast<word>(offset + record_queue::bytes(record_bytes, 1)),
-                             static_cast<word>(card.shared_bytes),
+                             static_cast<word>(card.shared_bytes - books.bytes),
                              {3 * chunk_bytes}};
     first_reads next = next_reads;
     next.bytes_each = lesser<std::size_t>(next.bytes_each, card.l2_bytes / 12 / (next.starts[1] != nullptr ? 2 : 1));
@@ -49,6 +53,7 @@ struct launcher {
                                    .tokens = tokens,
                                    .blocks_each = blocks_each,
                                    .ring = ring,
+                                   .codebooks = books,
                                    .step = step,
                                    .next_reads = next};
     (*this)(shared_kernel, {dim3(blocks), threads_with_producer, card.shared_bytes}, arguments);
@@ -80,7 +85,8 @@ inline void finish_step(cudaStream_t stream, const step_view& step) {
   *bell.on_host = no_alarm;
   check(cudaMemsetAsync(bell.on_device, 0, sizeof(word), stream), "clearing an alarm");
   check(cudaMemsetAsync(step.counters, 0, most_counters * sizeof(int), stream), "clearing an alarm");
-  fail("a kernel timed out, perhaps because other work shares the GPU; the step can be tried again");
+  fail(error_kind::device_failure,
+       "a kernel timed out, perhaps because other work shares the GPU; the step can be tried again");
 }
 
 }  // namespace tgraph::gpu::detail

@@ -18,12 +18,13 @@ struct portable_matmul {
 /// Weights go straight to registers. Inputs pass through two buffers in shared memory.
 template <std::derived_from<ops::projection> Op>
 TGRAPH_DEVICE void multiply_portably(const projection_record<Op>& stage, const matmul_input& input,
-                                     const token_blocks auto& blocks) {
+                                     const token_blocks auto& blocks, const codebook_layout& books) {
   using branches = typename parameters<Op>::branches;
   using shape = portable_matmul;
   const int lane = threadIdx.x % 32;
   const int unit = blockIdx.y * shape::warps + warp_index();
   const int branch = stage.branch_of(unit);
+  books.fill(32 * shape::warps);
   wait_for_previous_kernel();
   if constexpr (std::remove_cvref_t<decltype(blocks)>::are_sorted) {
     if (blockIdx.x >= *blocks.count) return;
@@ -48,7 +49,7 @@ TGRAPH_DEVICE void multiply_portably(const projection_record<Op>& stage, const m
       if (unit >= stage.units || part >= branches::matrices_of(branch)) break;
       const strip weights = stage.strip_of(unit + blocks.first_unit(block, part), stage.own_branches[branch], part);
       uint4 fragments[16];
-      unpack_tile(weights.format, weights.data + tile * weights.tile_bytes, lane, fragments);
+      unpack_tile(weights.format, weights.data + tile * weights.tile_bytes, lane, books, fragments);
       TGRAPH_UNROLL
       for (int step = 0; step < 16; step += 2) {
         TGRAPH_UNROLL
@@ -70,8 +71,9 @@ TGRAPH_DEVICE void multiply_portably(const projection_record<Op>& stage, const m
 template <std::derived_from<ops::projection> Op, token_blocks Blocks>
 __global__ void __launch_bounds__(32 * portable_matmul::warps)
     multiply_with_mma([[maybe_unused]] const __grid_constant__ projection_record<Op> stage,
-                      [[maybe_unused]] matmul_input input, [[maybe_unused]] Blocks blocks) {
-  if constexpr (!has_warp_groups) multiply_portably(stage, input, blocks);
+                      [[maybe_unused]] matmul_input input, [[maybe_unused]] Blocks blocks,
+                      [[maybe_unused]] const __grid_constant__ codebook_layout books) {
+  if constexpr (!has_warp_groups) multiply_portably(stage, input, blocks, books);
 }
 
 }  // namespace tgraph::gpu::detail

@@ -155,7 +155,7 @@ template <class Epilogues> struct matvec {
         add_tile<Format>(weights(), context.shared + layout.float_offset + tile * float_input_bytes, totals, lane);
       } else {
         if (has_moved) x.read(context.shared + matvec_layout::coded_offset + tile * coded_input_bytes, lane & 3);
-        add_tile<Format>(weights(), x, totals, lane);
+        add_tile<Format>(weights(), x, totals, lane, context.arguments.codebooks);
       }
       context.release(chunk);
       if (tile + block_warps >= tiles) {

@@ -31,8 +31,8 @@ inline owned_bytes allocate(std::size_t bytes, memory_kind kind, const std::shar
   if (bytes == 0) return nullptr;
   if (source) {
     start = source->allocate(bytes, kind);
-    require(start != nullptr, "too little memory: the allocator refused ", bytes, " bytes of ",
-            is_pinned ? "pinned host" : "GPU", " memory");
+    require(start != nullptr, error_kind::out_of_memory, "too little memory: the allocator refused ", bytes,
+            " bytes of ", is_pinned ? "pinned host" : "GPU", " memory");
   } else if (is_pinned) {
     check(cudaHostAlloc(&start, bytes, cudaHostAllocMapped | cudaHostAllocPortable), "allocating pinned host memory");
   } else {

@@ -20,11 +20,13 @@ class persistent_lowering {
     arguments_.record_stride = static_cast<int>(stages_.stride());
     arguments_.stages = static_cast<int>(stages_.stages().size());
     arguments_.tag_bits = 3;
-    arguments_.ring.end = card.shared_bytes;
+    for (std::size_t index = 0; index < stages_.stages().size(); ++index)
+      codebooks_.add(stages_.header(index).codebooks);
+    const int ring_end = card.shared_bytes - codebook_layout::single_bytes(codebooks_);
     for (std::size_t index = stages_.stages().size(); index-- > 0;) {
       const char* name = stages_.stages()[index].name;
       const int needed = stages_.header(index).shared_bytes;
-      if (ring_start(needed) + 4 * chunk_bytes > card.shared_bytes)
+      if (ring_start(needed) + 4 * chunk_bytes > ring_end)
         obstacle_ = concatenate("the stage \"", name, "\" needs too much shared memory");
       if (stages_.header(index).needs_kernel_boundary)
         obstacle_ = concatenate("the stage \"", name, "\" needs a kernel of its own");
@@ -34,8 +36,7 @@ class persistent_lowering {
     if (card.compiled_for != 90) obstacle_ = "this program was not built for sm_90";
     if (card.capability != 90) obstacle_ = concatenate("it needs a Hopper card, and this is a ", card.name);
     if (!stages_.takes_several_tokens()) most_tokens_ = 1;
-    while (most_tokens_ > 1 && ring_start(shared_bytes(most_tokens_)) + 2 * chunk_bytes > card.shared_bytes)
-      --most_tokens_;
+    while (most_tokens_ > 1 && ring_start(shared_bytes(most_tokens_)) + 2 * chunk_bytes > ring_end) --most_tokens_;
   }
 
   /// Why it cannot run, or nothing.
@@ -77,6 +78,10 @@ class persistent_lowering {
     arguments_.blocks_each = card_->multiprocessors / tokens;
     arguments_.records_offset = ring_offset(shared_bytes(tokens));
     arguments_.ring.begin = ring_start(shared_bytes(tokens));
+    constexpr int least_ring_bytes = 6 * chunk_bytes;  // Beyond it, copies of the codebooks gain more.
+    const int spare_bytes = card_->shared_bytes - static_cast<int>(arguments_.ring.begin) - least_ring_bytes;
+    arguments_.codebooks = {codebooks_, card_->shared_bytes, spare_bytes};
+    arguments_.ring.end = card_->shared_bytes - arguments_.codebooks.bytes;
     arguments_.ring.throttle = tokens == 1 ? for_one_token_ : for_several_;
     arguments_.is_timed = timeline != nullptr ? 1 : 0;
     arguments_.timeline = timeline;
@@ -154,6 +159,7 @@ class persistent_lowering {
   int most_tokens_;
   stage_list stages_;
   int shared_bytes_[most_decode_tokens + 1] = {};  ///< The most that a stage needs, by the step's tokens.
+  codebook_set codebooks_;
   std::string obstacle_;
   throttle for_one_token_;
   throttle for_several_;

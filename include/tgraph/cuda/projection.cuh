@@ -30,24 +30,28 @@ inline int block_tokens(const card& card) {
 template <std::derived_from<ops::projection> Op, token_blocks Blocks>
 void multiply_blocks(const projection_record<Op>& stage, const matmul_input& input, const Blocks& blocks, int count,
                      const launcher& launch) {
+  const int codebook_bytes = codebook_layout::single_bytes(launch.codebooks);
   if (!launch.card.runs_warp_groups) {
     using shape = portable_matmul;
     const dim3 tiles(count, divide_up(stage.units, shape::warps));
-    return launch(multiply_with_mma<Op, Blocks>, {tiles, 32 * shape::warps, 2 * shape::buffer_bytes}, stage, input,
-                  blocks);
+    const int shared_bytes = 2 * shape::buffer_bytes + codebook_bytes;
+    return launch(multiply_with_mma<Op, Blocks>, {tiles, 32 * shape::warps, shared_bytes}, stage, input, blocks,
+                  {launch.codebooks, shared_bytes});
   }
   using shape = hopper_matmul;
+  const int shared_bytes = shape::shared_bytes + codebook_bytes;
   int tile_bytes = 0;
   for (const projection_branch& owner : stage.own_branches)
     for (const strip& each : owner.first_strips) tile_bytes = greater<int>(tile_bytes, each.tile_bytes);
   shape plan{.token_blocks = count,
              .row_blocks = divide_up(stage.units, shape::warps * hopper_matmul_warp<Op, Blocks>::units_a_warp),
              .weight_buffers = 2 * tile_bytes <= shape::weight_bytes ? 2 : 1,
-             .partials = reinterpret_cast<float4*>(stage.scratch)};
+             .partials = reinterpret_cast<float4*>(stage.scratch),
+             .codebooks = {launch.codebooks, shared_bytes}};
   if (!Blocks::are_sorted) plan.choose_slices(stage.layout.column_tiles, launch.tokens, launch.card.multiprocessors);
   launch(multiply_with_warp_groups<Op, Blocks>,
-         {dim3(lesser(plan.tasks(), launch.card.multiprocessors)), 32 * shape::warps, shape::shared_bytes}, stage, plan,
-         input, launch.step, blocks);
+         {dim3(lesser(plan.tasks(), launch.card.multiprocessors)), 32 * shape::warps, shared_bytes}, stage, plan, input,
+         launch.step, blocks);
 }
 
 /// Launches the first of the kernels that suits the tokens, the formats and the card.

@@ -156,8 +156,11 @@ struct alignas(16) projection_core {
     bool has_floats = false;
     bool has_codes = false;
     for (int index = 0; index < branch_count; ++index)
-      for (int part = 0; part < branch(index).matrices; ++part)
-        (find_format(branch(index).first_strips[part].format)->block_values == 1 ? has_floats : has_codes) = true;
+      for (int part = 0; part < branch(index).matrices; ++part) {
+        const format_id format = branch(index).first_strips[part].format;
+        (find_format(format)->block_values == 1 ? has_floats : has_codes) = true;
+        needs.codebooks.add(format);
+      }
     for (int part = 0; part < branch(0).matrices; ++part) {
       const std::size_t bytes =
           formats::tiled_bytes(branch(0).first_strips[part].format, branch(0).rows, input.columns);

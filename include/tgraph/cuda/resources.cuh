@@ -18,8 +18,9 @@ namespace tgraph::gpu::detail {
 inline void check(cudaError_t status, const char* doing) {
   if (status == cudaSuccess) return;
   static_cast<void>(cudaGetLastError());  // The host program's next check should not find our error.
-  fail(status == cudaErrorMemoryAllocation ? "too little memory: " : "", "CUDA failed while ", doing, ": ",
-       cudaGetErrorString(status));
+  const bool lacks_memory = status == cudaErrorMemoryAllocation;
+  fail(lacks_memory ? error_kind::out_of_memory : error_kind::device_failure, lacks_memory ? "too little memory: " : "",
+       "CUDA failed while ", doing, ": ", cudaGetErrorString(status));
 }
 
 template <auto Destroy> struct destroyer {
@@ -91,7 +92,8 @@ struct card {
     int count = 0;
     const cudaError_t status = cudaGetDeviceCount(&count);
     static_cast<void>(cudaGetLastError());
-    require(status == cudaSuccess && count > 0, "there is no usable NVIDIA GPU: ", cudaGetErrorString(status));
+    require(status == cudaSuccess && count > 0, error_kind::device_failure,
+            "there is no usable NVIDIA GPU: ", cudaGetErrorString(status));
     check(cudaGetDevice(&device), "finding the current GPU");
     cudaDeviceProp properties{};
     check(cudaGetDeviceProperties(&properties, device), "reading the GPU's properties");
@@ -111,8 +113,9 @@ struct card {
     const cudaError_t found = cudaFuncGetAttributes(&code, report_architecture<>);
     const bool has_code = found != cudaErrorNoKernelImageForDevice && found != cudaErrorInvalidDeviceFunction;
     static_cast<void>(cudaGetLastError());
-    require(capability >= 80, "the ", name, " is too old: compute capability 8.0 or later is needed");
-    require(has_code, "this program has no code for the ", name,
+    require(capability >= 80, error_kind::device_failure, "the ", name,
+            " is too old: compute capability 8.0 or later is needed");
+    require(has_code, error_kind::device_failure, "this program has no code for the ", name,
             "; build it with -DCMAKE_CUDA_ARCHITECTURES=", capability);
     check(found, "loading this program's kernels");
     compiled_for = code.ptxVersion;
@@ -123,6 +126,21 @@ struct card {
 }  // namespace tgraph::gpu::detail
 
 namespace tgraph::gpu {
+
+/// Why the current CUDA device cannot be used. Empty if it can, or if there is none.
+inline std::string obstacle() {
+  int driver = 0;
+  int count = 0;
+  const bool is_there =
+      cudaDriverGetVersion(&driver) == cudaSuccess && driver > 0 && cudaGetDeviceCount(&count) != cudaErrorNoDevice;
+  static_cast<void>(cudaGetLastError());
+  try {
+    if (is_there) detail::card();
+    return {};
+  } catch (const error& failure) {
+    return failure.what();
+  }
+}
 
 /// Whether the current CUDA device is one that this program has code for.
 inline bool is_available() {

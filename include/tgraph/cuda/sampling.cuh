@@ -74,7 +74,7 @@ class device_draws {
     return !rule.on_host && rule.top_k <= most_listed && (rule.top_k > 0 || !rule.lists);
   }
 
-  /// Whether it ends in a token, whatever the logits, so long as one is finite.
+  /// Whether it ends in a token, whatever the logits, so long as they are numbers and one is not masked.
   static bool always_picks(const draw& rule) { return can_make(rule) && rule.top_k > 0 && !rule.lists; }
 
   token* picked() const { return reinterpret_cast<token*>(states_ + draws_at_once); }
@@ -103,7 +103,7 @@ class device_draws {
       const cudaError_t status = cudaStreamQuery(stream);
       if (status == cudaErrorNotReady) continue;
       check(status, "sampling");
-      require(has_come(), "the sampling kernels ended without a result");
+      require(has_come(), error_kind::device_failure, "the sampling kernels ended without a result");
     }
     const int value = static_cast<int>(result.load());
     if (value < 0) return {};

@@ -54,7 +54,7 @@ class stage_list {
         kernel_(program.kernel),
         stages_(list_stages(model, program.graphs)),
         memory_(model, stages_, tokens, buffers),
-        needs_{card.multiprocessors, tokens, buffers == memory_plan::reuse, 0} {
+        needs_{card.multiprocessors, card.shared_bytes, tokens, buffers == memory_plan::reuse, 0} {
     for (const stage_kind& kind : kinds_)
       stride_ = greater<std::size_t>(stride_, round_up(sizeof(stage_header) + kind.record_bytes, 128));
     records_.resize(stride_ * stages_.size());
@@ -73,6 +73,7 @@ class stage_list {
     const named_range range(stages_[index].name);
     launch.next_reads = reads_[index + 1];
     launch.shared_kernel = kernel_;
+    launch.codebooks = header(index).codebooks;
     launch.record = on_device_ + index * stride_;
     launch.record_bytes = static_cast<int>(stride_);
     kinds_[stages_[index].op].launch(&header(index) + 1, header(index).shared_bytes_for(launch.tokens), launch);
@@ -108,8 +109,9 @@ class stage_list {
       if (current.is_in_head()) needs.most_tokens = lesser(needs.most_tokens, most_outputs);
       byte* entry = &records_[index * stride_];
       kinds_[current.op].record({*model_, current, memory_, where}, needs, entry + sizeof(stage_header));
-      new (entry) stage_header{kinds_[current.op].place, needs.shared_bytes, needs.shared_bytes_a_token,
-                               needs.needs_kernel_boundary || kinds_[current.op].needs_kernel_boundary};
+      new (entry)
+          stage_header{kinds_[current.op].place, needs.shared_bytes, needs.shared_bytes_a_token,
+                       needs.needs_kernel_boundary || kinds_[current.op].needs_kernel_boundary, needs.codebooks};
       takes_several_tokens_ = takes_several_tokens_ && needs.takes_several_tokens;
       reads_[index] = needs.reads;
       bytes_ = greater(bytes_, scratch_offset + round_up(needs.scratch_bytes, 256));

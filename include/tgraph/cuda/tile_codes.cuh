@@ -1,5 +1,6 @@
 #pragma once
 
+#include <tgraph/cuda/codebooks.cuh>
 #include <tgraph/cuda/warp.cuh>
 #include <tgraph/formats/tile.hpp>
 
@@ -41,6 +42,35 @@ template <formats::quantised_format Format> struct lane_codes {
     };
     return __byte_perm(look_up(Format::low_levels), look_up(Format::high_levels), 0x3210 | (nibbles >> 1 & 0x4444));
   }
+};
+
+/// A lane's `lane_share` of a tile, in registers.
+template <formats::expanded_format Format> class lane_levels {
+ public:
+  TGRAPH_DEVICE lane_levels(const byte* from, int lane, const codebook_layout& books) : book_(books, lane) {
+    TGRAPH_UNROLL
+    for (int i = 0; i < tile::wide_words; i += 4)
+      *reinterpret_cast<uint4*>(words_ + i) = at<uint4>(from, formats::lane_word_offset(lane, i));
+    TGRAPH_UNROLL
+    for (int i = tile::wide_words; i < count; ++i) words_[i] = tile::read(from, lane, i);
+  }
+
+  /// A step's four levels as signed bytes.
+  TGRAPH_DEVICE word levels(int lower, int step) const {
+    return tile::share::levels([this](int i) { return words_[i]; }, 2 * lower + step / 8, step % 8, book_);
+  }
+
+  /// Of one of the lane's four groups in a row.
+  TGRAPH_DEVICE int multiplier(int lower, int group) const {
+    return tile::share::multiplier([this](int i) { return words_[i]; }, 2 * lower + group / 2, group % 2);
+  }
+
+ private:
+  using tile = formats::tile<Format>;
+  static constexpr int count = divide_up(tile::share::bytes, 4);
+
+  alignas(16) word words_[count];
+  codebook_reader<Format> book_;
 };
 
 /// The two scales (bytes 0 and 1) and the two minima of lane `t`, from a row's `scales::six_bit`.

@@ -19,8 +19,9 @@ TGRAPH_DEVICE void store_coded_inputs(byte* to, float4 early, float4 late, int l
     return static_cast<int>(__byte_perm(__byte_perm(round(values.x), round(values.y), 0x40),
                                         __byte_perm(round(values.z), round(values.w), 0x40), 0x5410));
   };
-  const float early_largest = warp_max<1, 4>(largest_magnitude(early));
-  const float late_largest = warp_max<1, 4>(largest_magnitude(late));
+  // A byte cannot hold a NaN, so its scale does.
+  const float early_largest = warp_max_or_nan<1, 4>(largest_magnitude(early));
+  const float late_largest = warp_max_or_nan<1, 4>(largest_magnitude(late));
   const int early_codes = quantise(early, early_largest);
   const int late_codes = quantise(late, late_largest);
   const int offset = (lane & 12) * 16 + (lane & 16) + (lane & 3) * 4;
@@ -57,11 +58,11 @@ struct lane_inputs {
 
 /// Adds a tile to `totals`: rows g and g + 8, still to be summed over t.
 template <formats::quantised_format Format>
-TGRAPH_DEVICE void add_tile(const byte* weights, const lane_inputs& x, float (&totals)[2], int lane) {
+TGRAPH_DEVICE void add_tile(const byte* weights, const lane_inputs& x, float (&totals)[2], int lane,
+                            const codebook_layout& /*books*/) {
   namespace scales = formats::scales;
   using tile = formats::tile<Format>;
   using kind = typename Format::scale_kind;
-  constexpr bool has_scale_per_group = std::same_as<kind, scales::signed_byte> || std::same_as<kind, scales::nibbles>;
 
   // Signed codes meet dp4a at the top of their bytes, and so need no offset. Unsigned nibbles stay where they are.
   constexpr int late_low = Format::has_levels ? 0 : 8 - Format::bits;
@@ -75,7 +76,7 @@ TGRAPH_DEVICE void add_tile(const byte* weights, const lane_inputs& x, float (&t
     int sums[4] = {};
     TGRAPH_UNROLL
     for (int step = 0; step < 16; ++step) {
-      int& sum = sums[step / (has_scale_per_group ? 4 : 8)];
+      int& sum = sums[step / (scales::by_group<kind> ? 4 : 8)];
       const word four = codes.step(lower, step, step < 8 ? early_low : late_low);
       if constexpr (Format::has_levels) {
         sum = __dp4a(static_cast<int>(codes.levels(lower, step)), x.codes[step], sum);
@@ -116,6 +117,17 @@ TGRAPH_DEVICE void add_tile(const byte* weights, const lane_inputs& x, float (&t
       }
       total += large.x * (scaled[0] * early + scaled[1] * late) -
                large.y * (minima[0] * x.scales.x + minima[1] * x.scales.z);
+    } else if constexpr (std::same_as<kind, scales::e4m3>) {
+      const word small = at<word>(weights, tile::fine_offset + own);
+      const float2 even = unpack_halves((small & 0xff00ff) << 7);
+      const float2 odd = unpack_halves((small & 0xff00ff00) >> 1);
+      total = fmaf(kind::unit,
+                   fmaf(fmaf(even.x, sums[0], odd.x * sums[1]), early, fmaf(even.y, sums[2], odd.y * sums[3]) * late),
+                   total);
+    } else if constexpr (scales::only_coarse<kind>) {
+      const auto [scale, offset] = tile::scale_of(weights, row, 4 * (lane & 3));
+      total = fmaf(scale, fmaf(sums[0], early, sums[1] * late), total);
+      if constexpr (kind::has_offsets) total = fmaf(offset, x.scales.y + x.scales.w, total);
     } else {
       const word pair = at<word>(weights, tile::fine_offset + own);
       const float2 scale = std::same_as<kind, scales::bfloat> ? unpack_bfloats(pair) : unpack_halves(pair);
@@ -125,6 +137,27 @@ TGRAPH_DEVICE void add_tile(const byte* weights, const lane_inputs& x, float (&t
         total = fmaf(offset.x, x.scales.y, fmaf(offset.y, x.scales.w, total));
       }
     }
+  }
+}
+
+template <formats::expanded_format Format>
+TGRAPH_DEVICE void add_tile(const byte* weights, const lane_inputs& x, float (&totals)[2], int lane,
+                            const codebook_layout& books) {
+  constexpr int steps_a_scale = Format::scale_values / 4;
+  const lane_levels<Format> own(weights, lane, books);
+  TGRAPH_UNROLL
+  for (int lower = 0; lower < 2; ++lower) {
+    int scaled[2] = {};
+    TGRAPH_UNROLL
+    for (int first = 0; first < 16; first += steps_a_scale) {
+      int sum = 0;
+      TGRAPH_UNROLL
+      for (int step = first; step < first + steps_a_scale; ++step)
+        sum = __dp4a(static_cast<int>(own.levels(lower, step)), x.codes[step], sum);
+      scaled[first / 8] += sum * own.multiplier(lower, first / 4);
+    }
+    totals[lower] = fmaf(formats::tile<Format>::row_scale(weights, 8 * lower + (lane >> 2)),
+                         fmaf(scaled[0], x.scales.x, scaled[1] * x.scales.z), totals[lower]);
   }
 }
 

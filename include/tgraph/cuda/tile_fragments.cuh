@@ -12,7 +12,8 @@ template <formats::weight_format Format> class tile_fragments;
 
 template <formats::quantised_format Format> class tile_fragments<Format> {
  public:
-  TGRAPH_DEVICE tile_fragments(const byte* weights, int lane) : codes_(weights, lane) {
+  TGRAPH_DEVICE tile_fragments(const byte* weights, int lane, const codebook_layout& /*books*/)
+      : codes_(weights, lane) {
     TGRAPH_UNROLL
     for (int lower = 0; lower < 2; ++lower) read_scales(weights, lane, lower);
   }
@@ -22,8 +23,7 @@ template <formats::quantised_format Format> class tile_fragments<Format> {
  private:
   using tile = formats::tile<Format>;
   using kind = typename Format::scale_kind;
-  static constexpr int scale_count =
-      std::same_as<kind, formats::scales::signed_byte> || std::same_as<kind, formats::scales::nibbles> ? 4 : 2;
+  static constexpr int scale_count = formats::scales::by_group<kind> ? 4 : 2;
 
   TGRAPH_DEVICE void read_scales(const byte* weights, int lane, int lower) {
     namespace scales = formats::scales;
@@ -36,6 +36,16 @@ template <formats::quantised_format Format> class tile_fragments<Format> {
       scales_[lower][0] = __hmul2(__low2half2(large), whole_numbers(__byte_perm(small, 0, 0x4140), 6, false));
       offsets_[lower][0] =
           __hmul2(__hneg2(__high2half2(large)), whole_numbers(__byte_perm(small, 0, 0x4342), 6, false));
+    } else if constexpr (std::same_as<kind, scales::e4m3>) {
+      const word small = at<word>(weights, tile::fine_offset + own);
+      TGRAPH_UNROLL
+      for (int i = 0; i < 2; ++i)
+        scales_[lower][i] =
+            __hmul2(pair_from_bits(__byte_perm(small, 0, i == 0 ? 0x4140 : 0x4342) << 7), __float2half2_rn(kind::unit));
+    } else if constexpr (scales::only_coarse<kind>) {
+      const auto [scale, offset] = tile::scale_of(weights, row, 4 * (lane & 3));
+      scales_[lower][0] = __float2half2_rn(scale);
+      if constexpr (kind::has_offsets) offsets_[lower][0] = __float2half2_rn(offset);
     } else if constexpr (scale_count == 4) {
       const word small = at<word>(weights, tile::fine_offset + own);
       const byte* large = weights + tile::coarse_offset + row * kind::coarse_bytes;
@@ -84,9 +94,42 @@ template <formats::quantised_format Format> class tile_fragments<Format> {
   __half2 offsets_[2][scale_count / 2];
 };
 
+template <formats::expanded_format Format> class tile_fragments<Format> {
+ public:
+  TGRAPH_DEVICE tile_fragments(const byte* weights, int lane, const codebook_layout& books)
+      : own_(weights, lane, books) {
+    TGRAPH_UNROLL
+    for (int i = 0; i < 2 * pairs; ++i) {
+      const int lower = i / pairs;
+      const int group = i % pairs * 2;
+      const float scale = formats::tile<Format>::row_scale(weights, 8 * lower + (lane >> 2));
+      scales_[lower][i % pairs] =
+          __floats2half2_rn(scale * own_.multiplier(lower, group), scale * own_.multiplier(lower, group + 2 / pairs));
+    }
+  }
+
+  TGRAPH_DEVICE uint4 operator[](int step) const { return join_rows(row(0, step), row(1, step)); }
+
+ private:
+  static constexpr int pairs = 32 / Format::scale_values;  ///< Of scales, in a row.
+
+  TGRAPH_DEVICE uint2 row(int lower, int step) const {
+    const int index = step * pairs / 8;
+    const __half2 scale =
+        index % 2 == 0 ? __low2half2(scales_[lower][index / 2]) : __high2half2(scales_[lower][index / 2]);
+    const auto widen = [&](word pair) { return bits_of_pair(__hmul2(whole_numbers(pair, 8, true), scale)); };
+    const word four = own_.levels(lower, step);
+    return {widen(four), widen(four >> 8)};
+  }
+
+  lane_levels<Format> own_;
+  __half2 scales_[2][pairs];
+};
+
 template <formats::float_format Format> class tile_fragments<Format> {
  public:
-  TGRAPH_DEVICE tile_fragments(const byte* weights, int lane) : own_(weights + lane * 16) {}
+  TGRAPH_DEVICE tile_fragments(const byte* weights, int lane, const codebook_layout& /*books*/)
+      : own_(weights + lane * 16) {}
 
   TGRAPH_DEVICE uint4 operator[](int step) const {
     if constexpr (Format::id == format_id::f32) {
@@ -119,7 +162,8 @@ template <formats::quantised_format Format>
   requires std::same_as<typename Format::scale_kind, formats::scales::six_bit>
 class factored_fragments<Format> {
  public:
-  TGRAPH_DEVICE factored_fragments(const byte* weights, int lane) : codes_(weights, lane) {
+  TGRAPH_DEVICE factored_fragments(const byte* weights, int lane, const codebook_layout& /*books*/)
+      : codes_(weights, lane) {
     TGRAPH_UNROLL
     for (int lower = 0; lower < 2; ++lower) {
       const uint4 fine = at<uint4>(weights, formats::tile<Format>::fine_offset + (8 * lower + (lane >> 2)) * 16);
@@ -160,15 +204,17 @@ class factored_fragments<Format> {
 };
 
 template <formats::weight_format Format>
-TGRAPH_DEVICE void unpack_tile(const byte* weights, int lane, uint4 (&fragments)[16]) {
-  const tile_fragments<Format> tile(weights, lane);
+TGRAPH_DEVICE void unpack_tile(const byte* weights, int lane, const codebook_layout& books, uint4 (&fragments)[16]) {
+  // Otherwise each format's offsets for this lane are kept around the caller's loop, and spill.
+  const tile_fragments<Format> tile(weights, afresh(lane), books);
   TGRAPH_UNROLL
   for (int step = 0; step < 16; ++step) fragments[step] = tile[step];
 }
 
-TGRAPH_DEVICE void unpack_tile(format_id format, const byte* weights, int lane, uint4 (&fragments)[16]) {
-  const bool is_known =
-      formats::supported::visit(format, [&]<class Format>(Format) { unpack_tile<Format>(weights, lane, fragments); });
+TGRAPH_DEVICE void unpack_tile(format_id format, const byte* weights, int lane, const codebook_layout& books,
+                               uint4 (&fragments)[16]) {
+  const bool is_known = formats::supported::visit(
+      format, [&]<class Format>(Format) { unpack_tile<Format>(weights, lane, books, fragments); });
   __builtin_assume(is_known);
 }
 

@@ -61,6 +61,17 @@ template <int First = 1, int Last = 16> TGRAPH_DEVICE float warp_max(float value
   return value;
 }
 
+/// Unlike fmaxf, it keeps a NaN.
+TGRAPH_DEVICE float max_or_nan(float a, float b) {
+  asm("max.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+  return a;
+}
+template <int First = 1, int Last = 16> TGRAPH_DEVICE float warp_max_or_nan(float value) {
+  TGRAPH_UNROLL
+  for (int bit = First; bit <= Last; bit *= 2) value = max_or_nan(value, exchange(value, bit));
+  return value;
+}
+
 /// Halves what a lane still has to sum: lanes with `bit` clear get both partners' `low`, and the others their `high`.
 TGRAPH_DEVICE float fold(float low, float high, int bit) {
   const bool keeps_high = (threadIdx.x & bit) != 0;
@@ -78,7 +89,7 @@ TGRAPH_DEVICE void add_to(float (&total)[4], float4 a) {
 }
 TGRAPH_DEVICE float sum(float4 a) { return (a.x + a.y) + (a.z + a.w); }
 TGRAPH_DEVICE float largest_magnitude(float4 a) {
-  return fmaxf(fmaxf(fabsf(a.x), fabsf(a.y)), fmaxf(fabsf(a.z), fabsf(a.w)));
+  return max_or_nan(max_or_nan(fabsf(a.x), fabsf(a.y)), max_or_nan(fabsf(a.z), fabsf(a.w)));
 }
 
 TGRAPH_DEVICE float power_of_two(float x) {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <tgraph/error.hpp>
-#include <tgraph/formats/q8_0.hpp>
+#include <tgraph/formats/types/q8_0.hpp>
 #include <tgraph/io/unused_settings.hpp>
 #include <tgraph/io/unused_tensors.hpp>
 #include <tgraph/ops/recurrent.hpp>

@@ -46,6 +46,9 @@ template <int = 0> class host_draws {
       for (std::size_t i = 0; i < lanes.size(); ++i) lanes[i] = std::max(lanes[i], logits[i]);
     for (const float logit : logits) lanes[0] = std::max(lanes[0], logit);
     const float highest = *std::max_element(lanes.begin(), lanes.end());
+    const auto broken = std::count_if(all.begin(), all.end(), [](float logit) { return __builtin_isnan(logit); });
+    require(broken == 0, "cannot pick a token: ", broken, " of the ", all.size(),
+            " logits are NaN, not finite numbers; the model's weights may be damaged");
     require(highest > -infinity, "cannot pick a token: none of the ", all.size(), " logits is a finite number");
     return highest;
   }

@@ -95,13 +95,22 @@ inline void generating_matches_a_plain_loop(const options& where) {
 }
 
 inline void logits_without_a_number_are_an_error(const options& where) {
-  synthetic made = synthetic_llama();
-  made.add_floats("output_norm.weight", 64, std::vector<float>(64, NAN));
-  sequence text = load(made.file, where).start();
-  for (const sampling_options& kind : kinds_of_sampling()) {
-    sampler picker(kind);
-    check_error([&] { text.sample(1, picker); }, {"finite"});
-    CHECK(text.size() == 0);
+  // One damaged weight spoils all logits, one logit, or one input of a quantised product.
+  for (const char* name : {"output_norm.weight", "output.weight", "blk.0.ffn_up.weight"}) {
+    INFO(name);
+    llama_shape shape;
+    shape.formats = {format_id::q8_0};
+    synthetic made = synthetic_llama(shape);
+    const stored_tensor sound = made.file.tensors.at(name);
+    std::vector<float> values(sound.columns() * sound.rows(), 0.01F);
+    values[5] = NAN;
+    made.add_floats(name, static_cast<int>(sound.columns()), values);
+    sequence text = load(made.file, where).start();
+    for (const sampling_options& kind : kinds_of_sampling()) {
+      sampler picker(kind);
+      check_error([&] { text.sample(1, picker); }, {"finite"});
+      CHECK(text.size() == 0);
+    }
   }
 }
 

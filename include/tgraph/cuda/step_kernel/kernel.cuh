@@ -79,6 +79,10 @@ __global__ void __launch_bounds__(threads_with_producer, 1) run_step(const __gri
     copier.finish();
   } else {
     consumer context{{{arguments}}, {&arguments.step.alarm}};
+    if (arguments.codebooks.bytes > 0) {
+      arguments.codebooks.fill(block_threads);
+      context.sync();
+    }
 
     wait_for_previous_kernel();
     context.mark();

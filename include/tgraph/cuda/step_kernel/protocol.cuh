@@ -22,6 +22,7 @@ struct step_arguments {
   word tag = 0;     ///< 0 for one stage, whose inputs are complete.
   word tag_bits = 0;
   ring_settings ring;
+  codebook_layout codebooks;  ///< They follow the ring.
   step_view step;
   first_reads next_reads;
   int is_timed = 0;
