@@ -82,13 +82,22 @@ template <rule Rule, int Position, operation... Part> constexpr auto fused_type(
   }
 }
 
-/// `Fused`, if it fits. An error's context names the rule and the op.
-template <rule Rule, operation Fused, bool TakesOperands, bool GivesResults> struct fitting {
+/// Stands for a rule's result that does not fit. It is reported after the last rule, clear of Hana's backtrace.
+template <rule Rule, operation Fused, bool TakesOperands> struct misfit : op {};
+
+template <operation Op> struct fits : std::true_type {};
+template <rule Rule, operation Fused, bool TakesOperands>
+struct fits<misfit<Rule, Fused, TakesOperands>> : std::true_type {
   static_assert(TakesOperands,
                 "tgraph: a rule's result must take the operands that its pattern leaves free, of the same kinds and in "
                 "that order");
-  static_assert(GivesResults, "tgraph: a rule's result must give as many results as its pattern does");
-  using type = Fused;
+  static_assert(!TakesOperands, "tgraph: a rule's result must give as many results as its pattern does");
+};
+
+template <graph Graph, class Ops = typename Graph::ops> struct without_misfits;
+template <graph Graph, operation... Op> struct without_misfits<Graph, op_table<Op...>> {
+  static_assert((fits<Op>::value && ...));
+  using type = Graph;
 };
 
 /// The graph after one sweep of one rule.
@@ -106,9 +115,10 @@ template <graph Graph, rule Rule> struct rewritten {
       typename decltype(fused_type<Rule, wires.nodes[Node].position,
                                    op_at<Graph, wires.nodes[Node].parts[Part]>...>())::type;
   template <int Node> struct checked {
-    using op = decltype(fuse<Node>(indices_below<wires.nodes[Node].parts.size>));
-    using type = typename fitting<Rule, op, interface_of<op>.takes_operands_of(wires.nodes[Node], wires),
-                                  interface_of<op>.gives_results_of(wires.nodes[Node], wires)>::type;
+    using made = decltype(fuse<Node>(indices_below<wires.nodes[Node].parts.size>));
+    static constexpr bool takes = interface_of<made>.takes_operands_of(wires.nodes[Node], wires);
+    static constexpr bool gives = interface_of<made>.gives_results_of(wires.nodes[Node], wires);
+    using type = std::conditional_t<takes && gives, made, misfit<Rule, made, takes>>;
   };
   template <int... New>
   static auto extend(indices<New...>) -> typename Graph::ops::template with<typename checked<first_new + New>::type...>;
@@ -132,7 +142,8 @@ struct rewrite_until_stable {
 
 template <graph Graph, const auto& Rules>
 using fused =  // Folding an empty set gives back a reference.
-    typename std::remove_cvref_t<decltype(hana::fold_left(Rules, hana::type_c<Graph>, rewrite_until_stable{}))>::type;
+    typename without_misfits<typename std::remove_cvref_t<decltype(hana::fold_left(
+        Rules, hana::type_c<Graph>, rewrite_until_stable{}))>::type>::type;
 
 }  // namespace detail
 }  // namespace tgraph
