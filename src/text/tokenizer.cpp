@@ -1,5 +1,6 @@
 #include <tgraph/text/tokenizer.hpp>
 
+#include "pipeline/unicode.hpp"
 #include "tokenizer_data.hpp"
 #include "utf8.hpp"
 
@@ -9,16 +10,35 @@
 #include <algorithm>
 #include <concepts>
 #include <cstddef>
+#include <deque>
+#include <functional>
 #include <utility>
+#include <variant>
 
 namespace tgraph {
 namespace detail {
 namespace {
 
+/// Appends a word's tokens.
+using word_encoder = std::function<void(std::string_view, std::vector<token>&)>;
+
+word_encoder encoder_for(const tokenizer_data& data) {
+  if (const auto* merges = std::get_if<merge_rules>(&data.model))
+    return std::bind_front(&merger::encode, merger(data.tokens, *merges));
+  if (const auto* pieces = std::get_if<word_piece_model>(&data.model))
+    return std::bind_front(&word_piece_model::encode, pieces);
+  return std::bind_front(&unigram_model::encode, &std::get<unigram_model>(data.model));
+}
+
+bool stands_alone(std::string_view text, spelling_matcher::match match) {
+  return !is_word_character(last_code(text.substr(0, match.begin))) &&
+         (match.end == text.size() || !is_word_character(first_character(text.substr(match.end)).code));
+}
+
 /// One run of a text through a tokenizer's stages.
 class encoding {
  public:
-  explicit encoding(const tokenizer_data& data) : data_(data), merger_(data.tokens, data.merges) {}
+  explicit encoding(const tokenizer_data& data) : data_(data), encode_word_(encoder_for(data)) {}
 
   std::vector<token> of(std::span<const prompt_part> parts) && {
     std::string text;
@@ -38,8 +58,11 @@ class encoding {
   template <std::predicate<spelling_matcher::match> Accept>
   void cut_at_tokens(std::string_view text, const spelling_matcher& matcher, const Accept& accept,
                      void (encoding::*next_stage)(std::string_view)) {
+    const auto counts = [&](spelling_matcher::match match) {
+      return accept(match) && (!data_.tokens[match.id].is_whole_word || stands_alone(text, match));
+    };
     std::size_t done = 0;
-    while (const auto match = matcher.next(text, done, accept)) {
+    while (const auto match = matcher.next(text, done, counts)) {
       const vocabulary_entry& entry = data_.tokens[match->id];
       const std::string_view before = text.substr(done, match->begin - done);
       (this->*next_stage)(entry.takes_space_before ? trim_end(before) : before);
@@ -51,42 +74,60 @@ class encoding {
 
   void normalize(std::string_view text) {
     const auto any = [](spelling_matcher::match) { return true; };
-    cut_at_tokens(rewritten(text, data_.normalizers, output_.empty()), data_.normalized_tokens, any, &encoding::merge);
+    cut_at_tokens(rewritten(text, data_.normalizers, output_.empty(), data_.source), data_.normalized_tokens, any,
+                  &encoding::encode_words);
   }
 
-  void merge(std::string_view text) {
+  void encode_words(std::string_view text) {
     if (text.empty()) return;
-    const std::string edited = rewritten(text, data_.word_rewrites, output_.empty());
-    std::vector<std::string_view> words{edited};
-    for (const splitter& stage : data_.splitters) words = stage.split(words);
-    for (const std::string_view word : words) merger_.encode(word, output_);
+    std::vector<std::string_view> words{text};
+    std::deque<std::string> edited;                                 // Keeps the words alive.
+    const char* opening = output_.empty() ? text.data() : nullptr;  // The word that begins here opens the whole text.
+    for (const auto& step : data_.word_steps) {
+      if (const auto* cut = std::get_if<splitter>(&step)) {
+        words = cut->split(words);
+        continue;
+      }
+      for (std::string_view& word : words) {
+        const bool opens_text = word.data() == opening;
+        word = edited.emplace_back(rewritten(word, {&std::get<rewrite>(step), 1}, opens_text, data_.source));
+        if (opens_text) opening = word.data();
+      }
+    }
+    for (const std::string_view word : words) encode_word_(word, output_);
   }
 
   const tokenizer_data& data_;
-  merger merger_;
+  word_encoder encode_word_;
   std::vector<token> output_;
 };
 
-tokenizer_data read_tokenizer(const std::string& path) {
-  return is_folder(path) ? read_hugging_face_tokenizer(path) : read_gguf_tokenizer(read_gguf(path));
+tokenizer_data read_tokenizer(const std::filesystem::path& model) {
+  return is_folder(model) ? read_hugging_face_tokenizer(model) : read_gguf_tokenizer(read_gguf(model.string()));
+}
+
+// A folder's checkpoint holds no tokenizer, but knows where it came from.
+tokenizer_data read_tokenizer(const checkpoint& file) {
+  const bool is_in_folder = file.find_metadata("tokenizer.ggml.model") == nullptr && is_folder(file.source);
+  return is_in_folder ? read_hugging_face_tokenizer(file.source) : read_gguf_tokenizer(file);
+}
+
+std::shared_ptr<const tokenizer_data> share_tokenizer(const auto& origin) {
+  return reading_file([&] { return std::make_shared<const tokenizer_data>(read_tokenizer(origin)); });
 }
 
 }  // namespace
 }  // namespace detail
 
-tokenizer::tokenizer(const std::filesystem::path& model)
-    : data_(std::make_shared<const detail::tokenizer_data>(detail::read_tokenizer(model.string()))) {}
+tokenizer::tokenizer(const std::filesystem::path& model) : data_(detail::share_tokenizer(model)) {}
 
-// A folder's checkpoint holds no tokenizer, but knows where it came from.
-tokenizer::tokenizer(const checkpoint& file)
-    : data_(std::make_shared<const detail::tokenizer_data>(file.find_metadata("tokenizer.ggml.model") == nullptr &&
-                                                                   detail::is_folder(file.source)
-                                                               ? detail::read_hugging_face_tokenizer(file.source)
-                                                               : detail::read_gguf_tokenizer(file))) {}
+tokenizer::tokenizer(const checkpoint& file) : data_(detail::share_tokenizer(file)) {}
 
 std::vector<token> tokenizer::encode(std::string_view text, const encode_options& options) const {
   const prompt_part whole{text, options.parse_special};
-  return encode({&whole, 1}, options.add_start);
+  std::vector<token> tokens = encode({&whole, 1}, options.add_start);
+  if (options.add_end) tokens.insert(tokens.end(), data_->ends.begin(), data_->ends.end());
+  return tokens;
 }
 
 std::vector<token> tokenizer::encode(std::span<const prompt_part> parts, bool add_start) const {

@@ -1,14 +1,17 @@
 #pragma once
 
 #include "chat_settings.hpp"
-#include "merger.hpp"
-#include "rewrite.hpp"
-#include "spelling_matcher.hpp"
-#include "splitter.hpp"
-#include "vocabulary.hpp"
+#include "pipeline/merger.hpp"
+#include "pipeline/rewrite.hpp"
+#include "pipeline/spelling_matcher.hpp"
+#include "pipeline/splitter.hpp"
+#include "pipeline/unigram.hpp"
+#include "pipeline/vocabulary.hpp"
+#include "pipeline/word_piece.hpp"
 
 #include <string>
 #include <string_view>
+#include <variant>
 #include <vector>
 
 namespace tgraph {
@@ -17,7 +20,7 @@ struct checkpoint;
 
 namespace tgraph::detail {
 
-/// A tokenizer, whichever file it came from. The members from `raw_tokens` to `merges` apply in their order.
+/// A tokenizer, whichever file it came from. The members from `raw_tokens` to `model` apply in their order.
 struct tokenizer_data {
   std::string source;
   vocabulary tokens;
@@ -25,12 +28,12 @@ struct tokenizer_data {
   spelling_matcher raw_tokens;
   std::vector<rewrite> normalizers;
   spelling_matcher normalized_tokens;
-  std::vector<rewrite> word_rewrites;
-  std::vector<splitter> splitters;
-  merge_rules merges;
+  std::vector<std::variant<splitter, rewrite>> word_steps;
+  std::variant<merge_rules, word_piece_model, unigram_model> model;
 
   token start = no_token;
   bool adds_start = false;
+  std::vector<token> ends;  ///< What the model expects after a whole text.
   std::vector<token> stops;
   bool opens_with_space = false;  ///< Encoding adds a space, which decoding takes away.
   chat_settings chat;
@@ -39,7 +42,7 @@ struct tokenizer_data {
   void add_stop(token id);
 
   /// Makes special the tokens that shape a prompt, which files often mark as merely added.
-  /// It needs `start` and `stops`, and must precede the merges.
+  /// It needs `start` and `stops`, and must precede the model.
   void protect_markup();
 
   /// Fills the matchers. It needs `normalizers`.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <concepts>
 #include <cstddef>
 #include <string>
 #include <string_view>
@@ -56,6 +57,46 @@ inline std::size_t valid_length(std::string_view text) {
     length += next.size;
   }
   return length;
+}
+
+/// Cuts a text into runs of valid UTF-8 and the stray bytes between them, and visits them in order.
+void for_each_run(std::string_view text, std::invocable<std::string_view> auto visit_valid,
+                  std::invocable<std::string_view> auto visit_stray) {
+  while (!text.empty()) {
+    const std::size_t valid = valid_length(text);
+    const std::string_view run = text.substr(0, valid != 0 ? valid : first_character(text).size);
+    valid != 0 ? visit_valid(run) : visit_stray(run);
+    text.remove_prefix(run.size());
+  }
+}
+
+inline std::size_t count_characters(std::string_view text) {
+  std::size_t count = 0;
+  for (; !text.empty(); ++count) text.remove_prefix(first_character(text).size);
+  return count;
+}
+
+/// The code of the last character, or 0 if there is no whole one.
+inline char32_t last_code(std::string_view text) {
+  for (std::size_t size = 1; size <= std::min<std::size_t>(4, text.size()); ++size)
+    if (const character last = first_character(text.substr(text.size() - size)); last.is_whole() && last.size == size)
+      return last.code;
+  return 0;
+}
+
+/// `replace` appends what stands for each character. Stray bytes pass through.
+std::string replace_characters(std::string_view text, std::invocable<char32_t, std::string&> auto replace) {
+  std::string output;
+  while (!text.empty()) {
+    const character next = first_character(text);
+    if (next.is_whole()) {
+      replace(next.code, output);
+    } else {
+      output += text.substr(0, next.size);
+    }
+    text.remove_prefix(next.size);
+  }
+  return output;
 }
 
 /// Unicode's White_Space property.

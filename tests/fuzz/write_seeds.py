@@ -1,5 +1,6 @@
 """Writes each fuzzer's first inputs, and the model folder that they start from:  write_seeds.py FOLDER"""
 
+import base64
 import json
 import math
 import struct
@@ -57,11 +58,29 @@ START = {
     "single": [{"SpecialToken": {"id": "<s>"}}, {"Sequence": {"id": "A"}}],
     "special_tokens": {"<s>": {"ids": [3]}},
 }
+# A trie of three units that replaces "a" by "b".
+CHARACTER_MAP = struct.pack("<4I", 12, (ord("a") ^ 1) << 10, 3 << 10 | 0x100 | ord("a"), 1 << 31) + b"b\0"
 PIPELINES = [
     {"pre_tokenizer": BYTE_LEVEL, "post_processor": START},
     {"normalizer": {"type": "NFC"}, "pre_tokenizer": {"type": "Sequence", "pretokenizers": [SPLIT, BYTE_LEVEL]}},
     {"pre_tokenizer": {"type": "Metaspace", "replacement": "▁", "prepend_scheme": "first"}},
     {"normalizer": {"type": "Replace", "pattern": {"String": " "}, "content": "▁"}},
+    {"pre_tokenizer": SPLIT | {"pattern": {"Regex": r"[\p{L}&&[^\p{Han}]]{1,2}+|[^\s[\u0041]]|\w*"}}},
+    {
+        "normalizer": {"type": "BertNormalizer"},
+        "pre_tokenizer": {"type": "BertPreTokenizer"},
+        "post_processor": {"type": "BertProcessing", "cls": ["<s>", 3], "sep": ["<s>", 3]},
+        "model": {
+            "vocab": {"a": 0, "##b": 1, "?": 2},
+            "unk_token": "?",
+            "continuing_subword_prefix": "##",
+            "max_input_chars_per_word": 9,
+        },
+    },
+    {
+        "normalizer": {"type": "Precompiled", "precompiled_charsmap": base64.b64encode(CHARACTER_MAP).decode()},
+        "model": {"type": "Unigram", "unk_id": 2, "vocab": [["a", -1], ["ab", -1.5], ["?", 0]]},
+    },
 ]
 VOCABULARY = {
     "added_tokens": [
@@ -69,7 +88,12 @@ VOCABULARY = {
     ],
     "model": {"type": "BPE", "byte_fallback": True, "vocab": {"a": 0, "b": 1, "ab": 2}, "merges": ["a b"]},
 }
-TOKENIZER_FILES = [{"bos_token": "<s>", "chat_template": tiny_model.CHATML}, {"eos_token_id": [5]}]
+TOKENIZER_FILES = [
+    {"bos_token": "<s>", "chat_template": tiny_model.CHATML},
+    {"eos_token_id": [5]},
+    {"additional_special_tokens": [{"content": "<t>", "single_word": True}]},
+    {"<t>": 6},
+]
 
 
 def safetensors():
@@ -117,5 +141,7 @@ BPE = {
     "tokenizer.ggml.tokens": ["a", "b", "ab"],
     "tokenizer.ggml.merges": ["a b"],
 }
-for index, change in enumerate(({}, tiny_model.NO_TOKENIZER | BPE)):
+UNIGRAM = {"tokenizer.ggml.model": "t5", "tokenizer.ggml.precompiled_charsmap": list(CHARACTER_MAP)}
+WORD_PIECE = {"tokenizer.ggml.model": "bert", "tokenizer.ggml.unknown_token_id": 0}
+for index, change in enumerate(({}, tiny_model.NO_TOKENIZER | BPE, UNIGRAM, WORD_PIECE)):
     tiny_model.write(write(f"gguf/seed{index}", b""), SMALL | change)

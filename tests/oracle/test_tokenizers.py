@@ -3,75 +3,23 @@
 usage: test_tokenizers.py TGRAPH [unittest arguments]
 
 It trains a small tokenizer in each family's style, and saves it both as tokenizer.json and as GGUF.
-TGRAPH_TEST_MODEL names the folder of a real model. Exits with 77 if nothing failed but a check could not run.
+TGRAPH_TEST_MODEL names the folder of a real model.
 """
 
 import functools
 import io
 import json
 import os
-import random
-import subprocess
-import sys
-import tempfile
-import unicodedata
 import unittest
 from pathlib import Path
 
-SKIPPED = 77
+from tokenizer_comparison import ADDED, CORPUS, TEXTS, VOCABULARY, Comparison, main, train_byte_level, write_gguf
 
-try:
-    import gguf
-    import sentencepiece
-    from tokenizers import AddedToken, Regex, Tokenizer, models, normalizers, pre_tokenizers, processors, trainers
-except ImportError as missing:
-    print(f"skipped: {missing}")
-    sys.exit(SKIPPED)
-
-SAMPLES = [
-    "",
-    " ",
-    "Hello, world! It's 3.14159 o'clock; I'LL pay $1,234,567.89, and they'Ve not.",
-    "  two before, three after   ",
-    "\nopens with a newline",
-    "tabs\t\tand\r\nline \n \n\n ends\r\r\n" + " " * 37 + "x" + "\n" * 9,
-    "no\u00a0break\u2003em\u3000wide\u180emongolian\u200bzero\u2028line\x85next \x0b\x0c\x1c\x1f end",
-    "Größe, façade, İstanbul, ſ'ſ, Ελληνικά, Привет, мир! ǅungla",
-    "日本語のテキストと中文混在、한국어도 있습니다。１２３ ½ Ⅷ ٣٤٥",
-    "مرحبا بالعالم שָׁלוֹם नमस्ते दुनिया สวัสดีครับ Tiếng Việt",
-    unicodedata.normalize("NFD", "café 한국어 Tiếng Việt") + " a\u0301\u0323 \u212b \u0958 \u0301\u0344",
-    "🙂🙂 👩‍👩‍👧‍👦 🇯🇵 👍🏽 ❤️ 1️⃣ 𝔘𝔫𝔦 \U000f0000 \ufffd\ufeff",
-    'def f(x):\n    if x >= 0x1F:  # camelCaseHTTPServer\n\t\treturn {"a": [1, 2]}\n\n\n',
-    "template <class T> auto f(T&& x) -> decltype(*x++) { /* a/b */ }\n//\n/usr/bin/\n",
-    "<|im_start|>user\n<s> </s><unk> <|endoftext|><|eot_id|> <|end|>\n<start_of_turn><0x41> [INST]",
-    "added <think>tokens</think> stand <think> alone",
-    "a ▁mark▁▁ and Ġ Ċ are letters too",
-    "\x00\x01\x04\x7f controls",
-    "a" * 3001,
-    "=" * 700 + " " * 1500 + "1234567890" * 40,
-]
-
-# Whole blocks, to reach what nobody thought to write down.
-BLOCKS = [(0x20, 0x7E), (0xA0, 0x24F), (0x300, 0x34E), (0x900, 0x97F), (0x1100, 0x11FF), (0x1E00, 0x1FFF)]
-BLOCKS += [(0x2000, 0x206F), (0x3041, 0x30FF), (0xAC00, 0xACFF), (0x1F600, 0x1F64F)]
-
-
-def shuffled_text(seed):
-    """Cuttings of the samples, between random characters."""
-    chance = random.Random(seed)
-    source = "".join(SAMPLES[:-2])
-    parts = []
-    for _ in range(1500):
-        start = chance.randrange(len(source))
-        parts.append(source[start : start + chance.randint(1, 12)])
-        parts += [chr(chance.randint(*chance.choice(BLOCKS))) for _ in range(chance.randrange(3))]
-    return "".join(parts)
-
-
-TEXTS = [*SAMPLES, shuffled_text(1), shuffled_text(2)]
-CORPUS = [*SAMPLES[:14], *Path(__file__).read_text(encoding="utf-8").splitlines(keepends=True)]
-VOCABULARY = 1500
-ADDED = ["<think>", "</think>"]
+# isort: split
+import gguf
+import sentencepiece
+from sentencepiece import sentencepiece_model_pb2
+from tokenizers import AddedToken, Regex, Tokenizer, models, normalizers, pre_tokenizers, processors, trainers
 
 CONTRACTIONS = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)"
 LEAD = r"[^\r\n\p{L}\p{N}]?"
@@ -83,48 +31,29 @@ QWEN35 = [CONTRACTIONS, LEAD + r"[\p{L}\p{M}]+", r"\p{N}", r" ?[^\s\p{L}\p{M}\p{
 TEKKEN = [f"{LEAD}{UPPER}*{LOWER}+", f"{LEAD}{UPPER}+{LOWER}*", r"\p{N}", SIGNS + r"[\r\n/]*", SPACES]
 GPT4O = [*(f"{word}{CONTRACTIONS}?" for word in TEKKEN[:2]), r"\p{N}{1,3}", *TEKKEN[3:]]
 
+BIG, SMALL = (letters[:-1] + r"&&[^\p{Han}]]" for letters in (UPPER, LOWER))
+KIMI = [r"[\p{Han}]+", f"{LEAD}{BIG}*{SMALL}+{CONTRACTIONS}?", f"{LEAD}{BIG}+{SMALL}*{CONTRACTIONS}?", *LLAMA3[2:]]
+
 
 def split_by(alternatives):
     split = pre_tokenizers.Split(Regex("|".join(alternatives)), "isolated")
     return pre_tokenizers.Sequence([split, pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False)])
 
 
-def train_byte_level(pre_tokenizer, normalizer=None, whole_words=False):
-    tokenizer = Tokenizer(models.BPE(ignore_merges=whole_words))
-    tokenizer.normalizer = normalizer
-    alphabet = pre_tokenizers.ByteLevel.alphabet()
-    # Merges that cross words make a wrong split show in the ids.
-    tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False)
-    trainer = trainers.BpeTrainer(
-        vocab_size=VOCABULARY, initial_alphabet=alphabet, max_token_length=6, show_progress=False
-    )
-    tokenizer.train_from_iterator(CORPUS, trainer)
-
-    # A word that no merge reaches, which only some families take whole.
-    document = json.loads(tokenizer.to_str())
-    document["model"]["vocab"]["Ġletters"] = len(document["model"]["vocab"])
-    tokenizer = Tokenizer.from_str(json.dumps(document))
-    tokenizer.pre_tokenizer = pre_tokenizer
-    tokenizer.add_special_tokens(["<|endoftext|>", "<|im_start|>", "<|eot_id|>"])
-    tokenizer.add_tokens([AddedToken(spelling, normalized=False) for spelling in ADDED])
-    return tokenizer
-
-
 def train_sentencepiece(**settings):
     model = io.BytesIO()
+    usual = {"model_type": "bpe", "byte_fallback": True, "normalization_rule_name": "identity"}
     sentencepiece.SentencePieceTrainer.train(
         sentence_iterator=iter(CORPUS),
         model_writer=model,
-        model_type="bpe",
         vocab_size=VOCABULARY,
-        byte_fallback=True,
+        hard_vocab_limit=False,
         character_coverage=0.99,
         split_digits=True,
         allow_whitespace_only_pieces=True,
-        normalization_rule_name="identity",
         remove_extra_whitespaces=False,
         minloglevel=2,
-        **settings,
+        **usual | settings,
     )
     return sentencepiece.SentencePieceProcessor(model_proto=model.getvalue())
 
@@ -141,55 +70,24 @@ def as_tokenizer(processor, normalizer, pre_tokenizer):
     return tokenizer
 
 
-def write_gguf(path, model, tokens, types, add_rest):
-    writer = gguf.GGUFWriter(path, "llama")
-    writer.add_tokenizer_model(model)
-    writer.add_token_list(tokens)
-    writer.add_token_types(types)
-    add_rest(writer)
-    writer.write_header_to_file()
-    writer.write_kv_data_to_file()
-    writer.close()
-    return path
+def write_pieces(folder, model, processor, added, add_rest):
+    def type_of(each):
+        for has_type, kind in (
+            (processor.is_unknown, gguf.TokenType.UNKNOWN),
+            (processor.is_control, gguf.TokenType.CONTROL),
+            (processor.is_byte, gguf.TokenType.BYTE),
+        ):
+            if has_type(each):
+                return kind
+        return gguf.TokenType.USER_DEFINED if processor.id_to_piece(each) in added else gguf.TokenType.NORMAL
 
+    def add_scores(writer):
+        writer.add_token_scores([processor.get_score(each) for each in ids])
+        add_rest(writer)
 
-class Comparison(unittest.TestCase):
-    def setUp(self):
-        scratch = tempfile.TemporaryDirectory()
-        self.addCleanup(scratch.cleanup)
-        self.folder = Path(scratch.name)
-
-    def compare(self, model, encode):
-        for text in TEXTS:
-            with self.subTest(model=Path(model).name, text=text[:40]):
-                words = [sys.argv[1], "tokenize", model, "-f", "-"]
-                saved = text.replace("\n", "\r\n").encode("utf-8-sig")  # The command undoes just this.
-                result = subprocess.run(words, input=saved, capture_output=True, check=False)
-                self.assertEqual(result.returncode, 0, result.stderr)
-                found, wanted = json.loads(b"[" + result.stdout + b"]"), encode(text)
-                same = len(os.path.commonprefix([found, wanted]))
-                self.assertEqual(found[same : same + 8], wanted[same : same + 8], f"from token {same}")
-
-    def compare_with_tokenizers(self, model, tokenizer):
-        tokenizer.encode_special_tokens = True  # Their spellings stay text.
-        self.compare(model, lambda text: tokenizer.encode(text, add_special_tokens=False).ids)
-
-    def check_json(self, tokenizer):
-        tokenizer.save(str(self.folder / "tokenizer.json"))
-        self.compare_with_tokenizers(self.folder, tokenizer)
-
-    def check_byte_level_gguf(self, tokenizer, name):
-        tokens = [tokenizer.id_to_token(each) for each in range(tokenizer.get_vocab_size())]
-        types = [gguf.TokenType.NORMAL] * len(tokens)
-        for each, added in tokenizer.get_added_tokens_decoder().items():
-            types[each] = gguf.TokenType.CONTROL if added.special else gguf.TokenType.USER_DEFINED
-        merges = json.loads(tokenizer.to_str())["model"]["merges"]
-
-        def add_rest(writer):
-            writer.add_tokenizer_pre(name)
-            writer.add_token_merges([pair if isinstance(pair, str) else " ".join(pair) for pair in merges])
-
-        self.compare_with_tokenizers(write_gguf(self.folder / "bpe.gguf", "gpt2", tokens, types, add_rest), tokenizer)
+    ids = range(len(processor))
+    tokens, types = [processor.id_to_piece(each) for each in ids], [type_of(each) for each in ids]
+    return write_gguf(folder / "pieces.gguf", model, tokens, types, add_scores)
 
 
 class ByteLevel(Comparison):
@@ -220,6 +118,39 @@ class ByteLevel(Comparison):
     def test_gpt4o(self):
         self.check("gpt-4o", split_by(GPT4O))
 
+    def test_kimi(self):
+        self.check("kimi-k2", split_by(KIMI))
+
+    def test_steps_after_the_bytes(self):
+        steps = [pre_tokenizers.Punctuation("contiguous"), pre_tokenizers.ByteLevel(add_prefix_space=False)]
+        self.check_json(train_byte_level(pre_tokenizers.Sequence([*steps, pre_tokenizers.Digits()])))
+
+    def test_patterns_that_pcre2_would_read_otherwise(self):
+        self.texts = ["".join(TEXTS)]
+        for pattern in (
+            r" ?[^(\s|[.,!?…。，、])]+",
+            r"\p{N}{2}+|(a|\p{Lu}){,2}+",
+            r"(?=(\d{3})+(?!\d))|\u00e7|x*",
+            r"\p{Hiragana}+|\p{Han}+",
+            r"\h+|\W+",
+            r"\s+$|.\b|a\B",
+        ):
+            self.case = pattern
+            self.check_json(train_byte_level(split_by([pattern])))
+
+    def test_normalizers(self):
+        self.texts = ["".join(TEXTS), " \t a \n"]
+        plain = ("NFD", "NFKC", "NFKD", "Lowercase", "StripAccents", "Nmt", "Strip", "BertNormalizer")
+        others = [
+            normalizers.Replace(Regex(" {2,}"), "▁"),
+            normalizers.Replace("aa", ""),
+            normalizers.Strip(left=False),
+        ]
+        tokenizer = train_byte_level(pre_tokenizers.ByteLevel(add_prefix_space=False))
+        for tokenizer.normalizer in [*(getattr(normalizers, name)() for name in plain), *others]:
+            self.case = str(tokenizer.normalizer)
+            self.check_json(tokenizer)
+
     def test_a_space_before_the_text(self):
         self.check_json(train_byte_level(pre_tokenizers.ByteLevel(add_prefix_space=True)))
 
@@ -229,23 +160,8 @@ class SentencePiece(Comparison):
     OPEN_AND_MARK = normalizers.Sequence([normalizers.Prepend("▁"), MARK_SPACES])
 
     def check_gguf(self, processor, opens_with_space=True, added=()):
-        def type_of(each):
-            for has_type, kind in (
-                (processor.is_unknown, gguf.TokenType.UNKNOWN),
-                (processor.is_control, gguf.TokenType.CONTROL),
-                (processor.is_byte, gguf.TokenType.BYTE),
-            ):
-                if has_type(each):
-                    return kind
-            return gguf.TokenType.USER_DEFINED if processor.id_to_piece(each) in added else gguf.TokenType.NORMAL
-
-        def add_rest(writer):
-            writer.add_token_scores([processor.get_score(each) for each in ids])
-            writer.add_add_space_prefix(opens_with_space)
-
-        ids = range(len(processor))
-        tokens, types = [processor.id_to_piece(each) for each in ids], [type_of(each) for each in ids]
-        self.compare(write_gguf(self.folder / "pieces.gguf", "llama", tokens, types, add_rest), processor.encode)
+        path = write_pieces(self.folder, "llama", processor, added, lambda w: w.add_add_space_prefix(opens_with_space))
+        self.compare(path, processor.encode)
 
     def test_llama2(self):
         processor = train_sentencepiece()
@@ -275,6 +191,85 @@ class SentencePiece(Comparison):
         tokenizer.add_tokens([AddedToken(run, normalized=False) for run in runs])
         self.check_json(tokenizer)
 
+    def test_gemma4(self):
+        processor = train_sentencepiece(add_dummy_prefix=False)
+        tokenizer = as_tokenizer(processor, self.MARK_SPACES, pre_tokenizers.Split(" ", "merged_with_previous"))
+        merges = [" ".join(pair) for pair in json.loads(tokenizer.to_str())["model"]["merges"]]
+        path = write_pieces(self.folder, "gemma4", processor, (), lambda writer: writer.add_token_merges(merges))
+        self.compare_with_tokenizers(path, tokenizer)
+
+
+class Unigram(Comparison):
+    def check(self, pre_tokenizer, byte_fallback=False):
+        """Returns the two oracles."""
+        settings = {"model_type": "unigram", "byte_fallback": byte_fallback, "normalization_rule_name": "nmt_nfkc"}
+        processor = train_sentencepiece(**settings)
+        self.character_map = sentencepiece_model_pb2.ModelProto.FromString(
+            processor.serialized_model_proto()
+        ).normalizer_spec.precompiled_charsmap
+
+        def build(hidden):
+            pieces = [(processor.id_to_piece(each), processor.get_score(each)) for each in range(len(processor))]
+            tokenizer = Tokenizer(
+                models.Unigram([*((hidden + piece, 0) for piece, _ in pieces[:3]), *pieces[3:]], 0, byte_fallback)
+            )
+            tokenizer.normalizer, tokenizer.pre_tokenizer = normalizers.Precompiled(self.character_map), pre_tokenizer
+            return tokenizer
+
+        saved = build("")
+        saved.add_special_tokens(["<unk>", "<s>", "</s>"])
+        saved.save(str(self.folder / "tokenizer.json"))
+        oracle = build("\U0010ffff")  # Its model would find the special tokens in a user's text.
+        self.compare_with_tokenizers(self.folder, oracle)
+        return processor, oracle
+
+    def test_t5_and_xlm_roberta(self):
+        def add_rest(writer):
+            writer.add_add_space_prefix(True)
+            writer.add_remove_extra_whitespaces(True)
+            writer.add_precompiled_charsmap(self.character_map)
+
+        processor, oracle = self.check(
+            pre_tokenizers.Sequence([pre_tokenizers.WhitespaceSplit(), pre_tokenizers.Metaspace()])
+        )
+        self.compare_with_tokenizers(write_pieces(self.folder, "t5", processor, (), add_rest), oracle)
+
+    def test_bytes_for_unknown_characters(self):
+        self.check(pre_tokenizers.Metaspace(prepend_scheme="first", split=False), byte_fallback=True)
+
+    def test_only_the_first_word_opens_with_a_space(self):
+        self.check(
+            pre_tokenizers.Sequence([pre_tokenizers.Whitespace(), pre_tokenizers.Metaspace(prepend_scheme="first")])
+        )
+
+
+class WordPiece(Comparison):
+    SPECIAL = ("[UNK]", "[CLS]", "[SEP]")
+
+    def check(self, lowercase):
+        tokenizer = Tokenizer(models.WordPiece(unk_token="[UNK]"))
+        tokenizer.normalizer = normalizers.BertNormalizer(lowercase=lowercase)
+        tokenizer.pre_tokenizer = pre_tokenizers.BertPreTokenizer()
+        trainer = trainers.WordPieceTrainer(vocab_size=VOCABULARY, special_tokens=[*self.SPECIAL], show_progress=False)
+        tokenizer.train_from_iterator([line.replace("▁", "") for line in CORPUS], trainer)  # GGUF takes it for a mark.
+        tokenizer.add_tokens(ADDED)
+        self.check_json(tokenizer)
+
+        def add_rest(writer):
+            writer.add_bool("tokenizer.ggml.normalizer.lowercase", lowercase)
+
+        words = [tokenizer.id_to_token(each) for each in range(len(self.SPECIAL), tokenizer.get_vocab_size())]
+        tokens = [*self.SPECIAL, *(word[2:] if word.startswith("##") else "▁" + word for word in words)]
+        types = [gguf.TokenType.CONTROL] * len(self.SPECIAL)
+        types += [gguf.TokenType.USER_DEFINED if word in ADDED else gguf.TokenType.NORMAL for word in words]
+        self.compare_with_tokenizers(write_gguf(self.folder / "bert.gguf", "bert", tokens, types, add_rest), tokenizer)
+
+    def test_uncased(self):
+        self.check(lowercase=True)
+
+    def test_cased(self):
+        self.check(lowercase=False)
+
 
 @unittest.skipUnless(Path(os.environ.get("TGRAPH_TEST_MODEL", ""), "tokenizer.json").exists(), "no TGRAPH_TEST_MODEL")
 class RealModel(Comparison):
@@ -293,5 +288,4 @@ class RealModel(Comparison):
 
 
 if __name__ == "__main__":
-    outcome = unittest.main(argv=[sys.argv[0], *sys.argv[2:]], exit=False).result
-    sys.exit(1 if not outcome.wasSuccessful() else SKIPPED if outcome.skipped else 0)
+    main()

@@ -31,6 +31,7 @@ TEST_CASE("Llama 3 takes a whole word that no merge reaches") {
 TEST_CASE("Qwen composes characters first") {
   const tokenizer qwen(byte_level({}, "qwen2"));
   CHECK(qwen.decode(qwen.encode("e\u0301 \u1112\u1161\u11AB a\u0302\u0323 \u212B")) == "\u00E9 \uD55C \u1EAD \u00C5");
+  CHECK(qwen.decode(qwen.encode("\uAC00\u11A7 e\xFF\u0301")) == "\uAC00\u11A7 e\xFF\u0301");
 }
 
 TEST_CASE("SentencePiece merges by score, opens with a space, and falls back on bytes") {
@@ -96,6 +97,15 @@ TEST_CASE("one very long word is tokenized") {
   }
 }
 
+TEST_CASE("long runs of any kind of character are tokenized") {
+  const tokenizer tokenizer(byte_level(
+      {}, GENERATE("qwen2", "deepseek-llm", "exaone-moe", "jais-2", "kimi-k2", "superbpe", "tekken-num3", "tiny_aya")));
+  for (const char* unit : {" ", "7", "a ", "\u0301\u0323"}) {
+    const std::string text = repeated(unit, 300'000) + "z";
+    CHECK(tokenizer.encode(text, {.add_start = false}).size() == text.size());
+  }
+}
+
 TEST_CASE("special spellings stay text unless the caller vouches for them") {
   const tokenizer tokenizer(byte_level().add({"<e>"}, gguf_vocabulary::control));
   CHECK(cut(tokenizer, "<e>") == strings{"<", "e", ">"});
@@ -141,6 +151,14 @@ TEST_CASE("stop tokens include the ends of turns that conversion forgets") {
   CHECK(pieces_of(llama, llama.stop_tokens()) == strings{"<|end_of_text|>", "<|eot_id|>"});
 }
 
+TEST_CASE("<|end|> stops Phi, but not a model whose answer has several channels") {
+  gguf_vocabulary file = byte_level().add({"<|end|>"}, gguf_vocabulary::control);
+  const tokenizer phi(file);
+  CHECK(pieces_of(phi, phi.stop_tokens()) == strings{"<|end|>"});
+  const tokenizer harmony(file.add({"<|return|>"}, gguf_vocabulary::control));
+  CHECK(pieces_of(harmony, harmony.stop_tokens()) == strings{"<|return|>"});
+}
+
 TEST_CASE("an ordinary token that is spelled like a start or an end is neither") {
   const tokenizer tokenizer(byte_level({}, "llama-bpe").add({"<s>", "</s>"}));
   CHECK_FALSE(tokenizer.start_token());
@@ -155,19 +173,19 @@ TEST_CASE("ids outside the vocabulary have no text") {
 
 TEST_CASE("a GGUF tokenizer that cannot be followed is an error that names the cause") {
   gguf_vocabulary file = byte_level({"a b"});
-  const auto failure = [&] { return error_of([&] { return tokenizer(file); }); };
+  const auto failure = [&] { return file_error_of([&] { return tokenizer(file); }); };
 
   SECTION("unknown pre-tokenizer") {
     file.set("tokenizer.ggml.pre", "novel");
-    CHECK_THAT(failure(), says("bytes.gguf") && says("\"novel\"") && says("qwen2") && says("Hugging Face folder"));
+    CHECK_THAT(failure(), says("bytes.gguf") && says("\"novel\"") && says("Hugging Face folder"));
   }
   SECTION("no pre-tokenizer") {
     file.metadata.erase("tokenizer.ggml.pre");
     CHECK_THAT(failure(), says("tokenizer.ggml.pre") && says("Convert the model again"));
   }
   SECTION("another model") {
-    file.set("tokenizer.ggml.model", "bert");
-    CHECK_THAT(failure(), says("\"bert\" is not supported"));
+    file.set("tokenizer.ggml.model", "rwkv");
+    CHECK_THAT(failure(), says("\"rwkv\" is not supported"));
   }
   SECTION("no tokenizer") {
     file.metadata.clear();

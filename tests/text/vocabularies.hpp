@@ -4,6 +4,7 @@
 #include <tgraph/text/tokenizer.hpp>
 
 #include <catch2/catch_test_macros.hpp>
+#include <concepts>
 #include <span>
 #include <string>
 #include <string_view>
@@ -69,6 +70,23 @@ inline strings pieces_of(const tokenizer& tokenizer, std::span<const token> toke
 /// The pieces of a user's text, without a start token.
 inline strings cut(const tokenizer& tokenizer, std::string_view text) {
   return pieces_of(tokenizer, tokenizer.encode(text, {.add_start = false}));
+}
+
+inline std::string repeated(std::string_view unit, std::size_t bytes) {
+  std::string text;
+  while (text.size() < bytes) text += unit;
+  return text;
+}
+
+/// The message of the error that `action` throws, which must blame a file.
+std::string file_error_of(const std::invocable auto& action) {
+  try {
+    action();
+  } catch (const error& failure) {
+    CHECK(failure.kind() == error_kind::bad_file);
+    return failure.what();
+  }
+  return "(no error)";
 }
 
 inline token id_of(const tokenizer& tokenizer, std::string_view spelling) { return tokenizer.find(spelling).value(); }

@@ -22,6 +22,7 @@ struct tokenizer_data;
 struct encode_options {
   bool add_start = true;       ///< Begin with the start token, once, if the model expects one.
   bool parse_special = false;  ///< Read a spelling such as "<|im_end|>" as its special token, not as text.
+  bool add_end = false;        ///< End with what the model expects after a whole text, such as BERT's "[SEP]".
 };
 
 /// A stretch of a prompt. Set `parse_special` on your own markup, and leave it off what users wrote.

@@ -18,18 +18,22 @@ inline constexpr std::size_t max_vocabulary = 1U << 22;
 /// SentencePiece writes a space as U+2581.
 inline constexpr std::string_view space_mark = "\xE2\x96\x81";
 
+/// WordPiece writes this before a token that continues a word.
+inline constexpr std::string_view suffix_mark = "##";
+
 /// How a vocabulary spells its tokens.
 enum class alphabet {
-  bytes,       ///< Byte-level BPE: each byte is one printable character.
-  characters,  ///< SentencePiece: text as it is, and "<0x0A>" for a byte of a character that has no token.
+  bytes,        ///< Byte-level BPE: each byte is one printable character.
+  characters,   ///< SentencePiece: text as it is, and "<0x0A>" for a byte of a character that has no token.
+  word_pieces,  ///< WordPiece: a token opens a word unless it has the `suffix_mark`.
 };
 
 struct vocabulary_entry {
   enum class kind {
     unused,
-    merged,   ///< Built by merging.
-    added,    ///< Cut out of the text wherever its spelling stands.
-    special,  ///< Like `added`, but only in text that the caller vouches for.
+    ordinary,  ///< The model cuts words into these.
+    added,     ///< Cut out of the text wherever its spelling stands.
+    special,   ///< Like `added`, but only in text that the caller vouches for.
   };
 
   std::string spelling{};
@@ -37,6 +41,7 @@ struct vocabulary_entry {
   bool is_normalized = false;  ///< An added token that is sought after the normalizer has run.
   bool takes_space_before = false;
   bool takes_space_after = false;
+  bool is_whole_word = false;  ///< An added token that counts only where no letter or digit touches it.
 };
 
 /// Tokens by id and by spelling, and the bytes that each stands for.
@@ -75,6 +80,9 @@ class vocabulary {
 
   /// Bytes in the byte-level alphabet.
   static std::string spell_bytes(std::string_view bytes);
+
+  /// The reverse. A spelling with a character from outside the alphabet stands for itself.
+  static std::string read_bytes(std::string_view spelling);
 
  private:
   static std::size_t pair_index(unsigned char left, unsigned char right) { return std::size_t{left} * 256 + right; }

@@ -2,6 +2,8 @@
 
 #include "vocabulary.hpp"
 
+#include <tgraph/error.hpp>
+
 #include <bitset>
 #include <concepts>
 #include <cstddef>
@@ -13,7 +15,7 @@
 
 namespace tgraph::detail {
 
-/// Finds the spellings of added and special tokens in text, with a trie.
+/// Finds the spellings of tokens in text, with a trie.
 class spelling_matcher {
  public:
   struct match {
@@ -25,7 +27,10 @@ class spelling_matcher {
   /// It bounds the work at each position of a text.
   static constexpr std::size_t max_spelling = 1024;
 
-  void add(std::string_view spelling, token id) {
+  /// Of two tokens with one spelling, the first counts. `source` names the file in errors.
+  void add(std::string_view spelling, token id, std::string_view source) {
+    require(spelling.size() <= max_spelling, source, ": the token ", id, " has ", spelling.size(),
+            " bytes; the limit is ", max_spelling);
     if (spelling.empty()) return;
     first_bytes_.set(static_cast<unsigned char>(spelling[0]));
     std::size_t node = 0;
@@ -36,18 +41,25 @@ class spelling_matcher {
     if (tokens_[node] == no_token) tokens_[node] = id;
   }
 
+  /// Visits the matches that start at `begin`, the shortest first.
+  void for_each_at(std::string_view text, std::size_t begin, std::invocable<match> auto visit) const {
+    for (std::size_t end = begin, node = 0; end < text.size();) {
+      const auto found = edges_.find(edge(node, text[end++]));
+      if (found == edges_.end()) return;
+      node = found->second;
+      if (tokens_[node] != no_token) visit(match{begin, end, tokens_[node]});
+    }
+  }
+
   /// The leftmost and then longest match, at or after `from`, that `accept` allows.
   template <std::predicate<match> Accept>
   std::optional<match> next(std::string_view text, std::size_t from, const Accept& accept) const {
     for (std::size_t begin = from; begin < text.size(); ++begin) {
       if (!first_bytes_[static_cast<unsigned char>(text[begin])]) continue;
       std::optional<match> longest;
-      for (std::size_t end = begin, node = 0; end < text.size();) {
-        const auto found = edges_.find(edge(node, text[end++]));
-        if (found == edges_.end()) break;
-        node = found->second;
-        if (const match whole{begin, end, tokens_[node]}; whole.id != no_token && accept(whole)) longest = whole;
-      }
+      for_each_at(text, begin, [&](match each) {
+        if (accept(each)) longest = each;
+      });
       if (longest) return longest;
     }
     return std::nullopt;

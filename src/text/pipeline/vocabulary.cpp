@@ -1,6 +1,6 @@
 #include "vocabulary.hpp"
 
-#include "utf8.hpp"
+#include "text/utf8.hpp"
 
 #include <utility>
 
@@ -25,18 +25,6 @@ struct byte_alphabet {
 
 constexpr byte_alphabet byte_letters;
 
-/// A spelling with a character from outside the alphabet stands for itself.
-std::string read_bytes(std::string_view spelling) {
-  std::string bytes;
-  for (std::string_view rest = spelling; !rest.empty();) {
-    const character next = first_character(rest);
-    if (next.code >= byte_letters.byte_of.size() || byte_letters.byte_of[next.code] < 0) return std::string(spelling);
-    bytes += static_cast<char>(byte_letters.byte_of[next.code]);
-    rest.remove_prefix(next.size);
-  }
-  return bytes;
-}
-
 std::string fallback_spelling(int value) {
   constexpr std::string_view digits = "0123456789ABCDEF";
   return {'<', '0', 'x', digits[value / 16], digits[value % 16], '>'};
@@ -47,7 +35,9 @@ std::string piece_of(const vocabulary_entry& entry, alphabet letters) {
   if (entry.type == kind::unused) return {};
   if (entry.type == kind::special) return entry.spelling;
   if (letters == alphabet::characters) return replace_all(entry.spelling, space_mark, " ");
-  return entry.type == kind::added ? entry.spelling : read_bytes(entry.spelling);
+  if (letters == alphabet::word_pieces)
+    return entry.spelling.starts_with(suffix_mark) ? entry.spelling.substr(suffix_mark.size()) : ' ' + entry.spelling;
+  return entry.type == kind::added ? entry.spelling : vocabulary::read_bytes(entry.spelling);
 }
 
 }  // namespace
@@ -74,6 +64,17 @@ std::string vocabulary::spell_bytes(std::string_view bytes) {
   std::string spelling;
   for (const char value : bytes) append_character(spelling, byte_letters.code_of[static_cast<unsigned char>(value)]);
   return spelling;
+}
+
+std::string vocabulary::read_bytes(std::string_view spelling) {
+  std::string bytes;
+  for (std::string_view rest = spelling; !rest.empty();) {
+    const character next = first_character(rest);
+    if (next.code >= byte_letters.byte_of.size() || byte_letters.byte_of[next.code] < 0) return std::string(spelling);
+    bytes += static_cast<char>(byte_letters.byte_of[next.code]);
+    rest.remove_prefix(next.size);
+  }
+  return bytes;
 }
 
 }  // namespace tgraph::detail

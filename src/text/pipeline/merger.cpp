@@ -1,6 +1,6 @@
 #include "merger.hpp"
 
-#include "utf8.hpp"
+#include "text/utf8.hpp"
 
 #include <tgraph/error.hpp>
 #include <tgraph/io/checks.hpp>
