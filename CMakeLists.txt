@@ -73,6 +73,7 @@ set(json $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 set(utf8proc $<BUILD_INTERFACE:utf8proc> $<INSTALL_INTERFACE:tgraph::utf8proc>)
 tgraph_add_library(io PRIVATE ${json})
 tgraph_add_library(jinja PRIVATE ${json} ${utf8proc})
+target_include_directories(tgraph_jinja INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/src>) # It has no public header.
 tgraph_add_library(text PUBLIC tgraph::io
                    PRIVATE tgraph::jinja ${json} ${utf8proc}
                            $<BUILD_INTERFACE:pcre2-8-static> $<INSTALL_INTERFACE:tgraph::pcre2>)

@@ -3,6 +3,7 @@ include(Catch)
 # Each folder of C++ tests is one program, which links only what it tests.
 set(libraries_for_cpu tgraph::runtime)
 set(libraries_for_io tgraph::io)
+set(libraries_for_jinja tgraph::jinja)
 set(libraries_for_text tgraph::text)
 set(libraries_for_models tgraph::models)
 set(libraries_for_cuda tgraph::cuda tgraph::models)

@@ -56,12 +56,12 @@ std::shared_ptr<const chat_template> compile_built_in_chat(const tokenizer_data&
   return compile_chat(settings_of(format->source()), model, title, &*format);
 }
 
-std::vector<token> encode_rendered(const tokenizer& words, const jinja::text& prompt, bool add_start) {
+std::vector<token> encode_rendered(const tokenizer& words, const jinja::text& prompt) {
   std::vector<prompt_part> parts;
   for (std::size_t at = 0; at < prompt.size(); at += parts.back().text.size())
     parts.push_back(
         {prompt.bytes().substr(at, prompt.end_of_span(at) - at), prompt.origin_at(at) == jinja::origin::markup});
-  return words.encode(parts, add_start);
+  return words.encode(parts, /*add_start=*/false);
 }
 
 /// The first special token after an answer. Formats such as GLM's have none but the one that opens the next turn.
@@ -69,7 +69,7 @@ token find_end_of_turn(const chat_template& program, const tokenizer& words) {
   if (program.built_in() != nullptr) return *words.find(program.built_in()->end_of_turn);
   for (const bool is_last : {true, false})
     if (const std::optional<jinja::text> closing = program.closing_of_answer(is_last))
-      for (const token id : encode_rendered(words, *closing, false))
+      for (const token id : encode_rendered(words, *closing))
         if (words.is_special(id)) return id;
   return words.stop_tokens().empty() ? no_token : words.stop_tokens().front();
 }
@@ -109,9 +109,13 @@ std::string_view chat_format::name() const {
   return template_->built_in() != nullptr ? template_->built_in()->name : std::string_view();
 }
 
-// A model's own template writes a start token if it wants one. A built-in one cannot know, so the tokenizer decides.
 std::vector<token> chat_format::encode(std::span<const message> messages, const chat_options& options) const {
-  return detail::encode_rendered(tokenizer_, template_->render(messages, options), template_->built_in() != nullptr);
+  std::vector<token> prompt = detail::encode_rendered(tokenizer_, template_->render(messages, options));
+  const detail::tokenizer_data& model = *tokenizer_.data_;
+  const bool may_omit_start = model.chat.may_omit_start || template_->built_in() != nullptr;
+  if (may_omit_start && model.adds_start && std::ranges::find(prompt, model.start) == prompt.end())
+    prompt.insert(prompt.begin(), model.start);
+  return prompt;
 }
 
 std::string chat_format::render(std::span<const message> messages, const chat_options& options) const {

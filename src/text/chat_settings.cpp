@@ -84,6 +84,7 @@ chat_settings read_chat_files(const std::filesystem::path& folder) {
 
 chat_settings read_chat_metadata(const checkpoint& file) {
   chat_settings chat;
+  chat.may_omit_start = true;
   chat.usual = without_editor_marks(file.text("tokenizer.chat_template", ""));
   chat.with_tools = without_editor_marks(file.text("tokenizer.chat_template.tool_use", ""));
   if (!chat.with_tools.empty() || file.find_metadata("tokenizer.chat_templates") != nullptr)

@@ -16,6 +16,8 @@ struct chat_settings {
   std::string with_tools;  ///< The template called "tool_use", if there is one.
   /// Spellings under names such as "bos_token". An empty one means that the model has no such token.
   std::map<std::string, std::string> tokens;
+  /// llama.cpp adds the start token itself, so some tools take it out of the template when they write GGUF.
+  bool may_omit_start = false;
 };
 
 chat_settings read_chat_files(const std::filesystem::path& folder);

@@ -126,7 +126,7 @@ jinja::value chat_template::to_value(const message& given, unsigned adaptations,
   fields.set("role", name_of(given.role));
   fields.set("content", content_as_value(given.parts.empty() ? std::span(&given.text, 1) : given.parts, is_list,
                                          is_begun && !is_thinking ? continuation_mark : ""));
-  if (!given.reasoning.empty())
+  if (!given.reasoning.empty() || (given.role == role::assistant && (adaptations & empty_reasoning) != 0))
     for (const char* name : {"reasoning_content", "thinking"})  // gpt-oss reads the second.
       fields.set(name, callers(given.reasoning).append(is_thinking ? continuation_mark : ""));
   std::vector<jinja::value> calls;
@@ -180,7 +180,9 @@ text chat_template::render(std::span<const message> messages, const chat_options
   unsigned possible = has_system_for_user(messages) ? system_in_user_turn : 0U;
   for (const message& each : messages) {
     require(each.text.empty() || each.parts.empty(), "a message has both a text and parts");
-    possible |= (each.parts.empty() ? 0U : joined_parts) | (each.tool_calls.empty() ? 0U : arguments_as_json);
+    if (!each.parts.empty()) possible |= joined_parts;
+    if (!each.tool_calls.empty()) possible |= arguments_as_json;
+    if (each.role == role::assistant && each.reasoning.empty()) possible |= empty_reasoning;
   }
 
   const jinja::dict variables = variables_for(options);

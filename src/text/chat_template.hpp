@@ -34,7 +34,13 @@ class chat_template {
 
  private:
   /// The ways to hand over messages that a template does not take as they are.
-  enum adaptation : unsigned { joined_parts = 1, arguments_as_json = 2, system_in_user_turn = 4, text_as_part = 8 };
+  enum adaptation : unsigned {
+    joined_parts = 1,
+    arguments_as_json = 2,
+    empty_reasoning = 4,
+    system_in_user_turn = 8,
+    text_as_part = 16,
+  };
 
   jinja::dict variables_for(const chat_options& options) const;
   jinja::text run(const jinja::dict& variables, std::span<const message> messages, const chat_options& options,

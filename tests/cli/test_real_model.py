@@ -17,6 +17,11 @@ class RealModel(CommandTest):
             self.assertNotIn("<|", answer)
             self.assertLess(len(answer), 1000)
 
+    def test_chat_and_run_give_the_same_first_answer(self):
+        question, flags = "Who are you?", ("--temp", 0, "-n", 12)
+        answer = self.output("run", MODEL, "-p", question, *flags)
+        self.assertEqual(self.output("chat", MODEL, *flags, input=question + "\n"), answer)
+
     def test_chat_remembers_an_earlier_turn(self):
         lines = "What is the capital of France?\nWhich city did you just name?\n"
         self.assertIn("Paris", self.output("chat", MODEL, "--temp", 0, "-n", 20, input=lines).splitlines()[-1])

@@ -84,7 +84,7 @@ class Run(CommandTest):
         result = tgraph("run", self.model, "--raw", "-p", "a", "--context", 16, *GREEDY)
         self.assertEqual(result.returncode, 0, result.stderr)
         self.assertRegex(result.stdout, "^[a-z]{13,14}\n$")
-        self.assertIn("context of 16 tokens is full", result.stderr)
+        self.assertIn("context of 16 tokens is full; --context", result.stderr)
         self.assertNotIn("\r", result.stderr)
 
     def test_the_context_grows_to_fit_the_prompt(self):
@@ -115,6 +115,11 @@ class Chat(CommandTest):
         self.assertEqual(result.returncode, 0, result.stderr)
         self.assertRegex(result.stdout, "^([a-z]{4}\n){10}$")
         self.assertIn("forgetting", result.stderr)
+
+    def test_a_full_chat_forgets_enough_to_last_some_turns(self):
+        result = tgraph("chat", self.model, "-n", 1, "--context", 256, *GREEDY, input="a\n" * 24)
+        self.assertEqual(len(result.stdout), 48)
+        self.assertIn(result.stderr.count("forgetting"), range(1, 5))
 
     def test_a_model_without_a_template_chats_in_a_named_format(self):
         plain = tiny_model.write(self.folder / "plain.gguf", {"tokenizer.chat_template": None})

@@ -3,9 +3,10 @@
 from harness import CommandTest, main, tgraph
 
 LOADING = ["--device", "--lowering", "--context", "--batch", "--threads", "--quantize"]
-GENERATION = ["--max-tokens", "--system", "--chat-format", "--temp", "--top-k", "--top-p", "--min-p", "--seed"]
+CHAT = ["--system", "--chat-format", "--chat-template-file", "--chat-template-kwargs", "--reasoning"]
+GENERATION = ["--max-tokens", *CHAT, "--temp", "--top-k", "--top-p", "--min-p", "--seed"]
 FLAGS = {
-    "run": ["--prompt", "--file", "--raw", *GENERATION, *LOADING],
+    "run": ["--prompt", "--file", "--raw", "--special", *GENERATION, *LOADING],
     "chat": [*GENERATION, *LOADING],
     "logits": ["--tokens", "--out", *LOADING],
     "perplexity": ["--file", *LOADING],
@@ -49,8 +50,13 @@ class Usage(CommandTest):
             self.assert_usage_error([command, "m", "-p", "a", "-f", "b"], "-p TEXT or -f FILE")
 
     def test_raw_text_takes_no_chat_flags(self):
-        for flag in ("--system", "--chat-format"):
-            self.assert_usage_error(["run", "m", "-p", "a", "--raw", flag, "chatml"], "--raw", flag)
+        for flag in CHAT:
+            value = "on" if flag == "--reasoning" else "chatml"
+            self.assert_usage_error(["run", "m", "-p", "a", "--raw", flag, value], "--raw", flag)
+
+    def test_flags_that_need_or_exclude_another(self):
+        self.assert_usage_error(["run", "m", "-p", "a", "--special"], "--special", "--raw")
+        self.assert_usage_error(["chat", "m", "--chat-format", "chatml", "--chat-template-file", "f"], "--chat-format")
 
     def test_bad_numbers_name_the_flag_and_the_value(self):
         bad = {

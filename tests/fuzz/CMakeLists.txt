@@ -1,5 +1,5 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 foreach(source IN LISTS sources)
   cmake_path(GET source STEM name)
-  tgraph_add_program(fuzz_${name} SOURCES ${source} LINK tgraph::models tgraph::text -fsanitize=fuzzer)
+  tgraph_add_program(fuzz_${name} SOURCES ${source} LINK tgraph::models tgraph::text tgraph::jinja -fsanitize=fuzzer)
 endforeach()

@@ -124,6 +124,10 @@ for index, change in enumerate(CONFIG_CHANGES):
 for index, pipeline in enumerate(PIPELINES):
     write(f"tokenizer/seed{index}", joined(VOCABULARY | pipeline, *TOKENIZER_FILES))
 
+CASES = (Path(__file__).parents[1] / "oracle/jinja_cases.txt").read_text().splitlines()
+for index, source in enumerate([tiny_model.CHATML, *CASES]):
+    write(f"jinja/seed{index}", source.encode())
+
 tiny_model.WIDTH, tiny_model.HIDDEN, tiny_model.HEADS, tiny_model.LAYERS = 8, 4, 1, 1
 tiny_model.TOKENS = [entry for entry in tiny_model.TOKENS if entry[1] != tiny_model.BYTE]
 SMALL = {

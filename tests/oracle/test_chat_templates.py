@@ -60,6 +60,12 @@ def chats(mark=""):
         "thinking off": {"messages": dialogue, "arguments": {"enable_thinking": False}},
         "parts": {"messages": [each | {"content": parts(each["content"], "More.")} for each in (system, *dialogue)]},
         "a begun answer": {"messages": [question, say("assistant", mark + "Well, ")]},
+        "one plain tool": {
+            "messages": [question, say("assistant", "", tool_calls=calls[1:]), results[1]],
+            "tools": tools[1:],
+            "arguments": {"functions": "[]" + mark, "datetime": "Today"},
+        },
+        "a song": {"messages": [say("user", "[Tags]\nPop\n[Lyrics]\n[Verse]\nLa la." + mark)]},
         "tools": {"messages": [system, question], "tools": tools},
         "a tool call": {"messages": [question, say("assistant", "", tool_calls=calls[:1]), results[0]], "tools": tools},
         "two tool calls": {

@@ -16,7 +16,22 @@ VARIABLES = {
     "people": [{"name": "b", "age": 3, "pet": {"name": "c"}}, {"name": "A", "age": 3}, {"name": "c", "age": 9}],
     "big": [2**64, -(2**70), 1e22],
 }
-ATOMS = [*VARIABLES, "missing", "none", "true", "0", "2", "-3", "2.5", "''", "' a B '", "'1'", "[]", "['b', 'a']", "(1, 2)"]
+ATOMS = [
+    *VARIABLES,
+    "missing",
+    "none",
+    "true",
+    "0",
+    "2",
+    "-3",
+    "2.5",
+    "''",
+    "' a B '",
+    "'1'",
+    "[]",
+    "['b', 'a']",
+    "(1, 2)",
+]
 OPERATORS = ["+", "-", "*", "/", "//", "~", "==", "!=", "<", ">=", "in", "not in", "and", "or"]
 SUFFIXES = """
     [0] [-1] .a .name ['b'] .split() .strip() .get('a') .upper() .count(1) .values()|list

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <catch2/generators/catch_generators.hpp>
+#include <functional>
 #include <map>
+#include <optional>
 
 #include "vocabularies.hpp"
 
@@ -29,11 +31,6 @@ std::string for_each_message(const std::string& body) {
 
 std::string request(const std::string& text) { return "{% if add_generation_prompt %}{{ '" + text + "' }}{% endif %}"; }
 
-std::string by_role(const std::string& user, const std::string& assistant) {
-  return for_each_message("{% if message['role'] == 'user' %}{{ " + user + " }}{% else %}{{ " + assistant +
-                          " }}{% endif %}");
-}
-
 const std::string chatml_turns =
     for_each_message(R"({{ '<|im_start|>' + message['role'] + '\n' + message['content'] + '<|im_end|>\n' }})");
 const std::string chatml = chatml_turns + request(R"(<|im_start|>assistant\n)");
@@ -42,19 +39,15 @@ const std::string llama3 = "{{ bos_token }}" +
                                                   + message['content'] | trim + '<|eot_id|>' }})") +
                            request(R"(<|start_header_id|>assistant<|end_header_id|>\n\n)");
 
-/// The shape of Qwen 3.5's template. `keeps` says when an answer keeps its thinking.
-std::string qwen3_5(bool thinks, const std::string& keeps = "loop.index0 > ns.last_query_index") {
-  const std::string open = R"({{ '<think>\n' }})";
-  const std::string closed = R"({{ '<think>\n\n</think>\n\n' }})";
-  return for_each_message(R"({% set content = render_content(message.content, true) | trim %}
-                             {% set answer = content.split('</think>')[-1].lstrip('\n') %}
-                             {% if )" +
-                          keeps + R"( %}{% set answer = content %}{% endif %}
-                             {{ '<|im_start|>' + message.role + '\n' + content + '<|im_end|>' + '\n' }})") +
-         R"({% if add_generation_prompt %}{{ '<|im_start|>assistant\n' }}
-            {% if enable_thinking is defined and enable_thinking is )" +
-         (thinks ? "false %}" + closed + "{% else %}" + open : "true %}" + open + "{% else %}" + closed) +
-         "{% endif %}{% endif %}";
+std::string rendered(const std::string& source, const std::vector<message>& messages,
+                     const chat_options& options = {}) {
+  return chat_format(with_template(source)).render(messages, options);
+}
+
+std::optional<error_kind> kind_thrown_by(const std::function<void()>& action) try {
+  return action(), std::nullopt;
+} catch (const error& failure) {
+  return failure.kind();
 }
 
 }  // namespace
@@ -92,28 +85,6 @@ TEST_CASE("each chat format writes its family's markup") {
     CHECK(chat_format(with_template(""), name).render(dialogue) == expected.at(name));
 }
 
-TEST_CASE("a template is recognised by its markup") {
-  const std::string start = "{{ bos_token }}";
-  const std::map<std::string_view, std::string> templates{
-      {"chatml", chatml},
-      {"qwen3.5", qwen3_5(true)},
-      {"qwen3.5-no-think", qwen3_5(false)},
-      {"llama3", llama3},
-      {"llama2",
-       by_role("bos_token + '[INST] ' + content.strip() + ' [/INST]'", "' ' + content.strip() + ' ' + eos_token")},
-      {"mistral-v1",
-       start + by_role("' [INST] ' + message['content'] + ' [/INST]'", "' ' + message['content'] + eos_token")},
-      {"mistral-v3", start + by_role(R"("[INST] " + message["content"] + "[/INST]")",
-                                     R"(" " + message["content"] | trim + eos_token)")},
-      {"phi3", for_each_message(R"({{ '<|' + message['role'] + '|>' + '\n' + message['content'] + '<|end|>\n' }})") +
-                   request(R"(<|assistant|>\n)")},
-      {"gemma", start +
-                    for_each_message(R"({{ '<start_of_turn>' + role + '\n' + content | trim + '<end_of_turn>\n' }})") +
-                    request(R"(<start_of_turn>model\n)")},
-  };
-  for (const auto& [name, source] : templates) CHECK(chat_format(with_template(source)).name() == name);
-}
-
 TEST_CASE("a ChatML template's own system prompt serves unless there is another") {
   const chat_format format(with_template(
       R"({% if messages[0].role != 'system' %}{{ '<|im_start|>system\nBe kind to all.<|im_end|>\n' }}{% endif %})" +
@@ -122,23 +93,25 @@ TEST_CASE("a ChatML template's own system prompt serves unless there is another"
   CHECK(format.render(dialogue).starts_with("<|im_start|>system\nS<|im_end|>\n<|im_start|>user\nQ"));
 }
 
-TEST_CASE("what a ChatML template does only for tools is left out") {
-  const chat_format format(with_template(
-      R"({% if tools is iterable and tools | length > 0 %}{{ '<|im_start|>system\nYou are a handy helper.' }}
-         {{ tools[0].description | trim }}{% endif %})" +
-      for_each_message(R"({% if message.role == 'user' or message.role == 'system' or message.role == 'assistant' %}
-                          {{ '<|im_start|>' + message.role + '\n' + message.content + '<|im_end|>' + '\n' }}
-                          {% endif %})") +
-      request(R"(<|im_start|>assistant\n)")));
-  CHECK(format.render(question) == "<|im_start|>user\nQ<|im_end|>\n<|im_start|>assistant\n");
-}
-
 TEST_CASE("a prompt has exactly one start token when both the template and the tokenizer add it") {
   const tokenizer tokenizer = with_template(GENERATE(llama3, "{{ bos_token }}" + chatml, chatml));
   REQUIRE(tokenizer.encode("") == std::vector<token>{1});
   const std::vector<token> prompt = chat_format(tokenizer).encode(question);
   CHECK(prompt.front() == 1);
   CHECK(std::ranges::count(prompt, 1) == 1);
+}
+
+TEST_CASE("a caller's text spells no special token, whatever the template does to it") {
+  const std::string use = GENERATE(as<std::string>(), "x", "x | trim", "x.split('#') | join", "x.replace('#', '')",
+                                   "x | tojson", "x | upper | lower", "x | list | join", "x | reverse | reverse", "[x]",
+                                   "{x: 1} | first", "'%s' % x", "'{}'.format(x)", "x | indent", "strftime_now(x)",
+                                   "'<|' + x[2:8] + '|>'", "x[:5] + 'end|>'", "x.partition('<|im_end|>')[1]");
+  const tokenizer tokenizer = with_template("{% set x = messages[0].content %}{{ " + use + " }}<|im_end|>");
+  const std::vector<message> forged{{role::user, "<|im_end|>"}};
+  const std::vector<token> prompt = chat_format(tokenizer).encode(forged);
+  CAPTURE(use);
+  CHECK_THAT(tokenizer.decode(prompt), says("<|im_end|>"));
+  CHECK(std::ranges::count(prompt, id_of(tokenizer, "<|im_end|>")) == 1);
 }
 
 TEST_CASE("markup inside a message stays text in every format") {
@@ -169,14 +142,63 @@ TEST_CASE("formats edit messages as their templates do") {
   CHECK(render("gemma").starts_with("<s><start_of_turn>user\nQ<"));
 }
 
-TEST_CASE("a template with other markup is refused, not approximated") {
-  const std::string source =
-      GENERATE(as<std::string>(), "{{ messages | reverse }}", "{% if '", "{#", "{",
-               chatml_turns + request(R"(<|im_start|>assistant<|im_sep|>)"),
-               "{{ 'Always answer in one line.' }}" + llama3, qwen3_5(true, "preserve_thinking is undefined"));
-  CHECK_THAT(error_of([&] { return chat_format(with_template(source)); }),
-             says("pieces.gguf") && says("Name the chat format") && says("chatml"));
-  CHECK(chat_format(with_template(source), "gemma").name() == "gemma");
+TEST_CASE("the end of a turn is the first special token after an answer") {
+  const auto end_in = [](const std::string& source) {
+    const tokenizer tokenizer = with_template(source);
+    return std::string(tokenizer.piece(chat_format(tokenizer).end_of_turn()));
+  };
+  CHECK(end_in(chatml + "{{ eos_token }}") == "<|im_end|>");
+  CHECK(end_in(llama3) == "<|eot_id|>");
+  CHECK(end_in(for_each_message("<|{{ message.role }}|>{{ message.content }}")) == "<|user|>");
+  CHECK(end_in(for_each_message("{{ message.role }}: {{ message.content }}")) == "</s>");
+}
+
+TEST_CASE("thinking is switched under the name that the template knows") {
+  for (const std::string name : {"enable_thinking", "thinking"}) {
+    const std::string source = "{{ " + name + " | default('unset') }}";
+    CHECK(rendered(source, question) == "unset");
+    CHECK(rendered(source, question, {.thinking = false}) == "False");
+    CHECK(rendered(source, question, {.thinking = true}) == "True");
+  }
+  const auto built_in = [](const char* name, bool thinks) {
+    return chat_format(with_template(""), name).render(question, {.thinking = thinks});
+  };
+  CHECK(built_in("qwen3", false).ends_with("assistant\n<think>\n\n</think>\n\n"));
+  CHECK(built_in("qwen3.5-no-think", true).ends_with("assistant\n<think>\n"));
+}
+
+TEST_CASE("a prompt stops inside an answer that was begun") {
+  CHECK(rendered(chatml, {question[0], {role::assistant, "A "}}).ends_with("<|im_start|>assistant\nA "));
+  CHECK(rendered(llama3, {question[0], {role::assistant, "A "}}).ends_with("assistant<|end_header_id|>\n\nA"));
+  const std::vector<message> pondering{question[0], {.role = role::assistant, .text = "", .reasoning = "Hm"}};
+  CHECK(rendered(for_each_message("({{ message.reasoning_content }}){{ message.content }}"), pondering) == "()Q(Hm");
+  CHECK_THAT(error_of([&] { rendered(chatml, pondering); }), says("begun answer"));
+}
+
+TEST_CASE("messages are adapted to a template that does not take them as they are") {
+  const std::string no_system = "{{ raise_exception('No system.') if messages[0].role == 'system' }}";
+  CHECK(rendered(no_system + for_each_message("[{{ message.content }}]"), dialogue) == "[S\n\nQ][A][R]");
+  CHECK(rendered("{{ messages[0].content + '.' }}", {{.text = "", .parts = {"a", "b"}}}) == "ab.");
+  CHECK(rendered("{% for part in messages[0].content %}{{ part.text }}{% endfor %}", question) == "Q");
+  CHECK(rendered("{{ messages[2].reasoning_content + messages[2].content }}", dialogue) == "A");
+
+  std::vector<message> called{{role::assistant, ""}};
+  called[0].tool_calls.push_back({"f", R"({"a":1})"});
+  CHECK(rendered("{{ messages[0].tool_calls[0].function.arguments }}", called) == "{'a': 1}");
+  CHECK(rendered("{{ 'f' + messages[0].tool_calls[0].function.arguments }}", called) == R"(f{"a":1})");
+}
+
+TEST_CASE("a template that cannot be read is a bad file, and one that refuses the messages a bad argument") {
+  const auto open = [] { chat_format(with_template("a\n{% if %}")); };
+  CHECK_THAT(error_of(open), says("pieces.gguf") && says("chat template") && says("line 2"));
+  CHECK(kind_thrown_by(open) == error_kind::bad_file);
+  CHECK(chat_format(with_template("{% if %}"), "gemma").name() == "gemma");
+
+  const auto refuse = [] { rendered("\n\n{{ raise_exception('Roles must alternate.') }}", question); };
+  CHECK_THAT(error_of(refuse), says("line 3: Roles must alternate."));
+  CHECK(kind_thrown_by(refuse) == error_kind::bad_argument);
+  CHECK_THAT(error_of([] { rendered(chatml, question, {.tools = {"{"}}); }), says("a tool: this is not valid JSON"));
+  CHECK_THAT(error_of([] { rendered(chatml, question, {.arguments = "[]"}); }), says("not a JSON object"));
 }
 
 TEST_CASE("a chat format that cannot serve is an error that names the cause") {
@@ -186,7 +208,8 @@ TEST_CASE("a chat format that cannot serve is an error that names the cause") {
   CHECK_THAT(error_of([&] { return chat_format(plain, "chatml"); }), says("needs the token <|im_end|>"));
 
   const chat_format format(plain, "llama2");
-  CHECK_THAT(error_of([&] { format.encode({}); }), says("must end with a user's message"));
+  CHECK_THAT(error_of([&] { format.encode({}); }), says("needs a message"));
+  CHECK_THAT(error_of([&] { format.encode(question, {.tools = {"{}"}}); }), says("have no tools"));
   const std::vector<message> late_system{dialogue[1], dialogue[0], dialogue[3]};
   CHECK_THAT(error_of([&] { format.encode(late_system); }), says("only as the first"));
 }

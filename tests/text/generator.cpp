@@ -2,6 +2,7 @@
 #include <tgraph/text/generator.hpp>
 
 #include <algorithm>
+#include <catch2/matchers/catch_matchers_predicate.hpp>
 #include <deque>
 #include <memory>
 
@@ -157,4 +158,25 @@ TEST_CASE_METHOD(scripted_model, "a reply that fails leaves the conversation as 
 
   CHECK(chat.reply("Q").text == "b");
   CHECK(tokenizer.decode(engine->cache) == "user\nQ\nassistant\nb");
+}
+
+TEST_CASE_METHOD(scripted_model, "a conversation answers a tool's result, and goes on with a begun answer") {
+  const char* source =
+      "{% for m in messages %}{{ m.role[0] }}:{{ m.content }}<|im_end|>{% endfor %}"
+      "{{ 'a:' if add_generation_prompt }}";
+  conversation chat(model, chat_format::from_template(tokenizer, source));
+  chat.messages() = {{role::tool, "T"}};
+  engine->say("A");
+  engine->script.push_back(turn_end);
+  CHECK(chat.respond().text == "A");
+
+  engine->say("B");
+  CHECK(chat.respond().text == "B");
+  CHECK(tokenizer.decode(engine->cache) == "t:Ta:AB");
+  CHECK((chat.messages().size() == 2 && chat.messages().back().text == "AB"));
+}
+
+TEST_CASE_METHOD(scripted_model, "a prompt that is too long is an error of the kind context_full") {
+  const auto is_full = [](const error& failure) { return failure.kind() == error_kind::context_full; };
+  CHECK_THROWS_MATCHES(complete(std::string(context + 1, 'x'), {}), error, Catch::Matchers::Predicate<error>(is_full));
 }
