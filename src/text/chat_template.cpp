@@ -15,7 +15,7 @@ namespace {
 using jinja::text;
 
 // A long chat earns more steps, as many templates look through all messages for each.
-constexpr std::uint64_t least_steps = 20'000'000;
+constexpr std::uint64_t least_steps = 2'000'000;
 constexpr std::uint64_t steps_per_byte = 32;
 constexpr std::uint64_t steps_per_message = 20'000;
 constexpr std::size_t most_template_memory = std::size_t{1} << 29;

@@ -41,7 +41,7 @@ generation conversation::respond(const text_callback& on_text) { return answer(m
 
 generation conversation::answer(std::vector<message> history, const text_callback& on_text) {
   const std::vector<token> prompt = format_.encode(history, prompt_);
-  const bool is_begun = detail::is_begun_answer(history.back());
+  const bool is_begun = prompt_.add_generation_prompt && detail::is_begun_answer(history.back());
   generation result = generator_.run(prompt, is_begun ? prompt : std::span<const token>(), on_text);
   if (!is_begun) history.push_back({role::assistant, ""});
   extend(history.back(), result.text);

@@ -5,6 +5,7 @@
 #include <tgraph/error.hpp>
 #include <tgraph/io/gguf.hpp>
 #include <tgraph/io/mapped_file.hpp>
+#include <tgraph/io/open.hpp>
 
 #include <algorithm>
 #include <array>
@@ -89,7 +90,7 @@ std::optional<sampling_options> supported_sampling(const sampling_source& source
 
 model_sampling read_model_sampling(const std::filesystem::path& model) {
   return detail::reading_file([&] {
-    const sampling_source source(model);
+    const sampling_source source(detail::find_model(model));
     model_sampling result;
     result.options = supported_sampling(source);
     for (const sampling_key& key : unsupported_sampling)

@@ -3,6 +3,7 @@
 
 #include <filesystem>
 
+#include "support/error_kinds.hpp"
 #include "vocabularies.hpp"
 
 using namespace tgraph;
@@ -81,7 +82,7 @@ TEST_CASE_METHOD(chat_model_folder, "a template that is there but of no use is r
   write("tokenizer_config.json", R"({"chat_template": [{"name": "rag", "template": "documents"}]})");
   CHECK_THAT(error_of([&] { prompt(); }), says("none named default"));
   write("chat_template.jinja", std::string_view("\xFF\xFE{\0{\0", 6));
-  CHECK_THAT(error_of([&] { prompt(); }), says("chat_template.jinja") && says("UTF-16"));
+  check_failure([&] { prompt(); }, error_kind::bad_file, {"chat_template.jinja", "UTF-16"});
   remove("chat_template.jinja");
   std::filesystem::create_symlink("missing", std::filesystem::path(path()) / "chat_template.jinja");
   CHECK_THAT(error_of([&] { prompt(); }), says("chat_template.jinja") && says("link"));
@@ -100,5 +101,5 @@ TEST_CASE_METHOD(chat_model_folder, "a model's sampling settings are read as tra
   CHECK(own.unsupported == strings{"repetition_penalty"});
 
   for (const char* bad : {R"({"top_p": 2})", R"({"top_p": "high"})"})
-    CHECK_THAT(error_of([&] { sampling(bad); }), says("generation_config.json") && says("top_p"));
+    check_failure([&] { sampling(bad); }, error_kind::bad_file, {"generation_config.json", "top_p"});
 }

@@ -2,10 +2,9 @@
 
 #include <algorithm>
 #include <catch2/generators/catch_generators.hpp>
-#include <functional>
 #include <map>
-#include <optional>
 
+#include "support/error_kinds.hpp"
 #include "vocabularies.hpp"
 
 using namespace tgraph;
@@ -42,12 +41,6 @@ const std::string llama3 = "{{ bos_token }}" +
 std::string rendered(const std::string& source, const std::vector<message>& messages,
                      const chat_options& options = {}) {
   return chat_format(with_template(source)).render(messages, options);
-}
-
-std::optional<error_kind> kind_thrown_by(const std::function<void()>& action) try {
-  return action(), std::nullopt;
-} catch (const error& failure) {
-  return failure.kind();
 }
 
 }  // namespace
@@ -190,13 +183,11 @@ TEST_CASE("messages are adapted to a template that does not take them as they ar
 
 TEST_CASE("a template that cannot be read is a bad file, and one that refuses the messages a bad argument") {
   const auto open = [] { chat_format(with_template("a\n{% if %}")); };
-  CHECK_THAT(error_of(open), says("pieces.gguf") && says("chat template") && says("line 2"));
-  CHECK(kind_thrown_by(open) == error_kind::bad_file);
+  check_failure(open, error_kind::bad_file, {"pieces.gguf", "chat template", "line 2"});
   CHECK(chat_format(with_template("{% if %}"), "gemma").name() == "gemma");
 
   const auto refuse = [] { rendered("\n\n{{ raise_exception('Roles must alternate.') }}", question); };
-  CHECK_THAT(error_of(refuse), says("line 3: Roles must alternate."));
-  CHECK(kind_thrown_by(refuse) == error_kind::bad_argument);
+  check_failure(refuse, error_kind::bad_argument, {"line 3: Roles must alternate."});
   CHECK_THAT(error_of([] { rendered(chatml, question, {.tools = {"{"}}); }), says("a tool: this is not valid JSON"));
   CHECK_THAT(error_of([] { rendered(chatml, question, {.arguments = "[]"}); }), says("not a JSON object"));
 }

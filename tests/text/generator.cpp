@@ -2,10 +2,10 @@
 #include <tgraph/text/generator.hpp>
 
 #include <algorithm>
-#include <catch2/matchers/catch_matchers_predicate.hpp>
 #include <deque>
 #include <memory>
 
+#include "support/error_kinds.hpp"
 #include "vocabularies.hpp"
 
 using namespace tgraph;
@@ -126,7 +126,8 @@ TEST_CASE_METHOD(scripted_model, "the seed decides a sampled text") {
 
 TEST_CASE_METHOD(scripted_model, "a bad prompt or limit is an error that names the cause") {
   CHECK_THAT(error_of([&] { complete("", {}); }), says("empty"));
-  CHECK_THAT(error_of([&] { complete(std::string(context + 1, 'x'), {}); }), says("101") && says("context of 100"));
+  check_failure([&] { complete(std::string(context + 1, 'x'), {}); }, error_kind::context_full,
+                {"101", "context of 100"});
   CHECK_THAT(error_of([&] { complete("x", {.max_tokens = -1}); }), says("max_tokens"));
   CHECK_THAT(error_of([&] { generator(model, tokenizer).complete(std::vector<token>{999}); }), says("999"));
 }
@@ -174,9 +175,4 @@ TEST_CASE_METHOD(scripted_model, "a conversation answers a tool's result, and go
   CHECK(chat.respond().text == "B");
   CHECK(tokenizer.decode(engine->cache) == "t:Ta:AB");
   CHECK((chat.messages().size() == 2 && chat.messages().back().text == "AB"));
-}
-
-TEST_CASE_METHOD(scripted_model, "a prompt that is too long is an error of the kind context_full") {
-  const auto is_full = [](const error& failure) { return failure.kind() == error_kind::context_full; };
-  CHECK_THROWS_MATCHES(complete(std::string(context + 1, 'x'), {}), error, Catch::Matchers::Predicate<error>(is_full));
 }

@@ -19,8 +19,8 @@ class arguments {
  public:
   explicit arguments(budget& given) : limits(given) {}
 
-  void add(value item) { positional_.push_back(std::move(item)); }
-  void add(text name, value item) { named_.emplace_back(std::move(name), std::move(item)); }
+  void add(value item) { check_room(), positional_.push_back(std::move(item)); }
+  void add(text name, value item) { check_room(), named_.emplace_back(std::move(name), std::move(item)); }
 
   std::optional<value> take_named(std::string_view name) {
     limits.spend(named_.size());
@@ -74,6 +74,11 @@ class arguments {
   budget& limits;
 
  private:
+  void check_room() const {
+    if (positional_.size() + named_.size() >= max_arguments)
+      fail("a call has more than the limit of ", max_arguments, " arguments");
+  }
+
   std::vector<value> positional_;
   std::vector<std::pair<text, value>> named_;
   std::size_t taken_ = 0;

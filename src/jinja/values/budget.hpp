@@ -11,6 +11,7 @@ namespace tgraph::detail::jinja {
 inline constexpr std::size_t max_source_bytes = 1U << 20;
 inline constexpr std::size_t max_string_bytes = 1U << 26;  ///< The output is a string too.
 inline constexpr std::size_t max_items = 1U << 20;
+inline constexpr std::size_t max_arguments = 4096;
 inline constexpr int max_nesting = 200;  ///< Of blocks, of expressions, and of values.
 inline constexpr int max_call_depth = 1000;
 
