@@ -1,6 +1,5 @@
 """Renders a request with transformers and with tgraph. A request holds the arguments of `apply_chat_template`."""
 
-import copy
 import json
 import os
 import subprocess
@@ -61,7 +60,7 @@ def theirs(tokenizer, request, tokenize=False):
 
 
 def as_line(request):
-    request = copy.deepcopy(request)
+    request = json.loads(json.dumps(request))
     request["tools"] = [json.dumps(tool) for tool in request.get("tools", [])]
     request["arguments"] = json.dumps(request.get("arguments", {}))
     for message in request["messages"]:
