@@ -1,4 +1,4 @@
-"""The command loses no file: neither the model's nor an earlier result. And it notices when the model's file changes."""
+"""The command loses no file: neither the model's nor an earlier result. And it notices when the model changes."""
 
 import os
 import shutil

@@ -18,7 +18,7 @@ namespace {
 
 using nlohmann::json;
 
-const json& content_of(const json& token) { return token.is_object() ? json_member(token, "content") : token; }
+const json* content_of(const json& token) { return token.is_object() ? &json_member(token, "content") : &token; }
 
 }  // namespace
 
@@ -28,7 +28,7 @@ vocabulary_entry describe_added_token(const json& value, bool is_special) {
     return given.is_boolean() ? given.get<bool>() : usual;
   };
   is_special |= flag("special", false);
-  return {.spelling = content_of(value).get<std::string>(),
+  return {.spelling = content_of(value)->get<std::string>(),
           .type = is_special ? vocabulary_entry::kind::special : vocabulary_entry::kind::added,
           .is_normalized = flag("normalized", !is_special),
           .takes_space_before = flag("lstrip", false),
@@ -52,7 +52,7 @@ const folder_settings& listed_tokens::file_with(const char* key) const {
 }
 
 std::string listed_tokens::named(const char* key) const {
-  return std::string(json_text(content_of(file_with(key)[key])));
+  return std::string(json_text(*content_of(file_with(key)[key])));
 }
 
 void listed_tokens::read_decoder() {
@@ -63,7 +63,7 @@ void listed_tokens::read_decoder() {
     const std::string& digits = item.key();
     std::uint64_t id = 0;
     const auto [end, failure] = std::from_chars(digits.data(), digits.data() + digits.size(), id);
-    if (!config[key].is_object() || failure != std::errc() || *end != '\0' || !content_of(item.value()).is_string())
+    if (!config[key].is_object() || failure != std::errc() || *end != '\0' || !content_of(item.value())->is_string())
       config.reject(key, "a map from ids to tokens");
     by_id[id] = describe_added_token(item.value(), false);
   }
@@ -73,7 +73,7 @@ void listed_tokens::read_decoder() {
 void listed_tokens::read_special_tokens() {
   const auto read = [&](const folder_settings& file, const char* key, const json& token) {
     if (token.is_null()) return;
-    if (!content_of(token).is_string()) file.reject(key, "spelled as text");
+    if (!content_of(token)->is_string()) file.reject(key, "spelled as text");
     mentioned_.push_back(describe_added_token(token, true));
   };
   const auto usual = {"bos_token", "eos_token", "unk_token", "sep_token", "pad_token", "cls_token", "mask_token"};
