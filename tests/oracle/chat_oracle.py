@@ -7,7 +7,6 @@ import sys
 import tempfile
 import time
 import unittest
-import warnings
 from pathlib import Path
 
 SKIPPED = 77
@@ -24,7 +23,6 @@ RENDERER = Path(sys.argv[1]).with_name("render_chat")
 # Templates write the date. In this time zone it is about noon, so both sides see the same one.
 os.environ["TZ"] = f"ZONE{time.gmtime().tm_hour - 12}"
 time.tzset()
-warnings.simplefilter("ignore")  # Python warns about some of the code that Jinja2 makes from odd templates.
 
 
 def byte_tokenizer(specials=()):

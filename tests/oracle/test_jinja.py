@@ -5,6 +5,7 @@ usage: test_jinja.py TGRAPH [unittest arguments]
 
 import random
 import unittest
+import warnings
 from pathlib import Path
 
 from chat_oracle import byte_tokenizer, main, ours, theirs
@@ -38,7 +39,7 @@ SUFFIXES = """
     |length |list |first |last |string |trim |int |float |abs |tojson |join('-') |sort |reverse|list |unique|list
     |default(1) |default(1,true) |max |sum |lower |capitalize |safe |items|list |dictsort |select|list |round |indent
     |map('string')|list |map(attribute='name')|list |selectattr('age','defined')|list |replace('a',1)
-""".split()
+""".split()  # noqa: SIM905
 SLICES = ["1:", ":-1", "::-1", "-9:2"]
 TESTS = ["string", "mapping", "iterable", "sequence", "number", "integer", "none", "defined", "boolean", "eq 2"]
 
@@ -80,7 +81,8 @@ def random_layout(choose):
 
 class Language(unittest.TestCase):
     def compare(self, sources):
-        """Each template, with Jinja2's text and ours. Either is None if it is refused."""
+        """Each template, with Jinja2's text or None, and our reply."""
+        warnings.simplefilter("ignore")  # Python warns about some of the code that Jinja2 makes from odd templates.
         tokenizer, messages = byte_tokenizer(), [{"role": "user", "content": "Hi"}]
         requests = [{"template": source, "messages": messages, "arguments": VARIABLES} for source in sources]
         for request, got in zip(requests, ours(tokenizer, requests), strict=True):

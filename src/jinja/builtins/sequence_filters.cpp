@@ -16,9 +16,10 @@ value follow_path(value item, const value& path, budget& limits, const value& fa
   if (path.is(kind::none)) return item;
   if (!path.is(kind::string)) return item_of(item, path, limits);
   limits.scan(path.as_text().size());
-  for (text& name : split(path.as_text(), ".", unlimited, side::left)) {
+  for (const text& name : split(path.as_text(), ".", unlimited, side::left)) {
     const bool is_index = !name.empty() && name.bytes().find_first_not_of("0123456789") == not_found;
-    item = item_of(item, is_index ? value(*parse_integer(name.bytes())) : value(std::move(name)), limits);
+    const value key = is_index ? value(*parse_integer(name.bytes())) : value(name);
+    item = item_of(item, key, limits);
     if (item.is(kind::undefined) && !fallback.is(kind::none)) item = fallback;
   }
   return item;
