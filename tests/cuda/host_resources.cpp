@@ -14,7 +14,7 @@
 #include <thread>
 
 #include "gpu_options.hpp"
-#include "support/errors.hpp"
+#include "support/error_kinds.hpp"
 #include "support/logits.hpp"
 #include "support/synthetic_nextn.hpp"
 
@@ -88,7 +88,7 @@ TEST_CASE("the memory that is described is the peak, and all of it is given back
   const int calls = source->calls;
   for (source->failing = 0; source->failing < calls; ++source->failing) {
     source->calls = 0;
-    check_error([&] { load(file, wanted); }, {"too little memory", "allocator"});
+    check_failure([&] { load(file, wanted); }, error_kind::out_of_memory, {"too little memory", "allocator"});
     CHECK(source->holds_nothing());
   }
   source->failing = -1;

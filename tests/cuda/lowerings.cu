@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "back_ends.cuh"
-#include "support/errors.hpp"
+#include "support/error_kinds.hpp"
 #include "support/logits.hpp"
 #include "support/synthetic_llama.hpp"
 
@@ -66,7 +66,8 @@ TEST_CASE("a model that does not fit the card is refused, with the sizes") {
   skip_unless_supported(lowering::kernels);
   options wanted = sized(1 << 24, 512, 4096);
   wanted.device = device::cuda;
-  check_error([&] { load(synthetic_llama().file, wanted); }, {"too little memory", "MiB free"});
+  check_failure([&] { load(synthetic_llama().file, wanted); }, error_kind::out_of_memory,
+                {"too little memory", "MiB free"});
 }
 
 TEST_CASE("a long prompt needs only its cache, and memory stays flat over many requests") {

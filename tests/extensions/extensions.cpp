@@ -16,7 +16,7 @@
 #include <vector>
 
 #include "own_ops.hpp"
-#include "support/errors.hpp"
+#include "support/error_kinds.hpp"
 #include "support/logits.hpp"
 #include "support/plans.hpp"
 #include "support/random.hpp"
@@ -245,7 +245,7 @@ TEST_CASE("after a wait times out, the model and CUDA still work") {
 
   const std::vector<float> large(width, 2000);
   const input silencing{.target = &text, .embeddings = large};
-  check_error([&] { loaded.feed(silencing); }, {"timed out"});
+  check_failure([&] { loaded.feed(silencing); }, error_kind::device_failure, {"timed out"});
   CHECK(text.size() == 1);
   CHECK(cudaDeviceSynchronize() == cudaSuccess);
   CHECK(loaded.info().lowering == (how == lowering::persistent ? "persistent" : "kernels"));
