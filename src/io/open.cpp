@@ -25,6 +25,8 @@ checkpoint open_folder(const std::string& folder, const open_options& options) {
     const std::string config_path = folder + "/config.json";
     require(detail::path_exists(config_path), folder,
             ": the folder has no config.json and no GGUF file. Give a Hugging Face model's folder, or a GGUF file.");
+    require(!detail::path_exists(folder + "/hadamard_packing.json"), folder,
+            ": hadamard_packing.json says that the weights are rotated, which is not supported");
     detail::translation found = detail::translate_config(detail::config(config_path));
     detail::translate_tensors(found, detail::read_safetensors_folder(folder, detail::is_text_tensor));
     return found;

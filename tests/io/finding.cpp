@@ -71,6 +71,8 @@ TEST_CASE("a file's fault is a bad file, and the caller's a bad argument") {
   check_failure([&] { folder.open({.progress = cancel}); }, error_kind::bad_argument, {"cancelled"});
   folder.settings["hidden_act"] = "\"relu\"";
   check_failure([&] { folder.open(); }, error_kind::bad_file, {"relu"});
+  folder.write("hadamard_packing.json", "{}");
+  check_bad_path(folder.path(), {"hadamard_packing.json"});
 }
 
 }  // namespace

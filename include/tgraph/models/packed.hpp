@@ -37,12 +37,6 @@ inline void add_part(checkpoint& file, int layer, const char* whole, const char*
   file.tensors[part_name] = part;
 }
 
-/// Gives a part of a packed matrix the scale of the whole, if that has one.
-inline void share_scale(checkpoint& file, int layer, const char* whole, const char* name) {
-  if (const stored_tensor* scale = file.find_tensor(name_in_layer(layer, whole, ".scale")))
-    add_part(file, layer, whole, name, ".scale", *scale);
-}
-
 /// Names the parts of a layer's matrix, with their biases and scales. It does nothing if the file has them already.
 /// The rows may be `groups` runs that each have all the parts, and only then are they copied.
 template <int = 0>
@@ -85,7 +79,8 @@ void cut_rows(checkpoint& file, int layer, const char* whole, std::initializer_l
       first += part.rows;
     }
   }
-  for (const row_range& part : parts) share_scale(file, layer, whole, part.name);
+  if (const stored_tensor* scale = file.find_tensor(name_in_layer(layer, whole, ".scale")))
+    for (const row_range& part : parts) add_part(file, layer, whole, part.name, ".scale", *scale);
 }
 
 /// If a layer has `whole`, names the first and the second half of each of its experts. It copies nothing.
@@ -100,7 +95,6 @@ inline void halve_experts(checkpoint& file, int layer, const char* whole, const 
   add_part(file, layer, whole, first, ".weight", part);
   part.used_rows = {half, half};
   add_part(file, layer, whole, second, ".weight", part);
-  for (const char* name : {first, second}) share_scale(file, layer, whole, name);
 }
 
 }  // namespace tgraph::models

@@ -1,10 +1,12 @@
 #pragma once
 
-#include <tgraph/formats/quantize.hpp>
+#include <tgraph/formats/supported.hpp>
 #include <tgraph/models/decoder.hpp>
 #include <tgraph/models/packed.hpp>
 
+#include <concepts>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -64,10 +66,10 @@ inline void read_long_rope(checkpoint& file) {
     const std::string name = detail::concatenate("rope_factors_", length, ".weight");
     const stored_tensor* found = file.find_tensor(name);
     require(found != nullptr, error_kind::bad_file, file.source, ": the tensor \"", name, "\" is missing");
-    require(detail::is_float(found->format) &&
+    require(detail::formats::supported::contains(found->format) && find_format(found->format)->block_values == 1 &&
                 found->bytes.size() == factors.size() * find_format(found->format)->block_bytes,
             error_kind::bad_file, file.source, ": the tensor \"", name, "\" should be ", factors.size(), " floats");
-    detail::widen_floats(found->format, found->bytes.data(), factors);
+    detail::formats::decode_row(found->format, found->bytes.data(), static_cast<int>(factors.size()), factors.data());
     file.metadata[known.full_key(detail::concatenate("rope.scaling.", length, "_factors"))] = {
         .numbers = {factors.begin(), factors.end()}, .is_array = true};
     file.tensors.erase(name);
