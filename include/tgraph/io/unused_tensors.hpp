@@ -4,10 +4,13 @@
 #include <tgraph/formats/checkpoint.hpp>
 #include <tgraph/io/checks.hpp>
 
+#include <cstddef>
+#include <cstdint>
 #include <functional>
 #include <set>
 #include <string>
 #include <string_view>
+#include <utility>
 
 // A tensor that nothing reads means that the file holds another model than the one that would run.
 namespace tgraph::detail {
@@ -29,20 +32,18 @@ inline bool modifies_used_weight(std::string_view name, const used_names& used) 
          used.contains(concatenate(name.substr(0, name.rfind('.')), ".weight"));
 }
 
-/// A `prepare` may have given it a second name.
-inline bool has_used_alias(const checkpoint& file, const stored_tensor& tensor, const used_names& used) {
-  for (const auto& [name, other] : file.tensors)
-    if (other.bytes.data() == tensor.bytes.data() && other.bytes.size() == tensor.bytes.size() && used.contains(name))
-      return true;
-  return false;
-}
-
 /// A model that is not meant to use the whole file may leave out weights, but not their biases or scales.
 inline void refuse_unused_tensors(const checkpoint& file, const used_names& used, bool uses_whole_file) {
+  // A `prepare` may have given a tensor a second name.
+  std::set<std::pair<const std::uint8_t*, std::size_t>> used_bytes;
+  for (const auto& [name, tensor] : file.tensors)
+    if (used.contains(name)) used_bytes.emplace(tensor.bytes.data(), tensor.bytes.size());
+
   for (const auto& [name, tensor] : file.tensors) {
-    if (used.contains(name) || tensor.is_optional || is_separate_part(name)) continue;
+    if (used_bytes.contains({tensor.bytes.data(), tensor.bytes.size()})) continue;
+    if (tensor.is_optional || is_separate_part(name)) continue;
     const bool is_modifier = modifies_used_weight(name, used);
-    if ((!uses_whole_file && !is_modifier) || has_used_alias(file, tensor, used)) continue;
+    if (!uses_whole_file && !is_modifier) continue;
     fail(error_kind::bad_file, file.source, ": the tensor ", in_quotes(name),
          is_modifier && name.ends_with(".scale")
              ? " is a kind of scale that is not supported; use a file in another format"

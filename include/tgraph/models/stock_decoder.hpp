@@ -23,7 +23,8 @@ inline void leave_out_prediction_layers(checkpoint& file) {
   const int trunk = known.layers() - count_prediction_layers(known);
   for (int layer = trunk; layer < known.layers(); ++layer) {
     const std::string prefix = name_in_layer(layer, "", "");
-    for (auto& [name, tensor] : file.tensors) tensor.is_optional = tensor.is_optional || name.starts_with(prefix);
+    for (auto next = file.tensors.lower_bound(prefix); next != file.tensors.end() && next->first.starts_with(prefix);)
+      next++->second.is_optional = true;
   }
   file.set(known.full_key("block_count"), trunk);
 }
