@@ -90,11 +90,12 @@ TEST_CASE("the seed fixes the tokens on every platform") {
   CHECK(draw({.temperature = 1, .seed = 1}, equal, 4) != draw({.temperature = 1}, equal, 4));
 }
 
-TEST_CASE("masked and NaN logits are never picked") {
-  CHECK(reached({.temperature = 5}, {not_a_number, 0, -infinity, 1}) == std::set<token>{1, 3});
-  CHECK(reached({}, {not_a_number, -5}) == std::set<token>{1});
+TEST_CASE("masked logits are never picked, and a NaN is an error") {
+  CHECK(reached({.temperature = 5}, {-infinity, 0, -infinity, 1}) == std::set<token>{1, 3});
+  CHECK(reached({}, {-infinity, -5}) == std::set<token>{1});
   CHECK(reached({.temperature = 1}, {0, infinity}) == std::set<token>{1});
-  CHECK_THROWS_AS(draw({}, {not_a_number, -infinity}, 1), error);
+  CHECK_THROWS_AS(draw({}, {not_a_number, -5}, 1), error);
+  CHECK_THROWS_AS(draw({}, {-infinity, -infinity}, 1), error);
   CHECK_THROWS_AS(draw({}, {}, 1), error);
 }
 
@@ -128,7 +129,7 @@ TEST_CASE("a user's sampler gets what the filters keep, likeliest first and divi
       for (const candidate& each : kept) seen.emplace_back(each.id, each.logit);
       return kept.back().id;
     };
-    const token picked = sampler(options).pick(std::vector<float>{1, 4, not_a_number, 3, -200});
+    const token picked = sampler(options).pick(std::vector<float>{1, 4, -infinity, 3, -200});
     CHECK(picked == seen.back().first);
     return seen;
   };
