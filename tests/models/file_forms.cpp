@@ -2,6 +2,7 @@
 
 #include <catch2/catch_test_macros.hpp>
 #include <catch2/generators/catch_generators.hpp>
+#include <limits>
 #include <string>
 #include <vector>
 
@@ -51,6 +52,15 @@ void stack(checkpoint& file, const std::string& block, const std::string& ending
     extents[axis] += tensor.extents[axis];
   }
   file.add_tensor(block + whole + ending, format_id::f32, extents, bytes);
+}
+
+void multiply_weights(checkpoint& file, const std::string& name, float factor) {
+  const stored_tensor matrix = file.tensors.at(name);
+  std::vector<float> weights;
+  for (int index = 0; index < matrix.rows(); ++index)
+    for (const float weight : decoded_row(matrix, index)) weights.push_back(factor * weight);
+  file.add_floats(name, weights);
+  file.tensors.at(name).extents = matrix.extents;
 }
 
 synthetic small_gemma() {
@@ -138,11 +148,7 @@ TEST_CASE("attention's scale and the older key for linear rope are followed") {
   made.set("rope.scale_linear", 4);
   twin.set("rope.scaling.factor", 4);
   made.set("attention.scale", 0.5);  // Twice the usual.
-  const stored_tensor& queries = twin.file.tensors.at("blk.0.attn_q.weight");
-  std::vector<float> doubled;
-  for (int index = 0; index < queries.rows(); ++index)
-    for (const float weight : decoded_row(queries, index)) doubled.push_back(2 * weight);
-  twin.add_floats("blk.0.attn_q.weight", 64, doubled);
+  multiply_weights(twin.file, "blk.0.attn_q.weight", 2);
   CHECK(distance(made.file, twin.file) <= 1e-6);
 }
 
@@ -166,6 +172,30 @@ TEST_CASE("queries, keys and values may be one matrix") {
 
   file.tensors["blk.1.attn_k.weight"] = apart.tensors.at("blk.1.attn_k.weight");
   check_bad_file(file, "blk.1.attn_k.weight");
+}
+
+TEST_CASE("a scale multiplies its matrix's product, before the bias") {
+  checkpoint file = synthetic_llama({.has_biases = true}).file;
+  stack(file, "blk.0.", ".weight", "attn_qkv", {"attn_q", "attn_k", "attn_v"});
+  const checkpoint plain = file;
+  float scale = 0.03F;
+  for (const std::string name : {"blk.0.attn_qkv", "blk.0.attn_output", "blk.1.attn_k", "blk.1.ffn_gate",
+                                 "blk.1.ffn_up", "blk.1.ffn_down", "output"}) {
+    scale *= -2;
+    file.add_floats(name + ".scale", {scale});
+    multiply_weights(file, name + ".weight", 1 / scale);
+  }
+  for (const options& wanted : whole_and_split) CHECK(distance(file, plain, wanted) <= 1e-6);
+  CHECK(distance(file, plain, {.device = device::cpu, .batch = 1, .threads = 1}) <= 1e-6);
+
+  file.add_floats("output.scale", {std::numeric_limits<float>::infinity()});
+  check_bad_file(file, "output.scale");
+}
+
+TEST_CASE("scales for experts are refused by name") {
+  checkpoint file = synthetic_hybrid({.experts = 2}).file;
+  file.add_floats("blk.1.ffn_up_exps.scale", {2, 3});
+  check_bad_file(file, "blk.1.ffn_up_exps.scale");
 }
 
 TEST_CASE("a hybrid reads packed matrices and Ollama's names") {

@@ -64,6 +64,10 @@ struct without_attention : models::decoder {
   static constexpr tensor layer(builder& g, tensor x) { return x + feed_forward(g, norm(g, x, "ffn_norm")); }
 };
 
+struct scales_by_itself : models::decoder {
+  static constexpr tensor layer(builder& g, tensor x) { return (g.matrix("attn_q") * x) * g.vector("attn_q.scale"); }
+};
+
 struct whole_without_attention : without_attention {
   static constexpr bool uses_whole_file = true;
 };
@@ -81,6 +85,13 @@ TEST_CASE("a model of one's own may leave out whole weights, unless it says that
   CHECK(detail::bind<whole_without_attention>(made.file, {}).matrices.size() == 1 + 2 * 3);
   made.set("attention.sliding_window", 8);
   check_refused<whole_without_attention>(made, {"llama.attention.sliding_window"});
+}
+
+TEST_CASE("a scale that the graph reads itself is not applied again") {
+  synthetic made = synthetic_llama({.layers = 1});
+  made.file.add_floats("blk.0.attn_q.scale", {2});
+  const detail::bound_model bound = detail::bind<scales_by_itself>(made.file, {});
+  for (const detail::bound_value& value : bound.sections.at(1).values) CHECK(value.scale == 1);
 }
 
 TEST_CASE("a missing tensor or setting is named") {

@@ -19,8 +19,7 @@ template <int> void prepared_input::prepare_row(const projection_input& input, i
 }
 
 template <int> void prepared_input::multiply_by_panels(const matrix_view& matrix, range rows, float* products) const {
-  for (int i = 0; i < count_ * rows_at_once; ++i)
-    products[i] = matrix.bias != nullptr ? matrix.bias[lesser(rows.begin + i % rows_at_once, rows.end - 1)] : 0;
+  for (int i = 0; i < count_ * rows_at_once; ++i) products[i] = 0;
   const format_info& format = *find_format(matrix.format);
   panel weights;
   for (int first = 0; first < columns_; first += panel::columns) {
@@ -29,6 +28,10 @@ template <int> void prepared_input::multiply_by_panels(const matrix_view& matrix
                  matrix.data + rows.begin * row_bytes(matrix) + first / format.block_values * format.block_bytes,
                  row_bytes(matrix), rows.end - rows.begin, count);
     weights.multiply(floats(0) + first, bytes_each(columns_) / sizeof(float), count_, count, products);
+  }
+  for (int i = 0; i < count_ * rows_at_once; ++i) {
+    products[i] *= matrix.scale;
+    if (matrix.bias != nullptr) products[i] += matrix.bias[lesser(rows.begin + i % rows_at_once, rows.end - 1)];
   }
 }
 
@@ -43,9 +46,9 @@ template <int> void prepared_input::multiply(const matrix_view& matrix, range ro
     if (kernels.unpack != nullptr && kernels.packed == nullptr) kernels.unpack(weights, columns_, unpacked);
     for (int token = 0; token < count_; ++token)
       products[token * rows_at_once + row - rows.begin] =
-          bias + (kernels.floats != nullptr   ? kernels.floats(weights, floats(token), columns_)
-                  : kernels.packed != nullptr ? kernels.packed(weights, coded(token), columns_)
-                                              : kernels.unpacked(unpacked, coded(token), columns_));
+          bias + matrix.scale * (kernels.floats != nullptr   ? kernels.floats(weights, floats(token), columns_)
+                                 : kernels.packed != nullptr ? kernels.packed(weights, coded(token), columns_)
+                                                             : kernels.unpacked(unpacked, coded(token), columns_));
   }
 }
 

@@ -20,8 +20,10 @@ template <std::derived_from<ops::projection> Op> class output_row {
     exists = row == wanted;
     y_ = {owner.y.data + row, owner.y.token_stride};
     TGRAPH_UNROLL
-    for (int i = 0; i < branches::most_matrices; ++i)
+    for (int i = 0; i < branches::most_matrices; ++i) {
+      scales_[i] = owner.scales[i];
       biases_[i] = owner.biases[i] != nullptr ? __ldg(owner.biases[i] + row) : 0;
+    }
     TGRAPH_UNROLL
     for (int i = 0; i < branches::most_extras; ++i) {
       if (i >= branches::extras_of(branch_)) continue;
@@ -44,13 +46,13 @@ template <std::derived_from<ops::projection> Op> class output_row {
       if (i < branches::extras_of(branch_)) asm volatile("prefetch.global.L2 [%0];" ::"l"(extras_[i].row(token)));
   }
 
-  /// `owner` is the token, or what `blocks` has in its place. `product(part)` is before its bias.
+  /// `owner` is the token, or what `blocks` has in its place. `product(part)` is before its scale and bias.
   template <token_blocks Blocks = dense_blocks>
   TGRAPH_DEVICE void write(int owner, bool is_wanted, std::invocable<int> auto product, const extras& others,
                            const Blocks& blocks = {}) const {
     float products[branches::most_matrices];
     TGRAPH_UNROLL
-    for (int i = 0; i < branches::most_matrices; ++i) products[i] = product(i) + biases_[i];
+    for (int i = 0; i < branches::most_matrices; ++i) products[i] = product(i) * scales_[i] + biases_[i];
     const float result = branches::finish(branch_, products, others.values);
     asm volatile("{.reg .pred p; setp.ne.u32 p, %0, 0; @p st.global.f32 [%1], %2;}" ::"r"(int{is_wanted}),
                  "l"(y_.data + blocks.place(owner, y_.token_stride)), "f"(result));
@@ -61,6 +63,7 @@ template <std::derived_from<ops::projection> Op> class output_row {
  private:
   int branch_;
   output_view y_;
+  float scales_[branches::most_matrices];
   float biases_[branches::most_matrices];
   input_view extras_[greater(branches::most_extras, 1)]{};
 };
@@ -80,8 +83,10 @@ template <std::derived_from<ops::projection> Op> class output_quad {
     exists = row < owner.rows;
     y_ = {owner.y.data + row, owner.y.token_stride};
     TGRAPH_UNROLL
-    for (int i = 0; i < branches::most_matrices; ++i)
+    for (int i = 0; i < branches::most_matrices; ++i) {
+      scales_[i] = owner.scales[i];
       if (owner.biases[i] != nullptr && exists) biases_[i] = load_constant(owner.biases[i] + row);
+    }
     TGRAPH_UNROLL
     for (int i = 0; i < branches::most_extras; ++i) {
       if (i >= branches::extras_of(branch_)) continue;
@@ -104,7 +109,7 @@ template <std::derived_from<ops::projection> Op> class output_quad {
                            const token_blocks auto& blocks) const {
     float4 products[branches::most_matrices];
     TGRAPH_UNROLL
-    for (int i = 0; i < branches::most_matrices; ++i) products[i] = product(i) + biases_[i];
+    for (int i = 0; i < branches::most_matrices; ++i) products[i] = product(i) * scales_[i] + biases_[i];
     const auto result = [&](float float4::* row) {
       float own_products[branches::most_matrices];
       float own_others[greater(branches::most_extras, 1)];
@@ -125,6 +130,7 @@ template <std::derived_from<ops::projection> Op> class output_quad {
  private:
   int branch_;
   output_view y_;
+  float scales_[branches::most_matrices];
   float4 biases_[branches::most_matrices]{};
   bool is_single_[greater(branches::most_extras, 1)]{};  ///< One value stands for every row.
   input_view extras_[greater(branches::most_extras, 1)]{};

@@ -62,7 +62,9 @@ template <class Epilogues> class output_element {
   TGRAPH_DEVICE void finish(const projection_core& stage, const auto& context, float squares, float2 products) const {
     const float norm = rsqrtf(fmaf(squares, reciprocal(stage.input.columns), stage.input.epsilon));
     const float scale = stage.input.gain != nullptr ? norm : 1;
-    const float scaled[] = {fmaf(products.x, scale, biases_[0]), fmaf(products.y, scale, biases_[1])};
+    const float* scales = stage.branch(branch_).scales;
+    const float scaled[] = {fmaf(products.x * scales[0], scale, biases_[0]),
+                            fmaf(products.y * scales[1], scale, biases_[1])};
     const float result = Epilogues::finish(stage, branch_, scaled, extras_.values);
     if (destination_.data != nullptr) context.write(destination_, 0, result);
   }

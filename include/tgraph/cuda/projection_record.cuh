@@ -57,6 +57,7 @@ struct alignas(16) projection_branch {
   int matrices;
   int first_extra;
   int extras;
+  float scales[most_matrices] = {1, 1};
 };
 
 /// A projection without its type, so that all of a plan's share their code. Its branches follow it in memory, and then
@@ -216,6 +217,7 @@ template <std::derived_from<ops::projection> Op> struct projection_record : proj
         own.first_strips[part] = {weights.data, weights.format, static_cast<std::uint16_t>(bytes),
                                   static_cast<std::uint16_t>(chunk_shift_for(bytes))};
         own.biases[part] = weights.bias;
+        own.scales[part] = weights.scale;
         note_alignment(weights.bias, 0);
       }
       note_alignment(own.y.data, own.y.token_stride);

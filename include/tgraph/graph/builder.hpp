@@ -30,7 +30,7 @@ struct state;
 }  // namespace kinds
 
 using tensor = value<kinds::tensor>;    ///< Floats for each token.
-using matrix = value<kinds::matrix>;    ///< Weights in any format, with their bias if the file has one.
+using matrix = value<kinds::matrix>;    ///< Weights in any format, with the scale and bias that the file has.
 using experts = value<kinds::experts>;  ///< Matrices of one shape, of which each token uses a few.
 using vector = value<kinds::vector>;    ///< Learned floats, the same for every token.
 using number = value<kinds::number>;    ///< A setting, fixed when the model loads.

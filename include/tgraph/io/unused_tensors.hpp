@@ -46,7 +46,7 @@ inline void refuse_unused_tensors(const checkpoint& file, const used_names& used
     if (!uses_whole_file && !is_modifier) continue;
     fail(error_kind::bad_file, file.source, ": the tensor ", in_quotes(name),
          is_modifier && name.ends_with(".scale")
-             ? " is a kind of scale that is not supported; use a file in another format"
+             ? " is not supported: a scale must be one value, for a matrix that is not of experts"
              : concatenate(" has no place in the ", in_quotes(file.text("general.architecture")),
                            " model that the file describes"));
   }

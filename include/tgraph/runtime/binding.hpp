@@ -116,11 +116,22 @@ class binder {
     return first + reading_file([&] { return kind.whole_number(0, kinds - 1); });
   }
 
+  static bool reads_vector(const graph_view& graph, std::string_view name) {
+    for (const slot& leaf : graph.slots)
+      if (leaf.role == role::vector && leaf.name == name) return true;
+    return false;
+  }
+
   bound_value bind_section(std::span<const graph_view> graphs, int index, int layer, const bound_value& input) {
     const graph_view& graph = graphs[index];
     std::vector<bound_value> values(graph.slots.size());
     reading_file([&] {
-      for (std::size_t id = 0; id < values.size(); ++id) weights_.bind(graph.slots[id], layer, values[id]);
+      for (std::size_t id = 0; id < values.size(); ++id) {
+        const slot& leaf = graph.slots[id];
+        weights_.bind(leaf, layer, values[id]);
+        if (leaf.role == role::matrix && !reads_vector(graph, scale_name_of(leaf.name)))
+          weights_.bind_scale(values[id]);
+      }
     });
     if (graph.input != none) values[graph.input] = input;
 
@@ -162,6 +173,7 @@ class binder {
     const bound_value& first = values[current.inputs[0]];
     if (facts.indexes_by_token) {
       require(first.offset == absent, "the table ", first.name, " cannot have the bias ", bias_name_of(first.name));
+      require(first.scale == 1, "the table ", first.name, " cannot have the scale ", scale_name_of(first.name));
       model_.token_limit = lesser(model_.token_limit, first.share.whole > 0 ? first.share.whole : first.shape.rows);
       model_.info.embedding_size = ++token_lookups_ == 1 ? first.shape.columns : 0;
     }

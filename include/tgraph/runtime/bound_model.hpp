@@ -26,6 +26,7 @@ struct bound_value : operand {
   state_size state{};
   int first_row = 0;  ///< See `matrix_view`.
   int expert_stride = 0;
+  float scale = 1;
 };
 
 inline std::string section_name(const graph_view& graph) {
@@ -41,9 +42,9 @@ struct bound_section {
   std::vector<bound_value> values;
 };
 
-inline std::string bias_name_of(std::string_view matrix) {
-  return concatenate(matrix.substr(0, matrix.rfind(".weight")), ".bias");
-}
+inline std::string_view stem_of(std::string_view matrix) { return matrix.substr(0, matrix.rfind(".weight")); }
+inline std::string bias_name_of(std::string_view matrix) { return concatenate(stem_of(matrix), ".bias"); }
+inline std::string scale_name_of(std::string_view matrix) { return concatenate(stem_of(matrix), ".scale"); }
 
 inline bool is_same_matrix(const stored_tensor& a, const stored_tensor& b) {
   return a.bytes.data() == b.bytes.data() && a.extents == b.extents && a.format == b.format;

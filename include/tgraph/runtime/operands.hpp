@@ -69,7 +69,8 @@ class operand_cursor {
             model_->matrices[x.matrix].format,
             greater(1, static_cast<int>(x.number)),
             x.first_row,
-            x.expert_stride};
+            x.expert_stride,
+            x.scale};
   }
 
   [[gnu::noinline, gnu::cold]] angles_view angles() {

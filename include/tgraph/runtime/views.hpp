@@ -39,6 +39,7 @@ struct matrix_view {
   int experts = 1;
   int first_row = 0;
   int expert_stride = 0;
+  float scale = 1;  ///< Multiplies the product, before the bias. Experts and tables have none.
 };
 
 /// A ring for each sequence, in which a token's slot follows from its index. So going back needs no copy.

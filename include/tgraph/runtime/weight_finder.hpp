@@ -38,6 +38,15 @@ class weight_finder {
     }
   }
 
+  /// For a matrix that is bound. A scale of several values stays unused, and so is refused later.
+  void bind_scale(bound_value& matrix) {
+    const std::string name = scale_name_of(matrix.name);
+    const stored_tensor* found = file_.find_tensor(name);
+    if (found == nullptr || found->extents != stored_tensor().extents) return;
+    formats::decode_row(found->format, check_tensor(name, found).bytes.data(), 1, &matrix.scale);
+    require(__builtin_isfinite(matrix.scale), file_.source, ": the tensor \"", name, "\" is not a finite number");
+  }
+
   const used_names& used() const { return used_; }
 
  private:
