@@ -1,4 +1,5 @@
 #include <tgraph/models/stock.hpp>
+#include <tgraph/runtime/token_generator.hpp>
 
 #include <catch2/catch_test_macros.hpp>
 #include <catch2/generators/catch_generators.hpp>
@@ -79,4 +80,24 @@ TEST_CASE_METHOD(long_rope_model, "a sequence with embeddings takes the factors 
   loaded.feed({.target = &text, .embeddings = embedding});
   CHECK(error_up_to(text, 10, context == 16 ? with_short : with_long) <= 2e-5);
   CHECK(error_up_to(text, context, context == 16 ? with_short : with_long) <= 2e-5);
+}
+
+TEST_CASE_METHOD(long_rope_model, "drafts change no pick where the rope factors change") {
+  model plain = open();
+  model drafting = open({.draft = draft::lookup});
+  int accepted = 0;
+  for (int length = 5; length < 12; ++length) {
+    // Only two tokens are ever picked, so the text repeats itself.
+    std::vector<float> logits[2];
+    for (const int which : {0, 1}) {
+      const auto choose = [&](std::span<const candidate> kept) {
+        logits[which].push_back(kept[0].logit);
+        return static_cast<token>(logits[which].size() % 2);
+      };
+      token_generator generator(which == 0 ? plain : drafting, {.sampling = {.choose = choose}, .max_tokens = 12});
+      accepted += generator.complete(std::span(tokens).first(length)).accepted_tokens;
+    }
+    CHECK(nmse({logits[1].begin(), logits[1].end()}, {logits[0].begin(), logits[0].end()}) <= 1e-6);
+  }
+  CHECK(accepted > 0);
 }

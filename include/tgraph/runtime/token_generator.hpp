@@ -128,6 +128,8 @@ class token_generator {
   }
 
   void append_drafts(int left) {
+    // Drafts must not make the text so long that earlier picks get other rope factors.
+    if (length() <= info().short_rope_limit) left = std::min(left, info().short_rope_limit - length() + 1);
     const int count = std::min({info().snapshots, info().batch, left}) - 1;
     if (count == 0 || length() - sequence_.size() > 1) return;
     if (head_) head_->append(text_, count, picks_);
