@@ -6,6 +6,7 @@
 
 #include <tgraph/io/gguf.hpp>
 #include <tgraph/io/mapped_file.hpp>
+#include <tgraph/io/open.hpp>
 
 #include <algorithm>
 #include <concepts>
@@ -103,7 +104,11 @@ class encoding {
 };
 
 tokenizer_data read_tokenizer(const std::filesystem::path& model) {
-  return is_folder(model) ? read_hugging_face_tokenizer(model) : read_gguf_tokenizer(read_gguf(model.string()));
+  const std::string path = find_model(model);
+  if (is_folder(path)) return read_hugging_face_tokenizer(path);
+  const checkpoint file = read_gguf(path);
+  refuse_adapter(file);
+  return read_gguf_tokenizer(file);
 }
 
 // A folder's checkpoint holds no tokenizer, but knows where it came from.

@@ -24,6 +24,18 @@ class BadModels(CommandTest):
         (self.folder / "empty").mkdir()
         self.assert_refused(self.folder / "empty", ".json")
 
+    def test_folder_of_gguf_files_until_it_has_two(self):
+        (download := self.folder / "download").mkdir()
+        tiny_model.write(download / "one.gguf", {"general.sampling.top_k": 1})
+        answers = {self.output("run", download, "-p", "a", "-n", 20, "--seed", seed, *CPU) for seed in (1, 2)}
+        self.assertEqual(len(answers), 1)
+        tiny_model.write(download / "two.gguf")
+        self.assert_refused(download, "one.gguf", "two.gguf")
+
+    def test_adapter(self):
+        changes = tiny_model.NO_TOKENIZER | {"general.type": "adapter"}
+        self.assert_refused(tiny_model.write(self.folder / "file.gguf", changes), "LoRA adapter")
+
     def test_truncated_file(self):
         whole = self.model.read_bytes()
         for length in (10, 1000, len(whole) - 1):
