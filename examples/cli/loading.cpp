@@ -2,6 +2,7 @@
 
 #include <tgraph/io/open.hpp>
 #include <tgraph/models/stock.hpp>
+#include <tgraph/runtime/gpu_obstacle.hpp>
 
 #include <algorithm>
 #include <functional>
@@ -30,6 +31,7 @@ tgraph::checkpoint open_file(const arguments& arguments) {
 }
 
 tgraph::model load_model(const tgraph::checkpoint& file, tgraph::options options) {
+  note_unused_gpu(options);
   tgraph::model model = [&] {
     progress_bar bar("Loading");
     options.progress = std::ref(bar);
@@ -37,6 +39,12 @@ tgraph::model load_model(const tgraph::checkpoint& file, tgraph::options options
   }();
   note_shared_cards(model.plan());
   return model;
+}
+
+void note_unused_gpu(const tgraph::options& options) {
+  if (options.device != tgraph::device::automatic || options.lowering != tgraph::lowering::automatic) return;
+  if (const std::string obstacle = tgraph::gpu_obstacle(); !obstacle.empty())
+    note("Running on the CPU: " + obstacle + '\n');
 }
 
 void note_shared_cards(const tgraph::plan_report& plan) {

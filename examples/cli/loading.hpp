@@ -24,6 +24,9 @@ tgraph::model load_to_fit(const arguments& arguments, std::size_t needed, std::s
 /// Such as "cpu, threads".
 std::string placement(const tgraph::model_info& model);
 
+/// Says why, if these options fall back to the CPU on a machine with a GPU.
+void note_unused_gpu(const tgraph::options& options);
+
 void note_shared_cards(const tgraph::plan_report& plan);
 
 }  // namespace cli

@@ -133,6 +133,7 @@ std::string as_dot(const tgraph::plan_report& report) {
 }  // namespace
 
 void plan(const arguments& arguments) {
+  if (!arguments.profile) note_unused_gpu(arguments.options);
   tgraph::plan_report report =
       arguments.profile ? profile(arguments) : tgraph::describe(open_file(arguments), arguments.options);
   if (!arguments.profile) note_shared_cards(report);

@@ -67,7 +67,7 @@ class engine {
   virtual bool can_queue(const draw& /*rule*/) const { return false; }
   virtual void enqueue(const step_row& /*row*/, const draw& /*rule*/) {}
 
-  /// Waits for the step of this draw, which is one of the last two queued. `no_token` if no logit was finite.
+  /// Waits for the step of this draw, which is one of the last two queued. `no_token` if none can be picked.
   virtual token await(const draw& /*rule*/) { return no_token; }
 
   /// Its copy of a matrix, which the pointer keeps alive. Null if it has none on that card, or for -1 on any.

@@ -44,7 +44,7 @@ class sampler {
     require(options_.vocabulary >= 0, "the vocabulary to sample from must be 0 or more, but is ", options_.vocabulary);
   }
 
-  /// Never picks a logit that is NaN or -infinity, and throws if there is no other. Among equal logits the
+  /// Never picks a logit of -infinity. It throws if there is no other, or if one is NaN. Among equal logits the
   /// lowest id ranks first. It allocates only for a vocabulary larger than any before.
   token pick(std::span<const float> logits) {
     return finish(plan(0, static_cast<int>(logits.size())), {.logits = logits});

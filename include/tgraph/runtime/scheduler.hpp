@@ -155,7 +155,7 @@ class scheduler {
         const draw awaited = newest;
         if (--count > 0) newest = enqueue(last_pick, 1);
         const token id = engine_->await(awaited);
-        require(id != no_token, "cannot pick a token: none of the logits is a finite number");
+        require(id != no_token, "cannot pick a token: a logit is NaN, or none is a finite number");
         if (count > 0) table_.replace_last(slot, id);
         goes_on = each(picker.finish(awaited, {id}));
       }
