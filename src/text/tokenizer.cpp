@@ -104,6 +104,8 @@ class encoding {
 };
 
 tokenizer_data read_tokenizer(const std::filesystem::path& model) {
+  const auto has = [&](const char* name) { return path_exists(model / name); };
+  if (has("tokenizer.json") && has("tokenizer_config.json")) return read_hugging_face_tokenizer(model);
   const std::string path = find_model(model);
   if (is_folder(path)) return read_hugging_face_tokenizer(path);
   const checkpoint file = read_gguf(path);

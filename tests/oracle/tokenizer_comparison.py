@@ -126,8 +126,10 @@ class Comparison(unittest.TestCase):
         self.compare(model, lambda text: tokenizer.encode(text, add_special_tokens=False).ids)
 
     def check_json(self, tokenizer):
-        tokenizer.save(str(self.folder / "tokenizer.json"))
-        self.compare_with_tokenizers(self.folder, tokenizer)
+        folder = self.folder / "json"  # Away from the GGUF file, which would be read in its place.
+        folder.mkdir(exist_ok=True)
+        tokenizer.save(str(folder / "tokenizer.json"))
+        self.compare_with_tokenizers(folder, tokenizer)
 
     def check_byte_level_gguf(self, tokenizer, name):
         tokens = [tokenizer.id_to_token(each) for each in range(tokenizer.get_vocab_size())]
