@@ -1,4 +1,4 @@
-// Prints each memory-bound op's share of the card's copy bandwidth, on arrays far larger than its cache.
+// Prints each memory-bound op's share of the GPU's copy bandwidth, on arrays far larger than its cache.
 #include <tgraph/arrays.cuh>
 
 #include <cstdio>

@@ -1,6 +1,6 @@
 // Shows what a delta net saves by writing its snapshots straight into the state, with the rule on and off.
-#include <tgraph/cuda/load.cuh>
 #include <tgraph/ops/heads.hpp>
+#include <tgraph/runtime/load.cuh>
 
 #include <algorithm>
 #include <chrono>

@@ -1,7 +1,7 @@
 #pragma once
 
-#include <tgraph/cuda/memory.cuh>
-#include <tgraph/cuda/resources.cuh>
+#include <tgraph/cuda/executor/memory.cuh>
+#include <tgraph/cuda/executor/resources.cuh>
 #include <tgraph/formats/elements.hpp>
 
 #include <algorithm>

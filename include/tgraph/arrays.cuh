@@ -1,7 +1,7 @@
 #pragma once
 
 #include <tgraph/arrays.hpp>
-#include <tgraph/cuda/rowwise.cuh>
+#include <tgraph/cuda/elementwise/rowwise.cuh>
 
 namespace tgraph::gpu::detail {
 

@@ -1,5 +1,5 @@
 #pragma once
 
 // Everything in <tgraph/tgraph.hpp>, and the GPU. It needs nvcc.
-#include <tgraph/cuda/load.cuh>
+#include <tgraph/runtime/load.cuh>
 #include <tgraph/tgraph.hpp>

@@ -5,10 +5,9 @@
 // These report misuse. Coming first keeps the compiler's "included from" lines few.
 #include <tgraph/graph/builder.hpp>
 #include <tgraph/graph/trace.hpp>
-#include <tgraph/runtime/program.hpp>
+#include <tgraph/plan/program.hpp>
 
-#include <tgraph/cpu/load.hpp>
-#include <tgraph/error.hpp>
+#include <tgraph/base/error.hpp>
 #include <tgraph/models/decoder.hpp>
 #include <tgraph/models/packed.hpp>
 #include <tgraph/models/tapped.hpp>
@@ -26,4 +25,5 @@
 #include <tgraph/ops/rowwise.hpp>
 #include <tgraph/ops/tap.hpp>
 #include <tgraph/ops/views.hpp>
+#include <tgraph/runtime/load.hpp>
 #include <tgraph/runtime/model.hpp>

@@ -1,7 +1,7 @@
 #include "config.hpp"
 
-#include <tgraph/error.hpp>
-#include <tgraph/io/checks.hpp>
+#include <tgraph/base/error.hpp>
+#include <tgraph/formats/checks.hpp>
 
 #include <algorithm>
 #include <cmath>

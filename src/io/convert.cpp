@@ -1,9 +1,9 @@
 #include "convert.hpp"
 
 #include <sched.h>
-#include <tgraph/error.hpp>
+#include <tgraph/base/error.hpp>
+#include <tgraph/formats/checks.hpp>
 #include <tgraph/formats/quantize.hpp>
-#include <tgraph/io/checks.hpp>
 
 #include <algorithm>
 #include <array>

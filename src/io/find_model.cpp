@@ -1,5 +1,5 @@
-#include <tgraph/error.hpp>
-#include <tgraph/io/checks.hpp>
+#include <tgraph/base/error.hpp>
+#include <tgraph/formats/checks.hpp>
 #include <tgraph/io/gguf.hpp>
 #include <tgraph/io/mapped_file.hpp>
 #include <tgraph/io/open.hpp>

@@ -1,7 +1,7 @@
 #include "json.hpp"
 
-#include <tgraph/error.hpp>
-#include <tgraph/io/checks.hpp>
+#include <tgraph/base/error.hpp>
+#include <tgraph/formats/checks.hpp>
 #include <tgraph/io/mapped_file.hpp>
 
 #include <cstddef>

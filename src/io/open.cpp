@@ -1,9 +1,9 @@
-#include <tgraph/error.hpp>
+#include <tgraph/base/error.hpp>
 #include <tgraph/formats/quantize.hpp>
+#include <tgraph/formats/settings.hpp>
 #include <tgraph/io/gguf.hpp>
 #include <tgraph/io/mapped_file.hpp>
 #include <tgraph/io/open.hpp>
-#include <tgraph/runtime/settings.hpp>
 
 #include <algorithm>
 #include <cmath>

@@ -1,8 +1,8 @@
 #include "safetensors.hpp"
 
-#include <tgraph/error.hpp>
+#include <tgraph/base/error.hpp>
+#include <tgraph/formats/checks.hpp>
 #include <tgraph/formats/half.hpp>
-#include <tgraph/io/checks.hpp>
 #include <tgraph/io/mapped_file.hpp>
 
 #include <algorithm>

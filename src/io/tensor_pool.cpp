@@ -1,8 +1,8 @@
 #include "tensor_pool.hpp"
 
-#include <tgraph/error.hpp>
+#include <tgraph/base/error.hpp>
+#include <tgraph/formats/checks.hpp>
 #include <tgraph/formats/quantize.hpp>
-#include <tgraph/io/checks.hpp>
 
 #include <algorithm>
 #include <array>

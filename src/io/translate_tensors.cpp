@@ -1,4 +1,4 @@
-#include <tgraph/error.hpp>
+#include <tgraph/base/error.hpp>
 
 #include <algorithm>
 #include <cstdint>

@@ -9,10 +9,10 @@ template <class Architecture> tgraph::detail::entry_points tgraph::detail::cpu_e
   static constexpr const auto& kinds = cpu::detail::kinds_of<typename code::stages>;
   return {[](const checkpoint& file, const options& wanted) { return bind<Architecture>(file, wanted); },
           [](bound_model&& bound, const options& wanted) {
-            return cpu::detail::start_engine(std::move(bound), code::graphs, kinds, wanted);
+            return cpu::detail::start_executor(std::move(bound), code::graphs, kinds, wanted);
           },
           [](bound_model&& bound, const options& wanted) {
-            return cpu::detail::describe_engine(std::move(bound), code::graphs, kinds, wanted);
+            return cpu::detail::describe_executor(std::move(bound), code::graphs, kinds, wanted);
           }};
 }
 

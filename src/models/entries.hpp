@@ -1,7 +1,7 @@
 #pragma once
 
 #include <tgraph/models/stock.hpp>
-#include <tgraph/runtime/bound_model.hpp>
+#include <tgraph/plan/bound_model.hpp>
 
 // Each architecture has a file for each back end, so that builds run in parallel and this table needs no nvcc.
 namespace tgraph::detail {

@@ -30,10 +30,10 @@ template <class Architecture> tgraph::detail::entry_points tgraph::detail::gpu_e
             return bind<Architecture>(file, wanted, gpu::detail::usual_batch);
           },
           [](bound_model&& bound, const options& wanted) {
-            return gpu::detail::start_engine(std::move(bound), gpu::detail::compile_stock<Architecture>(), wanted);
+            return gpu::detail::start_executor(std::move(bound), gpu::detail::compile_stock<Architecture>(), wanted);
           },
           [](bound_model&& bound, const options& wanted) {
-            return gpu::detail::describe_engine(std::move(bound), gpu::detail::compile_stock<Architecture>(), wanted);
+            return gpu::detail::describe_executor(std::move(bound), gpu::detail::compile_stock<Architecture>(), wanted);
           }};
 }
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <tgraph/cuda/common_stages.cuh>
-#include <tgraph/cuda/experts.cuh>
+#include <tgraph/cuda/experts/experts.cuh>
 
 // Stages that several stock architectures have, so that their kernels are compiled once.
 namespace tgraph::gpu::detail {

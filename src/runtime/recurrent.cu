@@ -1,5 +1,5 @@
-#include <tgraph/cuda/delta_net.cuh>
-#include <tgraph/cuda/store_state.cuh>
+#include <tgraph/cuda/recurrent/delta_net.cuh>
+#include <tgraph/cuda/recurrent/store_state.cuh>
 
 namespace tgraph::gpu::detail {
 

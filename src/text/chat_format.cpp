@@ -3,8 +3,8 @@
 #include "chat_template.hpp"
 #include "tokenizer_data.hpp"
 
-#include <tgraph/error.hpp>
-#include <tgraph/io/checks.hpp>
+#include <tgraph/base/error.hpp>
+#include <tgraph/formats/checks.hpp>
 
 #include <algorithm>
 #include <utility>

@@ -3,9 +3,9 @@
 #include "io/json.hpp"
 #include "utf8.hpp"
 
-#include <tgraph/error.hpp>
+#include <tgraph/base/error.hpp>
 #include <tgraph/formats/checkpoint.hpp>
-#include <tgraph/io/checks.hpp>
+#include <tgraph/formats/checks.hpp>
 #include <tgraph/io/mapped_file.hpp>
 
 #include <string_view>

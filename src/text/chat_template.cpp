@@ -3,7 +3,7 @@
 #include "jinja/values/printing.hpp"
 #include "jinja/values/strings.hpp"
 
-#include <tgraph/error.hpp>
+#include <tgraph/base/error.hpp>
 
 #include <algorithm>
 #include <array>

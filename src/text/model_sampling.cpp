@@ -2,7 +2,7 @@
 
 #include "io/json.hpp"
 
-#include <tgraph/error.hpp>
+#include <tgraph/base/error.hpp>
 #include <tgraph/io/gguf.hpp>
 #include <tgraph/io/mapped_file.hpp>
 #include <tgraph/io/open.hpp>

@@ -1,8 +1,8 @@
 // expect: illegal_split_at_line<tgraph::ops::rms_norm, 10>
+#include <tgraph/ops/collectives.hpp>
 #include <tgraph/graph/trace.hpp>
 #include <tgraph/ops/matmul.hpp>
 #include <tgraph/ops/norm.hpp>
-#include <tgraph/split/inference.hpp>
 
 using namespace tgraph;
 

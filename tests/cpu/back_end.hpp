@@ -1,6 +1,6 @@
 #pragma once
 
-#include <tgraph/cpu/load.hpp>
+#include <tgraph/runtime/load.hpp>
 
 #include "support/back_end.hpp"
 

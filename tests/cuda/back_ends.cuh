@@ -1,8 +1,8 @@
 #pragma once
 
-#include <tgraph/cuda/load.cuh>
 #include <tgraph/models/llama.hpp>
 #include <tgraph/models/stock.hpp>
+#include <tgraph/runtime/load.cuh>
 
 #include <catch2/catch_template_test_macros.hpp>
 

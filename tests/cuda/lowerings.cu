@@ -1,4 +1,4 @@
-#include <tgraph/cuda/memory.cuh>
+#include <tgraph/cuda/executor/memory.cuh>
 
 #include <vector>
 
@@ -62,7 +62,7 @@ TEST_CASE("a stage that does not fit the persistent kernel is named, and only au
   CHECK(std::isfinite(loaded.start().feed(1)[0]));
 }
 
-TEST_CASE("a model that does not fit the card is refused, with the sizes") {
+TEST_CASE("a model that does not fit the GPU is refused, with the sizes") {
   skip_unless_supported(lowering::kernels);
   options wanted = sized(1 << 24, 512, 4096);
   wanted.device = device::cuda;
@@ -101,7 +101,7 @@ TEST_CASE("a step may have more than 2^31 activations") {
   constexpr int count = 1 << 16;
   const checkpoint file = synthetic_llama({.feed_forward = 33'024, .layers = 1, .formats = {format_id::f16}}).file;
   if (describe(file, sized(count, count)).memory.total() > gpu::detail::free_memory())
-    SKIP("the card has too little memory");
+    SKIP("the GPU has too little memory");
   const std::vector<token> tokens = random_tokens(count, 101);
   sequence text = load(file, sized(count, count)).start();
   const row whole = feed_in_chunks(text, tokens, {count}).at(count - 1);

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <tgraph/runtime/options.hpp>
+#include <tgraph/plan/options.hpp>
 
 namespace tgraph::testing {
 

@@ -16,7 +16,7 @@ namespace {
 
 constexpr const char* id_variable = "TGRAPH_TEST_NCCL_ID";
 
-/// NCCL lets two processes share a card only if it takes them for different hosts.
+/// NCCL lets two processes share a GPU only if it takes them for different hosts.
 void stay_on_loopback(const char* host) {
   if (describe(synthetic_llama().file).model.device == "cpu") SKIP("there is no usable GPU");
   setenv("NCCL_SOCKET_IFNAME", "lo", 1);

@@ -108,7 +108,7 @@ TEST_CASE("a mixer is one stage in decode, if nothing else wants its parts") {
 }
 
 TEST_CASE("qwen35's delta net is a mixer between two projections") {
-  constexpr auto stages = detail::plan<detail::fused<detail::traced<qwen_delta_net>, rules::decode>>::stages;
+  constexpr auto stages = detail::stage_types<detail::fused<detail::traced<qwen_delta_net>, rules::decode>>::stages;
   STATIC_CHECK(has_mixer(stages));
   STATIC_CHECK(decltype(boost::hana::length(stages))::value == 3);
 }

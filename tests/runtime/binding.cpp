@@ -1,5 +1,5 @@
 #include <tgraph/models/llama.hpp>
-#include <tgraph/runtime/program.hpp>
+#include <tgraph/plan/program.hpp>
 
 #include <catch2/catch_test_macros.hpp>
 #include <cmath>

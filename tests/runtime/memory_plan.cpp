@@ -1,6 +1,6 @@
 #include <tgraph/models/llama.hpp>
+#include <tgraph/plan/memory_plan.hpp>
 #include <tgraph/rules/sets.hpp>
-#include <tgraph/runtime/memory_plan.hpp>
 
 #include <catch2/catch_test_macros.hpp>
 #include <vector>

@@ -1,4 +1,4 @@
-#include <tgraph/runtime/sampler.hpp>
+#include <tgraph/sampling/sampler.hpp>
 
 #include <algorithm>
 #include <catch2/catch_test_macros.hpp>

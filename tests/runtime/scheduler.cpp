@@ -16,13 +16,13 @@ namespace {
 constexpr int vocabulary = 1000;
 
 /// Caches each token through the page tables. Its one logit is the sum of the cached sequence so far.
-class summing_engine final : public detail::engine {
+class summing_backend final : public detail::backend {
  public:
   std::vector<std::size_t> step_sizes;
   int steps_until_failure = -1;
   position last_position{};
 
-  summing_engine(int context, int batch, int sequences)
+  summing_backend(int context, int batch, int sequences)
       : pages_each_(detail::divide_up(context, detail::page_positions)),
         page_tables_(static_cast<std::size_t>(pages_each_) * sequences, -1),
         cells_(page_tables_.size() * detail::page_positions) {
@@ -61,11 +61,11 @@ class summing_engine final : public detail::engine {
 };
 
 struct rig {
-  summing_engine* engine;
+  summing_backend* backend;
   model loaded;
 
-  rig(int context, int batch, int sequences = 1) : rig(std::make_unique<summing_engine>(context, batch, sequences)) {}
-  explicit rig(std::unique_ptr<summing_engine> owned) : engine(owned.get()), loaded(std::move(owned)) {}
+  rig(int context, int batch, int sequences = 1) : rig(std::make_unique<summing_backend>(context, batch, sequences)) {}
+  explicit rig(std::unique_ptr<summing_backend> owned) : backend(owned.get()), loaded(std::move(owned)) {}
 };
 
 float sum_of(std::span<const token> tokens) {
@@ -81,7 +81,7 @@ TEST_CASE("input is cut into steps of at most the batch") {
   sequence text = test.loaded.start();
   const std::vector<token> tokens = random_tokens(250, vocabulary);
   CHECK(text.feed(tokens)[0] == sum_of(tokens));
-  CHECK(test.engine->step_sizes == std::vector<std::size_t>{100, 100, 50});
+  CHECK(test.backend->step_sizes == std::vector<std::size_t>{100, 100, 50});
   CHECK(test.loaded.counts().steps == 3);
   CHECK(std::ranges::equal(text.tokens(), tokens));
 }
@@ -96,7 +96,7 @@ TEST_CASE("a callback gets every position in order") {
     CHECK(logits[0] == sum_of(text.tokens().first(next)));
   });
   CHECK(next == 151);
-  CHECK(std::ranges::max(test.engine->step_sizes) == detail::most_outputs);
+  CHECK(std::ranges::max(test.backend->step_sizes) == detail::most_outputs);
 }
 
 TEST_CASE("errors leave the sequence as it was") {
@@ -117,7 +117,7 @@ TEST_CASE("errors leave the sequence as it was") {
     CHECK(test.loaded.counts().steps == 2);
   }
   SECTION("a failed step") {
-    test.engine->steps_until_failure = 2;
+    test.backend->steps_until_failure = 2;
     check_error([&] { text.feed(filling); }, {"the device failed"});
   }
   SECTION("a callback that throws") {
@@ -175,7 +175,7 @@ TEST_CASE("several sequences share steps, and get only the logits that they ask 
     CHECK(logits[0] == sum_of(all.first(index + 1)));
   }));
   CHECK(seen == std::vector<std::pair<int, int>>{{0, 0}, {1, 68}, {1, 69}});
-  CHECK(test.engine->step_sizes == std::vector<std::size_t>{50, 26});
+  CHECK(test.backend->step_sizes == std::vector<std::size_t>{50, 26});
 }
 
 TEST_CASE("a cancelled prompt keeps the steps that were done, and can go on") {
@@ -219,17 +219,17 @@ TEST_CASE("text follows the furthest position so far, also after truncation") {
   const position places[] = {{0, 5, 9, 0}, {0, 20, 3, 0}};
   const input image{.target = &text, .tokens = ids, .positions = places};
   test.loaded.feed(image, {});
-  CHECK(test.engine->last_position == places[1]);
+  CHECK(test.backend->last_position == places[1]);
   text.feed(3);
-  CHECK(test.engine->last_position == position{21, 21, 21, 0});
+  CHECK(test.backend->last_position == position{21, 21, 21, 0});
   text.truncate(1);
   text.feed(3);
-  CHECK(test.engine->last_position == position{10, 10, 10, 0});
+  CHECK(test.backend->last_position == position{10, 10, 10, 0});
 }
 
 TEST_CASE("going back past what the cache keeps computes the tokens again") {
   rig test(200, 200, 2);
-  test.engine->report.model.rewind_limit = 10;
+  test.backend->report.model.rewind_limit = 10;
   sequence text = test.loaded.start();
   const std::vector<token> tokens = random_tokens(100, vocabulary);
   text.feed(tokens);
@@ -237,5 +237,5 @@ TEST_CASE("going back past what the cache keeps computes the tokens again") {
   text.feed(tokens[92]);
   text.truncate(89);  // Close to the end, but not to the furthest that it has been.
   CHECK(text.fork().feed(tokens[89])[0] == sum_of(std::span(tokens).first(90)));
-  CHECK(test.engine->step_sizes == std::vector<std::size_t>{100, 1, 90});
+  CHECK(test.backend->step_sizes == std::vector<std::size_t>{100, 1, 90});
 }

@@ -20,8 +20,8 @@ tokens drafts_after(tokens text, int count) {
 }
 
 /// Follows each token with the next id, and queues steps as a GPU does.
-struct counting_engine final : detail::engine {
-  counting_engine() {
+struct counting_backend final : detail::backend {
+  counting_backend() {
     report.model = {"count", "none", "none", 100, 1, 80, 8, 1};
     token_limit = 100;
   }
@@ -32,12 +32,12 @@ struct counting_engine final : detail::engine {
     logits[cache.back() + 1] = 1;
     return logits;
   }
-  bool can_queue(const detail::draw& /*rule*/) const override { return true; }
-  void enqueue(const detail::step_row& row, const detail::draw& rule) override {
+  bool can_queue(const detail::sample_rule& /*rule*/) const override { return true; }
+  void enqueue(const detail::step_row& row, const detail::sample_rule& rule) override {
     store(row);
     picks[rule.number] = cache.back() + 1 == faulty ? no_token : cache.back() + 1;
   }
-  token await(const detail::draw& rule) override { return picks.at(rule.number); }
+  token await(const detail::sample_rule& rule) override { return picks.at(rule.number); }
   void map_page(int /*entry*/, int /*page*/) override {}
   void copy_cache(int /*from*/, int /*to*/, int /*pages*/) override {}
 
@@ -56,8 +56,8 @@ struct counting_engine final : detail::engine {
 };
 
 struct counting_model {
-  counting_engine* engine = new counting_engine;
-  model loaded{std::unique_ptr<detail::engine>(engine)};
+  counting_backend* backend = new counting_backend;
+  model loaded{std::unique_ptr<detail::backend>(backend)};
 };
 
 }  // namespace
@@ -72,9 +72,9 @@ TEST_CASE("drafts continue the longest earlier match, and the latest of equals")
 
 TEST_CASE_METHOD(counting_model, "queued steps stop at the limit without one to spare") {
   CHECK(token_generator(loaded, {.max_tokens = 4}).complete(tokens{1}).tokens == tokens{2, 3, 4, 5});
-  CHECK(engine->cache == tokens{1, 2, 3, 4});
+  CHECK(backend->cache == tokens{1, 2, 3, 4});
   CHECK(token_generator(loaded).complete(tokens{0}).tokens.size() == 79);
-  CHECK(engine->cache.size() == 79);
+  CHECK(backend->cache.size() == 79);
 }
 
 TEST_CASE_METHOD(counting_model, "the step that was queued behind a stop token serves the next prompt") {
@@ -83,32 +83,32 @@ TEST_CASE_METHOD(counting_model, "the step that was queued behind a stop token s
   const generation next = generator.complete(tokens{1, 2, 3, 4, 5, 9});
   CHECK(next.cached_tokens == 5);
   CHECK(next.tokens == tokens{10, 11});
-  CHECK(engine->cache == tokens{1, 2, 3, 4, 5, 9, 10, 11, 12});
+  CHECK(backend->cache == tokens{1, 2, 3, 4, 5, 9, 10, 11, 12});
 }
 
 TEST_CASE("queued steps make way for a change of rope factors") {
   for (int limit = 1; limit <= 8; ++limit) {
     for (const bool ends_at_stop : {false, true}) {
       counting_model test;
-      test.engine->report.model.short_rope_limit = limit;
+      test.backend->report.model.short_rope_limit = limit;
       token_generator generator(test.loaded, {.max_tokens = ends_at_stop ? 20 : 6, .stop_tokens = {8}});
       CHECK(generator.complete(tokens{1}).tokens == tokens{2, 3, 4, 5, 6, 7});
-      const tokens& cache = test.engine->cache;
+      const tokens& cache = test.backend->cache;
       CHECK(tokens(cache.begin(), cache.begin() + 6) == tokens{1, 2, 3, 4, 5, 6});
-      CHECK(test.engine->is_long == std::vector<bool>(cache.size(), std::ssize(cache) > limit));
+      CHECK(test.backend->is_long == std::vector<bool>(cache.size(), std::ssize(cache) > limit));
     }
   }
 }
 
 TEST_CASE_METHOD(counting_model, "a queued step that fails leaves no token behind") {
   token_generator generator(loaded, {.max_tokens = 6});
-  engine->faulty = 5;
+  backend->faulty = 5;
   testing::check_error([&] { generator.complete(tokens{1}); }, {"finite"});
-  engine->faulty = no_token;
+  backend->faulty = no_token;
   CHECK(generator.complete(tokens{1, 2, 3, 4}).cached_tokens == 1);
 }
 
 TEST_CASE_METHOD(counting_model, "a model that is to draft with a head needs one") {
-  engine->report.model.draft = draft::mtp;
+  backend->report.model.draft = draft::mtp;
   testing::check_error([&] { token_generator{loaded}; }, {"set_drafter"});
 }

@@ -1,6 +1,6 @@
+#include <tgraph/ops/collectives.hpp>
 #include <tgraph/models/llama.hpp>
 #include <tgraph/rules/sets.hpp>
-#include <tgraph/split/inference.hpp>
 
 #include <catch2/catch_test_macros.hpp>
 

@@ -1,8 +1,8 @@
 #pragma once
 
 #include <tgraph/formats/checkpoint.hpp>
+#include <tgraph/plan/options.hpp>
 #include <tgraph/runtime/model.hpp>
-#include <tgraph/runtime/options.hpp>
 
 #include <concepts>
 

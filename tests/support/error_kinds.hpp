@@ -1,6 +1,6 @@
 #pragma once
 
-#include <tgraph/error.hpp>
+#include <tgraph/base/error.hpp>
 
 #include <catch2/catch_test_macros.hpp>
 #include <functional>

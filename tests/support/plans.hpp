@@ -1,6 +1,6 @@
 #pragma once
 
-#include <tgraph/graph/plan.hpp>
+#include <tgraph/graph/graph_view.hpp>
 #include <tgraph/graph/rewrite.hpp>
 #include <tgraph/graph/trace.hpp>
 
@@ -10,7 +10,7 @@ namespace tgraph::testing {
 
 /// Whether a graph runs exactly these ops, in this order.
 template <class Graph, class... Op>
-concept runs = std::is_same_v<std::remove_const_t<decltype(detail::plan<Graph>::stages)>,
+concept runs = std::is_same_v<std::remove_const_t<decltype(detail::stage_types<Graph>::stages)>,
                               boost::hana::tuple<boost::hana::type<Op>...>>;
 
 template <auto Function, const auto& Rules, class... Op>

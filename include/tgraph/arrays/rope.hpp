@@ -1,7 +1,7 @@
 #pragma once
 
 #include <tgraph/arrays/view.hpp>
-#include <tgraph/runtime/rope_settings.hpp>
+#include <tgraph/ops/rope_settings.hpp>
 
 namespace tgraph::arrays {
 namespace detail {

@@ -2,8 +2,8 @@
 
 #include <tgraph/arrays/view.hpp>
 #include <tgraph/ops/norm.hpp>
+#include <tgraph/ops/row_access.hpp>
 #include <tgraph/ops/rowwise.hpp>
-#include <tgraph/stages/rowwise.hpp>
 
 namespace tgraph::arrays {
 namespace detail {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <tgraph/cpu/head_steps.hpp>
-#include <tgraph/stages/attention.hpp>
+#include <tgraph/plan/stages/attention.hpp>
 
 #include <cstdint>
 
@@ -48,11 +48,11 @@ template <class... Step> struct body<ops::attention<Step...>> {
   /// Threads take whole tokens in turn, since later ones cost more, or else share each token's heads.
   static void run(const stage_type& stage, const context& context) {
     const auto [size, count] = stage.queries.shape;
-    const bool by_token = context.tokens >= 2 * context.team.size();
+    const bool by_token = context.tokens >= 2 * context.threads.size();
     const range heads = by_token ? range{0, count} : context.share(count);
     auto* queries = reinterpret_cast<float*>(context.own_scratch);
     for (int token = by_token ? context.thread : 0; token < context.tokens;
-         token += by_token ? context.team.size() : 1) {
+         token += by_token ? context.threads.size() : 1) {
       read_heads(stage.queries, context, token, heads, queries);
       for (int head = heads.begin; head < heads.end; ++head)
         attend(stage.core, context, token, head, queries + (head - heads.begin) * size);

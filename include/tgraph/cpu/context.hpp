@@ -1,7 +1,7 @@
 #pragma once
 
-#include <tgraph/cpu/team.hpp>
-#include <tgraph/runtime/operands.hpp>
+#include <tgraph/base/thread_pool.hpp>
+#include <tgraph/plan/operands.hpp>
 
 #include <cstddef>
 #include <cstdint>
@@ -22,9 +22,9 @@ struct scratch_size {
   std::size_t each_thread = 0;
 };
 
-/// What one thread knows while it runs a stage. The team meets after every stage.
+/// What one thread knows while it runs a stage. The threads meet after every stage.
 struct context {
-  detail::team& team;
+  thread_pool& threads;
   int thread;
   int tokens;
   const step_row* rows;
@@ -37,7 +37,7 @@ struct context {
 
   /// This thread's part of `count` equal tasks.
   range share(int count) const {
-    const auto boundary = [&](int index) { return static_cast<int>(std::int64_t{count} * index / team.size()); };
+    const auto boundary = [&](int index) { return static_cast<int>(std::int64_t{count} * index / threads.size()); };
     return {boundary(thread), boundary(thread + 1)};
   }
 

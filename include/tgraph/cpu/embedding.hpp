@@ -2,7 +2,7 @@
 
 #include <tgraph/cpu/projection.hpp>
 #include <tgraph/formats/supported.hpp>
-#include <tgraph/stages/embedding.hpp>
+#include <tgraph/plan/stages/embedding.hpp>
 
 namespace tgraph::cpu::detail {
 

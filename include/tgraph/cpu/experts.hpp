@@ -1,7 +1,7 @@
 #pragma once
 
 #include <tgraph/cpu/projection.hpp>
-#include <tgraph/stages/experts.hpp>
+#include <tgraph/plan/stages/experts.hpp>
 
 #include <cmath>
 
@@ -62,7 +62,7 @@ struct body<Op> {
     const expert_choice& choice = stage.choice;
     if constexpr (Op::routes) {
       body<ops::route>::run(choice.router, context);
-      context.team.sync();
+      context.threads.sync();
     }
     const std::size_t taken = dense::scratch(stage.dense, context.tokens * choice.used).each_thread;
     const sorted_choices sorted(choice, context.tokens, reinterpret_cast<int*>(context.own_scratch + taken));
@@ -96,7 +96,7 @@ struct body<Op> {
           .prepare_row(stage.dense.input, index - sorted.starts[expert], pair / choice.used,
                        pair % choice.used * choice.input_stride);
     }
-    context.team.sync();
+    context.threads.sync();
   }
 
   static void multiply_rows(const parameters<Op>& stage, const context& context, const sorted_choices& sorted,

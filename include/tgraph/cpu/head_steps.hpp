@@ -2,7 +2,7 @@
 
 #include <tgraph/cpu/context.hpp>
 #include <tgraph/cpu/projection.hpp>
-#include <tgraph/stages/head_steps.hpp>
+#include <tgraph/plan/stages/head_steps.hpp>
 
 namespace tgraph::cpu::detail {
 

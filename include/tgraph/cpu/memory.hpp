@@ -1,7 +1,7 @@
 #pragma once
 
-#include <tgraph/error.hpp>
-#include <tgraph/portability.hpp>
+#include <tgraph/base/error.hpp>
+#include <tgraph/base/portability.hpp>
 
 #include <sys/mman.h>
 #include <unistd.h>

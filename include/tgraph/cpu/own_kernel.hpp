@@ -1,7 +1,7 @@
 #pragma once
 
 #include <tgraph/cpu/context.hpp>
-#include <tgraph/stages/own_kernel.hpp>
+#include <tgraph/plan/stages/own_kernel.hpp>
 
 namespace tgraph::cpu::detail {
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <tgraph/cpu/context.hpp>
-#include <tgraph/stages/pointwise.hpp>
+#include <tgraph/plan/stages/pointwise.hpp>
 
 namespace tgraph::cpu::detail {
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <tgraph/cpu/coded_row.hpp>
-#include <tgraph/stages/projection.hpp>
+#include <tgraph/plan/stages/projection.hpp>
 
 #include <math.h>  // NOLINT(modernize-deprecated-headers)
 
@@ -34,11 +34,11 @@ class prepared_input {
   prepared_input(const projection_input& input, const context& context, int first, int count)
       : context_(context), columns_(input.columns), first_(first), count_(count) {}
 
-  /// The whole team calls it first.
+  /// Every thread calls it first.
   void prepare(const projection_input& input) const {
     const auto [begin, end] = context_.share(count_);
     for (int token = begin; token < end; ++token) prepare_row(input, token, token, 0);
-    context_.team.sync();
+    context_.threads.sync();
   }
 
   /// Makes row `index` from a token's values, starting at `offset`.

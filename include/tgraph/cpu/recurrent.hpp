@@ -1,7 +1,7 @@
 #pragma once
 
 #include <tgraph/cpu/context.hpp>
-#include <tgraph/stages/recurrent.hpp>
+#include <tgraph/plan/stages/recurrent.hpp>
 
 #include <cmath>
 #include <cstring>

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <tgraph/cpu/context.hpp>
-#include <tgraph/stages/rowwise.hpp>
+#include <tgraph/plan/stages/rowwise.hpp>
 
 namespace tgraph::cpu::detail {
 
@@ -19,8 +19,8 @@ template <operation Op>
 struct body<Op> {
   static void run(const parameters<Op>& stage, const context& context) {
     for (int token = 0; token < context.tokens; ++token)
-      for (int row = (context.thread + token) % context.team.size(); row < stage.result.rows;
-           row += context.team.size())
+      for (int row = (context.thread + token) % context.threads.size(); row < stage.result.rows;
+           row += context.threads.size())
         stage.compute(single_thread{}, token, row, plain_load{}, plain_store{stage.y.row(token)});
   }
 };

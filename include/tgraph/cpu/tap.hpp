@@ -1,7 +1,7 @@
 #pragma once
 
 #include <tgraph/cpu/context.hpp>
-#include <tgraph/stages/tap.hpp>
+#include <tgraph/plan/stages/tap.hpp>
 
 namespace tgraph::cpu::detail {
 

@@ -1,8 +1,8 @@
 #pragma once
 
-#include <tgraph/cuda/attention.cuh>
-#include <tgraph/cuda/embedding.cuh>
-#include <tgraph/cuda/projection.cuh>
+#include <tgraph/cuda/attention/attention.cuh>
+#include <tgraph/cuda/elementwise/embedding.cuh>
+#include <tgraph/cuda/matmul/projection.cuh>
 #include <tgraph/ops/activations.hpp>
 
 // Stages that most architectures have. tgraph::runtime has their kernels.
@@ -22,7 +22,7 @@ extern TGRAPH_STAGE_KERNELS(three_projections);
 extern TGRAPH_STAGE_KERNELS(residual_projection);
 extern TGRAPH_STAGE_KERNELS(gated_projection);
 extern TGRAPH_STAGE_KERNELS(head_projection);
-extern template void launch_prompt_attention<>(const attention_core&, const prompt_plan&, const launcher&);
+extern template void launch_prefill_attention<>(const attention_core&, const prefill_plan&, const launcher&);
 #endif
 
 }  // namespace tgraph::gpu::detail

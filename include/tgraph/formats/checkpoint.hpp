@@ -1,6 +1,6 @@
 #pragma once
 
-#include <tgraph/error.hpp>
+#include <tgraph/base/error.hpp>
 #include <tgraph/formats/format_id.hpp>
 
 #include <array>

@@ -1,8 +1,8 @@
 #pragma once
 
+#include <tgraph/base/portability.hpp>
 #include <tgraph/formats/format_id.hpp>
 #include <tgraph/formats/half.hpp>
-#include <tgraph/portability.hpp>
 
 #include <algorithm>
 #include <cmath>

@@ -1,8 +1,8 @@
 #pragma once
 
-#include <tgraph/error.hpp>
+#include <tgraph/base/error.hpp>
 #include <tgraph/formats/checkpoint.hpp>
-#include <tgraph/io/checks.hpp>
+#include <tgraph/formats/checks.hpp>
 
 #include <cstddef>
 #include <cstdint>

@@ -4,7 +4,7 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
-#include <tgraph/error.hpp>
+#include <tgraph/base/error.hpp>
 
 #include <cerrno>
 #include <cstddef>

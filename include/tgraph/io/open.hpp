@@ -2,7 +2,7 @@
 
 #include <tgraph/formats/checkpoint.hpp>
 #include <tgraph/formats/format_id.hpp>
-#include <tgraph/runtime/options.hpp>
+#include <tgraph/plan/options.hpp>
 
 #include <optional>
 #include <string>

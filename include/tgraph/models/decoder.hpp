@@ -1,6 +1,8 @@
 #pragma once
 
 #include <tgraph/formats/checkpoint.hpp>
+#include <tgraph/formats/settings.hpp>
+#include <tgraph/graph/split_policy.hpp>
 #include <tgraph/ops/activations.hpp>
 #include <tgraph/ops/attention.hpp>
 #include <tgraph/ops/embedding.hpp>
@@ -9,9 +11,7 @@
 #include <tgraph/ops/norm.hpp>
 #include <tgraph/ops/rope.hpp>
 #include <tgraph/ops/tap.hpp>
-#include <tgraph/runtime/options.hpp>
-#include <tgraph/runtime/settings.hpp>
-#include <tgraph/split/policy.hpp>
+#include <tgraph/plan/options.hpp>
 
 #include <string>
 #include <string_view>

@@ -1,9 +1,9 @@
 #pragma once
 
 #include <tgraph/formats/checkpoint.hpp>
+#include <tgraph/plan/options.hpp>
+#include <tgraph/plan/report.hpp>
 #include <tgraph/runtime/model.hpp>
-#include <tgraph/runtime/options.hpp>
-#include <tgraph/runtime/report.hpp>
 
 // The precompiled architectures. Link tgraph::models; neither nvcc nor Boost is needed to call them.
 namespace tgraph {

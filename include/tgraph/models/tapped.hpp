@@ -1,7 +1,7 @@
 #pragma once
 
 #include <tgraph/ops/tap.hpp>
-#include <tgraph/runtime/program.hpp>
+#include <tgraph/plan/program.hpp>
 
 #include <cstddef>
 #include <string_view>

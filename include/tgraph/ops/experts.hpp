@@ -1,6 +1,6 @@
 #pragma once
 
-#include <tgraph/error.hpp>
+#include <tgraph/base/error.hpp>
 #include <tgraph/ops/matmul.hpp>
 #include <tgraph/ops/rowwise.hpp>
 

@@ -1,8 +1,8 @@
 #pragma once
 
-#include <tgraph/error.hpp>
+#include <tgraph/base/error.hpp>
 #include <tgraph/graph/builder.hpp>
-#include <tgraph/split/rules.hpp>
+#include <tgraph/graph/split_rules.hpp>
 
 #include <math.h>  // NOLINT(modernize-deprecated-headers)
 

@@ -1,7 +1,7 @@
 #pragma once
 
+#include <tgraph/base/host_resources.hpp>
 #include <tgraph/graph/builder.hpp>
-#include <tgraph/runtime/host_resources.hpp>
 
 #include <cstddef>
 

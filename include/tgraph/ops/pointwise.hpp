@@ -1,9 +1,9 @@
 #pragma once
 
-#include <tgraph/error.hpp>
+#include <tgraph/base/error.hpp>
+#include <tgraph/base/portability.hpp>
 #include <tgraph/graph/interface.hpp>
-#include <tgraph/portability.hpp>
-#include <tgraph/split/rules.hpp>
+#include <tgraph/graph/split_rules.hpp>
 
 #include <concepts>
 #include <initializer_list>

@@ -1,9 +1,9 @@
 #pragma once
 
-#include <tgraph/error.hpp>
+#include <tgraph/base/error.hpp>
+#include <tgraph/graph/split_rules.hpp>
 #include <tgraph/ops/matmul.hpp>
 #include <tgraph/ops/rowwise.hpp>
-#include <tgraph/split/rules.hpp>
 
 #include <array>
 #include <concepts>

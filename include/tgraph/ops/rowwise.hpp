@@ -1,7 +1,7 @@
 #pragma once
 
 #include <tgraph/graph/builder.hpp>
-#include <tgraph/split/rules.hpp>
+#include <tgraph/graph/split_rules.hpp>
 
 #include <math.h>  // NOLINT(modernize-deprecated-headers)
 

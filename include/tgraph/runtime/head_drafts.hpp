@@ -1,7 +1,7 @@
 #pragma once
 
 #include <tgraph/runtime/model.hpp>
-#include <tgraph/runtime/sampler.hpp>
+#include <tgraph/sampling/sampler.hpp>
 
 #include <algorithm>
 #include <cstddef>

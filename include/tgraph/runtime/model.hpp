@@ -1,9 +1,9 @@
 #pragma once
 
-#include <tgraph/error.hpp>
-#include <tgraph/runtime/engine.hpp>
-#include <tgraph/runtime/sampler.hpp>
+#include <tgraph/backend/backend.hpp>
+#include <tgraph/base/error.hpp>
 #include <tgraph/runtime/scheduler.hpp>
+#include <tgraph/sampling/sampler.hpp>
 
 #include <functional>
 #include <initializer_list>
@@ -120,8 +120,8 @@ using pick_callback = std::function<bool(int input, int index, token picked)>;
 /// A model that is loaded on a device. Copies are the same model. It and its sequences serve one thread at a time.
 class model {
  public:
-  explicit model(std::unique_ptr<detail::engine> engine)
-      : scheduler_(std::make_shared<detail::scheduler>(std::move(engine))) {}
+  explicit model(std::unique_ptr<detail::backend> backend)
+      : scheduler_(std::make_shared<detail::scheduler>(std::move(backend))) {}
 
   /// An empty sequence. At most `options::sequences` may be alive at once.
   sequence start() { return sequence(scheduler_); }
@@ -196,7 +196,7 @@ class model {
 };
 
 struct detail::model_access {
-  static const engine& back_end(const model& loaded) { return loaded.scheduler_->back_end(); }
+  static const backend& back_end(const model& loaded) { return loaded.scheduler_->back_end(); }
 };
 
 }  // namespace tgraph

@@ -1,9 +1,9 @@
 #pragma once
 
-#include <tgraph/error.hpp>
-#include <tgraph/runtime/engine.hpp>
-#include <tgraph/runtime/sampler.hpp>
-#include <tgraph/runtime/sequence_table.hpp>
+#include <tgraph/backend/backend.hpp>
+#include <tgraph/base/error.hpp>
+#include <tgraph/cache/sequence_table.hpp>
+#include <tgraph/sampling/sampler.hpp>
 
 #include <cstring>
 #include <functional>
@@ -36,12 +36,12 @@ class scheduler {
   using callback = std::function<void(int, int, std::span<const float>)>;
   using pick_callback = std::function<bool(int, int, token)>;
 
-  explicit scheduler(std::unique_ptr<engine> back_end)
-      : engine_(std::move(back_end)), info_(engine_->report.model), table_(*engine_), rows_(info_.batch) {
+  explicit scheduler(std::unique_ptr<backend> back_end)
+      : backend_(std::move(back_end)), info_(backend_->report.model), table_(*backend_), rows_(info_.batch) {
     requests_.reserve(info_.sequences);
   }
 
-  engine& back_end() { return *engine_; }
+  backend& back_end() { return *backend_; }
   sequence_table& sequences() { return table_; }
 
   /// Another step would overwrite the logits that a callback has yet to get.
@@ -58,7 +58,7 @@ class scheduler {
     for (const request& other : requests_)
       require(other.slot != wanted.slot, "a sequence can have only one input in a feed");
     check(wanted);
-    wanted.is_on_device = !wanted.embeddings.empty() && engine_->is_on_device(wanted.embeddings.data());
+    wanted.is_on_device = !wanted.embeddings.empty() && backend_->is_on_device(wanted.embeddings.data());
     wanted.length_before = table_.length(wanted.slot);
     requests_.push_back(wanted);
   }
@@ -70,7 +70,7 @@ class scheduler {
 
   void feed_on_device(const callback& each) {
     run_steps({}, [&] {
-      engine_->sample(begin_step(), {}, std::span(outcomes_).first(output_count_));
+      backend_->sample(begin_step(), {}, std::span(outcomes_).first(output_count_));
       end_step();
       for (int i = 0; each && i < output_count_; ++i)
         each(output_owners_[i], rows_[outputs_[i]].index, outcomes_[i].logits);
@@ -86,8 +86,8 @@ class scheduler {
 
   /// Whether `queue_steps` can serve this sampler.
   bool can_queue(const sampler& picker) const {
-    return info_.fed_size == 0 && info_.vocabulary <= engine_->token_limit &&
-           engine_->can_queue(picker.plan(0, info_.vocabulary));
+    return info_.fed_size == 0 && info_.vocabulary <= backend_->token_limit &&
+           backend_->can_queue(picker.plan(0, info_.vocabulary));
   }
 
   /// Feeds `first` to a sequence that is all cached, and then each token that is picked, until `count` have been or
@@ -120,10 +120,10 @@ class scheduler {
     count_later(std::span(rows_).first(tokens));
     outputs_[0] = tokens - 1;
 
-    plan_report report = engine_->report;
+    plan_report report = backend_->report;
     std::vector<stage_report>& stages = tokens <= most_decode_tokens ? report.stages : report.prompt_stages;
     try {
-      for (int i = 0; i < repeats; ++i) engine_->time_stages({std::span(rows_).first(tokens), {outputs_, 1}}, stages);
+      for (int i = 0; i < repeats; ++i) backend_->time_stages({std::span(rows_).first(tokens), {outputs_, 1}}, stages);
     } catch (...) {
       table_.shorten(slot, before);
       throw;
@@ -144,22 +144,22 @@ class scheduler {
     const auto enqueue = [&](token id, int later) {
       table_.append(slot, {&id, 1}, 1, {});
       table_.take_cell(slot);
-      const draw rule = picker.plan(later, info_.vocabulary);
-      engine_->enqueue(table_.row(slot, table_.length(slot) - 1), rule);
-      ++engine_->counts.steps;
+      const sample_rule rule = picker.plan(later, info_.vocabulary);
+      backend_->enqueue(table_.row(slot, table_.length(slot) - 1), rule);
+      ++backend_->counts.steps;
       return rule;
     };
     while_feeding([&] {
-      draw newest = enqueue(first, 0);
+      sample_rule newest = enqueue(first, 0);
       for (bool goes_on = true; goes_on && count > 0;) {
-        const draw awaited = newest;
+        const sample_rule awaited = newest;
         if (--count > 0) newest = enqueue(last_pick, 1);
-        const token id = engine_->await(awaited);
+        const token id = backend_->await(awaited);
         require(id != no_token, "cannot pick a token: a logit is NaN, or none is a finite number");
         if (count > 0) table_.replace_last(slot, id);
         goes_on = each(picker.finish(awaited, {id}));
       }
-      engine_->await(newest);
+      backend_->await(newest);
     });
   }
 
@@ -171,7 +171,7 @@ class scheduler {
     if (room.empty()) return;
     require(room.size() % each == 0 && room.size() <= count * each, "room for ", room.size(),
             " values does not suit the ", what, " of up to ", count, " tokens, which have ", each, " each");
-    require(!engine_->is_on_device(room.data()), "the room for ", what, " must be in host memory");
+    require(!backend_->is_on_device(room.data()), "the room for ", what, " must be in host memory");
   }
 
   void check(const request& one) const {
@@ -194,13 +194,13 @@ class scheduler {
     require(one.taps.empty() || info_.tap_size > 0, "the values of taps need a model whose architecture is tapped");
     check_room(one.hidden, info_.hidden_size, count, "hidden states");
     check_room(one.taps, info_.tap_size, count, "taps");
-    require(one.fed.empty() || !engine_->is_on_device(one.fed.data()), "fed vectors must be in host memory");
+    require(one.fed.empty() || !backend_->is_on_device(one.fed.data()), "fed vectors must be in host memory");
     require(one.outputs >= 0 && std::cmp_less_equal(one.outputs, count), "cannot give the logits of the last ",
             one.outputs, " of ", count, " tokens");
     for (const position& each : one.positions)
       for (const int axis : each)
         require(axis >= 0 && axis <= 1 << 30, "the position ", axis, " is not from 0 to 2^30");
-    const int limit = engine_->token_limit;
+    const int limit = backend_->token_limit;
     for (const token id : one.tokens)
       require(id >= 0 && id < limit, "token id ", id, " is out of range: the vocabulary has ", limit, " entries");
   }
@@ -209,7 +209,7 @@ class scheduler {
   bool fill_step() {
     row_count_ = output_count_ = 0;
     int embedded = 0;
-    std::span<float> room = engine_->embeddings;
+    std::span<float> room = backend_->embeddings;
     int segments = 0;
     for (const request& one : requests_) {
       const int length = table_.length(one.slot);
@@ -228,11 +228,11 @@ class scheduler {
             values = static_cast<float*>(std::memcpy(room.data(), values, size * sizeof(float)));
             room = room.subspan(size);
           }
-          engine_->embedding_rows[embedded] = values;
+          backend_->embedding_rows[embedded] = values;
           row.token = ~embedded++;
         }
         if (const std::size_t size = info_.fed_size; size > 0)
-          std::memcpy(&engine_->fed[row_count_ * size], &one.fed[(index - one.length_before) * size],
+          std::memcpy(&backend_->fed[row_count_ * size], &one.fed[(index - one.length_before) * size],
                       size * sizeof(float));
         if (is_output) {
           output_owners_[output_count_] = static_cast<int>(&one - requests_.data());
@@ -279,9 +279,9 @@ class scheduler {
   }
 
   void end_step() {
-    ++engine_->counts.steps;
-    hand_out(engine_->hidden, info_.hidden_size, &request::hidden);
-    hand_out(engine_->taps, info_.tap_size, &request::taps);
+    ++backend_->counts.steps;
+    hand_out(backend_->hidden, info_.hidden_size, &request::hidden);
+    hand_out(backend_->taps, info_.tap_size, &request::taps);
   }
 
   /// The rows are in the order of the requests.
@@ -296,7 +296,7 @@ class scheduler {
   }
 
   void give_logits(const callback& each) {
-    const std::span<const float> logits = engine_->run(begin_step());
+    const std::span<const float> logits = backend_->run(begin_step());
     end_step();
     const std::size_t vocabulary = info_.vocabulary;
     for (int i = 0; each && i < output_count_; ++i)
@@ -308,19 +308,19 @@ class scheduler {
     for (int i = 0; i < output_count_; ++i) {
       int later = 0;
       for (int other = 0; other < i; ++other) later += owner_of(other).sampler == owner_of(i).sampler ? 1 : 0;
-      draws_[i] = owner_of(i).sampler->plan(later, info_.vocabulary);
+      samples_[i] = owner_of(i).sampler->plan(later, info_.vocabulary);
     }
-    engine_->sample(begin_step(), std::span(draws_).first(output_count_), std::span(outcomes_).first(output_count_));
+    backend_->sample(begin_step(), std::span(samples_).first(output_count_), std::span(outcomes_).first(output_count_));
     end_step();
     for (int i = 0; i < output_count_; ++i) {
       request& owner = owner_of(i);
       if (owner.has_picked_enough) continue;
-      const token id = owner.sampler->finish(draws_[i], outcomes_[i]);
+      const token id = owner.sampler->finish(samples_[i], outcomes_[i]);
       owner.has_picked_enough = each && !each(output_owners_[i], rows_[outputs_[i]].index, id);
     }
   }
 
-  std::unique_ptr<engine> engine_;
+  std::unique_ptr<backend> backend_;
   const model_info& info_;
   sequence_table table_;
   std::vector<request> requests_;
@@ -331,7 +331,7 @@ class scheduler {
   int outputs_[most_outputs] = {};
   int output_owners_[most_outputs] = {};
   int output_count_ = 0;
-  draw draws_[most_outputs] = {};
+  sample_rule samples_[most_outputs] = {};
   outcome outcomes_[most_outputs];
 };
 

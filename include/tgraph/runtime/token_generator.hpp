@@ -1,10 +1,10 @@
 #pragma once
 
-#include <tgraph/error.hpp>
+#include <tgraph/base/error.hpp>
 #include <tgraph/runtime/head_drafts.hpp>
 #include <tgraph/runtime/lookup_drafts.hpp>
 #include <tgraph/runtime/model.hpp>
-#include <tgraph/runtime/sampler.hpp>
+#include <tgraph/sampling/sampler.hpp>
 
 #include <algorithm>
 #include <cstddef>

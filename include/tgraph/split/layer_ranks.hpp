@@ -1,6 +1,6 @@
 #pragma once
 
-#include <tgraph/split/communicator.hpp>
+#include <tgraph/backend/communicator.hpp>
 #include <tgraph/split/rank_group.hpp>
 #include <tgraph/split/rendezvous.hpp>
 
@@ -14,7 +14,7 @@ class layer_ranks final : public rank_group {
  public:
   static constexpr int chunk_tokens = 512;
 
-  layer_ranks(std::vector<std::unique_ptr<engine>> ranks, plan_report plan)
+  layer_ranks(std::vector<std::unique_ptr<backend>> ranks, plan_report plan)
       : rank_group(std::move(ranks), std::move(plan)), rows_(report.model.batch), done_(ranks_.size()) {
     for (const auto& rank : ranks_) results_.emplace_back(rank->hidden.size());
     hidden = results_.back();
@@ -26,8 +26,8 @@ class layer_ranks final : public rank_group {
     return logits;
   }
 
-  void sample(const step& step, std::span<const draw> draws, std::span<outcome> outcomes) override {
-    pass_along(step, [&](const detail::step& last) { ranks_.back()->sample(last, draws, outcomes); });
+  void sample(const step& step, std::span<const sample_rule> samples, std::span<outcome> outcomes) override {
+    pass_along(step, [&](const detail::step& last) { ranks_.back()->sample(last, samples, outcomes); });
   }
 
   void time_stages(const step& step, std::span<stage_report> stages) override {
@@ -52,7 +52,7 @@ class layer_ranks final : public rank_group {
     for (std::atomic<int>& each : done_) each = 0;
 
     on_every_rank([&](int rank) {
-      engine& own = *ranks_[rank];
+      backend& own = *ranks_[rank];
       for (int chunk = 0; chunk < chunks; ++chunk) {
         const std::size_t first = start_of(chunk);
         const std::span<const step_row> rows = std::span(rows_).subspan(first, start_of(chunk + 1) - first);

@@ -1,7 +1,7 @@
 #pragma once
 
-#include <tgraph/cuda/load.cuh>
-#include <tgraph/split/gpu_stages.cuh>
+#include <tgraph/cuda/collectives/collectives.cuh>
+#include <tgraph/runtime/load.cuh>
 #include <tgraph/split/programs.hpp>
 #include <tgraph/split/streams.cuh>
 
@@ -47,7 +47,7 @@ inline int count_gpus() {
   return count;
 }
 
-/// Rank `r` gets the card `r`, and they go round again if there are more ranks than cards.
+/// Rank `r` gets the GPU `r`, and they go round again if there are more ranks than GPUs.
 inline std::vector<std::shared_ptr<communicator>> link_streams(const options& wanted) {
   const int ranks = static_cast<int>(wanted.split.size());
   std::vector<int> gpus(ranks);
@@ -63,11 +63,11 @@ template <architecture Architecture, const auto& Rules> rank_maker rank_maker_fo
           stream_communicator::bytes_each,
           [](bound_model&& bound, const options& wanted, int gpu) {
             const device_scope scope(gpu);
-            return make_engine(std::move(bound), compile_rank<Architecture, Rules>(wanted.split_mode), wanted);
+            return make_executor(std::move(bound), compile_rank<Architecture, Rules>(wanted.split_mode), wanted);
           },
           [](bound_model&& bound, const options& wanted, int gpu) {
             const device_scope scope(gpu);
-            return describe_engine(std::move(bound), compile_rank<Architecture, Rules>(wanted.split_mode), wanted);
+            return describe_executor(std::move(bound), compile_rank<Architecture, Rules>(wanted.split_mode), wanted);
           }};
 }
 

@@ -1,7 +1,7 @@
 #pragma once
 
-#include <tgraph/cpu/load.hpp>
-#include <tgraph/split/cpu_stages.hpp>
+#include <tgraph/cpu/collectives.hpp>
+#include <tgraph/runtime/load.hpp>
 #include <tgraph/split/programs.hpp>
 #include <tgraph/split/threads.hpp>
 
@@ -21,12 +21,12 @@ template <architecture Architecture, const auto& Rules> rank_maker rank_maker_fo
           [](int /*ranks*/) { return std::size_t{0}; },
           [](bound_model&& bound, const options& wanted, int /*gpu*/) {
             return with_code(wanted, [&](std::span<const graph_view> graphs, const stage_kind* kinds) {
-              return make_engine(std::move(bound), graphs, kinds, wanted);
+              return make_executor(std::move(bound), graphs, kinds, wanted);
             });
           },
           [](bound_model&& bound, const options& wanted, int /*gpu*/) {
             return with_code(wanted, [&](std::span<const graph_view> graphs, const stage_kind* kinds) {
-              return describe_engine(std::move(bound), graphs, kinds, wanted);
+              return describe_executor(std::move(bound), graphs, kinds, wanted);
             });
           }};
 }

@@ -5,7 +5,7 @@
 
 namespace tgraph::gpu {
 
-/// Starts an NCCL rank in each process. Those of a host take its cards in turn, and each makes its card current.
+/// Starts an NCCL rank in each process. Those of a host take its GPUs in turn, and each makes its GPU current.
 inline std::shared_ptr<communicator> join_over_mpi(MPI_Comm processes,
                                                    double patience_seconds = usual_patience_seconds) {
   using tgraph::detail::ask_mpi, tgraph::detail::check_mpi;
@@ -17,7 +17,7 @@ inline std::shared_ptr<communicator> join_over_mpi(MPI_Comm processes,
   MPI_Comm_free(&host);
   int cards = 0;
   int has_card = cudaGetDeviceCount(&cards) == cudaSuccess && cards > 0 && cudaSetDevice(place % cards) == cudaSuccess;
-  check_mpi(MPI_Allreduce(MPI_IN_PLACE, &has_card, 1, MPI_INT, MPI_MIN, processes), "counting the cards");
+  check_mpi(MPI_Allreduce(MPI_IN_PLACE, &has_card, 1, MPI_INT, MPI_MIN, processes), "counting the GPUs");
   require(has_card != 0, error_kind::device_failure, "one of the processes has no usable NVIDIA GPU");
   ncclUniqueId id = rank == 0 ? nccl_communicator::make_id() : ncclUniqueId{};
   check_mpi(MPI_Bcast(&id, sizeof id, MPI_BYTE, 0, processes), "sending NCCL's id");

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <tgraph/split/communicator.hpp>
+#include <tgraph/backend/communicator.hpp>
 #include <tgraph/split/rendezvous.hpp>
 
 #include <cuda_runtime.h>
@@ -13,7 +13,7 @@
 // Link tgraph::nccl. It needs no nvcc.
 namespace tgraph::gpu {
 
-/// A rank on a card of its own, in any process on any host. Its reductions are part of the step's CUDA graph.
+/// A rank on a GPU of its own, in any process on any host. Its reductions are part of the step's CUDA graph.
 class nccl_communicator final : public communicator {
  public:
   /// One process makes an id, and sends it to the others.

@@ -2,8 +2,8 @@
 
 #include <tgraph/ops/embedding.hpp>
 #include <tgraph/ops/pointwise.hpp>
+#include <tgraph/plan/program.hpp>
 #include <tgraph/runtime/model.hpp>
-#include <tgraph/runtime/program.hpp>
 
 namespace tgraph::detail {
 
@@ -51,7 +51,7 @@ struct rank_maker {
   int gpus;  ///< 0 for the CPU.
   std::vector<std::shared_ptr<communicator>> (*link)(const options&);
   std::size_t (*link_bytes)(int ranks);  ///< What each of those takes on its device.
-  std::unique_ptr<engine> (*start)(bound_model&&, const options&, int gpu);
+  std::unique_ptr<backend> (*start)(bound_model&&, const options&, int gpu);
   plan_report (*describe)(bound_model&&, const options&, int gpu);
 };
 

@@ -1,7 +1,7 @@
 #pragma once
 
-#include <tgraph/cpu/team.hpp>
-#include <tgraph/runtime/engine.hpp>
+#include <tgraph/backend/backend.hpp>
+#include <tgraph/base/thread_pool.hpp>
 
 #include <atomic>
 #include <concepts>
@@ -11,8 +11,8 @@
 
 namespace tgraph::detail {
 
-/// The engines of this process's ranks, each on a thread of its own, as one engine.
-class rank_group : public engine {
+/// The back ends of this process's ranks, each on a thread of its own, as one back end.
+class rank_group : public backend {
  public:
   void map_page(int entry, int page) override {
     for (const auto& rank : ranks_) rank->map_page(entry, page);
@@ -25,7 +25,7 @@ class rank_group : public engine {
   bool is_on_device(const void* data) const override { return ranks_[0]->is_on_device(data); }
 
  protected:
-  rank_group(std::vector<std::unique_ptr<engine>> ranks, plan_report plan)
+  rank_group(std::vector<std::unique_ptr<backend>> ranks, plan_report plan)
       : ranks_(std::move(ranks)), threads_(static_cast<int>(ranks_.size())) {
     report = std::move(plan);
     token_limit = ranks_[0]->token_limit;
@@ -55,12 +55,12 @@ class rank_group : public engine {
   virtual void abandon(int /*rank*/) noexcept {}
   virtual void recover() noexcept {}
 
-  std::vector<std::unique_ptr<engine>> ranks_;
+  std::vector<std::unique_ptr<backend>> ranks_;
   std::atomic<bool> has_failed_ = false;
 
  private:
   std::exception_ptr failure_;
-  cpu::detail::team threads_;
+  thread_pool threads_;
 };
 
 }  // namespace tgraph::detail

@@ -1,7 +1,7 @@
 #pragma once
 
-#include <tgraph/error.hpp>
-#include <tgraph/runtime/clock.hpp>
+#include <tgraph/base/clock.hpp>
+#include <tgraph/base/error.hpp>
 
 #include <sched.h>
 #include <unistd.h>

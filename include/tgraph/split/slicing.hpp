@@ -1,9 +1,9 @@
 #pragma once
 
-#include <tgraph/runtime/bound_model.hpp>
-#include <tgraph/runtime/settings.hpp>
+#include <tgraph/formats/settings.hpp>
+#include <tgraph/graph/split_policy.hpp>
+#include <tgraph/plan/bound_model.hpp>
 #include <tgraph/split/boundaries.hpp>
-#include <tgraph/split/policy.hpp>
 #include <tgraph/split/split_tensor.hpp>
 
 #include <map>

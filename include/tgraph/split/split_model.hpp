@@ -1,6 +1,6 @@
 #pragma once
 
-#include <tgraph/runtime/binding.hpp>
+#include <tgraph/plan/binding.hpp>
 #include <tgraph/runtime/model.hpp>
 #include <tgraph/split/layer_ranks.hpp>
 #include <tgraph/split/programs.hpp>
@@ -24,7 +24,7 @@ class split_model {
         file_(without_tokenizer(file)) {
     whole_ = prepare_and_bind(file_, graphs.how, wanted_, graphs.by_layer);
     is_by_layer() ? share_layers() : share_tensors();
-    const int threads = wanted_.threads > 0 ? wanted_.threads : cpu::detail::usable_cores();
+    const int threads = wanted_.threads > 0 ? wanted_.threads : usable_cores();
     wanted_.threads = greater(1, threads / static_cast<int>(ranks_.size()));
   }
 
@@ -35,20 +35,20 @@ class split_model {
 
   model load() {
     if (!is_by_layer() && wanted_.ranks.empty()) wanted_.ranks = maker_.link(wanted_);
-    std::vector<std::unique_ptr<engine>> engines;
+    std::vector<std::unique_ptr<backend>> backends;
     std::vector<communicator*> links;
     for (rank_report& rank : ranks_) {
       bound_model bound = bind(rank, true);
-      if (!is_by_layer()) links.push_back((bound.peers = wanted_.ranks[engines.size()]).get());
+      if (!is_by_layer()) links.push_back((bound.peers = wanted_.ranks[backends.size()]).get());
       options own = wanted_;
       if (own.progress)
         own.progress = [&](std::size_t done, std::size_t total) {
-          wanted_.progress(1000 * engines.size() + 1000 * done / total, 1000 * ranks_.size());
+          wanted_.progress(1000 * backends.size() + 1000 * done / total, 1000 * ranks_.size());
         };
-      add(rank, engines.emplace_back(maker_.start(std::move(bound), own, rank.gpu))->report);
+      add(rank, backends.emplace_back(maker_.start(std::move(bound), own, rank.gpu))->report);
     }
-    if (is_by_layer()) return model(std::make_unique<layer_ranks>(std::move(engines), std::move(report_)));
-    return model(std::make_unique<tensor_ranks>(std::move(engines), std::move(links), std::move(report_)));
+    if (is_by_layer()) return model(std::make_unique<layer_ranks>(std::move(backends), std::move(report_)));
+    return model(std::make_unique<tensor_ranks>(std::move(backends), std::move(links), std::move(report_)));
   }
 
  private:

@@ -1,7 +1,7 @@
 #pragma once
 
-#include <tgraph/cuda/memory.cuh>
-#include <tgraph/split/communicator.hpp>
+#include <tgraph/backend/communicator.hpp>
+#include <tgraph/cuda/executor/memory.cuh>
 #include <tgraph/split/rendezvous.hpp>
 
 #include <memory>
@@ -22,7 +22,7 @@ __global__ void sum_terms(const float* x, const float* inbox, int stride, int ra
 
 }  // namespace detail
 
-/// Ranks that are streams of this process, on one card or several. Each copies its terms to the others, and they wait
+/// Ranks that are streams of this process, on one GPU or several. Each copies its terms to the others, and they wait
 /// for its event, so no kernel ever spins.
 class stream_communicator final : public communicator {
   static constexpr int at_once = 1 << 20;

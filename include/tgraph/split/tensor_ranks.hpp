@@ -1,6 +1,6 @@
 #pragma once
 
-#include <tgraph/split/communicator.hpp>
+#include <tgraph/backend/communicator.hpp>
 #include <tgraph/split/rank_group.hpp>
 
 #include <cstring>
@@ -10,7 +10,7 @@ namespace tgraph::detail {
 /// Ranks that run every step together, each on its slices. All end with the same results, and the first hands them out.
 class tensor_ranks final : public rank_group {
  public:
-  tensor_ranks(std::vector<std::unique_ptr<engine>> ranks, std::vector<communicator*> links, plan_report plan)
+  tensor_ranks(std::vector<std::unique_ptr<backend>> ranks, std::vector<communicator*> links, plan_report plan)
       : rank_group(std::move(ranks), std::move(plan)), links_(std::move(links)) {
     hidden = ranks_[0]->hidden;
   }
@@ -21,8 +21,8 @@ class tensor_ranks final : public rank_group {
     return logits;
   }
 
-  void sample(const step& step, std::span<const draw> draws, std::span<outcome> outcomes) override {
-    follow(step, [&] { ranks_[0]->sample(step, draws, outcomes); });
+  void sample(const step& step, std::span<const sample_rule> samples, std::span<outcome> outcomes) override {
+    follow(step, [&] { ranks_[0]->sample(step, samples, outcomes); });
   }
 
   void time_stages(const step& step, std::span<stage_report> stages) override {
@@ -34,7 +34,7 @@ class tensor_ranks final : public rank_group {
   void follow(const step& step, std::invocable auto lead) {
     on_every_rank([&](int rank) {
       if (rank == 0) return lead();
-      engine& own = *ranks_[rank];
+      backend& own = *ranks_[rank];
       for (const step_row& row : step.rows)
         if (row.token < 0) own.embedding_rows[~row.token] = embedding_rows[~row.token];
       if (!fed.empty())

@@ -1,7 +1,7 @@
 #pragma once
 
-#include <tgraph/portability.hpp>
-#include <tgraph/split/communicator.hpp>
+#include <tgraph/backend/communicator.hpp>
+#include <tgraph/base/portability.hpp>
 #include <tgraph/split/rendezvous.hpp>
 
 #include <cstring>

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <tgraph/runtime/sampler.hpp>
+#include <tgraph/sampling/sampler.hpp>
 
 #include <filesystem>
 #include <optional>

@@ -2,8 +2,8 @@
 
 #include "jinja/values/value.hpp"
 
-#include <tgraph/error.hpp>
-#include <tgraph/io/checks.hpp>
+#include <tgraph/base/error.hpp>
+#include <tgraph/formats/checks.hpp>
 
 #include <algorithm>
 #include <optional>

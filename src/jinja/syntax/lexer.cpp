@@ -2,7 +2,7 @@
 
 #include "jinja/values/strings.hpp"
 
-#include <tgraph/io/checks.hpp>
+#include <tgraph/formats/checks.hpp>
 
 #include <algorithm>
 #include <charconv>

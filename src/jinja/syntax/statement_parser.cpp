@@ -1,6 +1,6 @@
 #include "expression_parser.hpp"
 
-#include <tgraph/io/checks.hpp>
+#include <tgraph/formats/checks.hpp>
 
 #include <algorithm>
 #include <utility>

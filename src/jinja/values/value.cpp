@@ -1,6 +1,6 @@
 #include "value.hpp"
 
-#include <tgraph/io/checks.hpp>
+#include <tgraph/formats/checks.hpp>
 
 #include <algorithm>
 #include <array>

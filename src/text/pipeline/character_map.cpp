@@ -3,7 +3,7 @@
 #include "text/utf8.hpp"
 #include "unicode.hpp"
 
-#include <tgraph/error.hpp>
+#include <tgraph/base/error.hpp>
 
 #include <algorithm>
 #include <cstddef>

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <tgraph/portability.hpp>
+#include <tgraph/base/portability.hpp>
 
 #include <algorithm>
 #include <cstddef>

@@ -3,8 +3,8 @@
 #include "oniguruma.hpp"
 #include "text/utf8.hpp"
 
-#include <tgraph/error.hpp>
-#include <tgraph/io/checks.hpp>
+#include <tgraph/base/error.hpp>
+#include <tgraph/formats/checks.hpp>
 
 #ifndef PCRE2_CODE_UNIT_WIDTH
 #define PCRE2_CODE_UNIT_WIDTH 8

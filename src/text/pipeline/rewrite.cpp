@@ -1,6 +1,6 @@
 #include "rewrite.hpp"
 
-#include <tgraph/error.hpp>
+#include <tgraph/base/error.hpp>
 
 #include <cstddef>
 

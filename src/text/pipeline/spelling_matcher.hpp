@@ -2,7 +2,7 @@
 
 #include "vocabulary.hpp"
 
-#include <tgraph/error.hpp>
+#include <tgraph/base/error.hpp>
 
 #include <bitset>
 #include <concepts>

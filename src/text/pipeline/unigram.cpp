@@ -2,7 +2,7 @@
 
 #include "text/utf8.hpp"
 
-#include <tgraph/error.hpp>
+#include <tgraph/base/error.hpp>
 
 #include <algorithm>
 #include <cstddef>

@@ -3,8 +3,8 @@
 #include "text/pipeline/unicode.hpp"
 #include "text/utf8.hpp"
 
-#include <tgraph/error.hpp>
-#include <tgraph/io/checks.hpp>
+#include <tgraph/base/error.hpp>
+#include <tgraph/formats/checks.hpp>
 
 #include <algorithm>
 #include <string>

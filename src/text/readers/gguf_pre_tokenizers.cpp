@@ -1,6 +1,6 @@
 #include "gguf_pre_tokenizers.hpp"
 
-#include <tgraph/error.hpp>
+#include <tgraph/base/error.hpp>
 
 #include <utility>
 

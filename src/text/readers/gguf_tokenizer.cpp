@@ -3,9 +3,9 @@
 #include "text/pipeline/unicode.hpp"
 #include "text/tokenizer_data.hpp"
 
-#include <tgraph/error.hpp>
+#include <tgraph/base/error.hpp>
 #include <tgraph/formats/checkpoint.hpp>
-#include <tgraph/io/checks.hpp>
+#include <tgraph/formats/checks.hpp>
 
 #include <algorithm>
 #include <array>

@@ -4,7 +4,7 @@
 #include "text/tokenizer_data.hpp"
 #include "tokenizer_json.hpp"
 
-#include <tgraph/error.hpp>
+#include <tgraph/base/error.hpp>
 #include <tgraph/io/mapped_file.hpp>
 
 #include <filesystem>

@@ -3,7 +3,7 @@
 #include "common_steps.hpp"
 #include "text/pipeline/unicode.hpp"
 
-#include <tgraph/error.hpp>
+#include <tgraph/base/error.hpp>
 
 #include <cstddef>
 #include <cstdint>

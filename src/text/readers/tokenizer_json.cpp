@@ -2,7 +2,7 @@
 
 #include "json_steps.hpp"
 
-#include <tgraph/error.hpp>
+#include <tgraph/base/error.hpp>
 
 #include <cstddef>
 #include <utility>

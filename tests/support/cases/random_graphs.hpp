@@ -1,6 +1,6 @@
 #pragma once
 
-#include <tgraph/cpu/load.hpp>
+#include <tgraph/runtime/load.hpp>
 
 #include <catch2/catch_test_macros.hpp>
 #include <vector>

@@ -1,0 +1,73 @@
+#pragma once
+
+#include <tgraph/base/portability.hpp>
+#include <tgraph/plan/report.hpp>
+#include <tgraph/plan/step_row.hpp>
+#include <tgraph/sampling/sample_rule.hpp>
+
+#include <memory>
+#include <span>
+
+namespace tgraph {
+struct stored_tensor;
+}
+
+namespace tgraph::detail {
+
+struct step {
+  std::span<const step_row> rows;
+  std::span<const int> outputs;  ///< The rows whose logits are wanted.
+};
+
+/// A back end with a model's weights in it. Nothing smaller than a whole step is a virtual call.
+class backend {
+ public:
+  backend() = default;
+  backend(const backend&) = delete;
+  backend& operator=(const backend&) = delete;
+  virtual ~backend() = default;
+
+  /// Returns `[outputs][vocabulary]` logits in host memory, valid until the next step.
+  virtual std::span<const float> run(const step& step) = 0;
+
+  /// Runs a step, and gets as far as it can with a sample for each output. The outcomes are valid until the next step.
+  /// Without samples, they are the logits in the device's memory.
+  virtual void sample(const step& step, std::span<const sample_rule> /*samples*/, std::span<outcome> outcomes) {
+    const std::span<const float> logits = run(step);
+    const std::size_t size = report.model.vocabulary;
+    for (std::size_t i = 0; i < outcomes.size(); ++i) outcomes[i] = {.logits = logits.subspan(i * size, size)};
+  }
+
+  /// Whether steps of one token with such samples can be queued, so that the device never waits for the host.
+  virtual bool can_queue(const sample_rule& /*rule*/) const { return false; }
+  virtual void enqueue(const step_row& /*row*/, const sample_rule& /*rule*/) {}
+
+  /// Waits for the step of this sample, which is one of the last two queued. `no_token` if none can be picked.
+  virtual token await(const sample_rule& /*rule*/) { return no_token; }
+
+  /// Its copy of a matrix, which the pointer keeps alive. Null if it has none on that GPU, or for -1 on any.
+  virtual std::shared_ptr<const byte> lend(const stored_tensor& /*matrix*/, int /*gpu*/) const { return nullptr; }
+
+  /// Whether kernels can read it, and the host cannot.
+  virtual bool is_on_device(const void* /*data*/) const { return false; }
+
+  /// Runs a step of one sequence, and adds each stage's time in it, over all layers, to `stages`.
+  virtual void time_stages(const step& step, std::span<stage_report> /*stages*/) { run(step); }
+
+  /// Points entry `entry` of the page tables, which are laid end to end, at `page`.
+  virtual void map_page(int entry, int page) = 0;
+
+  /// Copies a sequence's first pages, and whatever else it has cached, to another that has as many.
+  virtual void copy_cache(int from, int to, int pages) = 0;
+
+  std::span<const float*> embedding_rows;  ///< Host memory that says where the next step's embeddings are.
+  std::span<float> embeddings;             ///< Room for copies of those that the device cannot reach.
+  std::span<float> fed;                    ///< Host memory for each row's fed vector.
+  std::span<const float> hidden;           ///< Each row's, from the last step.
+  std::span<const float> taps;             ///< Likewise.
+  plan_report report;
+  step_counts counts;
+  int token_limit = 1 << 30;  ///< Token ids are below it.
+};
+
+}  // namespace tgraph::detail

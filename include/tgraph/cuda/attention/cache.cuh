@@ -1,0 +1,87 @@
+#pragma once
+
+#include <tgraph/cuda/device/warp.cuh>
+#include <tgraph/plan/views.hpp>
+
+// How a GPU keeps a cache tile of 16 positions.
+//
+// Halves are 8 by 8 matrices, positions by dimensions: all of the first eight positions, and then all of the last.
+// Tensor cores read such matrices whole, and without bank conflicts.
+//
+// Q8_0 is 256 codes for every 16 dimensions, eight for each lane in the order of a fragment, and then for every 32
+// dimensions the scales of positions 0, 8, 1, 9 and so on.
+namespace tgraph::gpu::detail {
+
+/// Reads tiles in shared memory.
+template <cache_type Type> struct tile_reader {
+  int tile_bytes;
+  int groups;  ///< Of 16 dimensions.
+  int lane;
+
+  TGRAPH_DEVICE tile_reader(const cache_view& cache, int own_lane)
+      : tile_bytes(cache.tile_bytes), groups((cache.head_size + 15) >> 4), lane(own_lane) {}
+
+  /// A group as a left operand: positions by dimensions, or the reverse if `Transposed`.
+  template <bool Transposed> TGRAPH_DEVICE uint4 fragment(const byte* tile, int group) const {
+    if constexpr (Type == cache_type::f16) {
+      const int late = Transposed ? lane >> 4 : lane >> 3 & 1;
+      const int high = Transposed ? lane >> 3 & 1 : lane >> 4;
+      return load_matrices<Transposed>(tile + late * (tile_bytes >> 1) + (2 * group + high) * 128 + (lane & 7) * 16);
+    } else {
+      const uint2 codes = at<uint2>(tile, group * 256 + lane * 8);
+      const __half2 scales = at<__half2>(tile, scales_offset(groups) + (group >> 1) * 32 + (lane & 28));
+      const auto widen = [](word pair, __half2 scale) {
+        return bits_of_pair(__hmul2(whole_numbers(pair, 8, true), scale));
+      };
+      const uint4 m{widen(codes.x, __low2half2(scales)), widen(codes.x >> 8, __high2half2(scales)),
+                    widen(codes.y, __low2half2(scales)), widen(codes.y >> 8, __high2half2(scales))};
+      if constexpr (!Transposed) return m;
+      return {transpose_matrix(m.x), transpose_matrix(m.z), transpose_matrix(m.y), transpose_matrix(m.w)};
+    }
+  }
+
+  /// Makes one group of one position read as zeros.
+  TGRAPH_DEVICE void clear(byte* tile, int position, int group) const {
+    if constexpr (Type == cache_type::f16) {
+      for (int high = 0; high < 2; ++high) at<uint4>(tile, halves_offset(tile_bytes, position, 2 * group + high)) = {};
+    } else {
+      at<std::uint16_t>(tile, scale_offset(groups, position, group / 2)) = 0;
+    }
+  }
+
+  static TGRAPH_DEVICE int halves_offset(int tile_bytes, int position, int eighth) {
+    return (position >> 3) * (tile_bytes / 2) + eighth * 128 + (position & 7) * 16;
+  }
+  static TGRAPH_DEVICE int scales_offset(int groups) { return ((groups + 1) >> 1) * 512; }
+  static TGRAPH_DEVICE int scale_offset(int groups, int position, int block) {
+    return scales_offset(groups) + block * 32 + (position & 7) * 4 + (position >> 3) * 2;
+  }
+};
+
+/// A warp writes one head of its token, from shared memory.
+TGRAPH_DEVICE void write_cell(const cache_view& cache, int head, const __half* values, const auto& context) {
+  using layout = tile_reader<cache_type::q8_0>;
+  const step_row& row = context.row();
+  byte* tile = cache.tile(row.sequence, context.pages(), head, row.index);
+  const int position = row.index & (tile_positions - 1);
+  const int lane = context.lane;
+  if (cache.type == cache_type::f16) {
+    if (8 * lane < cache.head_size)
+      at<uint4>(tile, layout::halves_offset(cache.tile_bytes, position, lane)) =
+          reinterpret_cast<const uint4*>(values)[lane];
+    return;
+  }
+  TGRAPH_ROLLED
+  for (int first = 0; first < cache.head_size; first += 32) {
+    const float value = first + lane < cache.head_size ? __half2float(values[first + lane]) : 0;
+    const float largest = __uint_as_float(__reduce_max_sync(all_lanes, __float_as_uint(fabsf(value))));  // Keeps a NaN.
+    const __half scale = __float2half_rz(largest * (1.0F / 127));
+    const int code = greater(-127, lesser(127, __float2int_rn(value * reciprocal(fmaxf(__half2float(scale), 1e-30F)))));
+    const int reader = (position & 7) * 4 + (lane & 7) / 2;
+    at<std::int8_t>(tile, (first + lane) / 16 * 256 + reader * 8 + (lane & 8) / 2 + (lane & 1) * 2 + (position >> 3)) =
+        static_cast<std::int8_t>(code);
+    if (lane == 0) at<__half>(tile, layout::scale_offset(divide_up(cache.head_size, 16), position, first / 32)) = scale;
+  }
+}
+
+}  // namespace tgraph::gpu::detail

@@ -1,0 +1,274 @@
+#pragma once
+
+#include <tgraph/cuda/attention/decode_tiles.cuh>
+#include <tgraph/cuda/attention/head_steps.cuh>
+
+namespace tgraph::gpu::detail {
+
+/// Attention for one token, split over the blocks. The keys and values of its own step are not in the cache yet, so
+/// they join the result as one more term. It writes its own on the way.
+template <class Attention, class KeyStore, class ValueStore>
+struct body<ops::self_attention<Attention, KeyStore, ValueStore>> {
+  using Op = ops::self_attention<Attention, KeyStore, ValueStore>;
+  using same_code_as = ops::self_attention<decltype(with_any_rope(Attention{})), decltype(with_any_rope(KeyStore{})),
+                                           decltype(with_any_rope(ValueStore{}))>;
+
+  static constexpr bool streams = true;
+
+  struct record : parameters<Op> {
+    attention_plan plan;
+    record(operand_cursor& operands, stage_needs& needs) : parameters<Op>(operands), plan(this->core, needs) {
+      check_heads(this->queries);
+      check_heads(this->key.source);
+      check_heads(this->value.source);
+    }
+  };
+
+  static int blocks(const record& stage, int tokens) { return stage.plan.blocks(tokens); }
+
+  static TGRAPH_DEVICE void stream(const record& stage, auto& producer) {
+    const attention_core& core = stage.core;
+    const attention_span span = span_of(stage, producer);
+    const int step = 1 << stage.plan.chunk_shift;
+    for_each_share(stage, span, producer, [&](const attention_share& share) TGRAPH_INLINE {
+      TGRAPH_ROLLED
+      for (int first = 0; first < share.tiles; first += step) {
+        const int count = lesser(step, share.tiles - first);
+        producer.send({tile_of(core.keys, producer, share, first), tile_of(core.values, producer, share, first),
+                       count * core.keys.tile_bytes, 2 * count},
+                      lesser<int>(gridDim.x, span.splits * stage.plan.bundles * producer.tokens()));
+      }
+    });
+  }
+
+  static TGRAPH_DEVICE void run(const record& stage, auto& context) {
+    const attention_span span = span_of(stage, context);
+    const int pieces_a_head = stage.queries.shape.columns / 8;
+    for_each_share(stage, span, context, [&](const attention_share& share) TGRAPH_INLINE {
+      with_head_width(stage.core.keys.head_size,
+                      [&]<int Width>() TGRAPH_INLINE { run_share<Width>(stage, context, span, share); });
+    });
+    if (span.splits == 1) return;
+
+    // Where blocks can poll they share the merging. Otherwise it falls to each bundle's last block.
+    int first = context.warp * context.blocks + context.block;
+    int end = pieces_a_head * stage.queries.shape.rows;
+    int stride = block_warps * context.blocks;
+    if (!context.runs_whole_step()) {
+      const attention_share share(stage.plan, span, stage.core.group, context.blocks - 1 - context.block);
+      if (share.split >= span.splits ||
+          !context.is_last_block(context.token * stage.plan.bundles + share.bundle, span.splits))
+        return;
+      first = share.first_head * pieces_a_head + context.warp;
+      end = (share.first_head + share.heads) * pieces_a_head;
+      stride = block_warps;
+    }
+    merge_splits(stage, context, span, first, end, stride);
+  }
+
+ private:
+  /// A warp for every piece of eight outputs, and a lane for each split.
+  static TGRAPH_DEVICE void merge_splits(const record& stage, auto& context, const attention_span& span,
+                                         int first_piece, int pieces, int stride) {
+    const bool has_split = context.lane < span.splits;
+    TGRAPH_ROLLED
+    for (int piece = first_piece; piece < pieces; piece += stride) {
+      float* partial = partial_of(stage, context, span, piece, context.lane);
+      auto x = read<float4, 3>(context, [&](int i) { return load_source{partial + 4 * i, has_split, false}; });
+      const float logarithm = has_split ? x[2].x : no_score;
+      const float weight = power_of_two(logarithm - warp_max(logarithm));
+
+      // In the end lanes 4i to 4i + 3 share output i.
+      const float4 low = x[0] * weight;
+      const float4 high = x[1] * weight;
+      const float4 four{fold(low.x, high.x, 16), fold(low.y, high.y, 16), fold(low.z, high.z, 16),
+                        fold(low.w, high.w, 16)};
+      const float one = warp_sum<1, 2>(fold(fold(four.x, four.z, 8), fold(four.y, four.w, 8), 4));
+      const float result = one * reciprocal(warp_sum(weight));
+      if (context.lane % 4 == 0) context.write(stage.core.y, 8 * piece + context.lane / 4, result);
+      if (has_split) context.retire(partial, partial_floats);
+    }
+  }
+
+  static TGRAPH_DEVICE attention_span span_of(const record& stage, const auto& context) {
+    const int index = context.row().index;
+    return {stage.plan, stage.core.first_visible(index), index - 1 - context.row().earlier, context.blocks};
+  }
+
+  /// The last blocks go first, as they have the fewest rows of the stages around this one.
+  static TGRAPH_DEVICE void for_each_share(const record& stage, const attention_span& span, const auto& context,
+                                           auto visit) {
+    TGRAPH_ROLLED
+    for (int task = context.blocks - 1 - context.block; task < span.splits * stage.plan.bundles; task += context.blocks)
+      visit(attention_share(stage.plan, span, stage.core.group, task));
+  }
+
+  static TGRAPH_DEVICE const byte* tile_of(const cache_view& cache, const auto& context, const attention_share& share,
+                                           int tile) {
+    return cache.tile(context.row().sequence, context.pages(), share.cached_head,
+                      (share.first_tile + tile) * tile_positions);
+  }
+
+  static TGRAPH_DEVICE float* partial_of(const record& stage, const auto& context, const attention_span& span,
+                                         int piece, int split) {
+    const int pieces = stage.queries.shape.columns / 8 * stage.queries.shape.rows;
+    return stage.plan.partials + ((context.token * pieces + piece) * span.splits_allowed + split) * partial_floats;
+  }
+
+  static TGRAPH_DEVICE __half* row_of(const record& stage, const auto& context, int index) {
+    return &at<__half>(context.shared, index * stage.plan.layout.row_bytes);
+  }
+
+  template <int Width>
+  static TGRAPH_DEVICE void run_share(const record& stage, auto& context, const attention_span& span,
+                                      const attention_share& share) {
+    context.forget();
+    const bool is_last = share.split == span.splits - 1;
+    read_heads<Width>(stage, context, share, is_last);
+    context.sync();
+    context.mark();
+    if (const int head = block_warps - 1 - context.warp; is_last && head < share.heads)
+      add_own_term<Width>(stage, context, head);
+    if (stage.core.keys.type == cache_type::f16) {
+      attend<Width, cache_type::f16>(stage, context, span, share);
+    } else {
+      attend<Width, cache_type::q8_0>(stage, context, span, share);
+    }
+    context.sync();
+    if (context.warp < share.heads) merge_terms<Width>(stage, context, span, share, is_last);
+    const int is_value = context.warp - bundle_heads;
+    if (is_last && is_value >> 1 == 0 && share.first_head == share.cached_head * stage.core.group)
+      write_cell(is_value != 0 ? stage.core.values : stage.core.keys, share.cached_head,
+                 row_of(stage, context, context.warp), context);
+    context.sync();
+  }
+
+  /// How many of the step's tokens this one sees, itself included.
+  static TGRAPH_DEVICE int fresh_tokens(const record& stage, const auto& context) {
+    return lesser(context.row().earlier + 1, stage.core.window > 0 ? stage.core.window : most_decode_tokens);
+  }
+
+  /// A warp for each query. The others take the fresh keys and values in turn.
+  template <int Width>
+  static TGRAPH_DEVICE void read_heads(const record& stage, auto& context, const attention_share& share, bool is_last) {
+    if (context.warp < share.heads)
+      return read_head<Width>(stage.queries, share.first_head + context.warp, context,
+                              row_of(stage, context, context.warp), stage.core.scale * log2_of_e);
+    if (!is_last || context.warp < bundle_heads) return;
+    if (context.warp == block_warps - 1 && context.lane < share.heads)
+      at<float>(context.shared, stage.plan.layout.sink(context.lane)) =
+          __ldg(stage.core.sinks.at(0, share.first_head + context.lane)) * log2_of_e;
+    TGRAPH_ROLLED
+    for (int index = context.warp - bundle_heads; index < 2 * fresh_tokens(stage, context);
+         index += block_warps - bundle_heads) {
+      __half* row = &at<__half>(context.shared, stage.plan.layout.fresh(index >> 1, index & 1));
+      if ((index & 1) == 0) {
+        read_head<Width>(stage.key.source, share.cached_head, context, row, 1, index >> 1);
+      } else {
+        read_head<Width>(stage.value.source, share.cached_head, context, row, 1, index >> 1);
+      }
+    }
+  }
+
+  /// Calls `visit(run, first)` for this lane's runs of four values in a head.
+  template <int Width>
+  static TGRAPH_DEVICE void for_own_values(const record& stage, const auto& context,
+                                           std::invocable<int, int> auto visit) {
+    TGRAPH_UNROLL
+    for (int start = 0; start < Width; start += 128)
+      if (start + 4 * context.lane < stage.core.keys.head_size) visit(start / 128, start + 4 * context.lane);
+  }
+
+  template <int Width> static TGRAPH_DEVICE void add_own_term(const record& stage, auto& context, int head) {
+    const attention_layout layout = stage.plan.layout;
+    const auto four = [&](int offset, int first) {
+      return unpack_halves(at<uint2>(context.shared, offset + 2 * first));
+    };
+    float top = at<float>(context.shared, layout.sink(head));
+    float total = 1;
+    float4 sums[divide_up(Width, 128)] = {};
+    TGRAPH_ROLLED
+    for (int back = fresh_tokens(stage, context) - 1; back >= 0; --back) {
+      float dot = 0;
+      for_own_values<Width>(stage, context, [&](int /*run*/, int first) {
+        dot += sum(four(head * layout.row_bytes, first) * four(layout.fresh(back, 0), first));
+      });
+      const float score = capped(warp_sum(dot), stage.core.softcap * log2_of_e);
+      const float highest = fmaxf(top, score);
+      const float rescale = power_of_two(top - highest);
+      const float weight = power_of_two(score - highest);
+      top = highest;
+      total = fmaf(total, rescale, weight);
+      for_own_values<Width>(stage, context, [&](int run, int first) {
+        sums[run] = sums[run] * rescale + four(layout.fresh(back, 1), first) * weight;
+      });
+    }
+    if (context.lane == 0) at<float2>(context.shared, layout.statistics(attention_streams, head)) = {top, total};
+    for_own_values<Width>(stage, context, [&](int run, int first) {
+      at<float4>(context.shared, layout.sums(attention_streams, head) + 4 * first) = sums[run];
+    });
+  }
+
+  template <int Width, cache_type Type>
+  static TGRAPH_DEVICE void attend(const record& stage, auto& context, const attention_span& span,
+                                   const attention_share& share) {
+    context.forget();
+    const int stream = context.warp >> 1;
+    const int shift = stage.plan.chunk_shift;
+    if (stream < share.tiles) {
+      const attention_layout layout = stage.plan.layout;
+      const int bytes = stage.core.keys.tile_bytes;
+      const byte* own_query =
+          context.shared + lesser(context.lane >> 2, share.heads - 1) * layout.row_bytes + 4 * (context.lane & 3);
+      const float cap = stage.core.softcap * log2_of_e;
+      running_attention<Width, Type> state(stage.core.keys, context.warp & 1, context.lane);
+      TGRAPH_ROLLED
+      for (int tile = stream; tile < share.tiles; tile += attention_streams) {
+        const int first = tile >> shift << shift;
+        const byte* keys = context.acquire(tile >> shift) + (tile - first) * bytes;
+        const int start = (share.first_tile + tile) * tile_positions;
+        state.add(keys, keys + lesser(1 << shift, share.tiles - first) * bytes, own_query, span.first - start,
+                  span.last - start, cap);
+        context.release(tile >> shift);
+      }
+      state.save(context.shared, layout, stream, share.heads);
+    }
+    context.advance((share.tiles + (1 << shift) - 1) >> shift);
+  }
+
+  /// A warp for each head, and a lane for every four values.
+  template <int Width>
+  static TGRAPH_DEVICE void merge_terms(const record& stage, auto& context, const attention_span& span,
+                                        const attention_share& share, bool is_last) {
+    const attention_layout layout = stage.plan.layout;
+    const auto exists = [&](int term) { return term < attention_streams ? term < share.tiles : is_last; };
+    float2 statistics[attention_terms];
+    float top = no_score;
+    TGRAPH_UNROLL
+    for (int i = 0; i < attention_terms; ++i) {
+      statistics[i] = exists(i) ? at<float2>(context.shared, layout.statistics(i, context.warp)) : float2{no_score, 0};
+      top = fmaxf(top, statistics[i].x);
+    }
+    float total = 0;
+    TGRAPH_UNROLL
+    for (float2& each : statistics) total = fmaf(each.x = power_of_two(each.x - top), each.y, total);
+
+    for_own_values<Width>(stage, context, [&](int /*run*/, int first) {
+      float4 result{};
+      TGRAPH_UNROLL
+      for (int i = 0; i < attention_terms; ++i)
+        result =
+            result + (exists(i) ? at<float4>(context.shared, layout.sums(i, context.warp) + 4 * first) : float4{}) *
+                         statistics[i].x;
+      result = result * reciprocal(total);
+      const int index = (share.first_head + context.warp) * stage.core.keys.head_size + first;
+      if (span.splits == 1) return context.write(stage.core.y, index, result);
+      float* partial = partial_of(stage, context, span, index >> 3, share.split);
+      const float logarithm = top + __log2f(total);
+      context.publish(partial + (first & 4), result);
+      if ((first & 4) == 0) context.publish(partial + 8, float4{logarithm, logarithm, logarithm, logarithm});
+    });
+  }
+};
+
+}  // namespace tgraph::gpu::detail

@@ -1,0 +1,102 @@
+#pragma once
+
+#include <tgraph/cuda/attention/cache.cuh>
+#include <tgraph/cuda/attention/decode_plan.cuh>
+
+namespace tgraph::gpu::detail {
+
+inline constexpr float log2_of_e = 1.44269504F;
+inline constexpr float no_score = -1e30F;
+
+/// Scores are kept in units of log 2. `cap` is too, or is 0.
+TGRAPH_DEVICE float capped(float score, float cap) {
+  return cap == 0 ? score : cap - 2 * cap * reciprocal(1 + power_of_two(2 * log2_of_e * score * reciprocal(cap)));
+}
+
+/// One warp's running softmax over a stream of tiles. The products' eight columns are the bundle's heads:
+/// scores = keys * queries, and then sums += values^T * weights. Lane (g, t) holds heads 2t and 2t + 1.
+template <int Width, cache_type Type> class running_attention {
+ public:
+  /// The warp owns every other group of 16 values, from `first_group`.
+  TGRAPH_DEVICE running_attention(const cache_view& cache, int first_group, int lane)
+      : tiles_(cache, lane), lane_(lane), first_group_(first_group) {}
+
+  /// The tile's positions from `first` to `last` are visible. The other cells may hold anything.
+  TGRAPH_DEVICE void add(const byte* keys, const byte* values, const byte* own_query, int first, int last, float cap) {
+    if (Width > 128) tiles_.groups = opaque(tiles_.groups);  // Or each group's offsets are kept, and spill.
+    float scores[2][4] = {};
+    TGRAPH_UNROLL
+    for (int group = 0; group < Width / 16; ++group) {
+      const auto query = [&](int offset) {
+        return group < tiles_.groups ? at<word>(own_query, 32 * group + offset) : 0;
+      };
+      multiply_add(scores[group % 2], tiles_.template fragment<false>(keys, existing(group)), query(0), query(16));
+    }
+
+    const auto is_visible = [&](int position) { return position >= first && position <= last; };
+    float weights[4];
+    float rescale[2];
+    TGRAPH_UNROLL
+    for (int i = 0; i < 4; ++i) weights[i] = scores[0][i] + scores[1][i];
+    if (cap != 0) {
+      TGRAPH_UNROLL
+      for (float& score : weights) score = capped(score, cap);
+    }
+    TGRAPH_UNROLL
+    for (int head = 0; head < 2; ++head) {
+      const float early = is_visible(lane_ >> 2) ? weights[head] : -INFINITY;
+      const float late = is_visible((lane_ >> 2) + 8) ? weights[head + 2] : -INFINITY;
+      const float highest = warp_max<4>(fmaxf(top_[head], fmaxf(early, late)));
+      rescale[head] = power_of_two(top_[head] - highest);
+      top_[head] = highest;
+      weights[head] = power_of_two(early - highest);
+      weights[head + 2] = power_of_two(late - highest);
+      total_[head] = fmaf(total_[head], rescale[head], weights[head] + weights[head + 2]);
+    }
+
+    const auto keep = [&](int position) {
+      return (is_visible(position) ? 0xffffU : 0) | (is_visible(position + 1) ? 0xffff0000U : 0);
+    };
+    const word keep_early = keep(2 * (lane_ & 3));  // A weight of zero would not hide a NaN.
+    const word keep_late = keep(2 * (lane_ & 3) + 8);
+    const word early = transpose_matrix(pack_halves(weights[0], weights[1]));
+    const word late = transpose_matrix(pack_halves(weights[2], weights[3]));
+    TGRAPH_UNROLL
+    for (int i = 0; i < Width / 32; ++i) {
+      TGRAPH_UNROLL
+      for (int k = 0; k < 4; ++k) sums_[i][k] *= rescale[k % 2];
+      const uint4 v = tiles_.template fragment<true>(values, existing(first_group_ + 2 * i));
+      multiply_add(sums_[i], {v.x & keep_early, v.y & keep_early, v.z & keep_late, v.w & keep_late}, early, late);
+    }
+  }
+
+  TGRAPH_DEVICE void save(byte* shared, const attention_layout& layout, int stream, int heads) const {
+    const float totals[] = {warp_sum<4>(total_[0]), warp_sum<4>(total_[1])};
+    TGRAPH_UNROLL
+    for (int own = 0; own < 2; ++own) {
+      const int head = 2 * (lane_ & 3) + own;
+      if (head < heads && lane_ < 4 && first_group_ == 0)
+        at<float2>(shared, layout.statistics(stream, head)) = {top_[own], totals[own]};
+      float* to = &at<float>(shared, layout.sums(stream, head)) + 16 * first_group_ + (lane_ >> 2);
+      TGRAPH_UNROLL
+      for (int i = 0; i < Width / 32; ++i) {
+        if (head >= heads || first_group_ + 2 * i >= tiles_.groups) continue;
+        to[32 * i] = sums_[i][own];
+        to[32 * i + 8] = sums_[i][own + 2];
+      }
+    }
+  }
+
+ private:
+  /// Past the end of a head, products are wasted and not skipped: without branches they overlap.
+  TGRAPH_DEVICE int existing(int group) const { return lesser(group, tiles_.groups - 1); }
+
+  tile_reader<Type> tiles_;
+  int lane_;
+  int first_group_;
+  float sums_[Width / 32][4] = {};
+  float top_[2] = {no_score, no_score};
+  float total_[2] = {};
+};
+
+}  // namespace tgraph::gpu::detail

@@ -1,0 +1,125 @@
+#pragma once
+
+#include <tgraph/cuda/device/dependent_launch.cuh>
+
+// Asynchronous copies into shared memory: bulk copies from sm_90 on, and cp.async before.
+namespace tgraph::gpu::detail {
+
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
+inline constexpr bool has_bulk_copies = true;
+#else
+inline constexpr bool has_bulk_copies = false;
+#endif
+
+/// A barrier in shared memory that counts arrivals and copies.
+struct mbarrier {
+  word address;
+
+  TGRAPH_DEVICE void initialise(word count) const {
+    asm volatile("mbarrier.init.shared.b64 [%0], %1;" ::"r"(address), "r"(count) : "memory");
+    fence_async_proxy();
+  }
+  TGRAPH_DEVICE void arrive() const {
+    asm volatile("{.reg .b64 state; mbarrier.arrive.shared.b64 state, [%0];}" ::"r"(address) : "memory");
+  }
+
+  /// Stands in for arrivals that will not come. There must be at least one that will.
+  TGRAPH_DEVICE void arrive_for(word count) const {
+    if constexpr (has_bulk_copies) {
+      TGRAPH_HOPPER_ASM("mbarrier.arrive.shared::cta.b64 _, [%0], %1;" ::"r"(address), "r"(count) : "memory");
+    } else {
+      asm volatile("{.reg .b64 state; mbarrier.arrive.noComplete.shared.b64 state, [%0], %1;}" ::"r"(address),
+                   "r"(count)
+                   : "memory");
+    }
+  }
+
+  TGRAPH_DEVICE bool has_passed(word parity) const {
+    word yes = 0;
+    if constexpr (has_bulk_copies) {
+      TGRAPH_HOPPER_ASM(
+          "{.reg .pred p; mbarrier.try_wait.parity.shared::cta.b64 p, [%1], %2; selp.u32 %0, 1, 0, p;}" : "=r"(
+              yes) : "r"(address),
+          "r"(parity) : "memory");
+    } else {
+      asm volatile("{.reg .pred p; mbarrier.test_wait.parity.shared.b64 p, [%1], %2; selp.u32 %0, 1, 0, p;}"
+                   : "=r"(yes)
+                   : "r"(address), "r"(parity)
+                   : "memory");
+    }
+    return yes != 0;
+  }
+};
+
+enum class reuse {
+  never,  ///< Read once a step, so it should leave L2 first.
+  soon,
+};
+
+/// Copies that land together on a barrier of one arrival. A whole warp makes them, in multiples of 16 bytes.
+class copy_group {
+ public:
+  TGRAPH_DEVICE copy_group(mbarrier done, [[maybe_unused]] word bytes) : done_(done) {
+    if (has_bulk_copies && is_elected())
+      TGRAPH_HOPPER_ASM("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(done.address),
+                        "r"(bytes) : "memory");
+  }
+  copy_group(const copy_group&) = delete;
+  copy_group& operator=(const copy_group&) = delete;
+  TGRAPH_DEVICE ~copy_group() {
+    if constexpr (!has_bulk_copies) {
+      asm volatile("cp.async.mbarrier.arrive.shared.b64 [%0];" ::"r"(done_.address) : "memory");
+      __syncwarp();
+      if (is_elected()) done_.arrive();
+    }
+  }
+
+  template <reuse Reuse> TGRAPH_DEVICE void copy(byte* to, const byte* from, word bytes) const {
+    if constexpr (has_bulk_copies) {
+      std::uint64_t policy = 0;
+      if constexpr (Reuse == reuse::never) {
+        asm("createpolicy.fractional.L2::evict_first.b64 %0, 1.0;" : "=l"(policy));
+      } else {
+        asm("createpolicy.fractional.L2::evict_normal.b64 %0, 1.0;" : "=l"(policy));
+      }
+      if (is_elected())
+        TGRAPH_HOPPER_ASM(
+            "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint [%0], [%1], %2, [%3], "
+            "%4;" ::"r"(shared_address(to)),
+            "l"(from), "r"(bytes), "r"(done_.address), "l"(policy) : "memory");
+    } else {
+      // No policy here: ptxas 13.0 can turn a cp.async that has one into an illegal instruction.
+      for (word offset = threadIdx.x % 32 * 16; offset < bytes; offset += 512)
+        asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(shared_address(to + offset)), "l"(from + offset)
+                     : "memory");
+    }
+  }
+
+ private:
+  mbarrier done_;
+};
+
+/// True in the last of `count` warps to be done with a buffer, which then refills it. Nobody has to wait for that.
+TGRAPH_DEVICE bool is_last_reader(word& shared_counter, int count) {
+  word earlier = 0;
+  __syncwarp();
+  if (threadIdx.x % 32 == 0)
+    asm volatile("atom.acq_rel.cta.shared.add.u32 %0, [%1], 1;"
+                 : "=r"(earlier)
+                 : "r"(shared_address(&shared_counter))
+                 : "memory");
+  return __shfl_sync(all_lanes, earlier, 0) % count == count - 1;
+}
+
+/// A whole warp calls it.
+TGRAPH_DEVICE void prefetch_to_l2(const void* from, word bytes) {
+  if constexpr (has_bulk_copies) {
+    if (is_elected())
+      TGRAPH_HOPPER_ASM("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(from), "r"(bytes) : "memory");
+  } else {
+    for (word offset = threadIdx.x % 32 * 128; offset < bytes; offset += 32 * 128)
+      asm volatile("prefetch.global.L2 [%0];" ::"l"(static_cast<const byte*>(from) + offset));
+  }
+}
+
+}  // namespace tgraph::gpu::detail

@@ -1,0 +1,201 @@
+#pragma once
+
+#include <tgraph/base/portability.hpp>
+#include <tgraph/formats/half.hpp>
+
+#include <cuda_fp16.h>
+
+#include <concepts>
+#include <cstdint>
+
+#define TGRAPH_DEVICE __device__ __forceinline__
+
+/// For large lambdas. A real call would put all that they capture into local memory.
+#define TGRAPH_INLINE __attribute__((always_inline))
+
+// What a warp can do on every supported GPU.
+namespace tgraph::gpu::detail {
+
+using namespace tgraph::detail;
+using word = std::uint32_t;
+
+inline constexpr word all_lanes = ~0U;
+
+template <class T> TGRAPH_DEVICE T& at(byte* base, int offset) { return *reinterpret_cast<T*>(base + offset); }
+template <class T> TGRAPH_DEVICE const T& at(const byte* base, int offset) {
+  return *reinterpret_cast<const T*>(base + offset);
+}
+
+TGRAPH_DEVICE byte* shared_memory() {
+  extern __shared__ __align__(128) byte dynamic_shared_memory[];
+  return dynamic_shared_memory;
+}
+TGRAPH_DEVICE word shared_address(const void* pointer) { return static_cast<word>(__cvta_generic_to_shared(pointer)); }
+
+/// Tells the compiler that the lanes agree. One loop whose end it cannot prove them to agree on costs the whole step
+/// kernel its uniform registers, and makes it spill.
+TGRAPH_DEVICE int uniform(int value) { return __shfl_sync(all_lanes, value, 0); }
+TGRAPH_DEVICE int warp_index() { return uniform(static_cast<int>(threadIdx.x / 32)); }
+
+/// Hides where a value came from, so that what follows from it is worked out here, and not kept in registers around a
+/// loop.
+TGRAPH_DEVICE int opaque(int value) {
+  asm volatile("" : "+r"(value));
+  return value;
+}
+
+template <class T> TGRAPH_DEVICE T exchange(T value, int lane_bits) {
+  return __shfl_xor_sync(all_lanes, value, lane_bits);
+}
+
+// Every lane gets the result, which CUB's warp reductions do not offer. Lanes that differ in the bits from `First`
+// up to `Last` are combined.
+template <int First = 1, int Last = 16, class T> TGRAPH_DEVICE T warp_sum(T value) {
+  TGRAPH_UNROLL
+  for (int bit = First; bit <= Last; bit *= 2) value += exchange(value, bit);
+  return value;
+}
+template <int First = 1, int Last = 16> TGRAPH_DEVICE float warp_max(float value) {
+  TGRAPH_UNROLL
+  for (int bit = First; bit <= Last; bit *= 2) value = fmaxf(value, exchange(value, bit));
+  return value;
+}
+
+/// Unlike fmaxf, it keeps a NaN.
+TGRAPH_DEVICE float max_or_nan(float a, float b) {
+  asm("max.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+  return a;
+}
+template <int First = 1, int Last = 16> TGRAPH_DEVICE float warp_max_or_nan(float value) {
+  TGRAPH_UNROLL
+  for (int bit = First; bit <= Last; bit *= 2) value = max_or_nan(value, exchange(value, bit));
+  return value;
+}
+
+/// Halves what a lane still has to sum: lanes with `bit` clear get both partners' `low`, and the others their `high`.
+TGRAPH_DEVICE float fold(float low, float high, int bit) {
+  const bool keeps_high = (threadIdx.x & bit) != 0;
+  return (keeps_high ? high : low) + exchange(keeps_high ? low : high, bit);
+}
+
+TGRAPH_DEVICE float4 operator*(float4 a, float4 b) { return {a.x * b.x, a.y * b.y, a.z * b.z, a.w * b.w}; }
+TGRAPH_DEVICE float4 operator*(float4 a, float b) { return {a.x * b, a.y * b, a.z * b, a.w * b}; }
+TGRAPH_DEVICE float4 operator+(float4 a, float4 b) { return {a.x + b.x, a.y + b.y, a.z + b.z, a.w + b.w}; }
+TGRAPH_DEVICE void add_to(float (&total)[4], float4 a) {
+  total[0] += a.x;
+  total[1] += a.y;
+  total[2] += a.z;
+  total[3] += a.w;
+}
+TGRAPH_DEVICE float sum(float4 a) { return (a.x + a.y) + (a.z + a.w); }
+TGRAPH_DEVICE float largest_magnitude(float4 a) {
+  return max_or_nan(max_or_nan(fabsf(a.x), fabsf(a.y)), max_or_nan(fabsf(a.z), fabsf(a.w)));
+}
+
+TGRAPH_DEVICE float power_of_two(float x) {
+  asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
+}
+TGRAPH_DEVICE float reciprocal(float x) {
+  asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
+}
+
+/// `a / b` for `a` from 0 to 2^21, in a third of the time.
+TGRAPH_HOST_DEVICE int small_quotient(int a, int b) {
+#ifdef __CUDA_ARCH__
+  return static_cast<int>((static_cast<float>(a) + 0.5F) * reciprocal(static_cast<float>(b)));
+#else
+  return a / b;
+#endif
+}
+
+/// `(bits & mask) ^ flips` in one instruction, which the compiler does not find when both are constants.
+TGRAPH_DEVICE word mask_and_flip(word bits, word mask, word flips) {
+  asm("lop3.b32 %0, %0, %1, %2, 0x6a;" : "+r"(bits) : "r"(mask), "r"(flips));
+  return bits;
+}
+
+TGRAPH_DEVICE word bits_of_pair(__half2 pair) { return reinterpret_cast<const word&>(pair); }
+TGRAPH_DEVICE __half2 pair_from_bits(word bits) { return reinterpret_cast<const __half2&>(bits); }
+TGRAPH_DEVICE word pack_halves(float low, float high) { return bits_of_pair(__floats2half2_rn(low, high)); }
+TGRAPH_DEVICE float2 unpack_halves(word bits) { return __half22float2(pair_from_bits(bits)); }
+TGRAPH_DEVICE float2 unpack_bfloats(word bits) {
+  return {__uint_as_float(bits << 16), __uint_as_float(bits & 0xffff0000U)};
+}
+TGRAPH_DEVICE float4 unpack_halves(uint2 bits) {
+  const float2 low = unpack_halves(bits.x);
+  const float2 high = unpack_halves(bits.y);
+  return {low.x, low.y, high.x, high.y};
+}
+
+/// Two numbers of `bits` bits, from bit `low` of each half of a word, as halves. They are put into the last bits of a
+/// power of two, which is then taken away.
+TGRAPH_DEVICE __half2 whole_numbers(word pair, int bits, bool is_signed, int low = 0) {
+  const word magic = ((0x6400 - 0x400 * low) | (is_signed ? 1 << (low + bits - 1) : 0)) * 0x10001;
+  return __hsub2(pair_from_bits(mask_and_flip(pair, (((1 << bits) - 1) << low) * 0x10001, magic)),
+                 pair_from_bits(magic));
+}
+
+/// `total` (16 by 8) += `a` (16 by 16 halves) times `b` (16 by 8 halves).
+TGRAPH_DEVICE void multiply_add(float (&total)[4], uint4 a, word b_low, word b_high) {
+  asm("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"
+      : "+f"(total[0]), "+f"(total[1]), "+f"(total[2]), "+f"(total[3])
+      : "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w), "r"(b_low), "r"(b_high));
+}
+
+/// Four 8 by 8 matrices of halves from shared memory. Lane `8 * m + r` names row `r` of matrix `m`.
+template <bool Transposed = false> TGRAPH_DEVICE uint4 load_matrices(const byte* row) {
+  uint4 m;
+  if constexpr (Transposed) {
+    asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0,%1,%2,%3}, [%4];"
+                 : "=r"(m.x), "=r"(m.y), "=r"(m.z), "=r"(m.w)
+                 : "r"(shared_address(row))
+                 : "memory");
+  } else {
+    asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0,%1,%2,%3}, [%4];"
+                 : "=r"(m.x), "=r"(m.y), "=r"(m.z), "=r"(m.w)
+                 : "r"(shared_address(row))
+                 : "memory");
+  }
+  return m;
+}
+
+TGRAPH_DEVICE word transpose_matrix(word halves) {
+  asm volatile("movmatrix.sync.aligned.m8n8.trans.b16 %0, %0;" : "+r"(halves));
+  return halves;
+}
+
+// clang's headers lack __stcg.
+TGRAPH_DEVICE void store_to_l2(float* to, float value) {
+  asm volatile("st.global.cg.f32 [%0], %1;" ::"l"(to), "f"(value) : "memory");
+}
+TGRAPH_DEVICE void store_to_l2(float4* to, float4 v) {
+  asm volatile("st.global.cg.v4.f32 [%0], {%1,%2,%3,%4};" ::"l"(to), "f"(v.x), "f"(v.y), "f"(v.z), "f"(v.w) : "memory");
+}
+
+/// Past L1, from where other blocks' writes land.
+TGRAPH_DEVICE float load_from_l2(const float* from) {
+  float value;
+  asm volatile("ld.global.cg.f32 %0, [%1];" : "=f"(value) : "l"(from) : "memory");
+  return value;
+}
+TGRAPH_DEVICE float4 load_from_l2(const float4* from) {
+  float4 v;
+  asm volatile("ld.global.cg.v4.f32 {%0,%1,%2,%3}, [%4];"
+               : "=f"(v.x), "=f"(v.y), "=f"(v.z), "=f"(v.w)
+               : "l"(from)
+               : "memory");
+  return v;
+}
+
+/// Volatile, so that it is issued before the wait that follows it.
+TGRAPH_DEVICE float4 load_constant(const float* from) {
+  float4 v;
+  asm volatile("ld.global.nc.L1::no_allocate.v4.f32 {%0,%1,%2,%3}, [%4];"
+               : "=f"(v.x), "=f"(v.y), "=f"(v.z), "=f"(v.w)
+               : "l"(from));
+  return v;
+}
+
+}  // namespace tgraph::gpu::detail

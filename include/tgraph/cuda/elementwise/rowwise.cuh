@@ -1,0 +1,113 @@
+#pragma once
+
+#include <tgraph/cuda/executor/stage_kernel.cuh>
+#include <tgraph/plan/stages/rowwise.hpp>
+
+namespace tgraph::gpu::detail {
+
+/// The first `Warps` warps of a block. CUB's reductions would wait for the step kernel's producer too.
+template <int Warps, int Batch = 4> struct block_team {
+  using total = float;
+  static constexpr int batch = Batch;
+  static constexpr int size = 32 * Warps;
+
+  float* shared;  ///< One for each warp.
+  int index = threadIdx.x;
+
+  TGRAPH_DEVICE float sum(float value) const { return warp_sum<1, Warps / 2>(share(warp_sum(value))); }
+  TGRAPH_DEVICE float max(float value) const { return warp_max<1, Warps / 2>(share(warp_max(value))); }
+
+ private:
+  TGRAPH_DEVICE float share(float value) const {
+    if (index % 32 == 0) shared[index / 32] = value;
+    asm volatile("bar.sync 1, %0;" ::"n"(size) : "memory");
+    value = shared[index % Warps];
+    asm volatile("bar.sync 1, %0;" ::"n"(size) : "memory");
+    return value;
+  }
+};
+
+template <int Batch> struct warp_team {
+  using total = float;
+  static constexpr int batch = Batch;
+  static constexpr int size = 32;
+
+  int index = threadIdx.x % 32;
+
+  static TGRAPH_DEVICE float sum(float value) { return warp_sum(value); }
+  static TGRAPH_DEVICE float max(float value) { return warp_max(value); }
+};
+
+inline constexpr int short_row_warps = 8;
+
+/// A warp for each row of each token.
+template <std::derived_from<makes_rows> Op>
+__global__ void __launch_bounds__(32 * short_row_warps)
+    make_short_rows(const __grid_constant__ parameters<Op> stage, int tokens) {
+  wait_for_previous_kernel();
+  const unsigned task = blockIdx.x * short_row_warps + warp_index();
+  const int token = task / stage.result.rows;
+  if (token >= tokens) return;
+  float* y = stage.y.row(token);
+  // The inputs are complete, so a second pass may find them in L1.
+  stage.compute(
+      warp_team<4>{}, token, task % stage.result.rows,
+      [](const input_view& /*view*/, const float* from) { return *from; },
+      [y](int index, float value) { y[index] = value; });
+}
+
+/// A block for each row, or in a kernel of its own a warp for each short one.
+template <operation Op>
+  requires std::derived_from<Op, makes_rows>
+struct body<Op> {
+  struct record : parameters<Op> {
+    record(operand_cursor& operands, stage_needs& needs) : parameters<Op>(operands) {
+      needs.shared_bytes = block_warps * sizeof(float);
+    }
+  };
+
+  static int blocks(const record& stage, int /*tokens*/) { return stage.result.rows; }
+
+  static void launch(const record& stage, const launcher& launch) {
+    constexpr int longest_short_row = 512;
+    const std::int64_t tasks = std::int64_t{launch.tokens} * stage.result.rows;
+    int longest = stage.result.columns;
+    for (const shape each : stage.shapes) longest = greater(longest, each.columns);
+    if (longest > longest_short_row || tasks > 1 << 30)
+      return launch_alone<Op>(stage, block_warps * sizeof(float), launch);
+    launch(make_short_rows<Op>, {dim3(divide_up(tasks, short_row_warps)), 32 * short_row_warps}, stage, launch.tokens);
+  }
+
+  static TGRAPH_DEVICE void run(const record& stage, auto& context) {
+    if (context.block >= stage.result.rows) return;
+    const int thread = opaque(threadIdx.x);
+    if (context.runs_whole_step()) await_inputs(stage, context, thread);
+    const word kept_bits = context.runs_whole_step() ? ~3U : ~0U;
+    const auto load = [kept_bits](const input_view& view, const float* from) {
+      return __uint_as_float(__float_as_uint(load_from_l2(from)) & (view.token_stride == 0 ? ~0U : kept_bits));
+    };
+    TGRAPH_ROLLED
+    for (int row = context.block; row < stage.result.rows; row += context.blocks)
+      stage.compute(block_team<block_warps>{&at<float>(context.shared, 0), thread}, context.token, row, load,
+                    [&](int index, float value) { context.write(stage.y, index, value); });
+  }
+
+ private:
+  /// The op may read any of them, in any order.
+  static TGRAPH_DEVICE void await_inputs(const record& stage, auto& context, int thread) {
+    TGRAPH_ROLLED
+    for (int operand = 0; operand < record::arity; ++operand) {
+      const int size =
+          stage.inputs[operand].token_stride == 0 ? 0 : stage.shapes[operand].rows * stage.shapes[operand].columns;
+      TGRAPH_ROLLED
+      for (int first = 0; first < size; first += 4 * block_threads) {
+        const auto index = [&](int i) { return first + i * block_threads + thread; };
+        read<float, 4>(
+            context, [&](int i) { return source_in(stage.inputs[operand], context.token, index(i), index(i) < size); });
+      }
+    }
+    context.sync();
+  }
+};
+
+}  // namespace tgraph::gpu::detail

@@ -1,0 +1,198 @@
+#pragma once
+
+#include <tgraph/cuda/executor/step_kernel/ring.cuh>
+#include <tgraph/cuda/matmul/output_element.cuh>
+#include <tgraph/cuda/matmul/panel_table.cuh>
+
+namespace tgraph::gpu::detail {
+
+/// A projection of one token. A block's warps take its tiles in turn. Whatever can be done before the input arrives is.
+template <class Epilogues> struct gemv {
+  static TGRAPH_DEVICE void run(const projection_core& stage, auto& context) {
+    if (context.block >= stage.units) return;
+    const gemv_layout& layout = stage.layout;
+    const int place = block_warps - 1 - context.warp;  // Among the epilogues. The last warps have the fewest tiles.
+    int left = projection_core::units_between(context.block, stage.units, context.blocks);
+    TGRAPH_ROLLED
+    for (int first = context.block; left > 0;
+         first += layout.units_at_once * context.blocks, left -= layout.units_at_once) {
+      const int count = lesser(left, layout.units_at_once);
+      output_element<Epilogues> own(stage, context, first + place * context.blocks, place < count);
+      const panel_table table(stage, context, first, count);
+      int panel = context.warp * layout.inverse_tiles >> 16;
+      int tile = context.warp - panel * layout.column_tiles;
+      if (first == context.block) read_input(stage, context);
+      if (place < count) own.prepare(stage, context, context.lane < 16);
+      if (first == context.block) {
+        context.sync();
+        context.mark();
+      }
+
+      TGRAPH_ROLLED
+      while (panel < table.panels) {
+        const panel_table::run next = table.from(panel, layout);
+        int passed = next.panels;
+        formats::supported::visit(next.format, [&]<class Format>(Format) TGRAPH_INLINE {
+          passed = multiply<Format>(next, layout, context, tile);
+        });
+        panel += passed;
+      }
+      context.advance(table.chunks);
+      context.sync();
+
+      // The other warps go on to poll for the next stage's input as soon as the partials have been read.
+      if (place < count) {
+        finish(stage, context, own, &at<float>(context.shared, layout.partials_offset + place * layout.unit_bytes));
+        context.sync_among(count);
+      } else {
+        context.wait_until_free();
+      }
+    }
+  }
+
+ private:
+  static TGRAPH_DEVICE void read_input(const projection_core& stage, auto& context) {
+    if (!stage.layout.has_plain_input) {
+      read_tiles<1, false>(stage, context);
+    } else if (stage.input.gain != nullptr || stage.layout.column_tiles <= block_warps) {
+      read_tiles<1, true>(stage, context);
+    } else {
+      read_tiles<4, true>(stage, context);
+    }
+  }
+
+  /// Applies the gain, or the experts' weights, and converts. The rest of the norm is one factor, which is left to the
+  /// epilogue.
+  template <int TilesAtOnce, bool IsPlain>
+  static TGRAPH_DEVICE void read_tiles(const projection_core& stage, auto& context) {
+    context.forget();
+    const projection_input& input = stage.input;
+    const gemv_layout layout = stage.layout;
+    const bool is_weighted = Epilogues::has_experts && stage.is_weighted;
+    loads<float, 1> weight{};
+    if (is_weighted) weight.issue(experts_of(stage).weight_sources(context));
+    const bool is_normed = TilesAtOnce == 1 && input.gain != nullptr;
+    const int columns = input.columns;
+    const float* start = input.x.row(context.token);
+    float squares = 0;
+    TGRAPH_ROLLED
+    for (int first = context.warp; first < layout.column_tiles; first += TilesAtOnce * block_warps) {
+      const auto column = [&](int i) { return (first + i / 2 * block_warps) * 256 + i % 2 * 128 + context.lane * 4; };
+      float4 gains[2] = {};
+      TGRAPH_UNROLL
+      for (int i = 0; i < 2; ++i)
+        if (is_normed && column(i) < columns) gains[i] = load_constant(input.gain + column(i));
+
+      loads<float4, 2 * TilesAtOnce> x{};
+      if constexpr (IsPlain) {
+        x = read<float4, 2 * TilesAtOnce>(
+            context, [&](int i) { return load_source{start + column(i), column(i) < columns, false}; });
+      } else {
+        TGRAPH_ROLLED
+        for (int i = 0; i < 8; ++i) {  // Rolled to keep this rare path small, and so shifted in rather than indexed.
+          const int index = column(i / 4) + i % 4;
+          const bool exists = index < columns && !(is_weighted && experts_of(stage).is_padding(index));
+          const float next =
+              read<float, 1>(context, [&](int) { return source_in(input.x, context.token, index, exists); })[0];
+          x = {{{x[0].y, x[0].z, x[0].w, x[1].x}, {x[1].y, x[1].z, x[1].w, next}}};
+        }
+      }
+
+      if (is_weighted && first == context.warp) context.receive(weight, experts_of(stage).weight_sources(context));
+      TGRAPH_UNROLL
+      for (int i = 0; i < TilesAtOnce; ++i) {
+        const int tile = first + i * block_warps;
+        if (i > 0 && tile >= layout.column_tiles) break;
+        float4 early = x[2 * i];
+        float4 late = x[2 * i + 1];
+        if (is_weighted) {
+          const float factor = __shfl_sync(all_lanes, weight[0], small_quotient(tile, experts_of(stage).column_tiles));
+          early = early * factor;
+          late = late * factor;
+        }
+        if (is_normed) {
+          squares += sum(early * early) + sum(late * late);
+          early = early * gains[0];
+          late = late * gains[1];
+        }
+        if (layout.float_offset > gemv_layout::coded_offset)
+          store_coded_inputs(context.shared + gemv_layout::coded_offset + tile * coded_input_bytes, early, late,
+                             context.lane);
+        if (layout.partials_offset > layout.float_offset)
+          store_float_inputs(context.shared + layout.float_offset + tile * float_input_bytes, early, late,
+                             context.lane);
+      }
+    }
+    if (is_normed) {
+      squares = warp_sum(squares);
+      if (context.lane == 0) at<float>(context.shared, 4 * context.warp) = squares;
+    }
+  }
+
+  /// This warp's tiles of a run, from `tile` of its first panel. Moves `tile` on, and returns how many panels it
+  /// passed.
+  template <formats::weight_format Format>
+  static TGRAPH_DEVICE int multiply(panel_table::run run, const gemv_layout& layout, auto& context, int& tile) {
+    constexpr int tile_bytes = formats::tile<Format>::bytes;
+    constexpr int shift = chunk_shift_for(tile_bytes);
+    context.forget();
+    const int tiles = layout.column_tiles;
+    const int chunks = ((tiles - 1) >> shift) + 1;
+    const int lane = context.lane;
+    run.partials += 4 * ((lane >> 2) + 8 * (lane & 1));  // Even lanes collect row g, and odd ones row g + 8.
+
+    int panel = 0;
+    const int panels_a_round = block_warps * layout.inverse_tiles >> 16;
+    const int tiles_a_round = block_warps - panels_a_round * tiles;
+    float totals[2] = {};
+    [[maybe_unused]] lane_inputs x{};
+    bool has_moved = true;
+    TGRAPH_ROLLED
+    do {
+      const int chunk = run.first_chunk + panel * chunks + (tile >> shift);
+      const auto weights = [&] { return context.acquire(chunk) + (tile & ((1 << shift) - 1)) * tile_bytes; };
+      if constexpr (formats::float_format<Format>) {
+        add_tile<Format>(weights(), context.shared + layout.float_offset + tile * float_input_bytes, totals, lane);
+      } else {
+        if (has_moved) x.read(context.shared + gemv_layout::coded_offset + tile * coded_input_bytes, lane & 3);
+        add_tile<Format>(weights(), x, totals, lane, context.arguments.codebooks);
+      }
+      context.release(chunk);
+      if (tile + block_warps >= tiles) {
+        const float total = warp_sum<2, 2>(fold(totals[0], totals[1], 1));
+        if ((lane & 2) == 0)
+          at<float>(context.shared, run.partials + panel * layout.unit_bytes +
+                                        (tile & (block_warps - 1)) * formats::tile_rows * 4) = total;
+        totals[0] = totals[1] = 0;
+      }
+      tile += tiles_a_round;
+      panel += panels_a_round + (tile >= tiles);
+      tile -= tile >= tiles ? tiles : 0;
+      has_moved = tiles_a_round != 0;
+    } while (panel < run.panels);
+    return panel;
+  }
+
+  /// A warp for each unit, and two lanes for each row. The fixed order of the sums keeps results reproducible.
+  static TGRAPH_DEVICE void finish(const projection_core& stage, auto& context, const output_element<Epilogues>& own,
+                                   const float* partials) {
+    context.forget();
+    const int terms = stage.layout.sharing_warps();
+    const auto half_of_product = [&](int part) {
+      float sums[2] = {};
+      TGRAPH_UNROLL
+      for (int i = 0; i < block_warps / 2; ++i)
+        if (2 * i + (context.lane >> 4) < terms)
+          sums[i % 2] += partials[(part * terms + 2 * i) * formats::tile_rows + context.lane];
+      return sums[0] + sums[1];
+    };
+    const float4* squares = &at<float4>(context.shared, 0);
+    const float all_squares = sum((squares[0] + squares[1]) + (squares[2] + squares[3]));
+    const float first = half_of_product(0);
+    const float second = stage.most_matrices > 1 ? half_of_product(1) : 0;
+    context.leave_shared_memory();
+    own.finish(stage, context, all_squares, {warp_sum<16>(first), warp_sum<16>(second)});
+  }
+};
+
+}  // namespace tgraph::gpu::detail

@@ -1,0 +1,150 @@
+#pragma once
+
+#include <tgraph/cuda/executor/launcher.cuh>
+#include <tgraph/cuda/matmul/projection_record.cuh>
+
+namespace tgraph::gpu::detail {
+
+/// A row of a projection's input: where in which token's values it starts, and where it goes.
+struct input_row {
+  int token;
+  int offset;
+  int row;
+};
+
+/// The inputs of a projection of several tokens, as the right operands of tensor-core products: 8 by 8 matrices of
+/// halves, tokens by columns, in the order of `tile_fragments`. A token's values are scaled to fit a half, and the
+/// factor that undoes this also finishes the norm.
+struct matmul_input {
+  static constexpr int group_tokens = 8;
+  static constexpr int group_bytes = group_tokens * formats::tile_columns * 2;
+
+  float* factors;
+  byte* halves;  ///< [column tile][group], each laid out by `offset`.
+  int groups;
+
+  /// Kernels read whole blocks of tokens, and ignore what they compute from the spare ones.
+  static constexpr int padding_tokens = 256;
+
+  static std::size_t bytes(int tokens, int column_tiles) {
+    return factor_bytes(tokens) +
+           (std::size_t{1} * column_tiles * divide_up(tokens, group_tokens) + padding_tokens / group_tokens) *
+               group_bytes;
+  }
+
+  matmul_input(byte* scratch, int tokens)
+      : factors(reinterpret_cast<float*>(scratch)),
+        halves(scratch + factor_bytes(tokens)),
+        groups(divide_up(tokens, group_tokens)) {}
+
+  TGRAPH_DEVICE input_row source(int index) const { return {index, 0, index}; }
+
+  /// Where a token's piece of eight halves is in its group. A step is two pieces. Warp groups read this order directly.
+  static TGRAPH_DEVICE int offset(int token, int piece) {
+    return piece / 8 * 1024 + token * 128 + (piece % 8 ^ token) * 16;
+  }
+
+  TGRAPH_DEVICE void store_step(int token, int step, uint4 even, uint4 odd) const {
+    byte* to = group(step / 16, token / 8);
+    at<uint4>(to, offset(token % 8, step % 16 * 2)) = even;
+    at<uint4>(to, offset(token % 8, step % 16 * 2 + 1)) = odd;
+  }
+
+  TGRAPH_DEVICE byte* group(int column_tile, int index) const {
+    return halves + (static_cast<std::size_t>(column_tile) * groups + index) * group_bytes;
+  }
+
+ private:
+  static std::size_t factor_bytes(int tokens) { return round_up(tokens, 256) * sizeof(float); }
+};
+
+/// Zeros past the end.
+TGRAPH_DEVICE float4 read_four_inputs(const projection_input& input, bool is_plain, const input_row& from, int column) {
+  if (column >= input.columns) return {};
+  if (is_plain) return *reinterpret_cast<const float4*>(input.x.row(from.token) + from.offset + column);
+  const auto one = [&](int i) {
+    return column + i < input.columns ? *input.x.at(from.token, from.offset + column + i) : 0;
+  };
+  return {one(0), one(1), one(2), one(3)};
+}
+
+/// Values are scaled so that the largest is this, which leaves halves the most range below it.
+inline constexpr float largest_scaled_input = 16384;
+
+/// A step of an input's row, with its gain: four columns from each quarter of a tile.
+struct input_step {
+  float4 quarters[4];
+
+  /// Adds to the row's sum of squares, and raises its largest magnitude.
+  static TGRAPH_DEVICE input_step read(const projection_input& input, bool is_plain, const input_row& from, int step,
+                                       float2& totals) {
+    const auto column = [step](int t) { return step / 16 * formats::tile_columns + 64 * t + step % 16 * 4; };
+    input_step found;
+    TGRAPH_UNROLL
+    for (int t = 0; t < 4; ++t) found.quarters[t] = read_four_inputs(input, is_plain, from, column(t));
+    TGRAPH_UNROLL
+    for (int t = 0; t < 4; ++t) {
+      float4& x = found.quarters[t];
+      totals.x += sum(x * x);
+      if (input.gain != nullptr && column(t) < input.columns)
+        x = x * __ldg(reinterpret_cast<const float4*>(input.gain + column(t)));
+      totals.y = fmaxf(totals.y, largest_magnitude(x));
+    }
+    return found;
+  }
+
+  TGRAPH_DEVICE void store(const std::derived_from<matmul_input> auto& to, int row, int step, float scale) const {
+    const auto even = [&](int t) { return pack_halves(quarters[t].x * scale, quarters[t].z * scale); };
+    const auto odd = [&](int t) { return pack_halves(quarters[t].y * scale, quarters[t].w * scale); };
+    to.store_step(row, step, {even(0), even(1), even(2), even(3)}, {odd(0), odd(1), odd(2), odd(3)});
+  }
+};
+
+inline constexpr int most_preparing_threads = 512;
+inline constexpr int kept_steps = 2;
+
+/// A block for each row. The scale depends on the whole row, so a thread keeps its first steps until that is known,
+/// and reads any others twice.
+template <std::derived_from<matmul_input> Input>
+__global__ void __launch_bounds__(most_preparing_threads, 2)
+    prepare_rows(const __grid_constant__ projection_input input, bool is_plain, Input to) {
+  wait_for_previous_kernel();
+  const input_row from = to.source(blockIdx.x);
+  const int steps = round_up(input.columns, formats::tile_columns) / 16;
+  const int first = threadIdx.x;
+  const int stride = blockDim.x;
+
+  float2 totals{};
+  const int first_later = first + (is_plain ? kept_steps * stride : 0);
+  TGRAPH_ROLLED
+  for (int step = first_later; step < steps; step += stride) input_step::read(input, is_plain, from, step, totals);
+  input_step kept[kept_steps] = {};
+  TGRAPH_UNROLL
+  for (int i = 0; i < kept_steps; ++i)
+    if (is_plain) kept[i] = input_step::read(input, true, from, first + i * stride, totals);
+
+  __shared__ float2 of_warps[most_preparing_threads / 32];  // CUB's reductions need a block's size at compile time.
+  totals = {warp_sum(totals.x), warp_max(totals.y)};
+  if (first % 32 == 0) of_warps[first / 32] = totals;
+  __syncthreads();
+  totals = 32 * (first % 32) < stride ? of_warps[first % 32] : float2{};
+  const float scale = largest_scaled_input / fmaxf(warp_max(totals.y), 1e-30F);
+  const float squares = warp_sum(totals.x);
+  if (first == 0)
+    to.factors[from.row] = (input.gain != nullptr ? rsqrtf(squares / input.columns + input.epsilon) : 1) / scale;
+
+  TGRAPH_UNROLL
+  for (int i = 0; i < kept_steps; ++i)
+    if (is_plain && first + i * stride < steps) kept[i].store(to, from.row, first + i * stride, scale);
+  TGRAPH_ROLLED
+  for (int step = first_later; step < steps; step += stride)
+    input_step::read(input, is_plain, from, step, totals).store(to, from.row, step, scale);
+}
+
+template <std::derived_from<matmul_input> Input>
+void prepare_matmul_input(const projection_core& stage, const Input& to, int rows, const launcher& launch) {
+  const int threads = lesser(round_up(16 / kept_steps * stage.layout.column_tiles, 32), most_preparing_threads);
+  launch(prepare_rows<Input>, {dim3(rows), threads}, stage.input, stage.layout.has_plain_input, to);
+}
+
+}  // namespace tgraph::gpu::detail

@@ -1,0 +1,232 @@
+#pragma once
+
+#include <tgraph/cuda/matmul/projection_record.cuh>
+#include <tgraph/cuda/matmul/token_blocks.cuh>
+
+namespace tgraph::gpu::detail {
+
+/// One row of a projection's results: its biases, its epilogue and where it goes.
+template <std::derived_from<ops::projection> Op> class output_row {
+ public:
+  using branches = typename parameters<Op>::branches;
+  struct extras {
+    float values[greater(branches::most_extras, 1)];
+  };
+
+  TGRAPH_DEVICE output_row(const projection_record<Op>& stage, int unit, int in_unit) : branch_(stage.branch_of(unit)) {
+    const projection_branch& owner = stage.own_branches[branch_];
+    const int wanted = (unit - owner.first_unit) * formats::tile_rows + in_unit;
+    const int row = lesser(wanted, owner.rows - 1);
+    exists = row == wanted;
+    y_ = {owner.y.data + row, owner.y.token_stride};
+    TGRAPH_UNROLL
+    for (int i = 0; i < branches::most_matrices; ++i) {
+      scales_[i] = owner.scales[i];
+      biases_[i] = owner.biases[i] != nullptr ? __ldg(owner.biases[i] + row) : 0;
+    }
+    TGRAPH_UNROLL
+    for (int i = 0; i < branches::most_extras; ++i) {
+      if (i >= branches::extras_of(branch_)) continue;
+      const input_view& extra = stage.own_extras[branches::first_extra(branch_) + i];
+      extras_[i] = {extra.at(0, row), extra.token_stride};
+    }
+  }
+
+  TGRAPH_DEVICE extras read(int token, bool is_wanted = true) const {
+    extras found{};
+    TGRAPH_UNROLL
+    for (int i = 0; i < branches::most_extras; ++i)
+      if (is_wanted && i < branches::extras_of(branch_)) found.values[i] = *extras_[i].row(token);
+    return found;
+  }
+
+  TGRAPH_DEVICE void prefetch(int token) const {
+    TGRAPH_UNROLL
+    for (int i = 0; i < branches::most_extras; ++i)
+      if (i < branches::extras_of(branch_)) asm volatile("prefetch.global.L2 [%0];" ::"l"(extras_[i].row(token)));
+  }
+
+  /// `owner` is the token, or what `blocks` has in its place. `product(part)` is before its scale and bias.
+  template <token_blocks Blocks = dense_blocks>
+  TGRAPH_DEVICE void write(int owner, bool is_wanted, std::invocable<int> auto product, const extras& others,
+                           const Blocks& blocks = {}) const {
+    float products[branches::most_matrices];
+    TGRAPH_UNROLL
+    for (int i = 0; i < branches::most_matrices; ++i) products[i] = product(i) * scales_[i] + biases_[i];
+    const float result = branches::finish(branch_, products, others.values);
+    asm volatile("{.reg .pred p; setp.ne.u32 p, %0, 0; @p st.global.f32 [%1], %2;}" ::"r"(int{is_wanted}),
+                 "l"(y_.data + blocks.place(owner, y_.token_stride)), "f"(result));
+  }
+
+  bool exists;
+
+ private:
+  int branch_;
+  output_view y_;
+  float scales_[branches::most_matrices];
+  float biases_[branches::most_matrices];
+  input_view extras_[greater(branches::most_extras, 1)]{};
+};
+
+/// Four adjacent rows of a projection's results, where they and their other operands can be moved as one.
+template <std::derived_from<ops::projection> Op> class output_quad {
+ public:
+  using branches = typename parameters<Op>::branches;
+  struct extras {
+    float4 values[greater(branches::most_extras, 1)];
+  };
+
+  TGRAPH_DEVICE output_quad(const projection_record<Op>& stage, int unit, int in_unit)
+      : branch_(stage.branch_of(unit)) {
+    const projection_branch& owner = stage.own_branches[branch_];
+    const int row = (unit - owner.first_unit) * formats::tile_rows + in_unit;
+    exists = row < owner.rows;
+    y_ = {owner.y.data + row, owner.y.token_stride};
+    TGRAPH_UNROLL
+    for (int i = 0; i < branches::most_matrices; ++i) {
+      scales_[i] = owner.scales[i];
+      if (owner.biases[i] != nullptr && exists) biases_[i] = load_constant(owner.biases[i] + row);
+    }
+    TGRAPH_UNROLL
+    for (int i = 0; i < branches::most_extras; ++i) {
+      if (i >= branches::extras_of(branch_)) continue;
+      const input_view& extra = stage.own_extras[branches::first_extra(branch_) + i];
+      is_single_[i] = !extra.layout.is_dense();
+      extras_[i] = {extra.data + (is_single_[i] || !exists ? 0 : row), extra.token_stride};
+    }
+  }
+
+  TGRAPH_DEVICE extras read(int token) const {
+    extras found{};
+    TGRAPH_UNROLL
+    for (int i = 0; i < branches::most_extras; ++i)
+      if (i < branches::extras_of(branch_)) found.values[i] = *reinterpret_cast<const float4*>(extras_[i].row(token));
+    return found;
+  }
+
+  /// As `output_row::write`.
+  TGRAPH_DEVICE void write(int owner, bool is_wanted, std::invocable<int> auto product, const extras& others,
+                           const token_blocks auto& blocks) const {
+    float4 products[branches::most_matrices];
+    TGRAPH_UNROLL
+    for (int i = 0; i < branches::most_matrices; ++i) products[i] = product(i) * scales_[i] + biases_[i];
+    const auto result = [&](float float4::* row) {
+      float own_products[branches::most_matrices];
+      float own_others[greater(branches::most_extras, 1)];
+      TGRAPH_UNROLL
+      for (int i = 0; i < branches::most_matrices; ++i) own_products[i] = products[i].*row;
+      TGRAPH_UNROLL
+      for (int i = 0; i < branches::most_extras; ++i)
+        own_others[i] = is_single_[i] ? others.values[i].x : others.values[i].*row;
+      return branches::finish(branch_, own_products, own_others);
+    };
+    asm volatile("{.reg .pred p; setp.ne.u32 p, %0, 0; @p st.global.v4.f32 [%1], {%2,%3,%4,%5};}" ::"r"(int{is_wanted}),
+                 "l"(y_.data + blocks.place(owner, y_.token_stride)), "f"(result(&float4::x)), "f"(result(&float4::y)),
+                 "f"(result(&float4::z)), "f"(result(&float4::w)));
+  }
+
+  bool exists;
+
+ private:
+  int branch_;
+  output_view y_;
+  float scales_[branches::most_matrices];
+  float4 biases_[branches::most_matrices]{};
+  bool is_single_[greater(branches::most_extras, 1)]{};  ///< One value stands for every row.
+  input_view extras_[greater(branches::most_extras, 1)]{};
+};
+
+/// Shared memory in which a warp turns 16 tokens' products of two panels, so that it can write along the rows.
+struct alignas(16) transpose_buffer {
+  static constexpr int tokens = 16;
+  float values[tokens][36];  // Padded to spread over the banks.
+
+  template <int Panels, int Groups> TGRAPH_DEVICE void fill(const float (&totals)[Panels][Groups][4], int round) {
+    const int lane = threadIdx.x % 32;
+    __syncwarp();
+    TGRAPH_UNROLL
+    for (int i = 0; i < 8 * Panels; ++i)
+      values[i / 4 % 2 * 8 + 2 * (lane & 3) + i % 2][i / 8 * 16 + (i & 2) * 4 + (lane >> 2)] =
+          totals[i / 8][2 * round + i / 4 % 2][i % 4];
+    __syncwarp();
+  }
+};
+
+/// Writes a warp's products of `Panels` panels, from `first_unit`, with `Groups` groups of eight tokens.
+template <std::derived_from<ops::projection> Op, int Panels, int Groups>
+TGRAPH_DEVICE void write_products(const projection_record<Op>& stage, int first_unit, const token_blocks auto& blocks,
+                                  const token_block& block, const float* factors,
+                                  const float (&totals)[Panels][Groups][4], transpose_buffer& space) {
+  using branches = typename parameters<Op>::branches;
+  constexpr int rows = Panels > branches::most_matrices ? 32 : 16;  // Two units, or one.
+  constexpr int rounds = Groups / 2;
+  const int lane = threadIdx.x % 32;
+
+  if (!stage.has_aligned_results) {
+    const int row = lane % rows;
+    const int unit = first_unit + row / formats::tile_rows;
+    const output_row<Op> own(stage, lesser(unit, stage.units - 1), row % formats::tile_rows);
+    const int end = own.exists && unit < stage.units ? block.end : 0;
+    TGRAPH_UNROLL
+    for (int round = 0; round < rounds; ++round) {
+      space.fill(totals, round);
+      const int first = block.first + round * transpose_buffer::tokens;
+      TGRAPH_ROLLED
+      for (int i = lane / rows; i < transpose_buffer::tokens; i += 32 / rows) {
+        const auto product = [&](int part) { return factors[first + i] * space.values[i][16 * part + row]; };
+        own.write(blocks.owner(lesser(first + i, block.end - 1)), first + i < end, product,
+                  own.read(first + i, first + i < end), blocks);
+      }
+    }
+    return;
+  }
+
+  constexpr int at_once = 128 / rows;  // Tokens.
+  constexpr int turns = transpose_buffer::tokens / at_once;
+  const int row = 4 * lane % rows;
+  const int own_token = 4 * lane / rows;
+  const int unit = first_unit + row / formats::tile_rows;
+  const output_quad<Op> own(stage, lesser(unit, stage.units - 1), row % formats::tile_rows);
+  const int end = own.exists && unit < stage.units ? block.end : 0;
+
+  // Reads run some rounds ahead of the writes, which they could not pass. Many epilogues are too long to unroll for
+  // that.
+  constexpr bool reads_ahead = branches::count <= 3;
+  constexpr int pace = branches::most_extras > 1 ? 1 : 2;  // Each round frees its totals' registers for more.
+  typename output_quad<Op>::extras others[rounds][turns];
+  const auto read_rounds = [&](int first) {
+    TGRAPH_UNROLL
+    for (int i = first * turns; reads_ahead && i < lesser(first + pace, rounds) * turns; ++i) {
+      const int token = block.first + i * at_once + own_token;
+      others[i / turns][i % turns] = own.read(lesser(token, block.end - 1));
+    }
+  };
+  float own_factors[rounds / 2];
+  int own_owners[rounds / 2];
+  TGRAPH_UNROLL
+  for (int i = 0; i < rounds / 2; ++i) {
+    own_factors[i] = factors[block.first + 32 * i + lane];
+    own_owners[i] = blocks.owner(lesser(block.first + 32 * i + lane, block.end - 1));
+  }
+  read_rounds(0);
+  TGRAPH_UNROLL
+  for (int round = 0; round < rounds; ++round) {
+    space.fill(totals, round);
+#pragma unroll(reads_ahead ? turns : 1)
+    for (int i = 0; i < turns; ++i) {
+      const int in_round = i * at_once + own_token;
+      const int token = block.first + round * transpose_buffer::tokens + in_round;
+      const auto of_token = [&](const auto& each) {
+        return __shfl_sync(all_lanes, each[round / 2], round % 2 * transpose_buffer::tokens + in_round);
+      };
+      const auto product = [&, factor = of_token(own_factors)](int part) {
+        return *reinterpret_cast<const float4*>(&space.values[in_round][16 * part + row]) * factor;
+      };
+      own.write(blocks.are_sorted ? of_token(own_owners) : token, token < end, product,
+                reads_ahead ? others[round][i] : own.read(lesser(token, block.end - 1)), blocks);
+    }
+    read_rounds(pace * (round + 1));
+  }
+}
+
+}  // namespace tgraph::gpu::detail

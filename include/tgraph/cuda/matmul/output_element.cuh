@@ -1,0 +1,87 @@
+#pragma once
+
+#include <tgraph/cuda/matmul/expert_plan.cuh>
+
+namespace tgraph::gpu::detail {
+
+/// The epilogues of the projections among a plan's ops. They are all that the step kernel knows of their types.
+template <operation... Op> class epilogue_table {
+  template <operation One> static constexpr auto branches_of() {
+    if constexpr (std::derived_from<One, ops::expert_projection>) {
+      return branches_of<typename One::dense>();
+    } else if constexpr (std::derived_from<One, ops::projection>) {
+      return typename parameters<One>::branches{};
+    } else {
+      return parameters<ops::matmul>::branches{};
+    }
+  }
+
+ public:
+  static constexpr bool has_experts = (std::derived_from<Op, ops::expert_projection> || ...);
+  static constexpr int most_branches = most_of(decltype(branches_of<Op>())::count...);
+  static constexpr int most_extras = most_of(1, decltype(branches_of<Op>())::most_extras...);
+
+  static TGRAPH_DEVICE float finish(const projection_core& stage, int branch, const float* products,
+                                    const float* extras) {
+    const int op = reinterpret_cast<const stage_header*>(&stage)[-1].op;
+    float result = 0;
+    const auto attempt = [&]<class One>() {
+      if constexpr (std::derived_from<One, ops::projection> || std::derived_from<One, ops::expert_projection>) {
+        if (op == first_place<One, Op...>()) result = decltype(branches_of<One>())::finish(branch, products, extras);
+      }
+    };
+    (attempt.template operator()<Op>(), ...);
+    return result;
+  }
+};
+
+/// One result of a short step: row `lane % 16` of a unit, for the context's token. Its other operands are asked for at
+/// once, so that they arrive while the products are made.
+template <class Epilogues> class output_element {
+ public:
+  TGRAPH_DEVICE output_element(const projection_core& stage, const auto& context, int unit, bool is_needed = true) {
+    if (!is_needed) return;
+    branch_ = stage.branch_of<Epilogues::most_branches>(unit);
+    const projection_branch& owner = stage.branch(branch_);
+    row_ = (unit - owner.first_unit) * formats::tile_rows + (context.lane & 15);
+    if (Epilogues::has_experts && stage.has_padded_experts) row_ = experts_of(stage).result_at(row_, owner.rows);
+    if (owner.extras > 0) extras_.issue(sources(stage, context));
+    TGRAPH_UNROLL
+    for (int part = 0; part < projection_branch::most_matrices; ++part)
+      biases_[part] = owner.biases[part] != nullptr && row_ < owner.rows ? __ldg(owner.biases[part] + row_) : 0;
+  }
+
+  /// A whole warp calls this and then `finish`, which is left with only what needs the products.
+  TGRAPH_DEVICE void prepare(const projection_core& stage, const auto& context, bool writes) {
+    if (stage.has_extras) context.receive(extras_, sources(stage, context));
+    const projection_branch& owner = stage.branch(branch_);
+    destination_ = {writes && row_ < owner.rows ? owner.y.row(context.token) + row_ : nullptr, 0, owner.y.is_final};
+  }
+
+  /// The products are before the norm's factor, which comes from the input's sum of `squares` if there is a norm.
+  TGRAPH_DEVICE void finish(const projection_core& stage, const auto& context, float squares, float2 products) const {
+    const float norm = rsqrtf(fmaf(squares, reciprocal(stage.input.columns), stage.input.epsilon));
+    const float scale = stage.input.gain != nullptr ? norm : 1;
+    const float* scales = stage.branch(branch_).scales;
+    const float scaled[] = {fmaf(products.x * scales[0], scale, biases_[0]),
+                            fmaf(products.y * scales[1], scale, biases_[1])};
+    const float result = Epilogues::finish(stage, branch_, scaled, extras_.values);
+    if (destination_.data != nullptr) context.write(destination_, 0, result);
+  }
+
+ private:
+  TGRAPH_DEVICE auto sources(const projection_core& stage, const auto& context) const {
+    return [&stage, &context, &owner = stage.branch(branch_), row = row_](int i) {
+      return source_in(stage.extra(i < owner.extras ? owner.first_extra + i : 0), context.token, row,
+                       i < owner.extras && row < owner.rows);
+    };
+  }
+
+  int branch_ = 0;
+  int row_ = 0;
+  output_view destination_{};
+  loads<float, Epilogues::most_extras> extras_{};
+  float biases_[projection_branch::most_matrices] = {};
+};
+
+}  // namespace tgraph::gpu::detail

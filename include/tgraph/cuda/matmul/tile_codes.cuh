@@ -1,0 +1,84 @@
+#pragma once
+
+#include <tgraph/cuda/device/warp.cuh>
+#include <tgraph/cuda/executor/codebooks.cuh>
+#include <tgraph/formats/tile.hpp>
+
+namespace tgraph::gpu::detail {
+
+/// A lane's share of a quantised tile's codes, in registers. `lower` is 0 for row g and 1 for row g + 8.
+template <formats::quantised_format Format> struct lane_codes {
+  using tile = formats::tile<Format>;
+  static constexpr int bits = Format::bits;
+
+  word words[4 * bits];
+
+  TGRAPH_DEVICE lane_codes(const byte* from, int lane) {
+    TGRAPH_UNROLL
+    for (int i = 0; i < bits; ++i)
+      reinterpret_cast<uint4*>(words)[i] = at<uint4>(from, formats::lane_word_offset(lane, 4 * i));
+  }
+
+  /// A step's four codes, one in each byte from bit `low` up.
+  TGRAPH_DEVICE word step(int lower, int index, int low) const {
+    word codes = 0;
+    TGRAPH_UNROLL
+    for (int width = 8; width > 0; width /= 2) {
+      if ((bits & width) == 0) continue;
+      const int from = tile::plane_shift(width, index);
+      const int to = low + (bits & (width - 1));
+      const word plane = words[tile::plane_word(lower, width, index)];
+      codes |= (to > from ? plane << (to - from) : plane >> (from - to)) & (((1U << width) - 1) << to) * 0x01010101U;
+    }
+    return codes;
+  }
+
+  /// A step's four levels as signed bytes. Byte permutes serve as the table.
+  TGRAPH_DEVICE word levels(int lower, int index) const {
+    const word codes = step(lower, index, 0);
+    const word nibbles = __byte_perm(codes | codes >> 4, 0, 0x20);
+    const auto look_up = [&](std::uint64_t table) {
+      return __byte_perm(static_cast<word>(table), static_cast<word>(table >> 32), nibbles & 0x7777);
+    };
+    return __byte_perm(look_up(Format::low_levels), look_up(Format::high_levels), 0x3210 | (nibbles >> 1 & 0x4444));
+  }
+};
+
+/// A lane's `lane_share` of a tile, in registers.
+template <formats::expanded_format Format> class lane_levels {
+ public:
+  TGRAPH_DEVICE lane_levels(const byte* from, int lane, const codebook_layout& books) : book_(books, lane) {
+    TGRAPH_UNROLL
+    for (int i = 0; i < tile::wide_words; i += 4)
+      *reinterpret_cast<uint4*>(words_ + i) = at<uint4>(from, formats::lane_word_offset(lane, i));
+    TGRAPH_UNROLL
+    for (int i = tile::wide_words; i < count; ++i) words_[i] = tile::read(from, lane, i);
+  }
+
+  /// A step's four levels as signed bytes.
+  TGRAPH_DEVICE word levels(int lower, int step) const {
+    return tile::share::levels([this](int i) { return words_[i]; }, 2 * lower + step / 8, step % 8, book_);
+  }
+
+  /// Of one of the lane's four groups in a row.
+  TGRAPH_DEVICE int multiplier(int lower, int group) const {
+    return tile::share::multiplier([this](int i) { return words_[i]; }, 2 * lower + group / 2, group % 2);
+  }
+
+ private:
+  using tile = formats::tile<Format>;
+  static constexpr int count = divide_up(tile::share::bytes, 4);
+
+  alignas(16) word words_[count];
+  codebook_reader<Format> book_;
+};
+
+/// The two scales (bytes 0 and 1) and the two minima of lane `t`, from a row's `scales::six_bit`.
+TGRAPH_DEVICE word six_bit_scales(uint4 fine, int t) {
+  const word pick = (t & 1) != 0 ? 0x7632 : 0x5410;
+  const word early = __byte_perm(fine.y, fine.z, pick);
+  const word late = __byte_perm(fine.w, fine.w >> 4, pick);
+  return t < 2 ? early & 0x3f3f3f3f : (late & 0x0f0f0f0f) | (early >> 2 & 0x30303030);
+}
+
+}  // namespace tgraph::gpu::detail

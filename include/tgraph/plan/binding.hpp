@@ -1,0 +1,310 @@
+#pragma once
+
+#include <tgraph/base/error.hpp>
+#include <tgraph/formats/settings.hpp>
+#include <tgraph/formats/types/q8_0.hpp>
+#include <tgraph/ops/recurrent.hpp>
+#include <tgraph/plan/options.hpp>
+#include <tgraph/plan/program.hpp>
+#include <tgraph/plan/unused_settings.hpp>
+#include <tgraph/plan/unused_tensors.hpp>
+#include <tgraph/plan/weight_finder.hpp>
+
+#include <span>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace tgraph::detail {
+
+inline constexpr int most_context = 1 << 24;
+inline constexpr int most_sequences = 4096;
+inline constexpr int most_batch = 1 << 16;
+inline constexpr int usual_drafts = 3;
+
+/// Checks options, and replaces those that are 0.
+inline options resolve(options wanted, const settings& known, int usual_batch) {
+  const auto check = [](const char* name, int given, int least, int most) {
+    require(given >= least && given <= most, "the option \"", name, "\" is ", given, ", but should be from ", least,
+            " to ", most);
+  };
+  check("context", wanted.context, 0, most_context);
+  check("sequences", wanted.sequences, 1, most_sequences);
+  check("batch", wanted.batch, 0, most_batch);
+  check("threads", wanted.threads, 0, 1024);
+  check("snapshots", wanted.snapshots, 0, most_snapshots);
+  if (wanted.snapshots == 0) wanted.snapshots = wanted.draft == draft::none ? 1 : usual_drafts + 1;
+  require(wanted.draft == draft::none || wanted.snapshots > 1,
+          "the option \"snapshots\" is 1, but withdrawing a draft takes at least 2");
+  wanted.hidden = wanted.hidden || wanted.draft == draft::mtp;
+  if (wanted.context == 0)
+    wanted.context = lesser(known.has("context_length") ? known.count("context_length") : 4096, 4096);
+  if (wanted.batch == 0) wanted.batch = usual_batch;
+  if (wanted.context < most_batch) wanted.batch = lesser(wanted.batch, wanted.context * wanted.sequences);
+  return wanted;
+}
+
+/// The part of a split model that a rank has.
+struct rank_scope {
+  int rank = 0;
+  int first_layer = 0;
+  int end_layer = none;  ///< `none` for the rest of the model.
+};
+
+/// Joins the unfused graphs to a file: runs every op's shape rule, and places the caches. The options are resolved.
+class binder {
+ public:
+  binder(const checkpoint& file, const options& wanted, std::span<const graph_view> graphs,
+         const rank_scope& scope = {})
+      : file_(file), rank_(scope.rank), cache_type_(wanted.cache_type), weights_(file, model_) {
+    const settings known(file);
+    model_.info = {.architecture = known.architecture(),
+                   .device = {},
+                   .lowering = {},
+                   .layers = known.layers(),
+                   .context = wanted.context,
+                   .batch = wanted.batch,
+                   .sequences = wanted.sequences,
+                   .snapshots = wanted.snapshots,
+                   .draft = wanted.draft};
+    bound_value x =
+        bind_section(graphs, first_graph(graphs, scope.first_layer == 0 ? embed_section : receive_section), none, {});
+    const bool is_last = scope.end_layer == none;
+    for (int layer = scope.first_layer; layer < (is_last ? model_.info.layers : scope.end_layer); ++layer)
+      x = bind_section(graphs, graph_of_layer(graphs, layer), layer, x);
+    require(x.buffer != none, "a model's last layer must give a tensor for each token, not the constant ", x.name);
+    model_.head_input_buffer = x.buffer;
+    if (wanted.hidden || !is_last) {
+      model_.hidden_buffer = bind_result(graphs, is_last ? hidden_section : send_section, x);
+      model_.info.hidden_size = model_.buffer_sizes[model_.hidden_buffer];
+    }
+    if (is_last) {
+      model_.logits_buffer = bind_result(graphs, head_section, x);
+      model_.info.vocabulary = model_.buffer_sizes[model_.logits_buffer];
+    }
+    model_.storage.insert(model_.storage.end(), file.storage.begin(), file.storage.end());
+  }
+
+  const used_names& used() const { return weights_.used(); }
+  bound_model take() && { return std::move(model_); }
+
+ private:
+  int first_graph(std::span<const graph_view> graphs, section_kind section) const {
+    for (const graph_view& graph : graphs)
+      if (graph.section == section) return static_cast<int>(&graph - graphs.data());
+    fail(file_.source, ": the architecture \"", model_.info.architecture,
+         "\" gives no hidden states, which the option \"hidden\" and multi-token prediction need");
+  }
+
+  /// Binds a section whose result goes to the host, and returns its buffer.
+  int bind_result(std::span<const graph_view> graphs, section_kind section, const bound_value& x) {
+    const int index = first_graph(graphs, section);
+    const bound_value y = bind_section(graphs, index, none, x);
+    require(y.buffer != none && y.buffer != x.buffer && model_.buffer_sizes[y.buffer] == y.shape.size() &&
+                y.part.layout.is_dense(),
+            "a model's ", section_name(graphs[index]), " must end in an op that computes its result");
+    return y.buffer;
+  }
+
+  int graph_of_layer(std::span<const graph_view> graphs, int layer) const {
+    const int first = first_graph(graphs, layer_section);
+    int kinds = 1;
+    while (graphs[first + kinds].section == layer_section) ++kinds;
+    if (kinds == 1) return first;
+    const settings known(file_, layer);
+    const operand kind{concatenate(file_.source, ": ", known.full_key("layer_kind")), {}, known.number("layer_kind")};
+    return first + reading_file([&] { return kind.whole_number(0, kinds - 1); });
+  }
+
+  static bool reads_vector(const graph_view& graph, std::string_view name) {
+    for (const slot& leaf : graph.slots)
+      if (leaf.role == role::vector && leaf.name == name) return true;
+    return false;
+  }
+
+  bound_value bind_section(std::span<const graph_view> graphs, int index, int layer, const bound_value& input) {
+    const graph_view& graph = graphs[index];
+    std::vector<bound_value> values(graph.slots.size());
+    reading_file([&] {
+      for (std::size_t id = 0; id < values.size(); ++id) {
+        const slot& leaf = graph.slots[id];
+        weights_.bind(leaf, layer, values[id]);
+        if (leaf.role == role::matrix && !reads_vector(graph, scale_name_of(leaf.name)))
+          weights_.bind_scale(values[id]);
+      }
+    });
+    if (graph.input != none) values[graph.input] = input;
+
+    std::vector<int> windows(values.size());
+    for (const int id : graph.order) {
+      try {
+        infer(graph, id, values, windows);
+        if (graph.ops[id].is_tap) add_tap(graph, graph.nodes[id], layer, values);
+      } catch (const error& fault) {
+        fail(error_kind::bad_file, file_.source, ": ", graph.ops[id].name, " in ",
+             layer != none ? concatenate("layer ", layer) : section_name(graph), ": ", fault.what());
+      }
+    }
+    for (std::size_t id = 0; id < values.size(); ++id) {
+      const role kept = graph.slots[id].role;
+      if (kept != role::cache && kept != role::state) continue;
+      require(graph.section != head_section,
+              "a model's head runs only for tokens whose logits are wanted, so it cannot keep the cache \"",
+              values[id].name, "\"; use a layer");
+      kept == role::cache ? place_cache(values[id], windows[id]) : place_state(values[id]);
+    }
+    model_.sections.push_back({index, graph.section, std::move(values)});
+    return model_.sections.back().values[graph.output];
+  }
+
+  void infer(const graph_view& graph, int id, std::vector<bound_value>& values, std::vector<int>& windows) {
+    const node& current = graph.nodes[id];
+    const op_facts& facts = graph.ops[id];
+    const operand* operands[most_operands];
+    bool is_constant = facts.is_pointwise;
+    for (int i = 0; i < current.inputs.size; ++i) {
+      operands[i] = &values[current.inputs[i]];
+      is_constant = is_constant && operands[i]->is_constant;
+    }
+    shape results[most_results];
+    facts.result(operands, results);
+    for (const int input : current.inputs)
+      if (graph.slots[input].role == role::state) size_state(values[input], facts.keeps(operands));
+    const bound_value& first = values[current.inputs[0]];
+    if (facts.indexes_by_token) {
+      require(first.offset == absent, "the table ", first.name, " cannot have the bias ", bias_name_of(first.name));
+      require(first.scale == 1, "the table ", first.name, " cannot have the scale ", scale_name_of(first.name));
+      model_.token_limit = lesser(model_.token_limit, first.share.whole > 0 ? first.share.whole : first.shape.rows);
+      model_.info.embedding_size = ++token_lookups_ == 1 ? first.shape.columns : 0;
+    }
+
+    if (facts.is_fed) {
+      require(graph.section != head_section, "a model's head cannot read the fed vector; use a layer");
+      require(model_.info.fed_size == 0 || model_.info.fed_size == results->size(), "the fed vector already has ",
+              model_.info.fed_size, " values, not ", results->size());
+      model_.info.fed_size = results->size();
+    }
+
+    const int window = facts.window_operand == none ? 0 : static_cast<int>(operands[facts.window_operand]->number);
+    for (const int input : current.inputs)
+      if (!current.outputs.contains(input))
+        windows[input] = greater(windows[input], window > 0 ? window : most_context);
+
+    for (int i = 0; i < current.outputs.size; ++i) {
+      bound_value& output = values[current.outputs[i]];
+      if (facts.counts_once && rank_ != 0) {
+        weights_.bind({role::number, "", true, 0}, none, output);
+        output.part.layout = {1, 0, 0};
+      } else if (facts.reinterprets) {
+        output = first;
+        if (facts.select != nullptr) select(output, facts.select(operands));
+      } else if (graph.slots[current.outputs[i]].role == role::activation) {
+        output.name = concatenate("the result of ", facts.name, " on line ", current.line);
+        for (const int input : current.inputs)  // A matrix with too many rows is noticed only by a later op.
+          if (values[input].matrix != none) output.name += concatenate(" (from ", values[input].name, ")");
+        output.is_constant = is_constant;
+        for (const int input : current.inputs)
+          if (const bound_value& from = values[input];
+              from.share.whole > 0 && !facts.indexes_by_token && (from.matrix != none || facts.is_pointwise))
+            output.share = from.share;
+        output.buffer = static_cast<int>(model_.buffer_sizes.size());
+        model_.buffer_sizes.push_back(results[i].size());
+      }
+      output.shape = results[i];
+    }
+  }
+
+  void add_tap(const graph_view& graph, const node& tap, int layer, const std::vector<bound_value>& values) {
+    const bound_value& copy = values[tap.outputs[1]];
+    model_info& info = model_.info;
+    require(copy.shape.size() <= (1 << 30) - info.tap_size, "the taps give over 2^30 values for each token");
+    info.taps.push_back({graph.slots[tap.inputs[1]].name, layer, info.tap_size, copy.shape.rows, copy.shape.columns});
+    info.tap_size += copy.shape.size();
+    model_.tap_buffers.push_back(copy.buffer);
+  }
+
+  static void size_state(bound_value& value, state_size needed) {
+    require(value.state.size == 0 || value.state == needed, "the state \"", value.name, "\" already holds ",
+            value.state.size, " values for each of ", value.state.slots, " tokens, not ", needed.size, " for each of ",
+            needed.slots);
+    value.state = needed;
+  }
+
+  static void select(bound_value& value, const selection& part) {
+    require(value.part.layout.is_dense(), value.name, " is already a strided view; copy it first");
+    value.part = {value.part.offset + part.offset, part.layout};
+  }
+
+  void place_cache(bound_value& value, int window) {
+    const int ring_pages = divide_up(window + model_.info.batch, page_positions);
+    const bool is_ring = ring_pages < model_.pages_each();
+    if (is_ring) model_.info.rewind_limit = lesser(model_.info.rewind_limit, ring_pages * page_positions - window);
+    const auto [head_size, heads] = value.shape;
+    const int cell_bytes = cache_type_ == cache_type::f16 ? round_up(head_size, 16) * 2
+                                                          : divide_up(head_size, 32) * formats::q8_0::block_bytes;
+    value.cache = {nullptr, heads, head_size, tile_positions * cell_bytes, is_ring ? ring_pages : 0, cache_type_};
+    value.offset = model_.cache_bytes;
+    const std::size_t pages = std::size_t{1} * model_.info.sequences * (is_ring ? ring_pages : model_.pages_each());
+    const std::size_t page_bytes = std::size_t{1} * heads * (page_positions / tile_positions) * value.cache.tile_bytes;
+    model_.caches.push_back({value.offset, page_bytes, value.cache.ring_pages});
+    model_.cache_bytes += round_up(pages * page_bytes, 256);
+  }
+
+  void place_state(bound_value& value) {
+    const std::size_t bytes = sizeof(float) * value.state.size * value.state.slots;
+    model_.info.rewind_limit = lesser(model_.info.rewind_limit, model_.info.snapshots - 1);
+    value.offset = model_.cache_bytes;
+    model_.caches.push_back({value.offset, bytes, 1});
+    model_.cache_bytes += round_up(bytes * model_.info.sequences, 256);
+  }
+
+  const checkpoint& file_;
+  int rank_;
+  cache_type cache_type_;
+  bound_model model_;
+  weight_finder weights_;
+  int token_lookups_ = 0;
+};
+
+/// The vocabulary can be megabytes, and no graph reads it.
+inline checkpoint without_tokenizer(const checkpoint& file) {
+  checkpoint copy{file.source, {}, file.tensors, file.storage};
+  for (const auto& entry : file.metadata)
+    if (!entry.first.starts_with("tokenizer.")) copy.metadata.insert(entry);
+  return copy;
+}
+
+/// Binds a whole model, and refuses the file if that would ignore a part of it.
+inline bound_model prepare_and_bind(checkpoint& file, preparation how, const options& wanted,
+                                    std::span<const graph_view> graphs) {
+  refuse_adapter(file);
+  if (how.prepare != nullptr) how.prepare(file, wanted);
+  binder whole(file, wanted, graphs);
+  if (how.uses_whole_file) refuse_unused_settings(file, whole.used());
+  refuse_unused_tensors(file, whole.used(), how.uses_whole_file);
+  return std::move(whole).take();
+}
+
+inline bool holds(const checkpoint& file, const stored_tensor& part) {
+  const auto address = [](const stored_tensor& tensor) {
+    return reinterpret_cast<std::uintptr_t>(tensor.bytes.data());
+  };
+  for (const auto& entry : file.tensors)
+    if (address(part) - address(entry.second) < entry.second.bytes.size()) return true;
+  return false;
+}
+
+template <int>
+bound_model bind_graphs(std::span<const graph_view> graphs, preparation how, const checkpoint& file,
+                        const options& given, int usual_batch) {
+  require(!given.is_split(), "the options ask for a split, which takes load_split in place of load");
+  const options wanted = resolve(given, settings(file), usual_batch);
+  checkpoint prepared = without_tokenizer(file);
+  bound_model bound = prepare_and_bind(prepared, how, wanted, graphs);
+  for (const stored_tensor& matrix : bound.matrices) bound.is_in_file.push_back(holds(file, matrix));
+  return bound;
+}
+TGRAPH_PRECOMPILED(bound_model bind_graphs<>(std::span<const graph_view>, preparation, const checkpoint&,
+                                             const options&, int));
+
+}  // namespace tgraph::detail

@@ -1,0 +1,78 @@
+#pragma once
+
+#include <tgraph/base/host_resources.hpp>
+
+#include <cstddef>
+#include <functional>
+#include <memory>
+#include <vector>
+
+namespace tgraph {
+
+enum class device {
+  automatic,  ///< A GPU if there is one that the program was built for, or else the CPU.
+  cpu,
+  cuda,
+};
+
+/// How short steps run on a GPU. Prompts always use `kernels`.
+enum class lowering {
+  automatic,   ///< `persistent` where the GPU and the graph allow it, or else `kernels`.
+  persistent,  ///< One cooperative kernel a step. Loading fails, naming the cause, if that is not possible.
+  kernels,     ///< One kernel a stage, replayed as a CUDA graph.
+};
+
+/// How keys and values are kept.
+enum class cache_type {
+  f16,
+  q8_0,  ///< About half the size, and a little less exact.
+};
+
+/// Where a generator gets the tokens that it tries ahead of the model.
+enum class draft {
+  none,
+  mtp,     ///< From the model's multi-token-prediction head.
+  lookup,  ///< From what followed the last few tokens earlier in the text.
+};
+
+/// What each rank of a split model has.
+enum class split_mode {
+  tensor,  ///< A slice of every layer.
+  layer,   ///< Whole layers.
+};
+
+class communicator;
+class model;
+
+/// Called now and then during a long load, with the work done so far and its total.
+using progress_callback = std::function<void(std::size_t done, std::size_t total)>;
+
+/// Everything that is decided when a model loads.
+struct options {
+  tgraph::device device = device::automatic;
+  tgraph::lowering lowering = lowering::automatic;
+  int context = 0;    ///< The most tokens a sequence may hold. 0: the trained length, but at most 4096.
+  int batch = 0;      ///< The most tokens in one step. 0: 2048 on a GPU, and 512 on the CPU.
+  int sequences = 1;  ///< The most sequences alive at once.
+  int threads = 0;    ///< CPU threads. 0: one for each core that the process may use.
+  tgraph::cache_type cache_type = cache_type::f16;
+  /// Recurrent layers keep their state after this many of a sequence's last tokens, up to 16. One fewer can be
+  /// truncated without computing the sequence again, and so many drafts are checked in a step. 0: 4 with drafts, or 1.
+  int snapshots = 0;
+  tgraph::draft draft = draft::none;
+  bool hidden = false;  ///< Also computes each token's hidden state, for `input::hidden`. `draft::mtp` implies it.
+  progress_callback progress{};
+  std::vector<double> split{};  ///< A share of the model for each rank. Empty: it is not split.
+  tgraph::split_mode split_mode = split_mode::tensor;
+  /// The ranks that this process runs. Empty: all of them, as threads or as streams with peer copies.
+  std::vector<std::shared_ptr<communicator>> ranks{};
+
+  // These apply on a GPU.
+  gpu::stream stream = nullptr;  ///< All work goes there, and it outlives the model. Null: a stream of its own.
+  std::shared_ptr<gpu::allocator> allocator{};  ///< Null: cudaMalloc and cudaHostAlloc.
+  const model* weights_from = nullptr;  ///< A model of the same checkpoint on the same GPU, whose matrices it shares.
+
+  bool is_split() const { return !split.empty() || !ranks.empty(); }
+};
+
+}  // namespace tgraph

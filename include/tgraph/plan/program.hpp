@@ -1,0 +1,170 @@
+#pragma once
+
+#include <tgraph/graph/graph_view.hpp>
+#include <tgraph/graph/rewrite.hpp>
+#include <tgraph/graph/trace.hpp>
+#include <tgraph/ops/collectives.hpp>
+#include <tgraph/plan/bound_model.hpp>
+
+#include <span>
+#include <type_traits>
+#include <vector>
+
+namespace tgraph {
+namespace detail {
+
+template <class T>
+concept has_embed = requires(builder& graph) {
+  { T::embed(graph) } -> std::same_as<tensor>;
+};
+template <class T>
+concept has_layer = requires(builder& graph, tensor x) {
+  { T::layer(graph, x) } -> std::same_as<tensor>;
+};
+template <class T>
+concept has_layer_kinds = requires(builder& graph, tensor x) {
+  { T::layer_kinds[0] } -> std::convertible_to<const char*>;
+  { T::layer(graph, x, 0) } -> std::same_as<tensor>;
+};
+template <class T>
+concept has_hidden = requires(builder& graph, tensor x) {
+  { T::hidden(graph, x) } -> std::same_as<tensor>;
+};
+template <class T>
+concept has_head = requires(builder& graph, tensor x) {
+  { T::head(graph, x) } -> std::same_as<tensor>;
+};
+
+/// An unmet constraint would name the missing function only after a page of candidates.
+template <class T> struct architecture_check : std::true_type {
+  static_assert(has_embed<T>, "tgraph: an architecture needs: static constexpr tensor embed(builder&)");
+  static_assert(has_layer<T> || has_layer_kinds<T>,
+                "tgraph: an architecture needs: static constexpr tensor layer(builder&, tensor)");
+  static_assert(has_head<T>, "tgraph: an architecture needs: static constexpr tensor head(builder&, tensor)");
+};
+
+}  // namespace detail
+
+/// A model's three functions. `static void prepare(checkpoint&, const options&)`, if there is one, may first edit
+/// a copy of the file. With `static constexpr bool uses_whole_file = true`, loading refuses any tensor that the model
+/// leaves unused, and likewise any setting that is known to change the maths.
+///
+/// A model whose layers differ names their kinds in `static constexpr const char* layer_kinds[]`. Its `layer` takes an
+/// index into those as a third argument, and the setting "layer_kind" has one for each layer.
+///
+/// `static constexpr tensor hidden(builder&, tensor)`, if there is one, makes each token's hidden state from the last
+/// layer's result. It runs only with `options::hidden`.
+template <class T>
+concept architecture = detail::architecture_check<T>::value;
+
+namespace detail {
+
+template <block_function auto Function, section_kind Section, int LayerKind = none> struct section {
+  template <const auto& Policy> using graph = sharded<traced<Function>, Policy>;
+  template <class Architecture, class Graph> static constexpr graph_view view() {
+    if constexpr (LayerKind != none) return view_of<Graph>(Section, Architecture::layer_kinds[LayerKind]);
+    return view_of<Graph>(Section);
+  }
+};
+
+template <has_layer_kinds Architecture, int Kind> constexpr tensor layer_of_kind(builder& graph, tensor x) {
+  return Architecture::layer(graph, x, Kind);
+}
+
+template <architecture Architecture, class... Layer> constexpr auto sections_around() {
+  using embed = section<&Architecture::embed, embed_section>;
+  using head = section<&Architecture::head, head_section>;
+  if constexpr (has_hidden<Architecture>) {
+    return type_list<embed, Layer..., section<&Architecture::hidden, hidden_section>, head>{};
+  } else {
+    return type_list<embed, Layer..., head>{};
+  }
+}
+
+template <architecture Architecture> constexpr auto list_sections() {
+  if constexpr (has_layer_kinds<Architecture>) {
+    return []<int... Kind>(indices<Kind...> /*all*/) {
+      return sections_around<Architecture, section<&layer_of_kind<Architecture, Kind>, layer_section, Kind>...>();
+    }(indices_below<std::size(Architecture::layer_kinds)>);
+  } else {
+    return sections_around<Architecture, section<&Architecture::layer, layer_section>>();
+  }
+}
+
+template <class... Done, class... Stage>
+auto operator+(type_list<Done...>, hana::tuple<Stage...>) -> type_list<Done..., typename Stage::type...>;
+
+/// An architecture under a rule set and a split policy. `stages` lists the ops of each section's plan in turn.
+template <architecture Architecture, const auto& Rules, const auto& Policy = one_device,
+          class Sections = decltype(list_sections<Architecture>())>
+struct program;
+
+template <architecture Architecture, const auto& Rules, const auto& Policy, class... Section>
+struct program<Architecture, Rules, Policy, type_list<Section...>> {
+  template <class One> using graph = fused<typename One::template graph<Policy>, Rules>;
+  using stages = decltype((type_list<>{} + ... + stage_types<graph<Section>>::stages));
+  static constexpr graph_view graphs[sizeof...(Section)] = {Section::template view<Architecture, graph<Section>>()...};
+};
+
+inline constexpr auto no_rules = rule_set<>;
+
+/// How an architecture takes a file.
+struct preparation {
+  void (*prepare)(checkpoint&, const options&) = nullptr;
+  bool uses_whole_file = false;
+};
+
+template <architecture Architecture> constexpr preparation preparation_of() {
+  preparation found;
+  if constexpr (requires { &Architecture::prepare; }) found.prepare = Architecture::prepare;
+  if constexpr (requires { Architecture::uses_whole_file; }) found.uses_whole_file = Architecture::uses_whole_file;
+  return found;
+}
+
+template <int = 0>
+bound_model bind_graphs(std::span<const graph_view> graphs, preparation how, const checkpoint& file,
+                        const options& given, int usual_batch);
+
+inline constexpr int usual_cpu_batch = 512;
+
+template <architecture Architecture>
+bound_model bind(const checkpoint& file, const options& wanted, int usual_batch = usual_cpu_batch) {
+  return bind_graphs(program<Architecture, no_rules>::graphs, preparation_of<Architecture>(), file, wanted,
+                     usual_batch);
+}
+
+/// A stage of one section.
+struct stage {
+  const bound_section* section;
+  const detail::node* node;
+  const char* name;
+  int op;  ///< Its place in `program::stages`.
+  bool joins_ranks;
+
+  bool is_in_head() const { return section->kind == head_section; }
+};
+
+/// Every stage of a step, in order.
+inline std::vector<stage> list_stages(const bound_model& model, std::span<const graph_view> graphs) {
+  std::vector<stage> stages;
+  for (const bound_section& section : model.sections) {
+    int op = 0;
+    for (int kind = 0; kind <= section.graph; ++kind)
+      for (const int id : graphs[kind].order) {
+        if (graphs[kind].ops[id].reinterprets) continue;
+        if (kind == section.graph)
+          stages.push_back(
+              {&section, &graphs[kind].nodes[id], graphs[kind].ops[id].name, op, graphs[kind].ops[id].joins_ranks});
+        ++op;
+      }
+  }
+  return stages;
+}
+
+}  // namespace detail
+}  // namespace tgraph
+
+// tgraph::runtime has the binder.
+#ifndef TGRAPH_WITH_RUNTIME
+#include <tgraph/plan/binding.hpp>
+#endif

@@ -1,0 +1,103 @@
+#pragma once
+
+#include <tgraph/plan/options.hpp>
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace tgraph {
+
+/// Where a tap's values are among those of a token.
+struct tap_info {
+  std::string name;
+  int layer = -1;  ///< -1 before the first layer.
+  int offset = 0;
+  int rows = 1;
+  int columns = 1;
+};
+
+/// What a loaded model is, with every `automatic` and 0 among its options resolved.
+struct model_info {
+  std::string architecture;
+  std::string device;    ///< "cpu", or the GPU's name.
+  std::string lowering;  ///< Of short steps: "threads", "persistent" or "kernels".
+  int vocabulary = 0;
+  int layers = 0;
+  int context = 0;
+  int batch = 0;
+  int sequences = 0;
+  int embedding_size = 0;  ///< Of what can be fed in place of a token. 0 if nothing can.
+  int fed_size = 0;        ///< Of the vector that must come with each token.
+  int hidden_size = 0;     ///< 0 without `options::hidden`.
+  int snapshots = 1;
+  int rewind_limit = 1 << 30;  ///< A sequence that is truncated by more is computed again.
+  tgraph::draft draft = draft::none;
+  int tap_size = 0;  ///< The floats that all its taps give for each token.
+  std::vector<tap_info> taps{};
+  /// A longer sequence takes LongRoPE's long factors, so one that grows past it is computed again.
+  int short_rope_limit = 1 << 30;
+};
+
+/// Bytes on the device that runs the model.
+struct memory_report {
+  std::size_t weights = 0;
+  std::size_t cache = 0;
+  std::size_t work_space = 0;
+  std::size_t pinned = 0;  ///< Of the host, beside a GPU's. It is not in the total.
+
+  std::size_t total() const { return weights + cache + work_space; }
+  memory_report& operator+=(const memory_report& more) {
+    return *this = {weights + more.weights, cache + more.cache, work_space + more.work_space, pinned + more.pinned};
+  }
+};
+
+struct stage_report {
+  std::string section;               ///< "embed", "layer", "hidden" or "head". A layer's kind comes first.
+  int repeats = 1;                   ///< How many times it runs in a step.
+  std::string name;                  ///< The fused op, such as "normed_matmul".
+  std::vector<std::string> fused;    ///< The traced ops that it stands for.
+  std::vector<std::string> inputs;   ///< Weights, settings and caches by name; activations as "%7".
+  std::vector<std::string> outputs;  ///< Likewise. Numbers are unique within a section.
+  double microseconds = 0;           ///< From `sequence::profile`: the time that each repeat adds to a step.
+  double waiting_microseconds = 0;   ///< The part of that before it has its inputs, where that is known.
+};
+
+/// A rank's part of a tensor: `count` rows or columns from `first`, of the `whole` in each of its segments.
+struct slice_report {
+  std::string tensor;
+  bool is_of_columns = false;
+  std::int64_t first = 0;
+  std::int64_t count = 0;
+  std::int64_t whole = 0;
+  std::int64_t segments = 1;
+};
+
+struct rank_report {
+  int rank = 0;
+  int gpu = -1;  ///< Its CUDA device number, if it has one. Ranks may share a GPU.
+  int first_layer = 0;
+  int layers = 0;
+  memory_report memory;
+  std::vector<slice_report> slices;  ///< It has its other tensors whole.
+};
+
+/// How a model runs.
+struct plan_report {
+  model_info model;
+  memory_report memory;
+  std::vector<stage_report> stages;         ///< Of a step of up to 16 tokens, or with one of each sequence.
+  std::vector<stage_report> prompt_stages;  ///< Of any other step.
+  std::vector<rank_report> ranks{};         ///< Of a split model, those in this process. `memory` is their sum.
+};
+
+/// How the steps so far were run.
+struct step_counts {
+  std::int64_t steps = 0;
+  std::int64_t persistent_steps = 0;
+  std::int64_t graph_captures = 0;
+  std::int64_t graph_replays = 0;
+};
+
+}  // namespace tgraph

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <tgraph/ops/embedding.hpp>
+#include <tgraph/plan/operands.hpp>
+
+namespace tgraph::detail {
+
+template <> struct parameters<ops::embedding> {
+  matrix_view table;
+  output_view y;
+  const float* const* fed;  ///< For rows whose token is negative.
+  const token* picked;      ///< For those whose token is `last_pick`.
+
+  explicit parameters(operand_cursor& operands)
+      : table(operands.matrix()), y(operands.output()), fed(operands.embedding_rows()), picked(operands.last_pick()) {}
+
+  /// False if another rank has the token's row. The one with the first row takes fed embeddings.
+  TGRAPH_HOST_DEVICE bool has(token id) const {
+    return id < 0 ? table.first_row == 0 : id >= table.first_row && id - table.first_row < table.rows;
+  }
+};
+
+template <> struct parameters<ops::fed_vector> {
+  int size;
+  const float* fed;
+  output_view y;
+
+  explicit parameters(operand_cursor& operands)
+      : size(operands.result_shape().size()), fed(operands.fed_vectors()), y(operands.output()) {}
+
+  TGRAPH_HOST_DEVICE const float* row(int token) const { return fed + static_cast<std::size_t>(token) * size; }
+};
+
+}  // namespace tgraph::detail

@@ -1,0 +1,101 @@
+#pragma once
+
+#include <tgraph/ops/norm.hpp>
+#include <tgraph/ops/rope.hpp>
+#include <tgraph/ops/rope_settings.hpp>
+#include <tgraph/plan/operands.hpp>
+
+#include <type_traits>
+
+namespace tgraph::detail {
+
+/// The operands of a head step other than the head.
+template <std::derived_from<ops::head_step> Step> struct step_parameters;
+
+template <> struct step_parameters<ops::rms_norm> {
+  const float* gain;
+  float epsilon;
+
+  explicit step_parameters(operand_cursor& operands)
+      : gain(operands.vector()), epsilon(static_cast<float>(operands.number())) {}
+};
+
+/// Ropes differ only in these values, so one kernel can run them all.
+template <> struct step_parameters<ops::any_rope> {
+  const rope_pair* table;
+  const float* factors;
+  int pairs;
+  int distant_pairs;  ///< Those whose values are not neighbours.
+  int sign;
+  float magnitude;
+
+  TGRAPH_HOST_DEVICE element_pair elements(int pair) const { return elements_of<rope_mode::neox>(pair, distant_pairs); }
+
+  TGRAPH_HOST_DEVICE rotation turn(int pair, const step_row& row) const {
+    const bool is_turned = pair < pairs;
+    pair = is_turned ? pair : 0;  // Without a branch, the loads for several pairs overlap.
+    const rope_pair own = table[pair];
+    const float factor = (factors != nullptr ? factors[pair] : 1) * (row.is_long ? own.long_divisor : 1);
+    const int position = row.positions[own.axis] * (is_turned ? sign : 0);
+    return rotation_by<rope_direction::forward>(position * own.turns * precise_reciprocal(factor),
+                                                is_turned ? magnitude : 1);
+  }
+};
+
+template <rope_mode Mode, bool HasFactors, rope_direction Direction>
+struct step_parameters<ops::rope<Mode, HasFactors, Direction>> : step_parameters<ops::any_rope> {
+  explicit step_parameters(operand_cursor& operands) {
+    const angles_view angles = operands.angles();
+    table = angles.pairs + run_of(Mode) * angles.dimensions;
+    factors = HasFactors ? operands.vector() : nullptr;
+    pairs = ops::rope<Mode>::pairs(angles.dimensions);
+    distant_pairs = Mode == rope_mode::normal ? 0 : pairs;
+    sign = Direction == rope_direction::forward ? 1 : -1;
+    magnitude = angles.magnitude;
+  }
+};
+
+/// A store or an attention with `any_rope` in place of its own. Their parameters are laid out alike.
+template <template <class...> class Reader, class... Step>
+auto with_any_rope(Reader<Step...>)
+    -> Reader<std::conditional_t<std::derived_from<Step, ops::any_rope>, ops::any_rope, Step>...>;
+
+/// Heads, and the steps to apply to each as it is read.
+template <std::derived_from<ops::head_step>... Step> struct step_list {
+  explicit step_list(operand_cursor& /*operands*/) {}
+  TGRAPH_HOST_DEVICE element_pair elements(int pair) const { return {2 * pair, 2 * pair + 1}; }
+};
+
+template <class First, class... Rest> struct step_list<First, Rest...> {
+  step_parameters<First> first;
+  step_list<Rest...> rest;
+
+  explicit step_list(operand_cursor& operands) : first(operands), rest(operands) {}
+
+  TGRAPH_HOST_DEVICE element_pair elements(int pair) const {
+    if constexpr (std::derived_from<First, ops::any_rope>) {
+      return first.elements(pair);
+    } else {
+      return rest.elements(pair);
+    }
+  }
+};
+
+template <std::derived_from<ops::head_step>... Step> struct head_source {
+  tgraph::shape shape;
+  input_view x;
+  step_list<Step...> steps;
+
+  explicit head_source(operand_cursor& operands) : shape(operands.next_shape()), x(operands.input()), steps(operands) {}
+};
+
+template <operation Op>
+  requires std::derived_from<Op, ops::any_rope>
+struct parameters<Op> {
+  head_source<Op> source;
+  output_view y;
+
+  explicit parameters(operand_cursor& operands) : source(operands), y(operands.output()) {}
+};
+
+}  // namespace tgraph::detail

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <tgraph/ops/pointwise.hpp>
+#include <tgraph/plan/operands.hpp>
+
+namespace tgraph::detail {
+
+template <operation Op>
+  requires std::derived_from<Op, pointwise>
+struct parameters<Op> {
+  static constexpr int arity = formula<Op>::arity;
+
+  input_view inputs[arity];
+  output_view y;
+  int size;
+
+  explicit parameters(operand_cursor& operands) {
+    const shape whole = operands.result_shape();
+    for (input_view& input : inputs) input = operands.input(whole);
+    y = operands.output();
+    size = whole.size();
+  }
+};
+
+}  // namespace tgraph::detail

@@ -1,0 +1,92 @@
+#pragma once
+
+#include <tgraph/base/portability.hpp>
+#include <tgraph/formats/format_id.hpp>
+#include <tgraph/graph/op.hpp>
+#include <tgraph/plan/options.hpp>
+#include <tgraph/plan/step_row.hpp>
+
+#include <cstddef>
+
+// What a stage sees of its operands: plain data that any device can read.
+namespace tgraph::detail {
+
+struct input_view {
+  const float* data;
+  int token_stride;  ///< 0 for weights and settings.
+  detail::layout layout;
+
+  TGRAPH_HOST_DEVICE const float* row(int token) const { return data + static_cast<std::size_t>(token) * token_stride; }
+  TGRAPH_HOST_DEVICE const float* at(int token, int index) const { return row(token) + layout(index); }
+};
+
+struct output_view {
+  float* data;
+  int token_stride;
+  bool is_final;  ///< The host reads it, and no stage does.
+
+  TGRAPH_HOST_DEVICE float* row(int token) const { return data + static_cast<std::size_t>(token) * token_stride; }
+};
+
+struct matrix_view {
+  const byte* data;   ///< In the back end's own arrangement.
+  const float* bias;  ///< Null if there is none.
+  int rows;
+  int columns;
+  format_id format;
+  // Expert `e` starts at row `first_row + e * expert_stride` of the data, which is a multiple of 16. For a
+  // rank's slice of one matrix, `first_row` is instead where that starts in the whole.
+  int experts = 1;
+  int first_row = 0;
+  int expert_stride = 0;
+  float scale = 1;  ///< Multiplies the product, before the bias. Experts and tables have none.
+};
+
+/// A ring for each sequence, in which a token's slot follows from its index. So going back needs no copy.
+struct state_view {
+  float* data;
+  int size;
+  int slots;
+
+  TGRAPH_HOST_DEVICE float* after(int sequence, int index) const {
+    return data + (static_cast<std::size_t>(sequence) * slots + static_cast<unsigned>(index) % slots) * size;
+  }
+};
+
+/// How rope moves one pair of a head.
+struct alignas(16) rope_pair {
+  double turns;  ///< Whole ones, for each position.
+  std::int32_t axis;
+  float long_divisor;  ///< Divides `turns` in a long sequence.
+
+  bool operator==(const rope_pair&) const = default;
+};
+
+/// See `rope_table`.
+struct angles_view {
+  const rope_pair* pairs;
+  int dimensions;
+  float magnitude;
+};
+
+/// A cache is pages, a page is heads, and a head is tiles of 16 positions, arranged as the back end likes.
+inline constexpr int tile_positions = 16;
+
+struct cache_view {
+  byte* data;
+  int heads;
+  int head_size;
+  int tile_bytes;
+  int ring_pages;  ///< If not 0, each sequence reuses this many pages of its own, and the page table does not apply.
+  cache_type type;
+
+  /// The tile that holds position `index` of a sequence whose page table is `pages`.
+  TGRAPH_HOST_DEVICE byte* tile(int sequence, const int* pages, int head, int index) const {
+    const unsigned entry = static_cast<unsigned>(index) / page_positions;
+    const std::size_t page = ring_pages != 0 ? sequence * ring_pages + entry % ring_pages : pages[entry];
+    const unsigned in_page = static_cast<unsigned>(index) % page_positions / tile_positions;
+    return data + ((page * heads + head) * (page_positions / tile_positions) + in_page) * tile_bytes;
+  }
+};
+
+}  // namespace tgraph::detail

@@ -1,0 +1,47 @@
+// Every kind of kernel, compiled for sm_80 and held to an Ada GPU's shared memory. A newer GPU runs it from PTX.
+#ifndef TGRAPH_FORMATS
+#define TGRAPH_FORMATS q4_k, iq3_s, iq1_m, f32
+#endif
+#define TGRAPH_MOST_SHARED_BYTES 101376
+
+#include <tgraph/models/qwen35.hpp>
+#include <tgraph/tgraph.cuh>
+
+#include <catch2/catch_test_macros.hpp>
+#include <catch2/generators/catch_generators.hpp>
+
+#include "support/logits.hpp"
+#include "support/synthetic_hybrid.hpp"
+
+using namespace tgraph;
+using namespace tgraph::testing;
+
+TEST_CASE("the code for older GPUs gives the CPU's logits") {
+  if (!gpu::is_available()) SKIP("there is no usable GPU");
+  // The heads of Qwen3.5-27B and of Qwen3.5-35B-A3B take the most shared memory, and codebooks take some too.
+  const hybrid_shape shape = GENERATE(hybrid_shape{.width = 256, .experts = 4, .format = format_id::q4_k},
+                                      hybrid_shape{.state_size = 128,
+                                                   .head_size = 256,
+                                                   .query_heads = 6,
+                                                   .width = 256,
+                                                   .experts = 4,
+                                                   .format = format_id::iq3_s},
+                                      hybrid_shape{.state_size = 128,
+                                                   .head_size = 256,
+                                                   .query_heads = 8,
+                                                   .width = 256,
+                                                   .experts = 4,
+                                                   .format = format_id::iq1_m});
+  INFO(shape.query_heads << " heads of " << shape.head_size);
+  const checkpoint file = synthetic_hybrid(shape).file;
+  const std::vector<token> tokens = random_tokens(700, 101);
+  const std::vector<std::size_t> chunks{1, 2, 3, 8, 16, 17, 150, 1};
+  sequence on_cpu = cpu::load<models::qwen35moe>(file, {.threads = 1}).start();
+  const observed expected = feed_in_chunks(on_cpu, tokens, chunks);
+
+  model loaded = gpu::load<models::qwen35moe>(file);
+  CHECK(loaded.info().lowering == "kernels");
+  sequence on_gpu = loaded.start();
+  for (const auto& [index, logits] : feed_in_chunks(on_gpu, tokens, chunks))
+    CHECK(nmse(logits, expected.at(index)) < 2e-3);
+}
