@@ -1,15 +1,18 @@
 cmake_minimum_required(VERSION 3.25)
 project(tgraph VERSION 0.1.0 DESCRIPTION "Language models from compile-time graphs" LANGUAGES CXX)
 
-option(TGRAPH_BUILD_EXAMPLES "Build the tgraph command and the examples" ${PROJECT_IS_TOP_LEVEL})
+option(TGRAPH_BUILD_COMMAND "Build the tgraph command, and tgraph::command" OFF)
+option(TGRAPH_BUILD_EXAMPLES "Build the examples and the command" ${PROJECT_IS_TOP_LEVEL})
 option(TGRAPH_BUILD_TESTS "Build the tests, the benchmarks and the examples" ${PROJECT_IS_TOP_LEVEL})
 option(TGRAPH_INSTALL "Install the libraries, their headers and a CMake package" ${PROJECT_IS_TOP_LEVEL})
 option(TGRAPH_WARNINGS_AS_ERRORS "Fail on a warning in tgraph's own sources" OFF)
-set(TGRAPH_ARCHITECTURES llama qwen2 qwen3 qwen3moe qwen3next qwen35 qwen35moe phi3 gemma3
-    CACHE STRING "The stock models to compile")
 set(TGRAPH_FORMATS "" CACHE STRING "The weight formats to compile, such as q4_k;q6_k;f32. Empty for all")
 set(TGRAPH_FORMAT_HEADER "" CACHE FILEPATH "A header that defines weight formats of your own")
 set(TGRAPH_SANITIZE "" CACHE STRING "Sanitizers for a CPU-only build: address,undefined, thread or fuzzer-no-link,address,undefined")
+
+if(TGRAPH_BUILD_EXAMPLES OR TGRAPH_BUILD_TESTS)
+  set(TGRAPH_BUILD_COMMAND ON)
+endif()
 
 list(PREPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/cmake)
 if(PROJECT_IS_TOP_LEVEL)
@@ -43,30 +46,21 @@ endif()
 include(tgraph_communicators)
 
 # The libraries that take longest to compile come first.
-set(model_files stock ${TGRAPH_ARCHITECTURES})
-if(TGRAPH_ARCHITECTURES MATCHES "moe|qwen3next")
-  list(APPEND model_files expert)
-endif()
-if(TGRAPH_ARCHITECTURES MATCHES "qwen35|qwen3next")
-  list(APPEND model_files hybrid)
-endif()
-# A step kernel is most of an architecture's compile time, so those that have the same one share a file.
-tgraph_add_library(models PUBLIC tgraph::io tgraph::runtime ONLY ${model_files}
-                   JOIN "llama|llama_with_factors|phi3|qwen2" "[a-z0-9]+_nextn" "qwen35moe|qwen3next")
-list(JOIN TGRAPH_ARCHITECTURES ", " architecture_names)
-set_source_files_properties(src/models/stock.cpp PROPERTIES
-                            COMPILE_DEFINITIONS TGRAPH_ARCHITECTURES="${architecture_names}")
+include(tgraph_stock)
+tgraph_add_library(models PUBLIC tgraph::io tgraph::runtime SOURCES ${stock_sources})
+target_include_directories(tgraph_models PRIVATE ${PROJECT_BINARY_DIR}/stock)
+set_target_properties(tgraph_models PROPERTIES UNITY_BUILD_BATCH_SIZE 4)
 
 tgraph_add_library(runtime)
 target_compile_definitions(tgraph_runtime PUBLIC TGRAPH_WITH_RUNTIME)
-set_source_files_properties(src/runtime/host.cpp PROPERTIES COMPILE_DEFINITIONS TGRAPH_BUILDING_RUNTIME)
+set_target_properties(tgraph_runtime PROPERTIES UNITY_BUILD OFF)
 if(TGRAPH_SANITIZE) # The presets hardly optimise, as that takes longer than the tests. But these are the inner loops.
   target_compile_options(tgraph_runtime PRIVATE -O1)
 endif()
 
 set(json $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 set(utf8proc $<BUILD_INTERFACE:utf8proc> $<INSTALL_INTERFACE:tgraph::utf8proc>)
-tgraph_add_library(io PRIVATE ${json})
+tgraph_add_library(io PRIVATE ${json} SOURCES ${stock_folder_source})
 tgraph_add_library(jinja PRIVATE ${json} ${utf8proc})
 target_include_directories(tgraph_jinja INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/src>) # It has no public header.
 tgraph_add_library(text PUBLIC tgraph::io
@@ -76,8 +70,10 @@ tgraph_add_library(text PUBLIC tgraph::io
 if(TGRAPH_BUILD_TESTS)
   enable_testing()
 endif()
-if(TGRAPH_BUILD_EXAMPLES OR TGRAPH_BUILD_TESTS)
+if(TGRAPH_BUILD_COMMAND)
   add_subdirectory(apps/tgraph)
+endif()
+if(TGRAPH_BUILD_EXAMPLES OR TGRAPH_BUILD_TESTS)
   add_subdirectory(examples)
 endif()
 if(TGRAPH_BUILD_TESTS)
@@ -87,7 +83,7 @@ if(TGRAPH_BUILD_TESTS AND NOT TGRAPH_SANITIZE)
   tgraph_glob(benchmarks benchmarks)
   foreach(source IN LISTS benchmarks)
     cmake_path(GET source STEM name)
-    tgraph_add_program(${name} SOURCES ${source} LINK tgraph::models)
+    tgraph_add_program(${name} SOURCES ${source} LINK tgraph::models tgraph::command)
     target_include_directories(${name} PRIVATE tests) # For synthetic models.
   endforeach()
   if(TGRAPH_CUDA)

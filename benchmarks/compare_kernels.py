@@ -1,6 +1,6 @@
-"""Shows tgraph's prompt kernels beside fp16 cuBLAS and PyTorch's attention, on the same shapes.
+"""Shows tgraph's prefill kernels beside fp16 cuBLAS and PyTorch's attention, on the same shapes.
 
-usage: compare_kernels.py build/bin/prompt_kernels
+usage: compare_kernels.py build/bin/prefill_kernels
 """
 
 import statistics
@@ -51,8 +51,8 @@ def attention(tokens: int, heads: int, key_heads: int, size: int) -> tuple[float
 
 
 def main() -> None:
-    card, *lines = subprocess.run([sys.argv[1]], stdout=subprocess.PIPE, text=True, check=True).stdout.splitlines()
-    print(f"{card + ', TFLOP/s':42}{'tgraph':>12}{'peer alone':>12}{'as a stage':>12}")
+    gpu, *lines = subprocess.run([sys.argv[1]], stdout=subprocess.PIPE, text=True, check=True).stdout.splitlines()
+    print(f"{gpu + ', TFLOP/s':42}{'tgraph':>12}{'peer alone':>12}{'as a stage':>12}")
     for line in lines:
         kind, weights, *shape, ours = line.split()
         sizes = [int(size) for size in shape]

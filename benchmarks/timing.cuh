@@ -1,7 +1,7 @@
 #pragma once
 
+#include <tgraph/cuda/executor/current_gpu.cuh>
 #include <tgraph/cuda/executor/memory.cuh>
-#include <tgraph/cuda/executor/resources.cuh>
 #include <tgraph/formats/elements.hpp>
 
 #include <algorithm>
@@ -51,7 +51,7 @@ inline double seconds(std::invocable auto run) {
 /// A benchmark's `main`.
 inline int run(std::invocable auto measure) {
   try {
-    std::printf("%s\n", gpu::detail::card().name.c_str());
+    std::printf("%s\n", gpu::detail::current_gpu().name.c_str());
     measure();
     return 0;
   } catch (const error& fault) {

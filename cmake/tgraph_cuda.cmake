@@ -1,6 +1,18 @@
-# Decides whether to build for CUDA and for which cards, and finds the toolkit.
+# Decides whether to build for CUDA and for which GPUs, and finds the toolkit.
 
 set(oldest_toolkit 12.4) # For C++20 and CCCL's CMake package. Debian 12's own toolkit is older.
+
+execute_process(COMMAND nvidia-smi --query-gpu=compute_cap --format=csv,noheader OUTPUT_VARIABLE gpus ERROR_QUIET)
+string(REGEX MATCHALL "(^|\n)([89]|[1-9][0-9])\\.[0-9]" gpus "${gpus}")
+if(CMAKE_CUDA_ARCHITECTURES OR DEFINED ENV{CUDAARCHS})
+  set(has_architectures ON)
+endif()
+
+option(TGRAPH_CUDA_NEEDS_GPU "Leave CUDA out by default if this machine has no GPU that could run it" OFF)
+if(NOT DEFINED TGRAPH_CUDA AND TGRAPH_CUDA_NEEDS_GPU AND NOT gpus AND NOT has_architectures)
+  message(STATUS "tgraph: no supported GPU was found. To build for one anyway, add -DTGRAPH_CUDA=ON.")
+  set(TGRAPH_CUDA OFF) # Not cached, so that another preset decides for itself.
+endif()
 
 if(NOT DEFINED TGRAPH_CUDA AND NOT TGRAPH_SANITIZE)
   # The toolkit's installer does not put nvcc on the PATH.
@@ -20,8 +32,8 @@ if(NOT DEFINED TGRAPH_CUDA AND NOT TGRAPH_SANITIZE)
   endif()
 endif()
 option(TGRAPH_CUDA "Build the CUDA back end; on if nvcc is found" ${found_nvcc})
-set(TGRAPH_FALLBACK_ARCHITECTURES "80;86-real;89-real;90a-real;120-real"
-    CACHE STRING "The default of CMAKE_CUDA_ARCHITECTURES on a machine without a supported card")
+set(TGRAPH_FALLBACK_ARCHITECTURES "80;86-real;89-real;90a-real;100-real;120-real"
+    CACHE STRING "The default of CMAKE_CUDA_ARCHITECTURES on a machine without a supported GPU")
 if(NOT TGRAPH_CUDA)
   message(STATUS "tgraph: building for the CPU only")
   return()
@@ -30,18 +42,16 @@ if(TGRAPH_SANITIZE)
   message(FATAL_ERROR "TGRAPH_SANITIZE needs -DTGRAPH_CUDA=OFF. For kernels, use compute-sanitizer.")
 endif()
 
-# "native" would be an error without a card, and would leave out Hopper's own instructions.
-if(NOT CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
-  execute_process(COMMAND nvidia-smi --query-gpu=compute_cap --format=csv,noheader OUTPUT_VARIABLE cards ERROR_QUIET)
-  string(REGEX MATCHALL "(^|\n)([89]|[1-9][0-9])\\.[0-9]" cards "${cards}")
-  list(TRANSFORM cards REPLACE "[.\n]" "")
-  list(TRANSFORM cards REPLACE "^90$" "90a")
-  list(TRANSFORM cards APPEND "-real")
-  list(REMOVE_DUPLICATES cards)
-  if(NOT cards)
-    set(cards ${TGRAPH_FALLBACK_ARCHITECTURES})
+# "native" would be an error without a GPU, and would leave out Hopper's own instructions.
+if(NOT has_architectures)
+  list(TRANSFORM gpus REPLACE "[.\n]" "")
+  list(TRANSFORM gpus REPLACE "^90$" "90a")
+  list(TRANSFORM gpus APPEND "-real")
+  list(REMOVE_DUPLICATES gpus)
+  if(NOT gpus)
+    set(gpus ${TGRAPH_FALLBACK_ARCHITECTURES})
   endif()
-  set(CMAKE_CUDA_ARCHITECTURES ${cards} CACHE STRING "The cards to compile for" FORCE)
+  set(CMAKE_CUDA_ARCHITECTURES ${gpus} CACHE STRING "The GPUs to compile for" FORCE)
 endif()
 
 enable_language(CUDA)

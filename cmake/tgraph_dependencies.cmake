@@ -56,7 +56,7 @@ if(NOT TARGET utf8proc)
                   URL_HASH SHA256=abfed50b6d4da51345713661370290f4f4747263ee73dc90356299dfc7990c78)
 endif()
 
-if(TGRAPH_BUILD_EXAMPLES OR TGRAPH_BUILD_TESTS)
+if(TGRAPH_BUILD_COMMAND)
   find_package(CLI11 2.1 CONFIG QUIET)
   if(NOT TARGET CLI11::CLI11)
     tgraph_download(cli11 https://github.com/CLIUtils/CLI11/archive/refs/tags/v2.5.0.tar.gz

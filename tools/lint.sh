@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Checks formatting and runs the linters, on the given files or on all that git tracks. It needs .deps/ but no build.
+# Checks formatting and runs the linters, on the given files or on all that git tracks. It needs .deps/ and CMake, but no build.
 # Tools: clang-format-22, clang-tidy-22 (older ones cannot parse CUDA 13), ruff and mypy.
 #
 #     tools/lint.sh [FILE...]
@@ -16,25 +16,23 @@ check() {
     xargs -r -d '\n' "${@:3}" || status=1
 }
 
-check '[.](hpp|cpp|cuh|cu)$' '^$' clang-format-22 --dry-run --Werror
+check '[.](hpp|ipp|cpp|cuh|cu)$' '^$' clang-format-22 --dry-run --Werror
 check '[.]py$' '^$' ruff check --quiet
 check '[.]py$' '^$' ruff format --check --quiet
 check '[.]py$' '^tests/' mypy --no-error-summary
 
 # nvcc's command lines mean nothing to clang, so the flags are given here and not taken from a build.
-flags=(-std=c++20 -Iinclude -Isrc -Itests -isystem .deps/usr/include '-DTGRAPH_VERSION=""'
-  '-DTGRAPH_ARCHITECTURES="llama"')
+flags=(-std=c++20 -Iinclude -Isrc -Itests -isystem .deps/usr/include '-DTGRAPH_VERSION=""')
 tidy() { check "$1" "$2" -P "$(nproc)" -I {} clang-tidy-22 --quiet {} -- "${flags[@]}" "${@:3}"; }
 
-# The models' files are nearly all headers, so they are checked as one file for each language.
-joined=$(mktemp -d "$PWD/build-lint.XXXXXX")
-trap 'rm -rf "$joined"' EXIT
-for i in "${!files[@]}"; do
-  [[ ${files[i]} == src/models/*.c[pu]* && ${files[i]} != *.cuh ]] || continue
-  echo "#include \"$PWD/${files[i]}\"  // NOLINT(bugprone-suspicious-include)" >>"$joined/models.${files[i]##*.}"
-  unset 'files[i]'
-done
-mapfile -t files < <(find "$joined" -type f && printf '%s\n' "${files[@]}")
+# The stock models' files are written by CMake. Those of one group are enough to instantiate every family of stages.
+generated=$(mktemp -d "$PWD/build-lint.XXXXXX")
+trap 'rm -rf "$generated"' EXIT
+if [[ "${files[*]}" == *src/models/* ]]; then
+  cmake -B "$generated" -DTGRAPH_BUILD_TESTS=OFF -DTGRAPH_BUILD_EXAMPLES=OFF -DTGRAPH_ARCHITECTURES=qwen35moe >/dev/null
+  flags+=(-I"$generated/stock")
+  files+=("$generated"/stock/qwen35moe.c*)
+fi
 
 left_out=tests/compile_fail/
 if command -v mpicxx >/dev/null; then

@@ -112,7 +112,7 @@ void add_model_flags(CLI::App& app, arguments& result, const std::string& defaul
   app.option_defaults()->group("Loading");
   add_choice(app, "--device", "Where the model runs", options.device,
              {{"auto", device::automatic}, {"cpu", device::cpu}, {"cuda", device::cuda}});
-  add_choice(app, "--lowering", "How a GPU runs short steps", options.lowering,
+  add_choice(app, "--lowering", "How a GPU decodes", options.lowering,
              {{"auto", lowering::automatic}, {"persistent", lowering::persistent}, {"kernels", lowering::kernels}});
   add_number(app, "--context", "The most tokens in a sequence (default: " + default_context + ")", options.context);
   add_number(app, "--batch", "The most tokens in one step (default: 2048 on a GPU, 512 on the CPU)", options.batch,
@@ -239,6 +239,9 @@ void add_commands(CLI::App& app, arguments& result) {
       add_command(app, "plan", "Show the stages, what each fused, and the memory needed", result, cli::plan);
   plan.add_flag("--dot", result.dot, "Print a Graphviz graph");
   plan.add_flag("--profile", result.profile, "Load the model, and time each stage");
+  add_text(plan, "--target", "GPU", "Plan for a GPU that need not be here: sm_80|sm_86|sm_89|sm_90|sm_100|sm_120",
+           result.options.target)
+      ->excludes("--profile");
   add_number_with_default(plan, "-p,--step-tokens", "Tokens in the step to show", result.step_tokens,
                           {.least = 1, .most = 1 << 16});
   add_number_with_default(plan, "-d,--depth", "Tokens already in the cache, for --profile", result.bench.depth,

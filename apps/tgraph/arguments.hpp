@@ -1,6 +1,7 @@
 #pragma once
 
 #include <tgraph/formats/format_id.hpp>
+#include <tgraph/models/catalog.hpp>
 #include <tgraph/plan/options.hpp>
 #include <tgraph/text/chat_format.hpp>
 #include <tgraph/text/generator.hpp>
@@ -32,6 +33,7 @@ struct bench_arguments {
 struct arguments {
   void (*command)(const arguments&) = nullptr;
   std::set<std::string> given_flags;  ///< By their long names.
+  tgraph::catalog architectures;
   std::string model;
   tgraph::options options;
   std::optional<tgraph::format_id> quantize;

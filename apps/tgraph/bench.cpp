@@ -1,4 +1,3 @@
-#include <tgraph/models/stock.hpp>
 
 #include <algorithm>
 #include <span>
@@ -59,9 +58,9 @@ void bench(const arguments& arguments) {
                   " needs as many snapshots; leave --snapshots out");
 
   const tgraph::checkpoint file = open_file(arguments);
-  const bool forks = depth > 0 && tgraph::describe(file, options).model.rewind_limit < longest;
+  const bool forks = depth > 0 && tgraph::describe(arguments.architectures, file, options).model.rewind_limit < longest;
   options.sequences += forks ? 1 : 0;
-  tgraph::model model = load_model(file, options);
+  tgraph::model model = load_model(arguments, file, options);
   workload work(model, arguments, forks);
   for (const test& each : {test{"pp", prompt, &workload::read_prompt}, test{"tg", generated, &workload::decode},
                            test{"sample", samples ? generated : 0, &workload::generate},

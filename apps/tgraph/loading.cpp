@@ -1,13 +1,12 @@
 #include "loading.hpp"
 
 #include <tgraph/io/open.hpp>
-#include <tgraph/models/stock.hpp>
-#include <tgraph/runtime/gpu_obstacle.hpp>
 
 #include <algorithm>
 #include <functional>
 #include <limits>
 #include <set>
+#include <vector>
 
 #include "files.hpp"
 #include "progress_bar.hpp"
@@ -26,33 +25,37 @@ std::size_t trained_length(const tgraph::checkpoint& file) {
 }  // namespace
 
 tgraph::checkpoint open_file(const arguments& arguments) {
+  std::vector<tgraph::folder_format> folders;
+  for (const tgraph::compiled_architecture& each : arguments.architectures)
+    folders.insert(folders.end(), each.folder_formats.begin(), each.folder_formats.end());
   progress_bar bar("Converting");
-  return tgraph::open_checkpoint(arguments.model, {.quantize = arguments.quantize, .progress = std::ref(bar)});
+  return tgraph::open_checkpoint(arguments.model, {arguments.quantize, std::ref(bar), folders});
 }
 
-tgraph::model load_model(const tgraph::checkpoint& file, tgraph::options options) {
-  note_unused_gpu(options);
+tgraph::model load_model(const arguments& arguments, const tgraph::checkpoint& file, tgraph::options options) {
   tgraph::model model = [&] {
     progress_bar bar("Loading");
     options.progress = std::ref(bar);
-    return tgraph::load(file, options);
+    return tgraph::load(arguments.architectures, file, options);
   }();
+  for (const std::string& reason : model.info().fallbacks) note("Note: " + reason + ".\n");
   note_shared_gpus(model.plan());
   return model;
 }
 
-void note_unused_gpu(const tgraph::options& options) {
-  if (options.device != tgraph::device::automatic || options.lowering != tgraph::lowering::automatic) return;
-  if (const std::string obstacle = tgraph::gpu_obstacle(); !obstacle.empty())
-    note("Running on the CPU: " + obstacle + '\n');
+void note_shared_gpus(const tgraph::plan_report& plan) {
+  std::set<int> gpus;
+  for (const tgraph::rank_report& rank : plan.ranks) gpus.insert(rank.gpu);
+  if (gpus.size() < plan.ranks.size() && !gpus.contains(-1))
+    note(counted(plan.ranks.size(), "rank") + " share " + counted(gpus.size(), "GPU") +
+         ", which is slower than fewer ranks.\n");
 }
 
-void note_shared_gpus(const tgraph::plan_report& plan) {
-  std::set<int> cards;
-  for (const tgraph::rank_report& rank : plan.ranks) cards.insert(rank.gpu);
-  if (cards.size() < plan.ranks.size() && !cards.contains(-1))
-    note(counted(plan.ranks.size(), "rank") + " share " + counted(cards.size(), "GPU") +
-         ", which is slower than fewer ranks.\n");
+arguments with_logits_for_whole_steps(arguments given) {
+  constexpr int usual_rows = 512;  // Their memory is a gigabyte for the largest vocabularies.
+  given.options.logit_rows =
+      std::clamp(given.options.batch != 0 ? given.options.batch : usual_rows, given.options.logit_rows, 1 << 16);
+  return given;
 }
 
 tgraph::model load_to_fit(const arguments& arguments, std::size_t needed, std::size_t spare) {
@@ -67,7 +70,7 @@ tgraph::model load_to_fit(const arguments& arguments, std::size_t needed, std::s
                     trained, " that the model was trained for; shorten the input");
     options.context = static_cast<int>(std::min(needed + spare, trained));
   }
-  return load_model(file, options);
+  return load_model(arguments, file, options);
 }
 
 std::string placement(const tgraph::model_info& model) { return model.device + ", " + model.lowering; }

@@ -15,7 +15,7 @@ void logits(const arguments& arguments) {
   refuse_to_overwrite(arguments.model, arguments.out);
   output_file out(arguments.out);
 
-  tgraph::model model = load_to_fit(arguments, arguments.tokens.size());
+  tgraph::model model = load_to_fit(with_logits_for_whole_steps(arguments), arguments.tokens.size());
   model.start().feed(arguments.tokens, [&](int position, std::span<const float> row) {
     tgraph::require(std::ranges::all_of(row, [](float logit) { return std::isfinite(logit); }),
                     tgraph::error_kind::bad_file, "the logits at position ", position,

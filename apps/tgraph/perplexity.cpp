@@ -100,7 +100,7 @@ void perplexity(const arguments& arguments) {
     throw std::runtime_error(arguments.text_file.value_or("-p") +
                              ": the text is too short: it has no token to predict");
 
-  tgraph::model model = load_model(open_file(arguments), arguments.options);
+  tgraph::model model = load_model(arguments, open_file(arguments), with_logits_for_whole_steps(arguments).options);
   const std::size_t context = model.info().context;
   const bool has_start = !tokenizer.encode("").empty();
   const scored_text whole = score(model, tokens, context, has_start);

@@ -1,4 +1,3 @@
-#include <tgraph/models/stock.hpp>
 
 #include <algorithm>
 #include <map>
@@ -77,6 +76,10 @@ std::string as_text(const tgraph::plan_report& report) {
       << model.vocabulary << '\n';
   out << "runs on  " << placement(model) << ", context " << model.context << ", batch " << model.batch << '\n';
   out << "memory   " << sizes(report.memory) << '\n';
+  for (const std::string& reason : model.fallbacks) out << "fallback " << reason << '\n';
+  for (const tgraph::run_report& run : report.runs)
+    out << "run      " << run.lowering << ", " << counted(run.stages, "stage") << " from " << run.start
+        << (run.reason.empty() ? "" : ": " + run.reason) << '\n';
   for (const tgraph::rank_report& rank : report.ranks) {
     out << "\nrank " << rank.rank << (rank.gpu < 0 ? "" : " on GPU " + std::to_string(rank.gpu)) << ", layers "
         << rank.first_layer << " to " << rank.first_layer + rank.layers - 1 << ", " << sizes(rank.memory) << '\n';
@@ -87,6 +90,7 @@ std::string as_text(const tgraph::plan_report& report) {
     for (const tgraph::stage_report& stage : stages) {
       out << "  " << stage.name << '\n';
       if (stage.microseconds > 0) out << "      takes   " << duration(stage) << '\n';
+      if (stage.shared_bytes > 0) out << "      needs   " << stage.shared_bytes << " bytes of shared memory\n";
       if (stage.fused.size() > 1) out << "      fuses   " << joined(stage.fused, ", ") << '\n';
       out << "      reads   " << joined(stage.inputs, ", ") << '\n';
       out << "      writes  " << joined(stage.outputs, ", ") << '\n';
@@ -133,9 +137,9 @@ std::string as_dot(const tgraph::plan_report& report) {
 }  // namespace
 
 void plan(const arguments& arguments) {
-  if (!arguments.profile) note_unused_gpu(arguments.options);
-  tgraph::plan_report report =
-      arguments.profile ? profile(arguments) : tgraph::describe(open_file(arguments), arguments.options);
+  tgraph::plan_report report = arguments.profile
+                                   ? profile(arguments)
+                                   : tgraph::describe(arguments.architectures, open_file(arguments), arguments.options);
   if (!arguments.profile) note_shared_gpus(report);
   if (arguments.step_tokens > 16) report.stages = report.prompt_stages;
   print(arguments.dot ? as_dot(report) : as_text(report));

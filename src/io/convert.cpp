@@ -1,7 +1,7 @@
 #include "convert.hpp"
 
-#include <sched.h>
 #include <tgraph/base/error.hpp>
+#include <tgraph/base/thread_pool.hpp>
 #include <tgraph/formats/checks.hpp>
 #include <tgraph/formats/quantize.hpp>
 
@@ -10,12 +10,10 @@
 #include <atomic>
 #include <cstddef>
 #include <cstring>
+#include <exception>
 #include <memory>
 #include <span>
-#include <stop_token>
 #include <string_view>
-#include <system_error>
-#include <thread>
 #include <vector>
 
 namespace tgraph::detail {
@@ -124,12 +122,6 @@ std::vector<piece> plan_pieces(checkpoint& model, const scattered_matrices& scat
   return pieces;
 }
 
-std::size_t usable_cores() {
-  cpu_set_t cores{};
-  if (::sched_getaffinity(0, sizeof cores, &cores) != 0) return std::thread::hardware_concurrency();
-  return static_cast<std::size_t>(CPU_COUNT(&cores));
-}
-
 /// Returns a piece that could not be quantised, or null.
 const piece* run_pieces(const std::vector<piece>& pieces, const progress_callback& progress) {
   std::size_t total = 0;
@@ -146,21 +138,20 @@ const piece* run_pieces(const std::vector<piece>& pieces, const progress_callbac
     return true;
   };
 
-  std::vector<std::jthread> workers;  // Stopped and joined if `progress` throws.
-  const std::size_t threads = std::min(usable_cores(), pieces.size());
-  try {
-    while (workers.size() + 1 < threads)
-      workers.emplace_back([&](const std::stop_token& stop) {
-        while (!stop.stop_requested() && run_one()) {
-        }
-      });
-  } catch (const std::system_error&) {  // NOLINT(bugprone-empty-catch): the threads that did start do the work.
-  }
-
-  do {
-    if (const std::size_t so_far = done; progress && so_far < total) progress(so_far, total);
-  } while (run_one());
-  for (std::jthread& worker : workers) worker.join();
+  std::atomic_flag has_thrown;
+  std::exception_ptr cancellation;
+  auto work = [&](int thread) {
+    try {
+      do {
+        if (const std::size_t so_far = done; thread == 0 && progress && so_far < total) progress(so_far, total);
+      } while (run_one());
+    } catch (...) {
+      next = pieces.size();
+      if (!has_thrown.test_and_set()) cancellation = std::current_exception();
+    }
+  };
+  thread_pool(static_cast<int>(std::min<std::size_t>(usable_cores(), pieces.size()))).run(work);
+  if (cancellation) std::rethrow_exception(cancellation);
   if (progress && failed == nullptr) progress(total, total);
   return failed;
 }

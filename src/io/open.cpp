@@ -27,7 +27,7 @@ checkpoint open_folder(const std::string& folder, const open_options& options) {
             ": the folder has no config.json and no GGUF file. Give a Hugging Face model's folder, or a GGUF file.");
     require(!detail::path_exists(folder + "/hadamard_packing.json"), folder,
             ": hadamard_packing.json says that the weights are rotated, which is not supported");
-    detail::translation found = detail::translate_config(detail::config(config_path));
+    detail::translation found = detail::translate_config(detail::config(config_path), options.folder_formats);
     detail::translate_tensors(found, detail::read_safetensors_folder(folder, detail::is_text_tensor));
     return found;
   });

@@ -22,6 +22,7 @@ constexpr std::pair<std::string_view, std::string_view> neutral_values[] = {
     {"clip_qkv", "null"},
     {"dual_chunk_attention_config", "null"},
     {"embedding_multiplier", "1"},
+    {"final_logit_softcapping", "null"},
     {"is_causal", "true"},
     {"logit_scale", "1"},
     {"logits_scaling", "1"},
@@ -35,37 +36,38 @@ constexpr std::pair<std::string_view, std::string_view> neutral_values[] = {
     {"use_bidirectional_attention", "false"},
 };
 
-const folder_architecture& find_architecture(const config& file) {
+const folder_format& find_architecture(const config& file, std::span<const folder_format> own_formats) {
   const std::string type = file.text("model_type");
+  std::vector<std::span<const folder_format>> lists = stock_folder_formats();
+  lists.insert(lists.begin(), own_formats);
   std::string known;
-  for (const folder_architecture& architecture : folder_architectures) {
-    for (const std::string_view name : {architecture.model_type, architecture.multimodal_type}) {
-      if (name.empty()) continue;
-      if (name == type) return architecture;
-      known.append(known.empty() ? "" : ", ").append(name);
-    }
-  }
+  for (const std::span<const folder_format> list : lists)
+    for (const folder_format& architecture : list)
+      for (const std::string_view name : {architecture.model_type, architecture.multimodal_type}) {
+        if (name.empty()) continue;
+        if (name == type) return architecture;
+        known.append(known.empty() ? "" : ", ").append(name);
+      }
   file.refuse("model_type", concatenate("the supported architectures are ", known));
 }
 
-void reject_untranslated(const config& settings, const folder_architecture& architecture) {
-  for (const auto& [key, value] : neutral_values) settings.allow_only(key, value);
+void reject_untranslated(const config& settings, const folder_format& architecture) {
+  for (const auto& [key, value] : neutral_values)
+    if (std::ranges::count(architecture.settings, key, &folder_setting::config_key) == 0)
+      settings.allow_only(key, value);
   for (const char* key : {"quantization_config", "quantization"})
     if (settings.has(key))
       settings.refuse(key, "quantised folders are not supported. Use the original, or a GGUF file.");
-  // Phi-3's own code is the one that transformers adopted.
-  if (settings.section("auto_map").has("AutoModelForCausalLM") && architecture.model_type != "phi3")
+  if (settings.section("auto_map").has("AutoModelForCausalLM") && !architecture.ignores_own_code)
     settings.refuse("auto_map", "a model that brings its own code is not supported");
 
-  const bool is_gemma = architecture.gguf_name == "gemma3";
-  settings.allow_only(is_gemma ? "hidden_activation" : "hidden_act", concatenate("\"", architecture.activation, "\""));
-  if (!is_gemma)
-    for (const char* key : {"final_logit_softcapping", "query_pre_attn_scalar"}) settings.allow_only(key, "null");
+  settings.allow_only(architecture.activation_key, concatenate("\"", architecture.activation, "\""));
+  if (architecture.implied_query_scalar == nullptr) settings.allow_only("query_pre_attn_scalar", "null");
 }
 
 void translate_sizes(translation& result) {
   const config& settings = result.settings;
-  const folder_architecture& fallback = *result.architecture;
+  const folder_format& fallback = *result.architecture;
   result.width = settings.count("hidden_size");
   result.blocks = settings.count("num_hidden_layers");
   if (result.blocks > max_blocks) settings.refuse("num_hidden_layers", concatenate("the limit is ", max_blocks));
@@ -98,14 +100,14 @@ void translate_sizes(translation& result) {
 std::vector<bool> windowed_blocks(const translation& result) {
   const config& settings = result.settings;
   const window_rule rule = result.architecture->windows;
-  const bool is_on_request = rule == window_rule::every_block_on_request || rule == window_rule::late_blocks_on_request;
+  const bool is_on_request = rule == window_rule::every_layer_on_request || rule == window_rule::late_layers_on_request;
   const bool is_on = rule != window_rule::nothing && (!is_on_request || settings.flag("use_sliding_window", false));
   std::vector<bool> windowed(result.blocks, is_on);
-  if (!is_on || rule == window_rule::every_block || rule == window_rule::every_block_on_request) return windowed;
+  if (!is_on || rule == window_rule::every_layer || rule == window_rule::every_layer_on_request) return windowed;
   if (settings.has("layer_types")) return blocks_of_type(result, "sliding_attention");
 
   for (int block = 0; block < result.blocks; ++block) {
-    if (rule == window_rule::late_blocks_on_request)
+    if (rule == window_rule::late_layers_on_request)
       windowed[block] = block >= settings.count("max_window_layers", 28, 0);
     if (rule == window_rule::alternating)
       windowed[block] = (block + 1) % settings.count("sliding_window_pattern", 6) != 0;
@@ -115,7 +117,7 @@ std::vector<bool> windowed_blocks(const translation& result) {
 
 void translate_window(translation& result) {
   const config& settings = result.settings;
-  const folder_architecture& architecture = *result.architecture;
+  const folder_format& architecture = *result.architecture;
   const std::vector<bool> windowed = windowed_blocks(result);
   if (std::find(windowed.begin(), windowed.end(), true) == windowed.end()) return;
 
@@ -131,15 +133,16 @@ void translate_window(translation& result) {
   }
 }
 
-void translate_gemma_scales(translation& result) {
+void translate_scales(translation& result) {
   const config& settings = result.settings;
-  if (settings.has("final_logit_softcapping"))
-    result.set("final_logit_softcapping", settings.positive("final_logit_softcapping"));
+  const folder_format& architecture = *result.architecture;
+  for (const auto& [from, to, fallback] : architecture.settings)
+    if (fallback != 0 || settings.has(from)) result.set(to, settings.positive(from, fallback));
 
-  // GGUF implies the attention scale, and knows the one model that differs by its 62 blocks.
-  const double width = result.width;
-  const double implied = result.blocks == 62 ? width / result.heads : result.head_size;
-  result.query_gain = static_cast<float>(std::sqrt(implied / settings.positive("query_pre_attn_scalar", 256)));
+  if (architecture.implied_query_scalar == nullptr) return;
+  const double implied = architecture.implied_query_scalar(result.blocks, result.width, result.heads, result.head_size);
+  result.query_gain =
+      static_cast<float>(std::sqrt(implied / settings.positive("query_pre_attn_scalar", architecture.query_scalar)));
 }
 
 }  // namespace
@@ -164,8 +167,8 @@ int full_attention_interval(const std::vector<bool>& others) {
   return static_cast<int>(period);
 }
 
-translation translate_config(const config& file) {
-  const folder_architecture& architecture = find_architecture(file);
+translation translate_config(const config& file, std::span<const folder_format> own_formats) {
+  const folder_format& architecture = find_architecture(file, own_formats);
   const bool is_multimodal = file.text("model_type") == architecture.multimodal_type;
   translation result{is_multimodal ? file.section("text_config") : file, &architecture};
   if (is_multimodal) reject_untranslated(file, architecture);
@@ -179,7 +182,7 @@ translation translate_config(const config& file) {
   result.recurrent.resize(result.blocks);
   if (architecture.is_hybrid()) translate_delta_net_settings(result);
   if (architecture.has_experts()) translate_expert_settings(result);
-  if (architecture.gguf_name == "gemma3") translate_gemma_scales(result);
+  translate_scales(result);
   return result;
 }
 

@@ -107,9 +107,10 @@ void translate_longrope(translation& result, const rope_settings& rope) {
 }
 
 void translate_scaling(translation& result, const rope_settings& rope) {
-  const folder_architecture& architecture = *result.architecture;
+  const folder_format& architecture = *result.architecture;
   std::string type = rope.type();
-  if (architecture.model_type == "phi3" && (type == "su" || type == "yarn")) type = "longrope";  // Its early names.
+  const bool has_only_longrope = architecture.rope_scalings[0] == "longrope" && architecture.rope_scalings[1].empty();
+  if (has_only_longrope && (type == "su" || type == "yarn")) type = "longrope";  // Its early names.
 
   if (type == "default") {
     rope.allow_keys({});

@@ -10,7 +10,7 @@
 namespace tgraph::detail {
 namespace {
 
-using kind = block_tensor::kind;
+using kind = layer_tensor::kind;
 
 /// Makes neighbours of the two members of each rope pair, which transformers keeps half a head apart.
 part_order paired_order(std::int64_t rows, std::int64_t head_size) {
@@ -58,7 +58,7 @@ class tensor_translator {
 
   void add_block(const block_names& block, bool is_recurrent) {
     for (const auto& group : architecture_.tensors)
-      for (const block_tensor& entry : group)
+      for (const layer_tensor& entry : group)
         if (!is_recurrent || !entry.folder_name.starts_with("self_attn.")) add_block_tensor(block, entry);
     if (is_recurrent) translate_delta_net(result_, pool_, block);
     if (architecture_.has_experts()) translate_experts(result_, pool_, block);
@@ -102,7 +102,7 @@ class tensor_translator {
             is_gated ? ", each with a gate of that size" : "");
   }
 
-  void add_block_tensor(const block_names& block, const block_tensor& entry) {
+  void add_block_tensor(const block_names& block, const layer_tensor& entry) {
     const std::string from = concatenate(block.folder, entry.folder_name);
     const std::string to = concatenate(block.gguf, entry.gguf_name);
     if (entry.role == kind::norm) {
@@ -131,7 +131,7 @@ class tensor_translator {
   }
 
   translation& result_;
-  const folder_architecture& architecture_;
+  const folder_format& architecture_;
   tensor_pool pool_;
 };
 

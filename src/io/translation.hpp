@@ -2,6 +2,7 @@
 
 #include <tgraph/base/error.hpp>
 #include <tgraph/formats/checkpoint.hpp>
+#include <tgraph/io/folder_format.hpp>
 
 #include <algorithm>
 #include <concepts>
@@ -12,7 +13,6 @@
 #include <utility>
 #include <vector>
 
-#include "architectures.hpp"
 #include "config.hpp"
 #include "convert.hpp"
 #include "tensor_pool.hpp"
@@ -43,7 +43,7 @@ struct delta_net_sizes {
 /// A Hugging Face folder on its way to GGUF's conventions.
 struct translation {
   config settings;  ///< Those of the text model.
-  const folder_architecture* architecture;
+  const folder_format* architecture;
   checkpoint model{};
   scattered_matrices scattered{};  ///< Left for `convert_matrices`.
 
@@ -92,8 +92,11 @@ inline std::vector<float> reordered(std::span<const float> values, const part_or
   return result;
 }
 
+/// Those of every stock architecture. The build writes it from their list.
+std::vector<std::span<const folder_format>> stock_folder_formats();
+
 /// Chooses the architecture, and turns a config.json into GGUF's keys.
-translation translate_config(const config& file);
+translation translate_config(const config& file, std::span<const folder_format> own_formats);
 
 /// For each block, whether "layer_types" lists it as `type` and not as full attention. Empty without that key.
 std::vector<bool> blocks_of_type(const translation& result, std::string_view type);

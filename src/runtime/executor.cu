@@ -1,20 +1,16 @@
-#include <tgraph/cuda/common_stages.cuh>
-#include <tgraph/cuda/executor/executor.cuh>
-
-#include <tgraph/runtime/gpu_obstacle.hpp>
-
-#include "device.hpp"
-
-bool tgraph::detail::has_usable_gpu() { return gpu::is_available(); }
-
-std::string tgraph::gpu_obstacle() { return gpu::obstacle(); }
+// The GPU's executor, and the kernels that are the same for every model.
+#include <tgraph/cuda/attention/prefill.cuh>
+#include <tgraph/cuda/executor/executor.ipp>
+#include <tgraph/cuda/experts/expert_sort.ipp>
+#include <tgraph/cuda/recurrent/delta_net.cuh>
+#include <tgraph/cuda/recurrent/store_state.cuh>
+#include <tgraph/cuda/sampling/sampling.ipp>
 
 namespace tgraph::gpu::detail {
 
-TGRAPH_STAGE_KERNELS(three_projections);
 template void launch_prefill_attention<>(const attention_core&, const prefill_plan&, const launcher&);
-template std::unique_ptr<tgraph::detail::backend> make_executor<>(bound_model&&, const compiled_model&, const options&);
-template model start_executor<>(bound_model&&, const compiled_model&, const options&);
-template plan_report describe_executor<>(bound_model&&, const compiled_model&, const options&);
+template void launch_sort<>(const expert_choice&, int, int*, const expert_blocks&, const launcher&);
+template void launch_state_copy<>(const input_view&, const state_view&, const launcher&);
+template void launch_delta_net<>(const delta_net_parameters&, const chunk_plan&, const launcher&);
 
 }  // namespace tgraph::gpu::detail

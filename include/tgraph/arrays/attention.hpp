@@ -1,6 +1,7 @@
 #pragma once
 
 #include <tgraph/arrays/view.hpp>
+#include <tgraph/ops/running_softmax.hpp>
 
 #include <math.h>  // NOLINT(modernize-deprecated-headers)
 
@@ -56,19 +57,17 @@ template <class Y, class Query, class Cached> struct attention_work {
     const Query* query = queries.at({{0, call[2], head, call[3]}});
     const std::int64_t end = options.is_causal ? keys.extents[1] - y.extents[2] + call[2] + 1 : keys.extents[1];
 
-    float top = options.sinks.data != nullptr ? *options.sinks.at({{head}}) : -INFINITY;
-    float total = top > -INFINITY ? 1 : 0;
+    tgraph::detail::running_softmax<> running{-INFINITY};
+    if (options.sinks.data != nullptr && *options.sinks.at({{head}}) > -INFINITY)
+      running = {*options.sinks.at({{head}}), 1};
     float sums[values_a_call] = {};
     for (std::int64_t n = options.is_causal && options.window > 0 ? greater<std::int64_t>(0, end - options.window) : 0;
          n < end; ++n) {
       const float bias = options.mask.data != nullptr ? to_float(*options.mask.at({{n, call[2], head, call[3]}})) : 0;
       if (bias == -INFINITY) continue;
       const float score = bias + score_of(query, keys.at({{0, n, cached_head, call[3]}}));
-      const float highest = fmaxf(top, score);
-      const float rescale = expf(top - highest);
-      const float weight = expf(score - highest);
-      top = highest;
-      total = total * rescale + weight;
+      const float rescale = running.raise(score);
+      const float weight = running.absorb(score);
       const Cached* value = values.at({{0, n, cached_head, call[3]}});
       TGRAPH_UNROLL
       for (int i = 0; i < values_a_call; ++i)
@@ -78,7 +77,7 @@ template <class Y, class Query, class Cached> struct attention_work {
     TGRAPH_UNROLL
     for (int i = 0; i < values_a_call; ++i)
       if (first + i < y.extents[0])
-        *y.at({{first + i, head, call[2], call[3]}}) = from_float<Y>(total == 0 ? 0 : sums[i] / total);
+        *y.at({{first + i, head, call[2], call[3]}}) = from_float<Y>(running.total == 0 ? 0 : sums[i] / running.total);
   }
 
   TGRAPH_HOST_DEVICE float score_of(const Query* query, const Cached* key) const {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <tgraph/base/error.hpp>
 #include <tgraph/base/portability.hpp>
 #include <tgraph/plan/report.hpp>
 #include <tgraph/plan/step_row.hpp>
@@ -13,6 +14,10 @@ struct stored_tensor;
 }
 
 namespace tgraph::detail {
+
+inline void refuse_target(const options& wanted) {
+  require(wanted.target.empty(), "a model is loaded on this machine; the option \"target\" is for describe");
+}
 
 struct step {
   std::span<const step_row> rows;

@@ -10,14 +10,12 @@
 #define TGRAPH_HOST_DEVICE inline
 #endif
 
-// Follows a function that is the same for every model, and is a template only for this. A program that links
-// tgraph::runtime then takes it from there, which spares each of its files most of their compile time.
-#ifdef TGRAPH_BUILDING_RUNTIME
-#define TGRAPH_PRECOMPILED(...) template __VA_ARGS__
-#elif defined(TGRAPH_WITH_RUNTIME)
-#define TGRAPH_PRECOMPILED(...) extern template __VA_ARGS__
+// Marks a function that is the same for every model, and is defined in its header's .ipp file. A program that links
+// tgraph::runtime takes it from there, which spares each of its files most of their compile time.
+#ifdef TGRAPH_WITH_RUNTIME
+#define TGRAPH_COMPILED_ONCE
 #else
-#define TGRAPH_PRECOMPILED(...) static_assert(true)
+#define TGRAPH_COMPILED_ONCE inline
 #endif
 
 #ifdef __CUDA_ARCH__

@@ -13,10 +13,9 @@ inline byte* cache_row(const cache_view& cache, const context& context, const st
          index % tile_positions * (cache.tile_bytes / tile_positions);
 }
 
-// These are in attention_rows.hpp.
-template <int = 0> void write_cell(const cache_view& cache, const float* values, byte* to);
-template <int = 0>
-void attend(const attention_core& core, const context& context, int token, int head, const float* query);
+TGRAPH_COMPILED_ONCE void write_cell(const cache_view& cache, const float* values, byte* to);
+TGRAPH_COMPILED_ONCE void attend(const attention_core& core, const context& context, int token, int head,
+                                 const float* query);
 
 template <class... Step> struct body<ops::store<Step...>> {
   using stage_type = parameters<ops::store<Step...>>;
@@ -61,3 +60,7 @@ template <class... Step> struct body<ops::attention<Step...>> {
 };
 
 }  // namespace tgraph::cpu::detail
+
+#ifndef TGRAPH_WITH_RUNTIME
+#include <tgraph/cpu/attention.ipp>
+#endif

@@ -46,10 +46,7 @@ struct context {
   }
 };
 
-/// How the CPU runs an op:
-///
-///     static void run(const parameters<Op>&, const context&);
-///     static scratch_size scratch(const parameters<Op>&, int most_tokens);  // if it needs any
+/// Each family of ops specialises it as a `stage_body`.
 template <operation Op> struct body;
 
 }  // namespace tgraph::cpu::detail

@@ -7,7 +7,7 @@
 
 namespace tgraph::cpu::detail {
 
-template <int = 0> void route_token(const parameters<ops::route>& stage, int token) {
+inline void route_token(const parameters<ops::route>& stage, int token) {
   float left[most_experts];
   for (int i = 0; i < stage.experts; ++i) left[i] = fmaxf(*stage.logits.at(token, i), -3e38F);
   float* weights = stage.weights.row(token);
@@ -107,7 +107,7 @@ struct body<Op> {
     for (int i = 0; i < dense::branches::matrices; ++i) {
       matrix_view weights = stage.dense.matrices[i];
       weights.data += (weights.first_row + expert * weights.expert_stride) * row_bytes(weights);
-      multiply(input_of(stage, context, sorted, expert), weights, rows, products + i * each_matrix);
+      input_of(stage, context, sorted, expert).multiply(weights, rows, products + i * each_matrix);
     }
     for (int i = 0; i < count; ++i) {
       const int pair = sorted.order[sorted.starts[expert] + i];

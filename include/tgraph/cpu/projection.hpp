@@ -18,8 +18,7 @@ inline float inverse_root_mean_square(const float* x, int size, float epsilon) {
   return static_cast<float>(1 / sqrt(squares / size + epsilon));
 }
 
-/// A projection's input after its norm, both as floats and as bytes, in the shared scratch. Its arithmetic is in
-/// products.hpp.
+/// A projection's input after its norm, both as floats and as bytes, in the shared scratch.
 class prepared_input {
  public:
   static constexpr int rows_at_once = 16;
@@ -35,20 +34,16 @@ class prepared_input {
       : context_(context), columns_(input.columns), first_(first), count_(count) {}
 
   /// Every thread calls it first.
-  void prepare(const projection_input& input) const {
-    const auto [begin, end] = context_.share(count_);
-    for (int token = begin; token < end; ++token) prepare_row(input, token, token, 0);
-    context_.threads.sync();
-  }
+  TGRAPH_COMPILED_ONCE void prepare(const projection_input& input) const;
 
   /// Makes row `index` from a token's values, starting at `offset`.
-  template <int = 0> void prepare_row(const projection_input& input, int index, int token, int offset) const;
+  TGRAPH_COMPILED_ONCE void prepare_row(const projection_input& input, int index, int token, int offset) const;
 
   /// Sets `products[token][row - rows.begin]`, with `rows_at_once` for each token.
-  template <int = 0> void multiply(const matrix_view& matrix, range rows, float* products) const;
+  TGRAPH_COMPILED_ONCE void multiply(const matrix_view& matrix, range rows, float* products) const;
 
  private:
-  template <int = 0> void multiply_by_panels(const matrix_view& matrix, range rows, float* products) const;
+  TGRAPH_COMPILED_ONCE void multiply_by_panels(const matrix_view& matrix, range rows, float* products) const;
 
   byte* start(int token) const { return context_.shared_scratch + (first_ + token) * bytes_each(columns_); }
   coded_row coded(int token) const { return coded_row::at(start(token), columns_); }
@@ -59,17 +54,6 @@ class prepared_input {
   int first_;
   int count_;
 };
-
-template <int = 0> [[gnu::noinline]] void prepare(const prepared_input& to, const projection_input& input) {
-  to.prepare(input);
-}
-TGRAPH_PRECOMPILED(void prepare<>(const prepared_input&, const projection_input&));
-
-template <int = 0>
-[[gnu::noinline]] void multiply(const prepared_input& input, const matrix_view& weights, range rows, float* products) {
-  input.multiply(weights, rows, products);
-}
-TGRAPH_PRECOMPILED(void multiply<>(const prepared_input&, const matrix_view&, range, float*));
 
 template <operation Op>
   requires std::derived_from<Op, ops::projection>
@@ -84,7 +68,7 @@ struct body<Op> {
 
   static void run(const parameters<Op>& stage, const context& context) {
     const prepared_input input(stage.input, context, 0, context.tokens);
-    prepare(input, stage.input);
+    input.prepare(stage.input);
     auto* products = reinterpret_cast<float*>(context.own_scratch + coded_row::bytes(stage.input.columns));
     const int each_matrix = rows_at_once * context.tokens;
     for (int branch = 0; branch < branches::count; ++branch) {
@@ -92,7 +76,7 @@ struct body<Op> {
       for (int first = mine.begin; first < mine.end; first += rows_at_once) {
         const range rows{first, lesser(first + rows_at_once, mine.end)};
         for (int i = 0; i < branches::matrices_of(branch); ++i)
-          multiply(input, stage.matrices[branches::first_matrix(branch) + i], rows, products + i * each_matrix);
+          input.multiply(stage.matrices[branches::first_matrix(branch) + i], rows, products + i * each_matrix);
         for (int token = 0; token < context.tokens; ++token)
           for (int row = rows.begin; row < rows.end; ++row)
             stage.outputs[branch].row(token)[row] =
@@ -113,3 +97,7 @@ struct body<Op> {
 };
 
 }  // namespace tgraph::cpu::detail
+
+#ifndef TGRAPH_WITH_RUNTIME
+#include <tgraph/cpu/projection.ipp>
+#endif

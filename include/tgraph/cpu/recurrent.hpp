@@ -55,7 +55,7 @@ struct body<Op> {
 };
 
 /// A thread takes a value head through all the tokens, with its matrix in scratch.
-template <int = 0> class delta_head {
+class delta_head {
  public:
   delta_head(const delta_net_parameters& stage, const context& context, int head)
       : stage_(stage), head_(head), size_(stage.core.size), matrix_(reinterpret_cast<float*>(context.own_scratch)) {}
@@ -122,7 +122,7 @@ struct body<Op> {
   static void run(const parameters<Op>& stage, const context& context) {
     const auto [begin, end] = context.share(stage.core.value_heads);
     for (int head = begin; head < end; ++head) {
-      const delta_head<> own(stage, context, head);
+      const delta_head own(stage, context, head);
       for (int token = 0; token < context.tokens; ++token) own.step(token, context.rows[token]);
     }
   }

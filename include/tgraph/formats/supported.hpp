@@ -70,12 +70,10 @@ template <weight_format Format> TGRAPH_HOST_DEVICE float value_in_row(const byte
 }
 
 /// A slow and simple decoder, for vectors and embeddings.
-template <int = 0> void decode_row(format_id format, const byte* row, int columns, float* to) {
-  float (*value)(const byte*, int) = nullptr;
-  supported::visit(format, [&]<class Format>(Format) { value = value_in_row<Format>; });
-  for (int column = 0; column < columns; ++column) to[column] = value(row, column);
-}
-
-TGRAPH_PRECOMPILED(void decode_row<>(format_id, const byte*, int, float*));
+TGRAPH_COMPILED_ONCE void decode_row(format_id format, const byte* row, int columns, float* to);
 
 }  // namespace tgraph::detail::formats
+
+#ifndef TGRAPH_WITH_RUNTIME
+#include <tgraph/formats/supported.ipp>
+#endif

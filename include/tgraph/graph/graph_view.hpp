@@ -1,7 +1,7 @@
 #pragma once
 
 #include <tgraph/base/error.hpp>
-#include <tgraph/graph/builder.hpp>
+#include <tgraph/graph/interface.hpp>
 #include <tgraph/graph/op_table.hpp>
 
 #include <boost/hana/tuple.hpp>
@@ -49,6 +49,7 @@ struct op_facts {
   selection_rule select = nullptr;
   state_rule keeps = nullptr;
   int window_operand = none;  ///< The number that bounds how far back the op reads its caches.
+  const op_interface* interface = nullptr;
 };
 
 template <operation Op, int... Index> constexpr void erase_rules(op_facts& facts, indices<Index...> /*operands*/) {
@@ -75,6 +76,7 @@ template <operation Op> constexpr op_facts facts_of() {
   if constexpr (requires { typename Op::signature; })
     erase_rules<Op>(facts, indices_below<signature_arity<typename Op::signature>>);
   if constexpr (requires { Op::window_operand; }) facts.window_operand = Op::window_operand;
+  if constexpr (!std::derived_from<Op, reinterprets>) facts.interface = &interface_of<Op>;
   return facts;
 }
 

@@ -2,9 +2,11 @@
 
 #include <tgraph/formats/checkpoint.hpp>
 #include <tgraph/formats/format_id.hpp>
+#include <tgraph/io/folder_format.hpp>
 #include <tgraph/plan/options.hpp>
 
 #include <optional>
+#include <span>
 #include <string>
 
 namespace tgraph {
@@ -14,6 +16,8 @@ struct open_options {
   std::optional<format_id> quantize{};
   /// Called on the calling thread while matrices are converted, with bytes of input. It may throw to cancel.
   progress_callback progress{};
+  /// Kinds of Hugging Face folder to read besides the stock ones, such as `my_model::hugging_face`. They go first.
+  std::span<const folder_format> folder_formats{};
 };
 
 /// Opens a GGUF file, a folder that holds one, or a Hugging Face folder. The result uses GGUF's keys, names and

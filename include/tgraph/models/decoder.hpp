@@ -27,7 +27,7 @@ inline void rename_setting(checkpoint& file, std::string_view from, std::string_
 }
 
 /// What files may leave out: a tied output matrix, the sizes of a head, and today's key for linear rope scaling.
-template <int = 0> void fill_in_defaults(checkpoint& file) {
+inline void fill_in_defaults(checkpoint& file) {
   const stored_tensor* table = file.find_tensor("token_embd.weight");
   if (table != nullptr && file.find_tensor("output.weight") == nullptr) file.tensors["output.weight"] = *table;
 
@@ -43,7 +43,6 @@ template <int = 0> void fill_in_defaults(checkpoint& file) {
   if (!known.has("rope.dimension_count") && known.has("attention.key_length"))
     file.set(known.full_key("rope.dimension_count"), known.number("attention.key_length"));
 }
-TGRAPH_PRECOMPILED(void fill_in_defaults<>(checkpoint&));
 
 /// What decoder-only models share. An architecture derives from it, and adds `layer`.
 struct decoder {

@@ -18,6 +18,28 @@ struct gemma3 : stock_decoder {
     return softcap(decoder::head(g, x), g.number("final_logit_softcapping", 0));
   }
 
+  /// GGUF has no key for the scale of the scores, and knows the 27B model, which differs, by its 62 layers.
+  static double query_scalar(int layers, int width, int heads, int head_size) {
+    return layers == 62 ? static_cast<double>(width) / heads : head_size;
+  }
+
+  static constexpr const char* gguf_name = "gemma3";
+
+  // clang-format off
+  static constexpr layer_tensor sandwich_norms[] = {
+      {"post_attention_layernorm",   "post_attention_norm", layer_tensor::kind::norm},
+      {"pre_feedforward_layernorm",  "ffn_norm",            layer_tensor::kind::norm},
+      {"post_feedforward_layernorm", "post_ffw_norm",       layer_tensor::kind::norm}};
+  static constexpr folder_setting softcap_setting[] = {{"final_logit_softcapping", "final_logit_softcapping"}};
+  static constexpr folder_format hugging_face[] = {
+      {.model_type = "gemma3_text", .multimodal_type = "gemma3", .gguf_name = gguf_name,
+       .tensors = {layer_tensors::attention, layer_tensors::head_norms, sandwich_norms, layer_tensors::feed_forward},
+       .settings = softcap_setting, .rope_scalings = {"linear"}, .activation = "gelu_pytorch_tanh",
+       .activation_key = "hidden_activation", .windows = window_rule::alternating, .norm_offset = 1,
+       .implied_query_scalar = query_scalar, .heads = 8, .kv_heads = 4, .head_size = 256, .context = 131'072,
+       .window = 4096, .rope_base = 1'000'000, .query_scalar = 256, .tied = true}};
+  // clang-format on
+
   /// Most layers see only a window, and have a rope of their own.
   static void prepare(checkpoint& file, const options& wanted) {
     const settings known(file);

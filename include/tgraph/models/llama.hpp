@@ -4,18 +4,37 @@
 
 namespace tgraph::models {
 
-/// Llama 2 and 3, Mistral and SmolLM2. Llama 3.1 and later have frequency factors.
-template <bool HasFrequencyFactors = false, rope_mode Mode = rope_mode::normal> struct llama : stock_decoder {
+/// Llama's layer, with either pairing of rope's dimensions.
+template <rope_mode Mode> struct llama_like : stock_decoder {
   static constexpr tensor layer(builder& g, tensor x) {
     const auto h = norm(g, x, "attn_norm");
-    x = x + attend(g, turn(g, project_heads(g, "attn_q", h)), turn(g, project_heads(g, "attn_k", h)),
-                   project_heads(g, "attn_v", h), attention_settings(g));
+    const auto queries = rope<Mode>(project_heads(g, "attn_q", h), g.angles());
+    const auto keys = rope<Mode>(project_heads(g, "attn_k", h), g.angles());
+    x = x + attend(g, queries, keys, project_heads(g, "attn_v", h), attention_settings(g));
     return x + feed_forward(g, norm(g, x, "ffn_norm"));
   }
+};
 
-  static constexpr tensor turn(builder& g, tensor x) {
-    if (HasFrequencyFactors) return rope<Mode>(x, g.angles(), g.vector("rope_freqs"));
-    return rope<Mode>(x, g.angles());
+/// Llama 2 and 3, Mistral and SmolLM2.
+struct llama : llama_like<rope_mode::normal> {
+  static constexpr const char* gguf_name = "llama";
+
+  // clang-format off
+  static constexpr folder_format hugging_face[] = {
+      {.model_type = "llama", .gguf_name = gguf_name,
+       .tensors = {layer_tensors::attention, layer_tensors::feed_forward_norm, layer_tensors::feed_forward},
+       .rope_scalings = {"linear", "yarn", "llama3"}, .windows = window_rule::nothing, .pairs_rope_rows = true,
+       .context = 2048},
+      {.model_type = "mistral", .gguf_name = gguf_name,
+       .tensors = {layer_tensors::attention, layer_tensors::feed_forward_norm, layer_tensors::feed_forward},
+       .rope_scalings = {"linear", "yarn", "llama3"}, .windows = window_rule::listed_layers, .pairs_rope_rows = true,
+       .kv_heads = 8, .context = 131'072, .window = 4096}};
+  // clang-format on
+
+  static void prepare(checkpoint& file, const options& wanted) {
+    require(settings(file).number("expert_count", 0) == 0, error_kind::bad_file, file.source,
+            ": llama models with experts are not supported");
+    stock_decoder::prepare(file, wanted);
   }
 };
 

@@ -39,8 +39,8 @@ inline void add_part(checkpoint& file, int layer, const char* whole, const char*
 
 /// Names the parts of a layer's matrix, with their biases and scales. It does nothing if the file has them already.
 /// The rows may be `groups` runs that each have all the parts, and only then are they copied.
-template <int = 0>
-void cut_rows(checkpoint& file, int layer, const char* whole, std::initializer_list<row_range> parts, int groups = 1) {
+inline void cut_rows(checkpoint& file, int layer, const char* whole, std::initializer_list<row_range> parts,
+                     int groups = 1) {
   std::int64_t total = 0;
   bool has_all = true;
   for (const row_range& part : parts) {

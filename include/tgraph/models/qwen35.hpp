@@ -137,10 +137,49 @@ template <bool HasExperts, rope_mode Mode> struct qwen_hybrid : stock_decoder {
   }
 };
 
-using qwen35 = qwen_hybrid<false, rope_mode::interleaved>;
-using qwen35moe = qwen_hybrid<true, rope_mode::interleaved>;
+/// GGUF has another name for the norm before their feed-forward.
+inline constexpr layer_tensor hybrid_norm[] = {
+    {"post_attention_layernorm", "post_attention_norm", layer_tensor::kind::norm}};
+
+struct qwen35 : qwen_hybrid<false, rope_mode::interleaved> {
+  static constexpr const char* gguf_name = "qwen35";
+
+  // clang-format off
+  static constexpr folder_format hugging_face[] = {
+      {.model_type = "qwen3_5_text", .multimodal_type = "qwen3_5", .gguf_name = gguf_name,
+       .tensors = {layer_tensors::attention, layer_tensors::head_norms, hybrid_norm, layer_tensors::feed_forward},
+       .windows = window_rule::nothing, .delta_nets = delta_net_form::split, .partial_rope = true,
+       .rope_sections = true, .norm_offset = 1,
+       .heads = 16, .kv_heads = 4, .head_size = 256, .context = 32'768, .rotated_share = 0.25}};
+  // clang-format on
+};
+
+struct qwen35moe : qwen_hybrid<true, rope_mode::interleaved> {
+  static constexpr const char* gguf_name = "qwen35moe";
+
+  // clang-format off
+  static constexpr folder_format hugging_face[] = {
+      {.model_type = "qwen3_5_moe_text", .multimodal_type = "qwen3_5_moe", .gguf_name = gguf_name,
+       .tensors = {layer_tensors::attention, layer_tensors::head_norms, hybrid_norm},
+       .windows = window_rule::nothing, .delta_nets = delta_net_form::split, .partial_rope = true,
+       .rope_sections = true, .norm_offset = 1,
+       .heads = 16, .kv_heads = 2, .head_size = 256, .context = 32'768, .rotated_share = 0.25,
+       .experts = {.count = 256, .used = 8, .width = 512, .shared_width = 512}}};
+  // clang-format on
+};
 
 struct qwen3next : qwen_hybrid<true, rope_mode::neox> {
+  static constexpr const char* gguf_name = "qwen3next";
+
+  // clang-format off
+  static constexpr folder_format hugging_face[] = {
+      {.model_type = "qwen3_next", .gguf_name = gguf_name,
+       .tensors = {layer_tensors::attention, layer_tensors::head_norms, hybrid_norm},
+       .windows = window_rule::nothing, .delta_nets = delta_net_form::fused, .partial_rope = true, .norm_offset = 1,
+       .heads = 16, .kv_heads = 2, .head_size = 256, .context = 32'768, .rotated_share = 0.25,
+       .experts = {.count = 512, .used = 10, .width = 512, .shared_width = 512}}};
+  // clang-format on
+
   static void prepare(checkpoint& file, const options& wanted) {
     const settings known(file);
     file.set(known.full_key("ssm.is_grouped"), known.number("ssm.v_head_reordered", 0) == 0 ? 1 : 0);

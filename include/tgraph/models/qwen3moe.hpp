@@ -26,6 +26,16 @@ struct qwen3moe : stock_decoder {
   });
   // clang-format on
 
+  static constexpr const char* gguf_name = "qwen3moe";
+
+  // clang-format off
+  static constexpr folder_format hugging_face[] = {
+      {.model_type = "qwen3_moe", .gguf_name = gguf_name,
+       .tensors = {layer_tensors::attention, layer_tensors::head_norms, layer_tensors::feed_forward_norm},
+       .windows = window_rule::every_layer_on_request, .kv_heads = 4, .context = 32'768, .window = 4096,
+       .experts = {.count = 128, .used = 8, .width = 768, .normalises = false}}};
+  // clang-format on
+
   static void prepare(checkpoint& file, const options& wanted) {
     stock_decoder::prepare(file, wanted);
     prepare_experts(file);

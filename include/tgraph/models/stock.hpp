@@ -1,12 +1,12 @@
 #pragma once
 
-#include <tgraph/formats/checkpoint.hpp>
-#include <tgraph/plan/options.hpp>
-#include <tgraph/plan/report.hpp>
-#include <tgraph/runtime/model.hpp>
+#include <tgraph/models/catalog.hpp>
 
 // The precompiled architectures. Link tgraph::models; neither nvcc nor Boost is needed to call them.
 namespace tgraph {
+
+/// Those that this build has.
+catalog stock_architectures();
 
 /// Loads a checkpoint of any stock architecture. With `draft::mtp` it also loads the head that drafts, which shares
 /// the model's token table and output matrix.

@@ -1,10 +1,12 @@
 #pragma once
 
 #include <tgraph/formats/supported.hpp>
+#include <tgraph/io/folder_format.hpp>
 #include <tgraph/models/decoder.hpp>
 #include <tgraph/models/packed.hpp>
 
 #include <concepts>
+#include <initializer_list>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -58,22 +60,29 @@ inline void place_windows(checkpoint& file) {
       });
 }
 
-/// Moves LongRoPE's two sets of factors among rope's settings, where a step can choose between them.
-inline void read_long_rope(checkpoint& file) {
+/// Moves a tensor of divisors for rope's frequencies among its settings, for sequences of these `lengths`.
+inline void move_rope_factors(checkpoint& file, const char* name, std::initializer_list<const char*> lengths) {
   const settings known(file);
-  if (known.text("rope.scaling.type", "") != "longrope" && !file.tensors.contains("rope_factors_long.weight")) return;
   std::vector<float> factors(known.count("rope.dimension_count", 1 << 14) / 2);
-  for (const char* length : {"short", "long"}) {
-    const std::string name = detail::concatenate("rope_factors_", length, ".weight");
-    const stored_tensor* found = file.find_tensor(name);
-    require(found != nullptr, error_kind::bad_file, file.source, ": the tensor \"", name, "\" is missing");
-    require(detail::formats::supported::contains(found->format) && find_format(found->format)->block_values == 1 &&
-                found->bytes.size() == factors.size() * find_format(found->format)->block_bytes,
-            error_kind::bad_file, file.source, ": the tensor \"", name, "\" should be ", factors.size(), " floats");
-    detail::formats::decode_row(found->format, found->bytes.data(), static_cast<int>(factors.size()), factors.data());
+  const stored_tensor* found = file.find_tensor(name);
+  require(found != nullptr, error_kind::bad_file, file.source, ": the tensor \"", name, "\" is missing");
+  require(detail::formats::supported::contains(found->format) && find_format(found->format)->block_values == 1 &&
+              found->bytes.size() == factors.size() * find_format(found->format)->block_bytes,
+          error_kind::bad_file, file.source, ": the tensor \"", name, "\" should be ", factors.size(), " floats");
+  detail::formats::decode_row(found->format, found->bytes.data(), static_cast<int>(factors.size()), factors.data());
+  for (const char* length : lengths)
     file.metadata[known.full_key(detail::concatenate("rope.scaling.", length, "_factors"))] = {
         .numbers = {factors.begin(), factors.end()}, .is_array = true};
-    file.tensors.erase(name);
+  file.tensors.erase(name);
+}
+
+/// LongRoPE has two sets of factors, between which a step chooses. Llama 3.1 and later have one.
+inline void read_rope_factors(checkpoint& file) {
+  if (settings(file).text("rope.scaling.type", "") == "longrope" || file.tensors.contains("rope_factors_long.weight")) {
+    move_rope_factors(file, "rope_factors_short.weight", {"short"});
+    move_rope_factors(file, "rope_factors_long.weight", {"long"});
+  } else if (file.tensors.contains("rope_freqs.weight")) {
+    move_rope_factors(file, "rope_freqs.weight", {"short", "long"});
   }
 }
 
@@ -106,7 +115,7 @@ struct stock_decoder : decoder {
     fill_in_defaults(file);
     leave_out_prediction_layers(file);
     place_windows(file);
-    read_long_rope(file);
+    read_rope_factors(file);
   }
 };
 

@@ -26,6 +26,7 @@ template <std::derived_from<head_step>... Step>
 struct store : std::conditional_t<sizeof...(Step) == 0, bare_store, any_store> {
   static constexpr const char* name = "store";
   using signature = void(tensor x, cache to);
+  static constexpr std::array operand_names{"x", "cache"};
 
   static shape result(const operand& x, const operand& to) {
     require(x.shape.columns <= largest_head && x.shape.columns % 8 == 0, "heads of ", x.shape.columns,
@@ -54,6 +55,7 @@ struct attention : std::conditional_t<sizeof...(Step) == 0, bare_attention, any_
   static constexpr int window_operand = 4;
   using signature = tensor(tensor queries, cache keys, cache values, number scale, number window, number softcap,
                            tensor sinks);
+  static constexpr std::array operand_names{"queries", "keys", "values", "scale", "window", "softcap", "sinks"};
 
   static shape result(const operand& queries, const operand& keys, const operand& values, const operand& /*scale*/,
                       const operand& window, const operand& /*softcap*/, const operand& sinks) {
@@ -93,8 +95,9 @@ template <class... Step> struct interface_for<ops::attention<Step...>> {
 
 template <class Attention, class KeyStore, class ValueStore>
 struct interface_for<ops::self_attention<Attention, KeyStore, ValueStore>> {
-  static constexpr op_interface value =
-      op_interface{}.append(interface_of<Attention>).append(interface_of<KeyStore>).append(interface_of<ValueStore>);
+  static constexpr op_interface value = op_interface{interface_of<Attention>}
+                                            .take(interface_of<KeyStore>, {.scope = "key"})
+                                            .take(interface_of<ValueStore>, {.scope = "value"});
 };
 
 }  // namespace detail

@@ -9,6 +9,7 @@ namespace ops {
 struct embedding : op, detail::indexes_by_token {
   static constexpr const char* name = "embedding";
   using signature = tensor(matrix table);
+  static constexpr std::array operand_names{"table"};
 
   static constexpr split shard(const splits& operands) {
     return operands[0] == split::rows ? split::partial : op::shard(operands);

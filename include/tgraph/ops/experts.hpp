@@ -18,6 +18,8 @@ namespace ops {
 struct route : op {
   static constexpr const char* name = "route";
   using signature = std::array<tensor, 2>(tensor logits, number used);
+  static constexpr std::array operand_names{"logits", "used"};
+  static constexpr std::array result_names{"chosen", "weights"};
   static std::array<shape, 2> result(const operand& logits, const operand& used) {
     require(logits.shape.rows == 1 && logits.shape.columns <= most_experts, logits.name, " is ", logits.shape.columns,
             " by ", logits.shape.rows, ", but should be one row, for at most ", most_experts, " experts");
@@ -114,10 +116,14 @@ template <operation Op>
   requires std::derived_from<Op, ops::expert_projection>
 struct interface_for<Op> {
   static constexpr op_interface value =
-      op_interface{.results = Op::routes ? 3 : 1}
-          .append(role::activation, Op::is_summed ? 2 : 1)
-          .append(role::number, Op::routes ? 1 : 0)
-          .append(projection_interface(Op::dense::is_normed, role::experts, typename Op::dense::branches{}));
+      op_interface{}
+          .take(role::activation, "weights", Op::is_summed ? 1 : 0)
+          .take(role::activation, Op::routes ? "logits" : "chosen")
+          .take(role::number, "used", Op::routes ? 1 : 0)
+          .take(projection_interface(Op::dense::is_normed, role::experts, typename Op::dense::branches{}))
+          .give("y")
+          .give("chosen", Op::routes ? 1 : 0)
+          .give("weights", Op::routes ? 1 : 0);
 };
 
 }  // namespace detail

@@ -89,10 +89,10 @@ namespace detail {
 
 template <class... Branch>
 constexpr op_interface projection_interface(bool is_normed, role weights, type_list<Branch...> /*all*/) {
-  op_interface whole{.results = sizeof...(Branch)};
-  whole.append(role::activation);
-  if (is_normed) whole.append(role::vector).append(role::number);
-  (whole.append(weights, Branch::matrices).append(role::activation, Branch::extras), ...);
+  op_interface whole;
+  whole.take(role::activation, "x");
+  if (is_normed) whole.take(role::vector, "gain").take(role::number, "epsilon");
+  (whole.take(weights, "matrix", Branch::matrices).take(role::activation, "extra", Branch::extras).give("y"), ...);
   return whole;
 }
 

@@ -20,6 +20,7 @@ struct head_step : op {
 struct rms_norm : head_step, detail::makes_rows {
   static constexpr const char* name = "rms_norm";
   using signature = tensor(tensor x, vector gain, number epsilon);
+  static constexpr std::array operand_names{"x", "gain", "epsilon"};
 
   static shape result(const operand& x, const operand& gain, const operand& epsilon) {
     require(gain.shape == shape{x.shape.columns}, gain.name, " has ", gain.shape.size(), " values, but the rows of ",

@@ -114,7 +114,7 @@ template <class Outer, int Position, class Inner> struct formula<ops::chain<Oute
 template <operation Op>
   requires std::derived_from<Op, pointwise>
 struct interface_for<Op> {
-  static constexpr op_interface value = op_interface{}.append(role::activation, formula<Op>::arity);
+  static constexpr op_interface value = op_interface{}.take(role::activation, "x", formula<Op>::arity).give("y");
 };
 
 }  // namespace detail

@@ -20,6 +20,7 @@ namespace ops {
 struct store_state : op {
   static constexpr const char* name = "store_state";
   using signature = void(tensor x, state to);
+  static constexpr std::array operand_names{"x", "state"};
   static constexpr split shard(const splits& operands) { return detail::heads_split(operands, {0}); }
   static shape result(const operand& x, const operand& /*to*/) { return x.shape; }
   static detail::state_size keeps(const operand& x, const operand& to) {
@@ -40,6 +41,7 @@ struct convolution : std::conditional_t<std::same_as<Activation, detail::identit
   using activation_type = Activation;
   static constexpr const char* name = "convolution";
   using signature = tensor(tensor x, vector kernel, state history);
+  static constexpr std::array operand_names{"x", "kernel", "history"};
   static constexpr split shard(const splits& operands) { return common_split(operands); }
   static shape result(const operand& x, const operand& kernel, const operand& /*history*/) {
     require(kernel.shape.rows == x.shape.size(), kernel.name, " has ", kernel.shape.rows, " rows, but ", x.name,
@@ -74,6 +76,9 @@ struct gated_delta_net : op {
   static constexpr const char* name = "gated_delta_net";
   using signature = std::array<tensor, 2>(tensor queries, tensor keys, tensor values, tensor gates, tensor beta,
                                           state initial, number snapshots, number is_grouped);
+  static constexpr std::array operand_names{"queries", "keys",    "values",    "gates",
+                                            "beta",    "initial", "snapshots", "is_grouped"};
+  static constexpr std::array result_names{"y", "snapshots"};
   static constexpr split shard(const splits& operands) { return detail::heads_split(operands, {3, 4}); }
   static std::array<shape, 2> result(const operand& queries, const operand& keys, const operand& values,
                                      const operand& gates, const operand& beta, const operand& initial,
@@ -109,6 +114,7 @@ struct stored_delta_net : op {
 struct gated_norm : rowwise {
   static constexpr const char* name = "gated_norm";
   using signature = tensor(tensor x, vector gain, number epsilon, tensor gate);
+  static constexpr std::array operand_names{"x", "gain", "epsilon", "gate"};
 
   static shape result(const operand& x, const operand& /*gain*/, const operand& /*epsilon*/, const operand& /*gate*/) {
     return x.shape;
@@ -137,21 +143,22 @@ struct delta_mixer : op {
 namespace detail {
 
 template <class Activation> struct interface_for<ops::unit_convolution<Activation>> {
-  static constexpr op_interface value =
-      op_interface{}.append(interface_of<ops::convolution<>>).append(interface_of<ops::l2_norm>, 1);
+  static constexpr op_interface value = op_interface{interface_of<ops::convolution<>>}.take(role::number, "epsilon");
 };
 
 template <> struct interface_for<ops::stored_delta_net> {
-  static constexpr op_interface value = op_interface{}.append(interface_of<ops::gated_delta_net>).append(role::state);
+  static constexpr op_interface value =
+      op_interface{}.take(interface_of<ops::gated_delta_net>).take(role::state, "stored").give("y");
 };
 
 template <class Queries, class Keys, class Values> struct interface_for<ops::delta_mixer<Queries, Keys, Values>> {
   static constexpr op_interface value = op_interface{}
-                                            .append(interface_of<Queries>)
-                                            .append(interface_of<Keys>)
-                                            .append(interface_of<Values>)
-                                            .append(interface_of<ops::stored_delta_net>, 3)
-                                            .append(interface_of<ops::gated_norm>, 1);
+                                            .take(interface_of<Queries>, {.scope = "queries"})
+                                            .take(interface_of<Keys>, {.scope = "keys"})
+                                            .take(interface_of<Values>, {.scope = "values"})
+                                            .take(interface_of<ops::stored_delta_net>, {.skipped = 3})
+                                            .take(interface_of<ops::gated_norm>, {.skipped = 1})
+                                            .give("y");
 };
 
 }  // namespace detail

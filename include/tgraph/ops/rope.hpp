@@ -30,6 +30,7 @@ template <rope_mode Mode, bool HasFactors = false, rope_direction Direction = ro
 struct rope : any_rope {
   static constexpr const char* name = "rope";
   using signature = std::conditional_t<HasFactors, tensor(tensor, angles, vector), tensor(tensor, angles)>;
+  static constexpr std::array operand_names{"x", "angles", "factors"};
 
   static constexpr int pairs(int dimensions) { return Mode == rope_mode::vision ? dimensions : dimensions / 2; }
 

@@ -12,6 +12,8 @@ struct tap : op {
   static constexpr const char* name = "tap";
   static constexpr bool is_tap = true;
   using signature = std::array<tensor, 2>(tensor x, number label);
+  static constexpr std::array operand_names{"x", "label"};
+  static constexpr std::array result_names{"y", "copy"};
 
   static std::array<shape, 2> result(const operand& x, const operand& /*label*/) { return {x.shape, x.shape}; }
 };

@@ -5,7 +5,7 @@
 #include <tgraph/formats/types/q8_0.hpp>
 #include <tgraph/ops/recurrent.hpp>
 #include <tgraph/plan/options.hpp>
-#include <tgraph/plan/program.hpp>
+#include <tgraph/plan/preparation.hpp>
 #include <tgraph/plan/unused_settings.hpp>
 #include <tgraph/plan/unused_tensors.hpp>
 #include <tgraph/plan/weight_finder.hpp>
@@ -33,6 +33,7 @@ inline options resolve(options wanted, const settings& known, int usual_batch) {
   check("batch", wanted.batch, 0, most_batch);
   check("threads", wanted.threads, 0, 1024);
   check("snapshots", wanted.snapshots, 0, most_snapshots);
+  check("logit_rows", wanted.logit_rows, most_samples, most_batch);
   if (wanted.snapshots == 0) wanted.snapshots = wanted.draft == draft::none ? 1 : usual_drafts + 1;
   require(wanted.draft == draft::none || wanted.snapshots > 1,
           "the option \"snapshots\" is 1, but withdrawing a draft takes at least 2");
@@ -66,21 +67,22 @@ class binder {
                    .batch = wanted.batch,
                    .sequences = wanted.sequences,
                    .snapshots = wanted.snapshots,
-                   .draft = wanted.draft};
+                   .draft = wanted.draft,
+                   .logit_rows = lesser(wanted.logit_rows, wanted.batch)};
     bound_value x =
         bind_section(graphs, first_graph(graphs, scope.first_layer == 0 ? embed_section : receive_section), none, {});
     const bool is_last = scope.end_layer == none;
     for (int layer = scope.first_layer; layer < (is_last ? model_.info.layers : scope.end_layer); ++layer)
       x = bind_section(graphs, graph_of_layer(graphs, layer), layer, x);
-    require(x.buffer != none, "a model's last layer must give a tensor for each token, not the constant ", x.name);
-    model_.head_input_buffer = x.buffer;
+    require(x.activation != none, "a model's last layer must give a tensor for each token, not the constant ", x.name);
+    model_.head_input = x.activation;
     if (wanted.hidden || !is_last) {
-      model_.hidden_buffer = bind_result(graphs, is_last ? hidden_section : send_section, x);
-      model_.info.hidden_size = model_.buffer_sizes[model_.hidden_buffer];
+      model_.hidden = bind_result(graphs, is_last ? hidden_section : send_section, x);
+      model_.info.hidden_size = model_.activation_sizes[model_.hidden];
     }
     if (is_last) {
-      model_.logits_buffer = bind_result(graphs, head_section, x);
-      model_.info.vocabulary = model_.buffer_sizes[model_.logits_buffer];
+      model_.logits = bind_result(graphs, head_section, x);
+      model_.info.vocabulary = model_.activation_sizes[model_.logits];
     }
     model_.storage.insert(model_.storage.end(), file.storage.begin(), file.storage.end());
   }
@@ -96,14 +98,14 @@ class binder {
          "\" gives no hidden states, which the option \"hidden\" and multi-token prediction need");
   }
 
-  /// Binds a section whose result goes to the host, and returns its buffer.
+  /// Binds a section whose result goes to the host, and returns that activation.
   int bind_result(std::span<const graph_view> graphs, section_kind section, const bound_value& x) {
     const int index = first_graph(graphs, section);
     const bound_value y = bind_section(graphs, index, none, x);
-    require(y.buffer != none && y.buffer != x.buffer && model_.buffer_sizes[y.buffer] == y.shape.size() &&
-                y.part.layout.is_dense(),
+    require(y.activation != none && y.activation != x.activation &&
+                model_.activation_sizes[y.activation] == y.shape.size() && y.part.layout.is_dense(),
             "a model's ", section_name(graphs[index]), " must end in an op that computes its result");
-    return y.buffer;
+    return y.activation;
   }
 
   int graph_of_layer(std::span<const graph_view> graphs, int layer) const {
@@ -153,7 +155,7 @@ class binder {
               values[id].name, "\"; use a layer");
       kept == role::cache ? place_cache(values[id], windows[id]) : place_state(values[id]);
     }
-    model_.sections.push_back({index, graph.section, std::move(values)});
+    model_.sections.push_back({index, graph.section, layer, std::move(values)});
     return model_.sections.back().values[graph.output];
   }
 
@@ -207,8 +209,8 @@ class binder {
           if (const bound_value& from = values[input];
               from.share.whole > 0 && !facts.indexes_by_token && (from.matrix != none || facts.is_pointwise))
             output.share = from.share;
-        output.buffer = static_cast<int>(model_.buffer_sizes.size());
-        model_.buffer_sizes.push_back(results[i].size());
+        output.activation = static_cast<int>(model_.activation_sizes.size());
+        model_.activation_sizes.push_back(results[i].size());
       }
       output.shape = results[i];
     }
@@ -220,7 +222,7 @@ class binder {
     require(copy.shape.size() <= (1 << 30) - info.tap_size, "the taps give over 2^30 values for each token");
     info.taps.push_back({graph.slots[tap.inputs[1]].name, layer, info.tap_size, copy.shape.rows, copy.shape.columns});
     info.tap_size += copy.shape.size();
-    model_.tap_buffers.push_back(copy.buffer);
+    model_.taps.push_back(copy.activation);
   }
 
   static void size_state(bound_value& value, state_size needed) {
@@ -284,27 +286,5 @@ inline bound_model prepare_and_bind(checkpoint& file, preparation how, const opt
   refuse_unused_tensors(file, whole.used(), how.uses_whole_file);
   return std::move(whole).take();
 }
-
-inline bool holds(const checkpoint& file, const stored_tensor& part) {
-  const auto address = [](const stored_tensor& tensor) {
-    return reinterpret_cast<std::uintptr_t>(tensor.bytes.data());
-  };
-  for (const auto& entry : file.tensors)
-    if (address(part) - address(entry.second) < entry.second.bytes.size()) return true;
-  return false;
-}
-
-template <int>
-bound_model bind_graphs(std::span<const graph_view> graphs, preparation how, const checkpoint& file,
-                        const options& given, int usual_batch) {
-  require(!given.is_split(), "the options ask for a split, which takes load_split in place of load");
-  const options wanted = resolve(given, settings(file), usual_batch);
-  checkpoint prepared = without_tokenizer(file);
-  bound_model bound = prepare_and_bind(prepared, how, wanted, graphs);
-  for (const stored_tensor& matrix : bound.matrices) bound.is_in_file.push_back(holds(file, matrix));
-  return bound;
-}
-TGRAPH_PRECOMPILED(bound_model bind_graphs<>(std::span<const graph_view>, preparation, const checkpoint&,
-                                             const options&, int));
 
 }  // namespace tgraph::detail

@@ -16,7 +16,7 @@ namespace tgraph::detail {
 inline constexpr std::size_t absent = ~std::size_t{0};
 
 struct bound_value : operand {
-  int buffer = none;            ///< For an activation, the buffer that holds it.
+  int activation = none;        ///< For an activation or a view of one, its number.
   int matrix = none;            ///< For a matrix, its place among the model's.
   std::size_t offset = absent;  ///< Bytes into the constants (a vector, number, table or bias) or the caches.
   selection part{};
@@ -38,6 +38,7 @@ inline std::string section_name(const graph_view& graph) {
 struct bound_section {
   int graph;
   section_kind kind;
+  int layer;  ///< Or `none`.
   std::vector<bound_value> values;
 };
 
@@ -65,26 +66,21 @@ struct bound_model {
   /// By their places, matrices that another model has on the device. A back end that uses them in the file gives null.
   std::vector<std::pair<int, std::shared_ptr<const byte>>> borrowed;
   std::vector<byte> constants;
-  std::vector<int> buffer_sizes;  ///< Floats for each token.
-  int head_input_buffer = none;
-  int hidden_buffer = none;
-  int logits_buffer = none;
-  std::vector<int> tap_buffers;  ///< In the order of `info.taps`.
-  int token_limit = 1 << 30;     ///< The rows of the shortest table that token ids index.
+  std::vector<int> activation_sizes;  ///< Floats for each token.
+  int head_input = none;
+  int hidden = none;
+  int logits = none;
+  std::vector<int> taps;      ///< In the order of `info.taps`.
+  int token_limit = 1 << 30;  ///< The rows of the shortest table that token ids index.
   std::vector<cache_extent> caches;
   std::size_t cache_bytes = 0;
   std::shared_ptr<communicator> peers;  ///< Of a rank that has slices of every layer.
 
   int pages_each() const { return divide_up(info.context, page_positions); }
 
-  /// Whether the host reads it, and so it is not in the work space.
-  bool is_result(int buffer) const {
-    return buffer == logits_buffer || buffer == hidden_buffer || find_tap(buffer) != nullptr;
-  }
-
-  const tap_info* find_tap(int buffer) const {
-    for (std::size_t i = 0; i < tap_buffers.size(); ++i)
-      if (tap_buffers[i] == buffer) return &info.taps[i];
+  const tap_info* find_tap(int activation) const {
+    for (std::size_t i = 0; i < taps.size(); ++i)
+      if (taps[i] == activation) return &info.taps[i];
     return nullptr;
   }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <tgraph/plan/program.hpp>
+#include <tgraph/plan/bound_model.hpp>
 #include <tgraph/plan/report.hpp>
 
 #include <span>

@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <functional>
 #include <memory>
+#include <string>
 #include <vector>
 
 namespace tgraph {
@@ -15,10 +16,10 @@ enum class device {
   cuda,
 };
 
-/// How short steps run on a GPU. Prompts always use `kernels`.
+/// How a GPU runs decode steps. Prefill always uses `kernels`.
 enum class lowering {
-  automatic,   ///< `persistent` where the GPU and the graph allow it, or else `kernels`.
-  persistent,  ///< One cooperative kernel a step. Loading fails, naming the cause, if that is not possible.
+  automatic,   ///< `persistent` where the GPU and the graph suit it, or else `kernels`.
+  persistent,  ///< One cooperative kernel for all the stages that it can run. Loading fails if there are none.
   kernels,     ///< One kernel a stage, replayed as a CUDA graph.
 };
 
@@ -71,6 +72,10 @@ struct options {
   gpu::stream stream = nullptr;  ///< All work goes there, and it outlives the model. Null: a stream of its own.
   std::shared_ptr<gpu::allocator> allocator{};  ///< Null: cudaMalloc and cudaHostAlloc.
   const model* weights_from = nullptr;  ///< A model of the same checkpoint on the same GPU, whose matrices it shares.
+
+  int logit_rows = 64;  ///< The most rows of logits from one step, which bounds their memory. At least 64.
+  /// For `describe`: plans for a GPU that need not be there, such as "sm_89". Empty: for this machine.
+  std::string target{};
 
   bool is_split() const { return !split.empty() || !ranks.empty(); }
 };

@@ -5,6 +5,7 @@
 #include <tgraph/graph/trace.hpp>
 #include <tgraph/ops/collectives.hpp>
 #include <tgraph/plan/bound_model.hpp>
+#include <tgraph/plan/preparation.hpp>
 
 #include <span>
 #include <type_traits>
@@ -108,12 +109,6 @@ struct program<Architecture, Rules, Policy, type_list<Section...>> {
 
 inline constexpr auto no_rules = rule_set<>;
 
-/// How an architecture takes a file.
-struct preparation {
-  void (*prepare)(checkpoint&, const options&) = nullptr;
-  bool uses_whole_file = false;
-};
-
 template <architecture Architecture> constexpr preparation preparation_of() {
   preparation found;
   if constexpr (requires { &Architecture::prepare; }) found.prepare = Architecture::prepare;
@@ -121,9 +116,8 @@ template <architecture Architecture> constexpr preparation preparation_of() {
   return found;
 }
 
-template <int = 0>
-bound_model bind_graphs(std::span<const graph_view> graphs, preparation how, const checkpoint& file,
-                        const options& given, int usual_batch);
+TGRAPH_COMPILED_ONCE bound_model bind_graphs(std::span<const graph_view> graphs, preparation how,
+                                             const checkpoint& file, const options& given, int usual_batch);
 
 inline constexpr int usual_cpu_batch = 512;
 
@@ -133,38 +127,9 @@ bound_model bind(const checkpoint& file, const options& wanted, int usual_batch 
                      usual_batch);
 }
 
-/// A stage of one section.
-struct stage {
-  const bound_section* section;
-  const detail::node* node;
-  const char* name;
-  int op;  ///< Its place in `program::stages`.
-  bool joins_ranks;
-
-  bool is_in_head() const { return section->kind == head_section; }
-};
-
-/// Every stage of a step, in order.
-inline std::vector<stage> list_stages(const bound_model& model, std::span<const graph_view> graphs) {
-  std::vector<stage> stages;
-  for (const bound_section& section : model.sections) {
-    int op = 0;
-    for (int kind = 0; kind <= section.graph; ++kind)
-      for (const int id : graphs[kind].order) {
-        if (graphs[kind].ops[id].reinterprets) continue;
-        if (kind == section.graph)
-          stages.push_back(
-              {&section, &graphs[kind].nodes[id], graphs[kind].ops[id].name, op, graphs[kind].ops[id].joins_ranks});
-        ++op;
-      }
-  }
-  return stages;
-}
-
 }  // namespace detail
 }  // namespace tgraph
 
-// tgraph::runtime has the binder.
 #ifndef TGRAPH_WITH_RUNTIME
-#include <tgraph/plan/binding.hpp>
+#include <tgraph/plan/program.ipp>
 #endif

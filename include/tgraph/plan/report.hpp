@@ -38,6 +38,9 @@ struct model_info {
   std::vector<tap_info> taps{};
   /// A longer sequence takes LongRoPE's long factors, so one that grows past it is computed again.
   int short_rope_limit = 1 << 30;
+  int logit_rows = 64;  ///< The most from one step.
+  /// Why it runs in a slower way than it might, with a sentence for each cause.
+  std::vector<std::string> fallbacks{};
 };
 
 /// Bytes on the device that runs the model.
@@ -62,6 +65,15 @@ struct stage_report {
   std::vector<std::string> outputs;  ///< Likewise. Numbers are unique within a section.
   double microseconds = 0;           ///< From `sequence::profile`: the time that each repeat adds to a step.
   double waiting_microseconds = 0;   ///< The part of that before it has its inputs, where that is known.
+  int shared_bytes = 0;              ///< On a GPU, the shared memory that a block must have for it.
+};
+
+/// Consecutive stages of a decode step that a GPU runs in one way.
+struct run_report {
+  std::string lowering;  ///< "persistent" or "kernels".
+  std::string start;     ///< Where its first stage is, such as "layer 3".
+  int stages = 0;
+  std::string reason;  ///< Why it is not persistent.
 };
 
 /// A rank's part of a tensor: `count` rows or columns from `first`, of the `whole` in each of its segments.
@@ -90,6 +102,7 @@ struct plan_report {
   std::vector<stage_report> stages;         ///< Of a step of up to 16 tokens, or with one of each sequence.
   std::vector<stage_report> prompt_stages;  ///< Of any other step.
   std::vector<rank_report> ranks{};         ///< Of a split model, those in this process. `memory` is their sum.
+  std::vector<run_report> runs{};           ///< Of a step of one token on a GPU.
 };
 
 /// How the steps so far were run.

@@ -7,8 +7,8 @@ namespace tgraph::detail {
 /// The cache is pages of this many positions, behind a table for each sequence.
 inline constexpr int page_positions = 64;
 
-/// The most rows of logits that one step returns. It bounds their buffer.
-inline constexpr int most_outputs = 64;
+/// The most tokens that one step samples.
+inline constexpr int most_samples = 64;
 
 /// The most sequences in one step. The rows of each are adjacent, and in order.
 inline constexpr int most_segments = 64;

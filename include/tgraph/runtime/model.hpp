@@ -196,7 +196,7 @@ class model {
 };
 
 struct detail::model_access {
-  static const backend& back_end(const model& loaded) { return loaded.scheduler_->back_end(); }
+  static backend& back_end(const model& loaded) { return loaded.scheduler_->back_end(); }
 };
 
 }  // namespace tgraph

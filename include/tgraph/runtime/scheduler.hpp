@@ -37,7 +37,12 @@ class scheduler {
   using pick_callback = std::function<bool(int, int, token)>;
 
   explicit scheduler(std::unique_ptr<backend> back_end)
-      : backend_(std::move(back_end)), info_(backend_->report.model), table_(*backend_), rows_(info_.batch) {
+      : backend_(std::move(back_end)),
+        info_(backend_->report.model),
+        table_(*backend_),
+        rows_(info_.batch),
+        outputs_(info_.logit_rows),
+        output_owners_(info_.logit_rows) {
     requests_.reserve(info_.sequences);
   }
 
@@ -65,11 +70,11 @@ class scheduler {
 
   /// Runs what was added. False if `keep_going` stopped it.
   bool feed(const callback& each, const std::function<bool()>& keep_going = {}) {
-    return run_steps(keep_going, [&] { give_logits(each); });
+    return run_steps(info_.logit_rows, keep_going, [&] { give_logits(each); });
   }
 
   void feed_on_device(const callback& each) {
-    run_steps({}, [&] {
+    run_steps(most_samples, {}, [&] {
       backend_->sample(begin_step(), {}, std::span(outcomes_).first(output_count_));
       end_step();
       for (int i = 0; each && i < output_count_; ++i)
@@ -81,7 +86,7 @@ class scheduler {
   void sample(const pick_callback& each) {
     for (const request& one : requests_)
       require(one.outputs == 0 || one.sampler != nullptr, "an input with outputs to sample needs a sampler");
-    run_steps({}, [&] { give_tokens(each); });
+    run_steps(most_samples, {}, [&] { give_tokens(each); });
   }
 
   /// Whether `queue_steps` can serve this sampler.
@@ -123,7 +128,8 @@ class scheduler {
     plan_report report = backend_->report;
     std::vector<stage_report>& stages = tokens <= most_decode_tokens ? report.stages : report.prompt_stages;
     try {
-      for (int i = 0; i < repeats; ++i) backend_->time_stages({std::span(rows_).first(tokens), {outputs_, 1}}, stages);
+      for (int i = 0; i < repeats; ++i)
+        backend_->time_stages({std::span(rows_).first(tokens), {outputs_.data(), 1}}, stages);
     } catch (...) {
       table_.shorten(slot, before);
       throw;
@@ -206,7 +212,7 @@ class scheduler {
   }
 
   /// Takes as many tokens as fit, in order. False if there are none left.
-  bool fill_step() {
+  bool fill_step(int most_outputs) {
     row_count_ = output_count_ = 0;
     int embedded = 0;
     std::span<float> room = backend_->embeddings;
@@ -261,11 +267,11 @@ class scheduler {
     is_feeding_ = false;
   }
 
-  bool run_steps(const std::function<bool()>& keep_going, std::invocable auto run_step) {
+  bool run_steps(int most_outputs, const std::function<bool()>& keep_going, std::invocable auto run_step) {
     for (const request& one : requests_) table_.append(one.slot, one.tokens, count_of(one), one.positions);
     bool is_done = false;
     while_feeding([&] {
-      while (!(is_done = !fill_step()) && (!keep_going || keep_going())) run_step();
+      while (!(is_done = !fill_step(most_outputs)) && (!keep_going || keep_going())) run_step();
     });
     for (const request& one : requests_) table_.shorten(one.slot, greater(one.length_before, table_.cached(one.slot)));
     return is_done;
@@ -328,18 +334,17 @@ class scheduler {
 
   std::vector<step_row> rows_;
   int row_count_ = 0;
-  int outputs_[most_outputs] = {};
-  int output_owners_[most_outputs] = {};
+  std::vector<int> outputs_;
+  std::vector<int> output_owners_;
   int output_count_ = 0;
-  sample_rule samples_[most_outputs] = {};
-  outcome outcomes_[most_outputs];
+  sample_rule samples_[most_samples] = {};
+  outcome outcomes_[most_samples];
 };
 
-template <int = 0> void feed_alone(scheduler& steps, const request& only, const scheduler::callback& each) {
-  steps.start_feed();
-  steps.add(only);
-  steps.feed(each);
-}
-TGRAPH_PRECOMPILED(void feed_alone<>(scheduler&, const request&, const scheduler::callback&));
+TGRAPH_COMPILED_ONCE void feed_alone(scheduler& steps, const request& only, const scheduler::callback& each);
 
 }  // namespace tgraph::detail
+
+#ifndef TGRAPH_WITH_RUNTIME
+#include <tgraph/runtime/scheduler.ipp>
+#endif

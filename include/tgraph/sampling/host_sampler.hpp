@@ -1,11 +1,8 @@
 #pragma once
 
-#include <tgraph/base/error.hpp>
 #include <tgraph/sampling/sample_rule.hpp>
 
-#include <algorithm>
 #include <array>
-#include <cstddef>
 #include <cstdint>
 #include <span>
 #include <vector>
@@ -13,12 +10,12 @@
 namespace tgraph::detail {
 
 /// Makes samples from logits in host memory. It allocates only for a vocabulary larger than any before.
-template <int = 0> class host_sampler {
+class host_sampler {
  public:
-  token pick(const sample_rule& rule, std::span<const float> logits);
+  TGRAPH_COMPILED_ONCE token pick(const sample_rule& rule, std::span<const float> logits);
 
   /// Replaces `list` by the top k, likeliest first.
-  void list(const sample_rule& rule, std::span<const float> logits, std::vector<candidate>& list);
+  TGRAPH_COMPILED_ONCE void list(const sample_rule& rule, std::span<const float> logits, std::vector<candidate>& list);
 
  private:
   using weights = token_weights;
@@ -38,99 +35,18 @@ template <int = 0> class host_sampler {
     std::uint64_t mass;  ///< Of this token and all that rank before it.
   };
 
-  static float highest_of(std::span<const float> all) {
-    std::array<float, 16> lanes{};  // Independent maxima, which compilers vectorise.
-    lanes.fill(-infinity);
-    std::span<const float> logits = all;
-    for (; logits.size() >= lanes.size(); logits = logits.subspan(lanes.size()))
-      for (std::size_t i = 0; i < lanes.size(); ++i) lanes[i] = std::max(lanes[i], logits[i]);
-    for (const float logit : logits) lanes[0] = std::max(lanes[0], logit);
-    const float highest = *std::max_element(lanes.begin(), lanes.end());
-    const auto broken = std::count_if(all.begin(), all.end(), [](float logit) { return __builtin_isnan(logit); });
-    require(broken == 0, "cannot pick a token: ", broken, " of the ", all.size(),
-            " logits are NaN, not finite numbers; the model's weights may be damaged");
-    require(highest > -infinity, "cannot pick a token: none of the ", all.size(), " logits is a finite number");
-    return highest;
-  }
-
-  /// The top k, in no order. Whenever 2k have gathered, the better half sets the bar for the rest.
-  std::span<entry> gather(const sample_rule& rule, std::span<const float> logits, float highest) {
-    if (entries_.size() < logits.size()) entries_.resize(logits.size());
-    const std::size_t most = rule.top_k == 0 ? logits.size() : static_cast<std::size_t>(rule.top_k);
-    entry* const first = entries_.data();
-    std::size_t count = 0;
-    float bar = -infinity;
-    for (std::size_t id = 0; id < logits.size() && bar < highest; ++id) {
-      if (logits[id] > bar) first[count++] = {logits[id], static_cast<token>(id), 0};
-      if (count < 2 * most) continue;
-      std::nth_element(first, first + most - 1, first + count);
-      count = most;
-      bar = first[most - 1].logit;
-    }
-    if (count > most) std::nth_element(first, first + most - 1, first + count);
-    return {first, std::min(count, most)};
-  }
-
-  /// Sets the distances and the mass of each band of distances. Returns the total mass, and what `min_p` keeps.
-  std::array<std::uint64_t, 2> weigh(const sample_rule& rule, std::span<entry> pool, float highest) {
-    std::uint64_t total = 0;
-    std::uint64_t above_min_p = 0;
-    bands_.fill(0);
-    for (entry& each : pool) {
-      each.distance = rule.distance(highest, each.logit);
-      const std::uint64_t weight = weights::at(each.distance);
-      bands_[each.distance / band_width] += weight;
-      total += weight;
-      above_min_p += weight >= rule.least ? weight : 0;
-    }
-    return {total, above_min_p};
-  }
-
-  /// The token at which the running mass, likeliest first, reaches `goal`. Only one band is searched, by halving.
-  rank reach(std::span<entry> pool, std::uint64_t goal) const {
-    std::uint64_t before = 0;
-    std::uint32_t band = 0;
-    while (before + bands_[band] < goal) before += bands_[band++];
-    auto first = pool.begin();
-    auto last = std::partition(first, pool.end(), [&](const entry& e) { return e.distance / band_width == band; });
-    while (last - first > 1) {
-      const auto middle = first + (last - first) / 2;
-      std::nth_element(first, middle, last);
-      std::uint64_t through_half = before;
-      for (auto each = first; each != middle; ++each) through_half += weights::at(each->distance);
-      if (through_half >= goal) {
-        last = middle;
-      } else {
-        first = middle;
-        before = through_half;
-      }
-    }
-    return {first->id, before + weights::at(first->distance)};
-  }
+  TGRAPH_COMPILED_ONCE static float highest_of(std::span<const float> all);
+  TGRAPH_COMPILED_ONCE std::span<entry> gather(const sample_rule& rule, std::span<const float> logits, float highest);
+  TGRAPH_COMPILED_ONCE std::array<std::uint64_t, 2> weigh(const sample_rule& rule, std::span<entry> pool,
+                                                          float highest);
+  TGRAPH_COMPILED_ONCE rank reach(std::span<entry> pool, std::uint64_t goal) const;
 
   std::vector<entry> entries_;
   std::array<std::uint64_t, weights::weightless / band_width + 1> bands_{};
 };
 
-template <int Unused> token host_sampler<Unused>::pick(const sample_rule& rule, std::span<const float> logits) {
-  const float highest = highest_of(logits);
-  if (rule.top_k == 1 || highest == infinity)
-    return static_cast<token>(std::find(logits.begin(), logits.end(), highest) - logits.begin());
-
-  const std::span<entry> pool = gather(rule, logits, highest);
-  const auto [total, above_min_p] = weigh(rule, pool, highest);
-  const std::uint64_t nucleus = rule.top_p < 1 ? reach(pool, rule.nucleus(total)).mass : total;
-  return reach(pool, rule.goal(std::min(above_min_p, nucleus))).id;
-}
-TGRAPH_PRECOMPILED(token host_sampler<>::pick(const sample_rule&, std::span<const float>));
-
-template <int Unused>
-void host_sampler<Unused>::list(const sample_rule& rule, std::span<const float> logits, std::vector<candidate>& list) {
-  const std::span<entry> pool = gather(rule, logits, highest_of(logits));
-  std::sort(pool.begin(), pool.end());
-  list.clear();
-  for (const entry& each : pool) list.push_back({each.id, each.logit});
-}
-TGRAPH_PRECOMPILED(void host_sampler<>::list(const sample_rule&, std::span<const float>, std::vector<candidate>&));
-
 }  // namespace tgraph::detail
+
+#ifndef TGRAPH_WITH_RUNTIME
+#include <tgraph/sampling/host_sampler.ipp>
+#endif

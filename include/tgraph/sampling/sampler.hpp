@@ -113,7 +113,7 @@ class sampler {
 
   sampling_options options_;
   std::uint64_t picks_ = 0;
-  detail::host_sampler<> host_;
+  detail::host_sampler host_;
   std::vector<candidate> shortlist_;
 };
 

@@ -15,7 +15,10 @@ class layer_ranks final : public rank_group {
   static constexpr int chunk_tokens = 512;
 
   layer_ranks(std::vector<std::unique_ptr<backend>> ranks, plan_report plan)
-      : rank_group(std::move(ranks), std::move(plan)), rows_(report.model.batch), done_(ranks_.size()) {
+      : rank_group(std::move(ranks), std::move(plan)),
+        rows_(report.model.batch),
+        outputs_(report.model.logit_rows),
+        done_(ranks_.size()) {
     for (const auto& rank : ranks_) results_.emplace_back(rank->hidden.size());
     hidden = results_.back();
   }
@@ -58,7 +61,7 @@ class layer_ranks final : public rank_group {
         const std::span<const step_row> rows = std::span(rows_).subspan(first, start_of(chunk + 1) - first);
         if (rank > 0) receive(rank, chunk, first, rows.size());
         if (&own == ranks_.back().get() && chunk == chunks - 1) {
-          finish({rows, {outputs_, step.outputs.size()}});
+          finish({rows, {outputs_.data(), step.outputs.size()}});
         } else {
           own.run({rows, {}});
         }
@@ -80,7 +83,7 @@ class layer_ranks final : public rank_group {
   }
 
   std::vector<step_row> rows_;
-  int outputs_[most_outputs] = {};
+  std::vector<int> outputs_;
   std::vector<std::vector<float>> results_;
   std::vector<std::atomic<int>> done_;  ///< Chunks.
 };

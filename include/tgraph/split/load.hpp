@@ -8,26 +8,21 @@
 namespace tgraph::cpu {
 namespace detail {
 
+template <architecture Architecture, const auto& Rules> const compiled_program& rank_program(split_mode mode) {
+  return mode == split_mode::layer ? compiled<layer_program<Architecture, Rules>>
+                                   : compiled<tensor_program<Architecture, Rules>>;
+}
+
 template <architecture Architecture, const auto& Rules> rank_maker rank_maker_for() {
-  static constexpr auto with_code = [](const options& wanted, auto use) {
-    using by_tensor = tensor_program<Architecture, Rules>;
-    using by_layer = layer_program<Architecture, Rules>;
-    if (wanted.split_mode == split_mode::layer) return use(by_layer::graphs, kinds_of<typename by_layer::stages>);
-    return use(by_tensor::graphs, kinds_of<typename by_tensor::stages>);
-  };
   return {usual_cpu_batch,
           0,
           [](const options& wanted) { return thread_communicator::make(static_cast<int>(wanted.split.size())); },
           [](int /*ranks*/) { return std::size_t{0}; },
           [](bound_model&& bound, const options& wanted, int /*gpu*/) {
-            return with_code(wanted, [&](std::span<const graph_view> graphs, const stage_kind* kinds) {
-              return make_executor(std::move(bound), graphs, kinds, wanted);
-            });
+            return make_executor(std::move(bound), rank_program<Architecture, Rules>(wanted.split_mode), wanted);
           },
           [](bound_model&& bound, const options& wanted, int /*gpu*/) {
-            return with_code(wanted, [&](std::span<const graph_view> graphs, const stage_kind* kinds) {
-              return describe_executor(std::move(bound), graphs, kinds, wanted);
-            });
+            return describe_executor(std::move(bound), rank_program<Architecture, Rules>(wanted.split_mode), wanted);
           }};
 }
 
@@ -47,7 +42,3 @@ plan_report describe_split(const checkpoint& file, const options& wanted) {
 }
 
 }  // namespace tgraph::cpu
-
-#ifndef TGRAPH_WITH_RUNTIME
-#include <tgraph/split/split_model.hpp>
-#endif

@@ -15,10 +15,10 @@ inline std::shared_ptr<communicator> join_over_mpi(MPI_Comm processes,
             "finding this host's ranks");
   const int place = ask_mpi(MPI_Comm_rank, host);
   MPI_Comm_free(&host);
-  int cards = 0;
-  int has_card = cudaGetDeviceCount(&cards) == cudaSuccess && cards > 0 && cudaSetDevice(place % cards) == cudaSuccess;
-  check_mpi(MPI_Allreduce(MPI_IN_PLACE, &has_card, 1, MPI_INT, MPI_MIN, processes), "counting the GPUs");
-  require(has_card != 0, error_kind::device_failure, "one of the processes has no usable NVIDIA GPU");
+  int gpus = 0;
+  int has_gpu = cudaGetDeviceCount(&gpus) == cudaSuccess && gpus > 0 && cudaSetDevice(place % gpus) == cudaSuccess;
+  check_mpi(MPI_Allreduce(MPI_IN_PLACE, &has_gpu, 1, MPI_INT, MPI_MIN, processes), "counting the GPUs");
+  require(has_gpu != 0, error_kind::device_failure, "one of the processes has no usable NVIDIA GPU");
   ncclUniqueId id = rank == 0 ? nccl_communicator::make_id() : ncclUniqueId{};
   check_mpi(MPI_Bcast(&id, sizeof id, MPI_BYTE, 0, processes), "sending NCCL's id");
   return nccl_communicator::join(id, rank, ask_mpi(MPI_Comm_size, processes), patience_seconds);

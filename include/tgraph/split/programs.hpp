@@ -7,6 +7,7 @@
 
 namespace tgraph::detail {
 
+inline constexpr int most_ranks = 64;
 inline constexpr const char* received_width_key = "split.received_width";
 
 constexpr tensor receive(builder& graph) { return fed_vector(graph.number(received_width_key)); }
@@ -55,9 +56,13 @@ struct rank_maker {
   plan_report (*describe)(bound_model&&, const options&, int gpu);
 };
 
-// These are in split_model.hpp, which a file that links tgraph::runtime can do without.
-template <int = 0> model load_ranks(const split_graphs&, const rank_maker&, const checkpoint&, const options&);
-template <int = 0>
-plan_report describe_ranks(const split_graphs&, const rank_maker&, const checkpoint&, const options&);
+TGRAPH_COMPILED_ONCE model load_ranks(const split_graphs& graphs, const rank_maker& maker, const checkpoint& file,
+                                      const options& wanted);
+TGRAPH_COMPILED_ONCE plan_report describe_ranks(const split_graphs& graphs, const rank_maker& maker,
+                                                const checkpoint& file, const options& wanted);
 
 }  // namespace tgraph::detail
+
+#ifndef TGRAPH_WITH_RUNTIME
+#include <tgraph/split/programs.ipp>
+#endif

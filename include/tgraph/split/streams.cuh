@@ -1,6 +1,7 @@
 #pragma once
 
 #include <tgraph/backend/communicator.hpp>
+#include <tgraph/cuda/collectives/records.hpp>
 #include <tgraph/cuda/executor/memory.cuh>
 #include <tgraph/split/rendezvous.hpp>
 
@@ -25,7 +26,7 @@ __global__ void sum_terms(const float* x, const float* inbox, int stride, int ra
 /// Ranks that are streams of this process, on one GPU or several. Each copies its terms to the others, and they wait
 /// for its event, so no kernel ever spins.
 class stream_communicator final : public communicator {
-  static constexpr int at_once = 1 << 20;
+  static constexpr int at_once = detail::floats_a_round;
 
   /// Rounds take turns with two inboxes. By the time that one is written again, every rank has read it.
   struct post {
@@ -42,8 +43,6 @@ class stream_communicator final : public communicator {
   };
 
  public:
-  static std::size_t bytes_each(int ranks) { return sizeof(float) * 2 * ranks * at_once; }
-
   /// A rank for each CUDA device number.
   static std::vector<std::shared_ptr<communicator>> make(const std::vector<int>& gpus,
                                                          double patience_seconds = usual_patience_seconds,
@@ -53,7 +52,8 @@ class stream_communicator final : public communicator {
     std::vector<std::shared_ptr<communicator>> ranks(size);
     for (int rank = 0; rank < size; ++rank) {
       const detail::device_scope scope(gpus[rank]);
-      post& own = shared->of_rank[rank] = {gpus[rank], detail::allocate_on_device(bytes_each(size), source), {}};
+      post& own =
+          shared->of_rank[rank] = {gpus[rank], detail::allocate_on_device(detail::inbox_bytes(size), source), {}};
       for (auto& each : own.sent) each = detail::make_event();
       // Where this fails, copies go through the host.
       for (const int other : gpus)

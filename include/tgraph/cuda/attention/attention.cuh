@@ -19,19 +19,9 @@ __global__ void __launch_bounds__(32 * head_context::warps)
 }
 
 template <class... Step> struct body<ops::attention<Step...>> {
-  static constexpr bool needs_kernel_boundary = true;  // Another stage writes its cache.
-
-  struct record : parameters<ops::attention<Step...>> {
-    prefill_plan prefill;
-    record(operand_cursor& operands, stage_needs& needs)
-        : parameters<ops::attention<Step...>>(operands), prefill(this->core, needs) {
-      check_heads(this->queries);
-    }
-  };
-
-  static void launch(const record& stage, const launcher& launch) {
+  static void launch(const record<ops::attention<Step...>>& stage, const launcher& launch) {
     launch(prepare_queries<Step...>, head_context::shape(launch.tokens, stage.queries.shape.rows), stage.queries,
-           stage.core.scale, stage.prefill.queries, launch.step);
+           stage.core.scale, reinterpret_cast<__half*>(stage.prefill.queries), launch.step);
     launch_prefill_attention(stage.core, stage.prefill, launch);
   }
 };

@@ -1,7 +1,7 @@
 #pragma once
 
-#include <tgraph/cuda/device/warp.cuh>
-#include <tgraph/plan/views.hpp>
+#include <tgraph/cuda/device/tiles.cuh>
+#include <tgraph/cuda/executor/context.cuh>
 
 // How a GPU keeps a cache tile of 16 positions.
 //
@@ -59,7 +59,8 @@ template <cache_type Type> struct tile_reader {
 };
 
 /// A warp writes one head of its token, from shared memory.
-TGRAPH_DEVICE void write_cell(const cache_view& cache, int head, const __half* values, const auto& context) {
+TGRAPH_DEVICE void write_cell(const cache_view& cache, int head, const __half* values,
+                              const warp_context auto& context) {
   using layout = tile_reader<cache_type::q8_0>;
   const step_row& row = context.row();
   byte* tile = cache.tile(row.sequence, context.pages(), head, row.index);

@@ -2,6 +2,8 @@
 
 #include <tgraph/cuda/attention/decode_tiles.cuh>
 #include <tgraph/cuda/attention/head_steps.cuh>
+#include <tgraph/cuda/executor/step_kernel/context.cuh>
+#include <tgraph/cuda/executor/step_kernel/producer.cuh>
 
 namespace tgraph::gpu::detail {
 
@@ -13,20 +15,11 @@ struct body<ops::self_attention<Attention, KeyStore, ValueStore>> {
   using same_code_as = ops::self_attention<decltype(with_any_rope(Attention{})), decltype(with_any_rope(KeyStore{})),
                                            decltype(with_any_rope(ValueStore{}))>;
 
-  static constexpr bool streams = true;
-
-  struct record : parameters<Op> {
-    attention_plan plan;
-    record(operand_cursor& operands, stage_needs& needs) : parameters<Op>(operands), plan(this->core, needs) {
-      check_heads(this->queries);
-      check_heads(this->key.source);
-      check_heads(this->value.source);
-    }
-  };
+  using record = detail::record<Op>;
 
   static int blocks(const record& stage, int tokens) { return stage.plan.blocks(tokens); }
 
-  static TGRAPH_DEVICE void stream(const record& stage, auto& producer) {
+  static TGRAPH_DEVICE void stream(const record& stage, producer& producer) {
     const attention_core& core = stage.core;
     const attention_span span = span_of(stage, producer);
     const int step = 1 << stage.plan.chunk_shift;
@@ -41,7 +34,7 @@ struct body<ops::self_attention<Attention, KeyStore, ValueStore>> {
     });
   }
 
-  static TGRAPH_DEVICE void run(const record& stage, auto& context) {
+  static TGRAPH_DEVICE void run(const record& stage, consumer& context) {
     const attention_span span = span_of(stage, context);
     const int pieces_a_head = stage.queries.shape.columns / 8;
     for_each_share(stage, span, context, [&](const attention_share& share) TGRAPH_INLINE {
@@ -54,7 +47,7 @@ struct body<ops::self_attention<Attention, KeyStore, ValueStore>> {
     int first = context.warp * context.blocks + context.block;
     int end = pieces_a_head * stage.queries.shape.rows;
     int stride = block_warps * context.blocks;
-    if (!context.runs_whole_step()) {
+    if (!context.is_persistent()) {
       const attention_share share(stage.plan, span, stage.core.group, context.blocks - 1 - context.block);
       if (share.split >= span.splits ||
           !context.is_last_block(context.token * stage.plan.bundles + share.bundle, span.splits))
@@ -68,7 +61,7 @@ struct body<ops::self_attention<Attention, KeyStore, ValueStore>> {
 
  private:
   /// A warp for every piece of eight outputs, and a lane for each split.
-  static TGRAPH_DEVICE void merge_splits(const record& stage, auto& context, const attention_span& span,
+  static TGRAPH_DEVICE void merge_splits(const record& stage, consumer& context, const attention_span& span,
                                          int first_piece, int pieces, int stride) {
     const bool has_split = context.lane < span.splits;
     TGRAPH_ROLLED
@@ -76,7 +69,7 @@ struct body<ops::self_attention<Attention, KeyStore, ValueStore>> {
       float* partial = partial_of(stage, context, span, piece, context.lane);
       auto x = read<float4, 3>(context, [&](int i) { return load_source{partial + 4 * i, has_split, false}; });
       const float logarithm = has_split ? x[2].x : no_score;
-      const float weight = power_of_two(logarithm - warp_max(logarithm));
+      const float weight = softmax{warp_max(logarithm)}.absorb(logarithm);
 
       // In the end lanes 4i to 4i + 3 share output i.
       const float4 low = x[0] * weight;
@@ -90,37 +83,37 @@ struct body<ops::self_attention<Attention, KeyStore, ValueStore>> {
     }
   }
 
-  static TGRAPH_DEVICE attention_span span_of(const record& stage, const auto& context) {
+  static TGRAPH_DEVICE attention_span span_of(const record& stage, const grid_context auto& context) {
     const int index = context.row().index;
     return {stage.plan, stage.core.first_visible(index), index - 1 - context.row().earlier, context.blocks};
   }
 
   /// The last blocks go first, as they have the fewest rows of the stages around this one.
-  static TGRAPH_DEVICE void for_each_share(const record& stage, const attention_span& span, const auto& context,
-                                           auto visit) {
+  static TGRAPH_DEVICE void for_each_share(const record& stage, const attention_span& span,
+                                           const grid_context auto& context, auto visit) {
     TGRAPH_ROLLED
     for (int task = context.blocks - 1 - context.block; task < span.splits * stage.plan.bundles; task += context.blocks)
       visit(attention_share(stage.plan, span, stage.core.group, task));
   }
 
-  static TGRAPH_DEVICE const byte* tile_of(const cache_view& cache, const auto& context, const attention_share& share,
-                                           int tile) {
+  static TGRAPH_DEVICE const byte* tile_of(const cache_view& cache, const grid_context auto& context,
+                                           const attention_share& share, int tile) {
     return cache.tile(context.row().sequence, context.pages(), share.cached_head,
                       (share.first_tile + tile) * tile_positions);
   }
 
-  static TGRAPH_DEVICE float* partial_of(const record& stage, const auto& context, const attention_span& span,
-                                         int piece, int split) {
+  static TGRAPH_DEVICE float* partial_of(const record& stage, const grid_context auto& context,
+                                         const attention_span& span, int piece, int split) {
     const int pieces = stage.queries.shape.columns / 8 * stage.queries.shape.rows;
     return stage.plan.partials + ((context.token * pieces + piece) * span.splits_allowed + split) * partial_floats;
   }
 
-  static TGRAPH_DEVICE __half* row_of(const record& stage, const auto& context, int index) {
+  static TGRAPH_DEVICE __half* row_of(const record& stage, const consumer& context, int index) {
     return &at<__half>(context.shared, index * stage.plan.layout.row_bytes);
   }
 
   template <int Width>
-  static TGRAPH_DEVICE void run_share(const record& stage, auto& context, const attention_span& span,
+  static TGRAPH_DEVICE void run_share(const record& stage, consumer& context, const attention_span& span,
                                       const attention_share& share) {
     context.forget();
     const bool is_last = share.split == span.splits - 1;
@@ -144,13 +137,14 @@ struct body<ops::self_attention<Attention, KeyStore, ValueStore>> {
   }
 
   /// How many of the step's tokens this one sees, itself included.
-  static TGRAPH_DEVICE int fresh_tokens(const record& stage, const auto& context) {
+  static TGRAPH_DEVICE int fresh_tokens(const record& stage, const grid_context auto& context) {
     return lesser(context.row().earlier + 1, stage.core.window > 0 ? stage.core.window : most_decode_tokens);
   }
 
   /// A warp for each query. The others take the fresh keys and values in turn.
   template <int Width>
-  static TGRAPH_DEVICE void read_heads(const record& stage, auto& context, const attention_share& share, bool is_last) {
+  static TGRAPH_DEVICE void read_heads(const record& stage, consumer& context, const attention_share& share,
+                                       bool is_last) {
     if (context.warp < share.heads)
       return read_head<Width>(stage.queries, share.first_head + context.warp, context,
                               row_of(stage, context, context.warp), stage.core.scale * log2_of_e);
@@ -172,20 +166,19 @@ struct body<ops::self_attention<Attention, KeyStore, ValueStore>> {
 
   /// Calls `visit(run, first)` for this lane's runs of four values in a head.
   template <int Width>
-  static TGRAPH_DEVICE void for_own_values(const record& stage, const auto& context,
+  static TGRAPH_DEVICE void for_own_values(const record& stage, const grid_context auto& context,
                                            std::invocable<int, int> auto visit) {
     TGRAPH_UNROLL
     for (int start = 0; start < Width; start += 128)
       if (start + 4 * context.lane < stage.core.keys.head_size) visit(start / 128, start + 4 * context.lane);
   }
 
-  template <int Width> static TGRAPH_DEVICE void add_own_term(const record& stage, auto& context, int head) {
+  template <int Width> static TGRAPH_DEVICE void add_own_term(const record& stage, consumer& context, int head) {
     const attention_layout layout = stage.plan.layout;
     const auto four = [&](int offset, int first) {
       return unpack_halves(at<uint2>(context.shared, offset + 2 * first));
     };
-    float top = at<float>(context.shared, layout.sink(head));
-    float total = 1;
+    softmax running{at<float>(context.shared, layout.sink(head)), 1};
     float4 sums[divide_up(Width, 128)] = {};
     TGRAPH_ROLLED
     for (int back = fresh_tokens(stage, context) - 1; back >= 0; --back) {
@@ -194,23 +187,21 @@ struct body<ops::self_attention<Attention, KeyStore, ValueStore>> {
         dot += sum(four(head * layout.row_bytes, first) * four(layout.fresh(back, 0), first));
       });
       const float score = capped(warp_sum(dot), stage.core.softcap * log2_of_e);
-      const float highest = fmaxf(top, score);
-      const float rescale = power_of_two(top - highest);
-      const float weight = power_of_two(score - highest);
-      top = highest;
-      total = fmaf(total, rescale, weight);
+      const float rescale = running.raise(score);
+      const float weight = running.absorb(score);
       for_own_values<Width>(stage, context, [&](int run, int first) {
         sums[run] = sums[run] * rescale + four(layout.fresh(back, 1), first) * weight;
       });
     }
-    if (context.lane == 0) at<float2>(context.shared, layout.statistics(attention_streams, head)) = {top, total};
+    if (context.lane == 0)
+      at<float2>(context.shared, layout.statistics(attention_streams, head)) = {running.top, running.total};
     for_own_values<Width>(stage, context, [&](int run, int first) {
       at<float4>(context.shared, layout.sums(attention_streams, head) + 4 * first) = sums[run];
     });
   }
 
   template <int Width, cache_type Type>
-  static TGRAPH_DEVICE void attend(const record& stage, auto& context, const attention_span& span,
+  static TGRAPH_DEVICE void attend(const record& stage, consumer& context, const attention_span& span,
                                    const attention_share& share) {
     context.forget();
     const int stream = context.warp >> 1;
@@ -238,33 +229,33 @@ struct body<ops::self_attention<Attention, KeyStore, ValueStore>> {
 
   /// A warp for each head, and a lane for every four values.
   template <int Width>
-  static TGRAPH_DEVICE void merge_terms(const record& stage, auto& context, const attention_span& span,
+  static TGRAPH_DEVICE void merge_terms(const record& stage, consumer& context, const attention_span& span,
                                         const attention_share& share, bool is_last) {
     const attention_layout layout = stage.plan.layout;
     const auto exists = [&](int term) { return term < attention_streams ? term < share.tiles : is_last; };
     float2 statistics[attention_terms];
-    float top = no_score;
+    softmax all;
     TGRAPH_UNROLL
     for (int i = 0; i < attention_terms; ++i) {
       statistics[i] = exists(i) ? at<float2>(context.shared, layout.statistics(i, context.warp)) : float2{no_score, 0};
-      top = fmaxf(top, statistics[i].x);
+      all.top = fmaxf(all.top, statistics[i].x);
     }
-    float total = 0;
+    float factors[attention_terms];
     TGRAPH_UNROLL
-    for (float2& each : statistics) total = fmaf(each.x = power_of_two(each.x - top), each.y, total);
+    for (int i = 0; i < attention_terms; ++i) factors[i] = all.absorb({statistics[i].x, statistics[i].y});
 
     for_own_values<Width>(stage, context, [&](int /*run*/, int first) {
       float4 result{};
       TGRAPH_UNROLL
       for (int i = 0; i < attention_terms; ++i)
         result =
-            result + (exists(i) ? at<float4>(context.shared, layout.sums(i, context.warp) + 4 * first) : float4{}) *
-                         statistics[i].x;
-      result = result * reciprocal(total);
+            result +
+            (exists(i) ? at<float4>(context.shared, layout.sums(i, context.warp) + 4 * first) : float4{}) * factors[i];
+      result = result * reciprocal(all.total);
       const int index = (share.first_head + context.warp) * stage.core.keys.head_size + first;
       if (span.splits == 1) return context.write(stage.core.y, index, result);
       float* partial = partial_of(stage, context, span, index >> 3, share.split);
-      const float logarithm = top + __log2f(total);
+      const float logarithm = all.top + __log2f(all.total);
       context.publish(partial + (first & 4), result);
       if ((first & 4) == 0) context.publish(partial + 8, float4{logarithm, logarithm, logarithm, logarithm});
     });

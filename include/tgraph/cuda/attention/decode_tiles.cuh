@@ -1,17 +1,10 @@
 #pragma once
 
 #include <tgraph/cuda/attention/cache.cuh>
-#include <tgraph/cuda/attention/decode_plan.cuh>
+#include <tgraph/cuda/attention/decode_plan.hpp>
+#include <tgraph/cuda/attention/scores.cuh>
 
 namespace tgraph::gpu::detail {
-
-inline constexpr float log2_of_e = 1.44269504F;
-inline constexpr float no_score = -1e30F;
-
-/// Scores are kept in units of log 2. `cap` is too, or is 0.
-TGRAPH_DEVICE float capped(float score, float cap) {
-  return cap == 0 ? score : cap - 2 * cap * reciprocal(1 + power_of_two(2 * log2_of_e * score * reciprocal(cap)));
-}
 
 /// One warp's running softmax over a stream of tiles. The products' eight columns are the bundle's heads:
 /// scores = keys * queries, and then sums += values^T * weights. Lane (g, t) holds heads 2t and 2t + 1.
@@ -46,12 +39,9 @@ template <int Width, cache_type Type> class running_attention {
     for (int head = 0; head < 2; ++head) {
       const float early = is_visible(lane_ >> 2) ? weights[head] : -INFINITY;
       const float late = is_visible((lane_ >> 2) + 8) ? weights[head + 2] : -INFINITY;
-      const float highest = warp_max<4>(fmaxf(top_[head], fmaxf(early, late)));
-      rescale[head] = power_of_two(top_[head] - highest);
-      top_[head] = highest;
-      weights[head] = power_of_two(early - highest);
-      weights[head + 2] = power_of_two(late - highest);
-      total_[head] = fmaf(total_[head], rescale[head], weights[head] + weights[head + 2]);
+      rescale[head] = heads_[head].raise(warp_max<4>(fmaxf(early, late)));
+      weights[head] = heads_[head].absorb(early);
+      weights[head + 2] = heads_[head].absorb(late);
     }
 
     const auto keep = [&](int position) {
@@ -64,25 +54,26 @@ template <int Width, cache_type Type> class running_attention {
     TGRAPH_UNROLL
     for (int i = 0; i < Width / 32; ++i) {
       TGRAPH_UNROLL
-      for (int k = 0; k < 4; ++k) sums_[i][k] *= rescale[k % 2];
+      for (int k = 0; k < 4; ++k) sums_[i].values[0][k] *= rescale[k % 2];
       const uint4 v = tiles_.template fragment<true>(values, existing(first_group_ + 2 * i));
-      multiply_add(sums_[i], {v.x & keep_early, v.y & keep_early, v.z & keep_late, v.w & keep_late}, early, late);
+      multiply_add(sums_[i].values[0], {v.x & keep_early, v.y & keep_early, v.z & keep_late, v.w & keep_late}, early,
+                   late);
     }
   }
 
   TGRAPH_DEVICE void save(byte* shared, const attention_layout& layout, int stream, int heads) const {
-    const float totals[] = {warp_sum<4>(total_[0]), warp_sum<4>(total_[1])};
+    const float totals[] = {warp_sum<4>(heads_[0].total), warp_sum<4>(heads_[1].total)};
     TGRAPH_UNROLL
     for (int own = 0; own < 2; ++own) {
       const int head = 2 * (lane_ & 3) + own;
       if (head < heads && lane_ < 4 && first_group_ == 0)
-        at<float2>(shared, layout.statistics(stream, head)) = {top_[own], totals[own]};
+        at<float2>(shared, layout.statistics(stream, head)) = {heads_[own].top, totals[own]};
       float* to = &at<float>(shared, layout.sums(stream, head)) + 16 * first_group_ + (lane_ >> 2);
       TGRAPH_UNROLL
       for (int i = 0; i < Width / 32; ++i) {
         if (head >= heads || first_group_ + 2 * i >= tiles_.groups) continue;
-        to[32 * i] = sums_[i][own];
-        to[32 * i + 8] = sums_[i][own + 2];
+        to[32 * i] = sums_[i].values[0][own];
+        to[32 * i + 8] = sums_[i].values[0][own + 2];
       }
     }
   }
@@ -94,9 +85,8 @@ template <int Width, cache_type Type> class running_attention {
   tile_reader<Type> tiles_;
   int lane_;
   int first_group_;
-  float sums_[Width / 32][4] = {};
-  float top_[2] = {no_score, no_score};
-  float total_[2] = {};
+  register_tile<float, 8> sums_[Width / 32];
+  softmax heads_[2];  ///< Their totals are still to be summed over g.
 };
 
 }  // namespace tgraph::gpu::detail

@@ -1,8 +1,7 @@
 #pragma once
 
+#include <tgraph/cuda/attention/records.hpp>
 #include <tgraph/cuda/executor/body.cuh>
-#include <tgraph/ops/attention.hpp>
-#include <tgraph/plan/stages/head_steps.hpp>
 
 namespace tgraph::gpu::detail {
 
@@ -95,15 +94,10 @@ template <int Pairs, class First, class... Rest> struct prepared_steps<Pairs, Fi
   }
 };
 
-template <class... Step> void check_heads(const head_source<Step...>& source) {
-  require(source.x.layout.columns % source.shape.columns == 0,
-          "a head cannot span the rows of a strided view; copy it first");
-}
-
 /// A warp reads a head of up to `Width` values, applies its steps and `scale`, and writes it as halves. It is of
 /// the token `back` before the context's.
 template <int Width, class... Step>
-TGRAPH_DEVICE void read_head(const head_source<Step...>& source, int head, const auto& context, __half* to,
+TGRAPH_DEVICE void read_head(const head_source<Step...>& source, int head, const warp_context auto& context, __half* to,
                              float scale = 1, int back = 0) {
   const lane_pairs<Width / 64> pairs(source, context.lane);
   const input_view view = source.x;
@@ -127,13 +121,13 @@ TGRAPH_DEVICE void read_head(const head_source<Step...>& source, int head, const
 template <operation Op>
   requires std::derived_from<Op, ops::any_rope>
 struct body<Op> {
-  using record = plain_record<Op>;
+  using record = detail::record<Op>;
 
   static int blocks(const record& stage, int /*tokens*/) {
     return divide_up(stage.source.shape.size() / 2, block_threads);
   }
 
-  static TGRAPH_DEVICE void run(const record& stage, auto& context) {
+  static TGRAPH_DEVICE void run(const record& stage, block_context auto& context) {
     const int size = stage.source.shape.columns;
     const int count = stage.source.shape.rows * size / 2;
     for_each_element(context, count, [&](int index) {

@@ -1,108 +1,82 @@
 #pragma once
 
-#include <tgraph/cuda/attention/decode_tiles.cuh>
+#include <tgraph/cuda/attention/cache.cuh>
+#include <tgraph/cuda/attention/scores.cuh>
 #include <tgraph/cuda/device/wgmma.cuh>
 
 namespace tgraph::gpu::detail {
 
-/// One warp's running softmax for 16 queries, a page at a time. Lane (g, t) holds queries g and g + 8.
-template <int Width, cache_type Type> struct prefill_softmax {
-  static constexpr int page_tiles = page_positions / tile_positions;
-  static constexpr bool uses_wgmma = has_wgmma && Type == cache_type::f16;
+/// A page of keys or of values, as a `shared_tile` of positions by dimensions.
+template <cache_type Type> struct cache_page {
+  static constexpr bool suits_wgmma = has_wgmma && Type == cache_type::f16;
 
-  tile_reader<Type> tiles;
-  uint4 queries[Width / 16];
-  float sums[Width / 8][4] = {};
-  float top[2] = {no_score, no_score};
-  float total[2] = {};  ///< Still to be summed over t.
+  const tile_reader<Type>& reader;
+  const byte* start;
+
+  /// Past the end of a head it repeats its last dimensions. The queries are zero there, and the sums are dropped.
+  TGRAPH_DEVICE int existing(int across) const { return lesser(across, reader.groups - 1); }
+
+  template <bool Transposed> TGRAPH_DEVICE uint4 square(int down, int across) const {
+    return reader.template fragment<Transposed>(start + down * reader.tile_bytes, existing(across));
+  }
+};
+
+template <int Width, cache_type Type>
+TGRAPH_DEVICE register_tile<float, page_positions> scores_of(register_tile<__half, Width>& queries,
+                                                             cache_page<Type> keys) {
+  register_tile<float, page_positions> scores;
+  if constexpr (cache_page<Type>::suits_wgmma) {
+    const auto start = shared_operand::plain(keys.start, 128, keys.reader.tile_bytes / 2);
+    multiply_as_group(scores, queries, [&] {
+      TGRAPH_UNROLL
+      for (int i = 0; i < Width / 16; ++i)
+        start_product<page_positions>(scores.values, queries.squares[i], start + keys.existing(i) * 256);
+    });
+  } else {
+    multiply_add_transposed(scores, queries, keys);
+  }
+  return scores;
+}
+
+template <int Width, cache_type Type>
+TGRAPH_DEVICE void add_values(register_tile<float, Width>& sums, register_tile<__half, page_positions> weights,
+                              cache_page<Type> values) {
+  if constexpr (cache_page<Type>::suits_wgmma) {
+    constexpr int columns = lesser(Width, 128);
+    constexpr int tiles = page_positions / tile_positions;
+    const auto start = shared_operand::plain(values.start, values.reader.tile_bytes / 2, 128);
+    multiply_as_group(sums, weights, [&] {
+      TGRAPH_UNROLL
+      for (int i = 0; i < Width / columns * tiles; ++i) {
+        const int first = i / tiles * columns;
+        start_product<columns, true>(sums.values + first / 8, weights.squares[i % tiles],
+                                     start + (i % tiles * values.reader.tile_bytes + first * 16));
+      }
+    });
+  } else {
+    multiply_add(sums, weights, values);
+  }
+}
+
+/// One warp's flash attention for 16 queries, a page at a time.
+template <int Width, cache_type Type> struct flash_attention {
+  register_tile<float, Width> sums;
+  softmax rows[2];  ///< Their totals are still to be summed over the four lanes of a row.
 
   /// `visible(lower, position)` is asked only if the page `is_edge`.
-  TGRAPH_DEVICE void add(const byte* keys, const byte* values, float cap, bool is_edge,
-                         std::invocable<int, int> auto visible) {
-    float scores[page_positions / 8][4] = {};
-    score(keys, scores);
-    if (cap != 0) for_each(scores, [&](int /*lower*/, int /*position*/, float& x) { x = capped(x, cap); });
+  TGRAPH_DEVICE void add(register_tile<__half, Width>& queries, cache_page<Type> keys, cache_page<Type> values,
+                         float cap, bool is_edge, std::invocable<int, int> auto visible) {
+    register_tile<float, page_positions> scores = scores_of(queries, keys);
+    if (cap != 0) scores.for_each([&](float& x, int /*lower*/, int /*position*/) { x = capped(x, cap); });
     if (is_edge)
-      for_each(scores, [&](int lower, int position, float& x) { x = visible(lower, position) ? x : -INFINITY; });
-
-    float highest[] = {top[0], top[1]};
-    for_each(scores, [&](int lower, int /*position*/, float& x) { highest[lower] = fmaxf(highest[lower], x); });
-    raise({warp_max<1, 2>(highest[0]), warp_max<1, 2>(highest[1])});
-    for_each(scores, [&](int lower, int /*position*/, float& x) { total[lower] += x = power_of_two(x - top[lower]); });
-
-    uint4 weights[page_tiles];
-    TGRAPH_UNROLL
-    for (int i = 0; i < page_tiles; ++i) {
-      const float* early = scores[2 * i];
-      const float* late = scores[2 * i + 1];
-      weights[i] = {pack_halves(early[0], early[1]), pack_halves(early[2], early[3]), pack_halves(late[0], late[1]),
-                    pack_halves(late[2], late[3])};
-    }
-    accumulate(values, weights);
+      scores.for_each([&](float& x, int lower, int position) { x = visible(lower, position) ? x : -INFINITY; });
+    raise(row_maxima(scores, {{rows[0].top, rows[1].top}}));
+    scores.for_each([&](float& x, int lower, int /*position*/) { x = rows[lower].absorb(x); });
+    add_values(sums, narrow(scores), values);
   }
 
-  /// Moves to new highest scores.
-  TGRAPH_DEVICE void raise(float2 highest) {
-    const float rescale[] = {power_of_two(top[0] - highest.x), power_of_two(top[1] - highest.y)};
-    top[0] = highest.x;
-    top[1] = highest.y;
-    total[0] *= rescale[0];
-    total[1] *= rescale[1];
-    for_each(sums, [&](int lower, int /*dimension*/, float& x) { x *= rescale[lower]; });
-  }
-
- private:
-  template <int Groups>
-  TGRAPH_DEVICE void for_each(float (&values)[Groups][4], std::invocable<int, int, float&> auto visit) const {
-    TGRAPH_UNROLL
-    for (int i = 0; i < 4 * Groups; ++i)
-      visit(i / 2 % 2, i / 4 * 8 + 2 * (tiles.lane & 3) + i % 2, values[i / 4][i % 4]);
-  }
-
-  /// The queries are zero past the end of a head.
-  TGRAPH_DEVICE int existing(int group) const { return lesser(group, tiles.groups - 1); }
-
-  TGRAPH_DEVICE void score(const byte* keys, float (&scores)[page_positions / 8][4]) {
-    if constexpr (uses_wgmma) {
-      const auto start = shared_operand::plain(keys, 128, tiles.tile_bytes / 2);
-      multiply_as_group(scores, queries, [&] {
-        TGRAPH_UNROLL
-        for (int group = 0; group < Width / 16; ++group)
-          start_product<page_positions>(scores, queries[group], start + existing(group) * 256);
-      });
-    } else {
-      TGRAPH_UNROLL
-      for (int i = 0; i < Width / 16 * page_tiles; ++i) {
-        const int tile = i % page_tiles;
-        const uint4 k = tiles.template fragment<false>(keys + tile * tiles.tile_bytes, existing(i / page_tiles));
-        multiply_add(scores[2 * tile], queries[i / page_tiles], k.x, k.z);
-        multiply_add(scores[2 * tile + 1], queries[i / page_tiles], k.y, k.w);
-      }
-    }
-  }
-
-  TGRAPH_DEVICE void accumulate(const byte* values, uint4 (&weights)[page_tiles]) {
-    if constexpr (uses_wgmma) {
-      constexpr int columns = lesser(Width, 128);
-      const auto start = shared_operand::plain(values, tiles.tile_bytes / 2, 128);
-      multiply_as_group(sums, weights, [&] {
-        TGRAPH_UNROLL
-        for (int i = 0; i < Width / columns * page_tiles; ++i) {
-          const int first = i / page_tiles * columns;
-          start_product<columns, true>(sums + first / 8, weights[i % page_tiles],
-                                       start + (i % page_tiles * tiles.tile_bytes + first * 16));
-        }
-      });
-    } else {
-      TGRAPH_UNROLL
-      for (int i = 0; i < Width / 16 * page_tiles; ++i) {
-        const int group = i % (Width / 16);
-        const int tile = i / (Width / 16);
-        const uint4 v = tiles.template fragment<true>(values + tile * tiles.tile_bytes, existing(group));
-        multiply_add(sums[2 * group], weights[tile], v.x, v.z);
-        multiply_add(sums[2 * group + 1], weights[tile], v.y, v.w);
-      }
-    }
+  TGRAPH_DEVICE void raise(row_values highest) {
+    scale_rows(sums, {{rows[0].raise(highest[0]), rows[1].raise(highest[1])}});
   }
 };
 

@@ -20,7 +20,7 @@ struct head_context : token_context {
 
 template <std::derived_from<ops::any_store> Store>
 __global__ void __launch_bounds__(32 * head_context::warps)
-    store_heads(const __grid_constant__ plain_record<Store> stage, const __grid_constant__ step_view step) {
+    store_heads(const __grid_constant__ parameters<Store> stage, const __grid_constant__ step_view step) {
   __shared__ alignas(16) __half rows[head_context::warps][largest_head];
   const head_context context(step);
   if (context.head >= stage.cache.heads) return;
@@ -32,11 +32,7 @@ __global__ void __launch_bounds__(32 * head_context::warps)
 }
 
 template <class... Step> struct body<ops::store<Step...>> {
-  using record = plain_record<ops::store<Step...>>;
-  static constexpr bool needs_kernel_boundary = true;  // Nothing else would tell a reader that the cache is written.
-
-  static void launch(const record& stage, const launcher& launch) {
-    check_heads(stage.source);
+  static void launch(const parameters<ops::store<Step...>>& stage, const launcher& launch) {
     launch(store_heads<ops::store<Step...>>, head_context::shape(launch.tokens, stage.cache.heads), stage, launch.step);
   }
 };

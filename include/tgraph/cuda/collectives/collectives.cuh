@@ -1,8 +1,8 @@
 #pragma once
 
 #include <tgraph/backend/communicator.hpp>
+#include <tgraph/cuda/collectives/records.hpp>
 #include <tgraph/cuda/executor/launcher.cuh>
-#include <tgraph/plan/stages/collectives.hpp>
 
 namespace tgraph::gpu::detail {
 
@@ -17,21 +17,9 @@ __global__ void spread_terms(const __grid_constant__ parameters<Op> stage, float
 template <operation Op>
   requires std::derived_from<Op, joins_ranks>
 struct body<Op> {
-  static constexpr bool needs_kernel_boundary = true;
   static constexpr bool gathers = std::same_as<Op, ops::all_gather>;
 
-  /// A result may be in host memory, so it is summed in the scratch.
-  struct record : parameters<Op> {
-    float* sums;
-
-    record(operand_cursor& operands, stage_needs& needs)
-        : parameters<Op>(operands), sums(this->y.is_final ? pointer_to<float>(needs.scratch_address) : this->y.data) {
-      require(!gathers || needs.most_tokens < 65536, "a gather takes steps of at most 65,535 tokens");
-      if (this->y.is_final) needs.scratch_bytes = sizeof(float) * needs.most_tokens * this->y.token_stride;
-    }
-  };
-
-  static void launch(const record& stage, const launcher& launch) {
+  static void launch(const record<Op>& stage, const launcher& launch) {
     const std::size_t count = static_cast<std::size_t>(launch.tokens) * stage.y.token_stride;
     if constexpr (gathers)
       launch(spread_terms<Op>, {dim3(divide_up(stage.own.whole, 256), launch.tokens), 256}, stage, stage.sums);

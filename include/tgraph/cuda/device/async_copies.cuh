@@ -1,6 +1,7 @@
 #pragma once
 
 #include <tgraph/cuda/device/dependent_launch.cuh>
+#include <tgraph/cuda/device/memory_access.cuh>
 
 // Asynchronous copies into shared memory: bulk copies from sm_90 on, and cp.async before.
 namespace tgraph::gpu::detail {
@@ -9,6 +10,14 @@ namespace tgraph::gpu::detail {
 inline constexpr bool has_bulk_copies = true;
 #else
 inline constexpr bool has_bulk_copies = false;
+#endif
+
+// On sm_120 a bulk copy to shared::cluster is a call into the driver, which is reported to reserve gigabytes. Every
+// toolkit that can build for it has shared::cta.
+#if __CUDACC_VER_MAJOR__ * 100 + __CUDACC_VER_MINOR__ >= 1208
+#define TGRAPH_BULK_DESTINATION "shared::cta"
+#else
+#define TGRAPH_BULK_DESTINATION "shared::cluster"
 #endif
 
 /// A barrier in shared memory that counts arrivals and copies.
@@ -83,19 +92,35 @@ class copy_group {
         asm("createpolicy.fractional.L2::evict_normal.b64 %0, 1.0;" : "=l"(policy));
       }
       if (is_elected())
-        TGRAPH_HOPPER_ASM(
-            "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint [%0], [%1], %2, [%3], "
-            "%4;" ::"r"(shared_address(to)),
-            "l"(from), "r"(bytes), "r"(done_.address), "l"(policy) : "memory");
+        TGRAPH_HOPPER_ASM("cp.async.bulk." TGRAPH_BULK_DESTINATION
+                          ".global.mbarrier::complete_tx::bytes.L2::cache_hint "
+                          "[%0], [%1], %2, [%3], %4;" ::"r"(shared_address(to)),
+                          "l"(from), "r"(bytes), "r"(done_.address), "l"(policy) : "memory");
     } else {
-      // No policy here: ptxas 13.0 can turn a cp.async that has one into an illegal instruction.
-      for (word offset = threadIdx.x % 32 * 16; offset < bytes; offset += 512)
-        asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(shared_address(to + offset)), "l"(from + offset)
-                     : "memory");
+      // One warp has to keep up with memory, so most copies share their address arithmetic with seven others.
+      constexpr word line = 32 * 16;
+      const word end = shared_address(to) + bytes;
+      word next = shared_address(to) + threadIdx.x % 32 * 16;
+      from += threadIdx.x % 32 * 16;
+      TGRAPH_ROLLED
+      for (word rounds = bytes / (8 * line); rounds > 0; --rounds, next += 8 * line, from += 8 * line) {
+        TGRAPH_UNROLL
+        for (word i = 0; i < 8; ++i) copy_16_bytes_if(true, next + i * line, from + i * line);
+      }
+      TGRAPH_UNROLL
+      for (word i = 0; i < 8; ++i) copy_16_bytes_if(next + i * line < end, next + i * line, from + i * line);
     }
   }
 
  private:
+  /// No cache policy here: ptxas 13.0 can turn a cp.async that has one into an illegal instruction.
+  static TGRAPH_DEVICE void copy_16_bytes_if(bool condition, word to, const byte* from) {
+    asm volatile(
+        "{.reg .pred p; setp.ne.u32 p, %0, 0; @p cp.async.cg.shared.global [%1], [%2], 16;}" ::"r"(int{condition}),
+        "r"(to), "l"(from)
+        : "memory");
+  }
+
   mbarrier done_;
 };
 
@@ -118,8 +143,10 @@ TGRAPH_DEVICE void prefetch_to_l2(const void* from, word bytes) {
       TGRAPH_HOPPER_ASM("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(from), "r"(bytes) : "memory");
   } else {
     for (word offset = threadIdx.x % 32 * 128; offset < bytes; offset += 32 * 128)
-      asm volatile("prefetch.global.L2 [%0];" ::"l"(static_cast<const byte*>(from) + offset));
+      prefetch_line(static_cast<const byte*>(from) + offset);
   }
 }
+
+#undef TGRAPH_BULK_DESTINATION
 
 }  // namespace tgraph::gpu::detail

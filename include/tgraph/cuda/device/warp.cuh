@@ -1,6 +1,6 @@
 #pragma once
 
-#include <tgraph/base/portability.hpp>
+#include <tgraph/cuda/device/arithmetic.hpp>
 #include <tgraph/formats/half.hpp>
 
 #include <cuda_fp16.h>
@@ -8,16 +8,8 @@
 #include <concepts>
 #include <cstdint>
 
-#define TGRAPH_DEVICE __device__ __forceinline__
-
-/// For large lambdas. A real call would put all that they capture into local memory.
-#define TGRAPH_INLINE __attribute__((always_inline))
-
 // What a warp can do on every supported GPU.
 namespace tgraph::gpu::detail {
-
-using namespace tgraph::detail;
-using word = std::uint32_t;
 
 inline constexpr word all_lanes = ~0U;
 
@@ -42,6 +34,16 @@ TGRAPH_DEVICE int warp_index() { return uniform(static_cast<int>(threadIdx.x / 3
 TGRAPH_DEVICE int opaque(int value) {
   asm volatile("" : "+r"(value));
   return value;
+}
+
+TGRAPH_DEVICE void make_opaque(int& first, int& second) { asm volatile("" : "+r"(first), "+r"(second)); }
+
+/// One of a block's named barriers, at which `threads` of it meet. Number 0 is that of `__syncthreads`.
+TGRAPH_DEVICE void sync_at_barrier(int barrier, int threads) {
+  asm volatile("bar.sync %0, %1;" ::"r"(barrier), "r"(threads) : "memory");
+}
+TGRAPH_DEVICE void arrive_at_barrier(int barrier, int threads) {
+  asm volatile("bar.arrive %0, %1;" ::"r"(barrier), "r"(threads) : "memory");
 }
 
 template <class T> TGRAPH_DEVICE T exchange(T value, int lane_bits) {
@@ -92,22 +94,10 @@ TGRAPH_DEVICE float largest_magnitude(float4 a) {
   return max_or_nan(max_or_nan(fabsf(a.x), fabsf(a.y)), max_or_nan(fabsf(a.z), fabsf(a.w)));
 }
 
-TGRAPH_DEVICE float power_of_two(float x) {
-  asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
-  return x;
-}
-TGRAPH_DEVICE float reciprocal(float x) {
-  asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(x));
-  return x;
-}
-
-/// `a / b` for `a` from 0 to 2^21, in a third of the time.
-TGRAPH_HOST_DEVICE int small_quotient(int a, int b) {
-#ifdef __CUDA_ARCH__
-  return static_cast<int>((static_cast<float>(a) + 0.5F) * reciprocal(static_cast<float>(b)));
-#else
-  return a / b;
-#endif
+/// dp4a of unsigned bytes with signed ones, for which CUDA has no function.
+TGRAPH_DEVICE int add_mixed_products(word unsigned_bytes, int signed_bytes, int sum) {
+  asm("dp4a.u32.s32 %0, %1, %2, %0;" : "+r"(sum) : "r"(unsigned_bytes), "r"(signed_bytes));
+  return sum;
 }
 
 /// `(bits & mask) ^ flips` in one instruction, which the compiler does not find when both are constants.
@@ -135,67 +125,6 @@ TGRAPH_DEVICE __half2 whole_numbers(word pair, int bits, bool is_signed, int low
   const word magic = ((0x6400 - 0x400 * low) | (is_signed ? 1 << (low + bits - 1) : 0)) * 0x10001;
   return __hsub2(pair_from_bits(mask_and_flip(pair, (((1 << bits) - 1) << low) * 0x10001, magic)),
                  pair_from_bits(magic));
-}
-
-/// `total` (16 by 8) += `a` (16 by 16 halves) times `b` (16 by 8 halves).
-TGRAPH_DEVICE void multiply_add(float (&total)[4], uint4 a, word b_low, word b_high) {
-  asm("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"
-      : "+f"(total[0]), "+f"(total[1]), "+f"(total[2]), "+f"(total[3])
-      : "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w), "r"(b_low), "r"(b_high));
-}
-
-/// Four 8 by 8 matrices of halves from shared memory. Lane `8 * m + r` names row `r` of matrix `m`.
-template <bool Transposed = false> TGRAPH_DEVICE uint4 load_matrices(const byte* row) {
-  uint4 m;
-  if constexpr (Transposed) {
-    asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0,%1,%2,%3}, [%4];"
-                 : "=r"(m.x), "=r"(m.y), "=r"(m.z), "=r"(m.w)
-                 : "r"(shared_address(row))
-                 : "memory");
-  } else {
-    asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0,%1,%2,%3}, [%4];"
-                 : "=r"(m.x), "=r"(m.y), "=r"(m.z), "=r"(m.w)
-                 : "r"(shared_address(row))
-                 : "memory");
-  }
-  return m;
-}
-
-TGRAPH_DEVICE word transpose_matrix(word halves) {
-  asm volatile("movmatrix.sync.aligned.m8n8.trans.b16 %0, %0;" : "+r"(halves));
-  return halves;
-}
-
-// clang's headers lack __stcg.
-TGRAPH_DEVICE void store_to_l2(float* to, float value) {
-  asm volatile("st.global.cg.f32 [%0], %1;" ::"l"(to), "f"(value) : "memory");
-}
-TGRAPH_DEVICE void store_to_l2(float4* to, float4 v) {
-  asm volatile("st.global.cg.v4.f32 [%0], {%1,%2,%3,%4};" ::"l"(to), "f"(v.x), "f"(v.y), "f"(v.z), "f"(v.w) : "memory");
-}
-
-/// Past L1, from where other blocks' writes land.
-TGRAPH_DEVICE float load_from_l2(const float* from) {
-  float value;
-  asm volatile("ld.global.cg.f32 %0, [%1];" : "=f"(value) : "l"(from) : "memory");
-  return value;
-}
-TGRAPH_DEVICE float4 load_from_l2(const float4* from) {
-  float4 v;
-  asm volatile("ld.global.cg.v4.f32 {%0,%1,%2,%3}, [%4];"
-               : "=f"(v.x), "=f"(v.y), "=f"(v.z), "=f"(v.w)
-               : "l"(from)
-               : "memory");
-  return v;
-}
-
-/// Volatile, so that it is issued before the wait that follows it.
-TGRAPH_DEVICE float4 load_constant(const float* from) {
-  float4 v;
-  asm volatile("ld.global.nc.L1::no_allocate.v4.f32 {%0,%1,%2,%3}, [%4];"
-               : "=f"(v.x), "=f"(v.y), "=f"(v.z), "=f"(v.w)
-               : "l"(from));
-  return v;
 }
 
 }  // namespace tgraph::gpu::detail

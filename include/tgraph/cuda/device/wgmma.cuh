@@ -1,6 +1,7 @@
 #pragma once
 
 #include <tgraph/cuda/device/dependent_launch.cuh>
+#include <tgraph/cuda/device/tiles.cuh>
 
 // Hopper's asynchronous products, which four warps make together. They exist only in code built for sm_90a.
 namespace tgraph::gpu::detail {
@@ -63,14 +64,16 @@ TGRAPH_DEVICE void start_product([[maybe_unused]] float (*total)[4], [[maybe_unu
 
 /// Makes the products that `start` begins, and waits for them. The empty statements keep the compiler from moving
 /// other work on their registers in between.
-template <int Groups, int Steps, std::invocable Start>
-TGRAPH_DEVICE void multiply_as_group(float (&total)[Groups][4], uint4 (&a)[Steps], Start start) {
+template <int Columns, int Depth, std::invocable Start>
+TGRAPH_DEVICE void multiply_as_group(register_tile<float, Columns>& sums, register_tile<__half, Depth>& left,
+                                     Start start) {
+  auto& total = sums.values;
   const auto pin_totals = [&] {
     TGRAPH_UNROLL
-    for (int i = 0; i < Groups; ++i) asm volatile("" : TGRAPH_FOUR(i)::"memory");
+    for (int i = 0; i < Columns / 8; ++i) asm volatile("" : TGRAPH_FOUR(i)::"memory");
   };
   TGRAPH_UNROLL
-  for (uint4& each : a) asm volatile("" : "+r"(each.x), "+r"(each.y), "+r"(each.z), "+r"(each.w));
+  for (uint4& each : left.squares) asm volatile("" : "+r"(each.x), "+r"(each.y), "+r"(each.z), "+r"(each.w));
   pin_totals();
   TGRAPH_GROUP_ASM("wgmma.fence.sync.aligned;" :: : "memory");
   start();

@@ -1,17 +1,17 @@
 #pragma once
 
+#include <tgraph/cuda/elementwise/records.hpp>
 #include <tgraph/cuda/executor/body.cuh>
 #include <tgraph/formats/tile.hpp>
-#include <tgraph/plan/stages/embedding.hpp>
 
 namespace tgraph::gpu::detail {
 
 template <> struct body<ops::embedding> {
-  using record = plain_record<ops::embedding>;
+  using record = detail::record<ops::embedding>;
 
   static int blocks(const record& stage, int /*tokens*/) { return divide_up(stage.table.columns, block_threads); }
 
-  static TGRAPH_DEVICE void run(const record& stage, auto& context) {
+  static TGRAPH_DEVICE void run(const record& stage, block_context auto& context) {
     using namespace formats;
     const matrix_view& table = stage.table;
     for_each_element(context, table.columns, [&](int column) {
@@ -36,11 +36,11 @@ template <> struct body<ops::embedding> {
 };
 
 template <> struct body<ops::fed_vector> {
-  using record = plain_record<ops::fed_vector>;
+  using record = detail::record<ops::fed_vector>;
 
   static int blocks(const record& stage, int /*tokens*/) { return divide_up(stage.size, block_threads); }
 
-  static TGRAPH_DEVICE void run(const record& stage, auto& context) {
+  static TGRAPH_DEVICE void run(const record& stage, block_context auto& context) {
     const volatile float* on_host = stage.row(context.token);
     for_each_element(context, stage.size, [&](int column) {
       if (column < stage.size) context.write(stage.y, column, on_host[column]);

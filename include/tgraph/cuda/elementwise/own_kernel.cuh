@@ -1,7 +1,7 @@
 #pragma once
 
+#include <tgraph/cuda/elementwise/records.hpp>
 #include <tgraph/cuda/executor/launcher.cuh>
-#include <tgraph/plan/stages/own_kernel.hpp>
 
 namespace tgraph::gpu::detail {
 
@@ -12,8 +12,7 @@ struct body<Op> {
       requires { &Op::launch; },
       "tgraph: on a GPU, an own_kernel op needs: static void launch(gpu::stream, int tokens, ...)");
 
-  using record = plain_record<Op>;
-  static constexpr bool needs_kernel_boundary = true;
+  using record = detail::record<Op>;
 
   static void launch(const record& stage, const launcher& launch) {
     stage.pass_to([&](auto... views) { Op::launch(launch.stream, launch.tokens, views...); });

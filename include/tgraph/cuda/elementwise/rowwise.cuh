@@ -1,7 +1,7 @@
 #pragma once
 
+#include <tgraph/cuda/elementwise/records.hpp>
 #include <tgraph/cuda/executor/stage_kernel.cuh>
-#include <tgraph/plan/stages/rowwise.hpp>
 
 namespace tgraph::gpu::detail {
 
@@ -20,9 +20,9 @@ template <int Warps, int Batch = 4> struct block_team {
  private:
   TGRAPH_DEVICE float share(float value) const {
     if (index % 32 == 0) shared[index / 32] = value;
-    asm volatile("bar.sync 1, %0;" ::"n"(size) : "memory");
+    sync_at_barrier(1, size);
     value = shared[index % Warps];
-    asm volatile("bar.sync 1, %0;" ::"n"(size) : "memory");
+    sync_at_barrier(1, size);
     return value;
   }
 };
@@ -60,11 +60,7 @@ __global__ void __launch_bounds__(32 * short_row_warps)
 template <operation Op>
   requires std::derived_from<Op, makes_rows>
 struct body<Op> {
-  struct record : parameters<Op> {
-    record(operand_cursor& operands, stage_needs& needs) : parameters<Op>(operands) {
-      needs.shared_bytes = block_warps * sizeof(float);
-    }
-  };
+  using record = detail::record<Op>;
 
   static int blocks(const record& stage, int /*tokens*/) { return stage.result.rows; }
 
@@ -73,16 +69,15 @@ struct body<Op> {
     const std::int64_t tasks = std::int64_t{launch.tokens} * stage.result.rows;
     int longest = stage.result.columns;
     for (const shape each : stage.shapes) longest = greater(longest, each.columns);
-    if (longest > longest_short_row || tasks > 1 << 30)
-      return launch_alone<Op>(stage, block_warps * sizeof(float), launch);
+    if (longest > longest_short_row || tasks > 1 << 30) return launch_alone<Op>(stage, launch);
     launch(make_short_rows<Op>, {dim3(divide_up(tasks, short_row_warps)), 32 * short_row_warps}, stage, launch.tokens);
   }
 
-  static TGRAPH_DEVICE void run(const record& stage, auto& context) {
+  static TGRAPH_DEVICE void run(const record& stage, block_context auto& context) {
     if (context.block >= stage.result.rows) return;
     const int thread = opaque(threadIdx.x);
-    if (context.runs_whole_step()) await_inputs(stage, context, thread);
-    const word kept_bits = context.runs_whole_step() ? ~3U : ~0U;
+    if (context.is_persistent()) await_inputs(stage, context, thread);
+    const word kept_bits = context.is_persistent() ? ~tag_mask : ~0U;
     const auto load = [kept_bits](const input_view& view, const float* from) {
       return __uint_as_float(__float_as_uint(load_from_l2(from)) & (view.token_stride == 0 ? ~0U : kept_bits));
     };
@@ -94,7 +89,7 @@ struct body<Op> {
 
  private:
   /// The op may read any of them, in any order.
-  static TGRAPH_DEVICE void await_inputs(const record& stage, auto& context, int thread) {
+  static TGRAPH_DEVICE void await_inputs(const record& stage, block_context auto& context, int thread) {
     TGRAPH_ROLLED
     for (int operand = 0; operand < record::arity; ++operand) {
       const int size =

@@ -1,45 +1,14 @@
 #pragma once
 
 #include <tgraph/cuda/executor/launcher.cuh>
-#include <tgraph/sampling/sample_rule.hpp>
+#include <tgraph/cuda/executor/sample_state.hpp>
 
 #include <atomic>
 #include <cstdint>
 #include <span>
 
-// Sampling tokens from logits that stay on the GPU. The kernels are in sample_kernels.cuh.
+// Sampling tokens from logits that stay on the GPU. The kernels are in cuda/sampling/.
 namespace tgraph::gpu::detail {
-
-inline constexpr int sample_threads = 1024;
-inline constexpr int sample_blocks = 32;  ///< For each sample, so that a thread can mind each of their warps.
-inline constexpr int most_listed = 256;
-inline constexpr int samples_at_once = 8;
-
-/// A token's logit and then its id, arranged so that the likelier of two tokens has the greater key. 0 is no token.
-using rank_key = unsigned long long;
-using mass = unsigned long long;
-
-/// What a sample's blocks and kernels tell each other.
-struct sample_state {
-  static constexpr int band_width = token_weights::octave / 128;
-  static constexpr int bands_each = 5;
-  static_assert(bands_each * sample_threads * band_width > token_weights::weightless);
-
-  float highest_of_warps[sample_threads];
-  rank_key keys[sample_threads];  ///< Those of one band.
-  mass bands[sample_threads][bands_each];
-  mass kept;
-  float highest;
-  int key_count;
-  int arrivals;
-  bool is_done;
-};
-
-/// In host memory.
-struct pinned_sample {
-  std::uint64_t ticket_and_value;  ///< The value is a token, or a shortlist's length, or -1 if the host must sample.
-  candidate shortlist[most_listed];
-};
 
 struct sample_job {
   sample_rule rule;
@@ -56,19 +25,16 @@ struct sample_batch {
   first_reads next_reads;  ///< Of that step.
 };
 
-template <int = 0> void launch_samples(const sample_batch& batch, const launcher& launch);
+using sampling_kernels = void (*)(const sample_batch& batch, const launcher& launch);
 
 /// Starts samples behind a step, and waits for their results.
 class device_sampler {
  public:
-  static constexpr std::size_t device_bytes = samples_at_once * sizeof(sample_state) + sizeof(token);
-  static constexpr std::size_t host_bytes = most_outputs * sizeof(pinned_sample);
-
   device_sampler() = default;
 
   /// Both parts of memory start as zeros.
-  device_sampler(std::uintptr_t on_device, std::uintptr_t on_host)
-      : states_(pointer_to<sample_state>(on_device)), results_(pointer_to<pinned_sample>(on_host)) {}
+  device_sampler(sampling_kernels kernels, std::uintptr_t on_device, std::uintptr_t on_host)
+      : kernels_(kernels), states_(pointer_to<sample_state>(on_device)), results_(pointer_to<pinned_sample>(on_host)) {}
 
   static bool can_make(const sample_rule& rule) {
     return !rule.on_host && rule.top_k <= most_listed && (rule.top_k > 0 || !rule.lists);
@@ -79,7 +45,7 @@ class device_sampler {
 
   token* picked() const { return reinterpret_cast<token*>(states_ + samples_at_once); }
 
-  /// Draw i has its logits at `logits_of(i)`, and its result in place `first + i`.
+  /// Sample i has its logits at `logits_of(i)`, and its result in place `first + i`.
   void start(std::span<const sample_rule> samples, int first, std::invocable<int> auto logits_of,
              const launcher& launch) {
     sample_batch batch{{}, 0, ++ticket_, states_, picked(), launch.next_reads};
@@ -87,7 +53,7 @@ class device_sampler {
       tickets_[first + i] = ticket_;
       if (can_make(samples[i])) batch.jobs[batch.count++] = {samples[i], logits_of(i), results_ + first + i};
       if (batch.count == samples_at_once || (batch.count > 0 && i + 1 == std::ssize(samples))) {
-        launch_samples(batch, launch);
+        kernels_(batch, launch);
         batch.count = 0;
       }
     }
@@ -113,10 +79,11 @@ class device_sampler {
   }
 
  private:
+  sampling_kernels kernels_ = nullptr;
   sample_state* states_ = nullptr;
   pinned_sample* results_ = nullptr;
   word ticket_ = 0;
-  word tickets_[most_outputs] = {};  ///< Tells each place's result from those of earlier steps.
+  word tickets_[most_samples] = {};  ///< Tells each place's result from those of earlier steps.
 };
 
 }  // namespace tgraph::gpu::detail

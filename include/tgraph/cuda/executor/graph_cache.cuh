@@ -1,6 +1,7 @@
 #pragma once
 
 #include <tgraph/cuda/executor/resources.cuh>
+#include <tgraph/cuda/executor/step_table.hpp>
 #include <tgraph/plan/report.hpp>
 
 #include <concepts>
@@ -8,16 +9,6 @@
 #include <vector>
 
 namespace tgraph::gpu::detail {
-
-/// All that decides which kernels a step launches. Tokens, positions and pages are in device memory.
-struct step_signature {
-  int tokens = 0;
-  int outputs = 0;
-  int segments = 0;           ///< Sequences.
-  bool keeps_logits = false;  ///< On the device, for sampling.
-
-  friend bool operator==(step_signature, step_signature) = default;
-};
 
 /// Captures a step as a CUDA graph the second time that its signature is seen, and replays it from then on.
 class graph_cache {

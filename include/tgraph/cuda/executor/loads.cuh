@@ -1,7 +1,7 @@
 #pragma once
 
-#include <tgraph/cuda/device/warp.cuh>
-#include <tgraph/plan/views.hpp>
+#include <tgraph/cuda/device/memory_access.cuh>
+#include <tgraph/cuda/executor/context.cuh>
 
 #include <concepts>
 
@@ -24,17 +24,6 @@ TGRAPH_DEVICE load_source source_in(const input_view& view, int token, int index
   return {view.at(token, index), is_wanted, view.token_stride == 0};
 }
 
-/// Always from L2, where other blocks' writes land.
-TGRAPH_DEVICE void peek(float& value, const float* from) {
-  asm volatile("ld.relaxed.gpu.global.f32 %0, [%1];" : "=f"(value) : "l"(from) : "memory");
-}
-TGRAPH_DEVICE void peek(float4& value, const float* from) {
-  asm volatile("ld.relaxed.gpu.global.v4.f32 {%0,%1,%2,%3}, [%4];"
-               : "=f"(value.x), "=f"(value.y), "=f"(value.z), "=f"(value.w)
-               : "l"(from)
-               : "memory");
-}
-
 template <class T>
 concept load_sources = std::is_invocable_r_v<load_source, T, int>;
 
@@ -45,7 +34,7 @@ template <load_unit Unit, int Count> struct loads {
     TGRAPH_UNROLL
     for (int i = 0; i < Count; ++i) {
       values[i] = {};
-      if (const load_source from = source(i); from.is_wanted) peek(values[i], from.address);
+      if (const load_source from = source(i); from.is_wanted) load_relaxed(values[i], from.address);
     }
   }
 
@@ -54,7 +43,7 @@ template <load_unit Unit, int Count> struct loads {
 
 /// Both moves at once.
 template <load_unit Unit, int Count>
-TGRAPH_DEVICE loads<Unit, Count> read(const auto& context, load_sources auto source) {
+TGRAPH_DEVICE loads<Unit, Count> read(const warp_context auto& context, load_sources auto source) {
   loads<Unit, Count> result;
   result.issue(source);
   context.receive(result, source);

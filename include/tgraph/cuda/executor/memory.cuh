@@ -1,6 +1,7 @@
 #pragma once
 
 #include <tgraph/base/host_resources.hpp>
+#include <tgraph/cuda/executor/memory_layout.hpp>
 #include <tgraph/cuda/executor/resources.cuh>
 
 #include <cstddef>
@@ -9,8 +10,6 @@
 #include <utility>
 
 namespace tgraph::gpu::detail {
-
-inline constexpr int memory_alignment = 256;
 
 struct memory_return {
   std::shared_ptr<allocator> source;
@@ -57,12 +56,5 @@ inline std::size_t free_memory() {
   check(cudaMemGetInfo(&free, &total), "asking for the free memory");
   return free;
 }
-
-/// Hands out the parts of one allocation.
-struct bump_allocator {
-  std::uintptr_t next = 0;
-
-  std::uintptr_t take(std::size_t bytes) { return std::exchange(next, next + round_up(bytes, memory_alignment)); }
-};
 
 }  // namespace tgraph::gpu::detail

@@ -15,7 +15,7 @@ struct token_context {
   TGRAPH_DEVICE const step_row& row(int back = 0) const { return step.rows[token - back]; }
   TGRAPH_DEVICE const int* pages() const { return step.pages_of(row()); }
   TGRAPH_DEVICE void receive(auto& /*values*/, load_sources auto /*source*/) const {}
-  TGRAPH_DEVICE bool runs_whole_step() const { return false; }
+  TGRAPH_DEVICE bool is_persistent() const { return false; }
   TGRAPH_DEVICE void publish(float* to, float4 value) const { *reinterpret_cast<float4*>(to) = value; }
   TGRAPH_DEVICE void write(const output_view& y, int index, float value) const { y.row(token)[index] = value; }
 };
@@ -29,29 +29,43 @@ struct kernel_context : token_context {
   TGRAPH_DEVICE void sync() const { __syncthreads(); }
 };
 
+static_assert(warp_context<token_context> && block_context<kernel_context>);
+
 template <operation Op>
 __global__ void __launch_bounds__(block_threads, 2)
-    run_stage(const __grid_constant__ record_of<Op> stage, const __grid_constant__ step_view step) {
+    run_stage(const __grid_constant__ record<Op> stage, const __grid_constant__ step_view step) {
   wait_for_previous_kernel();
   kernel_context context{{step}};
   body<Op>::run(stage, context);
 }
 
-template <operation Op> void launch_alone(const record_of<Op>& stage, int shared_bytes, const launcher& launch) {
+template <operation Op> void launch_alone(const record<Op>& stage, const launcher& launch) {
   const int blocks =
-      lesser(body<Op>::blocks(stage, launch.tokens), divide_up(16 * launch.card.multiprocessors, launch.tokens));
-  launch(run_stage<Op>, {dim3(launch.tokens, blocks), block_threads, shared_bytes}, stage, launch.step);
+      lesser(body<Op>::blocks(stage, launch.tokens), divide_up(16 * launch.gpu.multiprocessors, launch.tokens));
+  launch(run_stage<Op>, {dim3(launch.tokens, blocks), block_threads, launch.needs.stage_bytes}, stage, launch.step);
 }
 
-template <operation Op>
-void launch_stage(const record_of<Op>& stage, [[maybe_unused]] int shared_bytes, const launcher& launch) {
-  if constexpr (requires { &body<Op>::launch; }) {
+/// A body that chooses its kernels itself.
+template <class Body, class Record>
+concept launches = requires(const Record& stage, const launcher& launch) { Body::launch(stage, launch); };
+
+/// One that says how many blocks each token can use in a kernel of its own. Every thread of those calls its `run`.
+template <class Body, class Record>
+concept runs_on_blocks = std::same_as<decltype(Body::blocks), int(const Record&, int)>;
+
+template <class Body, class Record>
+concept stage_body = launches<Body, Record> || runs_on_blocks<Body, Record>;
+
+template <operation Op> void launch_stage(const void* erased, const launcher& launch) {
+  static_assert(stage_body<body<Op>, record<Op>>, "tgraph: this op has no gpu body");
+  const auto& stage = *static_cast<const record<Op>*>(erased);
+  if constexpr (launches<body<Op>, record<Op>>) {
     body<Op>::launch(stage, launch);
-  } else if constexpr (streams<body<Op>>) {
+  } else if constexpr (streams<body<Op>, record<Op>>) {
     const int blocks = body<Op>::blocks(stage, launch.tokens);
-    launch.in_step_kernel(blocks * launch.tokens, blocks, shared_bytes);
+    launch.in_step_kernel(blocks * launch.tokens, blocks);
   } else {
-    launch_alone<Op>(stage, shared_bytes, launch);
+    launch_alone<Op>(stage, launch);
   }
 }
 

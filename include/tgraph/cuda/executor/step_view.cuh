@@ -1,6 +1,6 @@
 #pragma once
 
-#include <tgraph/backend/backend.hpp>
+#include <tgraph/cuda/executor/step_table.hpp>
 #include <tgraph/cuda/executor/watchdog.cuh>
 
 namespace tgraph::gpu::detail {
@@ -18,8 +18,6 @@ struct step_view {
     return page_tables + static_cast<std::size_t>(row.sequence) * pages_each;
   }
 };
-
-inline constexpr int most_counters = 4096;
 
 /// True for the last of `count` warps to call it, which can then read what all of them wrote before.
 TGRAPH_DEVICE bool arrives_last(int& counter, int count) {

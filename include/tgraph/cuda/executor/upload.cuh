@@ -1,9 +1,9 @@
 #pragma once
 
 #include <tgraph/base/thread_pool.hpp>
+#include <tgraph/cuda/device/warp.cuh>
+#include <tgraph/cuda/executor/memory_layout.hpp>
 #include <tgraph/cuda/executor/resources.cuh>
-#include <tgraph/formats/checkpoint.hpp>
-#include <tgraph/formats/tile.hpp>
 #include <tgraph/plan/options.hpp>
 
 #include <cstring>
@@ -11,12 +11,8 @@
 
 namespace tgraph::gpu::detail {
 
-inline std::size_t bytes_on_device(const stored_tensor& matrix) {
-  return round_up(formats::tiled_bytes(matrix.format, matrix.rows(), matrix.columns()), 256);
-}
-
 /// A block for each tile: x counts along a row, and y down the rows.
-template <int> __global__ void pack_tiles(format_id format, formats::tile_source rows, word* tiles) {
+template <int = 0> __global__ void pack_tiles(format_id format, formats::tile_source rows, word* tiles) {
   formats::supported::visit(format, [&]<class Format>(Format) {
     using tile = formats::tile<Format>;
     const int row = blockIdx.y * formats::tile_rows;
@@ -35,14 +31,6 @@ struct upload_route {
   byte* pinned;
   byte* on_device;
   cudaStream_t stream;
-
-  static std::size_t piece_bytes_for(std::span<const stored_tensor> matrices) {
-    constexpr std::size_t usual = 8 << 20;
-    std::size_t bytes = 0;
-    for (const stored_tensor& matrix : matrices)
-      bytes = greater(bytes, lesser(matrix.bytes.size(), greater(usual, matrix.row_bytes() * formats::tile_rows)));
-    return round_up(bytes, 256);
-  }
 };
 
 /// One thread reads a mapped file several times slower than the bus can carry it.
@@ -55,9 +43,8 @@ inline void copy_together(thread_pool& threads, byte* to, const byte* from, std:
 }
 
 /// Copies matrices to the GPU, one after another from `to`, and packs them into tiles there.
-template <int Unused = 0>
-void upload_matrices(std::span<const stored_tensor> matrices, byte* to, const upload_route& route,
-                     const progress_callback& progress) {
+inline void upload_matrices(std::span<const stored_tensor> matrices, byte* to, const upload_route& route,
+                            const progress_callback& progress) {
   std::size_t total = 0;
   for (const stored_tensor& matrix : matrices) total += matrix.bytes.size();
   thread_pool threads(total < 64 << 20 ? 1 : lesser(usable_cores(), 8));
@@ -79,7 +66,7 @@ void upload_matrices(std::span<const stored_tensor> matrices, byte* to, const up
       check(cudaMemcpyAsync(route.on_device, pinned, bytes, cudaMemcpyHostToDevice, route.stream), "copying weights");
       check(cudaEventRecord(sent[turn].get(), route.stream), "copying weights");
       const dim3 tiles(divide_up(columns, formats::tile_columns), divide_up(rows, formats::tile_rows));
-      pack_tiles<Unused><<<tiles, 128, 0, route.stream>>>(
+      pack_tiles<><<<tiles, 128, 0, route.stream>>>(
           matrix.format, {route.on_device, matrix.row_bytes(), rows, columns},
           reinterpret_cast<word*>(to + formats::tiled_bytes(matrix.format, first, columns)));
       check(cudaGetLastError(), "packing weights");

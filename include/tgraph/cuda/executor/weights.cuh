@@ -1,10 +1,8 @@
 #pragma once
 
-#include <tgraph/cuda/executor/body.cuh>
 #include <tgraph/cuda/executor/memory.cuh>
+#include <tgraph/cuda/executor/record.hpp>
 #include <tgraph/cuda/executor/upload.cuh>
-#include <tgraph/plan/operands.hpp>
-#include <tgraph/runtime/model.hpp>
 
 #include <functional>
 #include <memory>
@@ -16,47 +14,35 @@ namespace tgraph::gpu::detail {
 /// A model's matrices and constants on its GPU. Another model may borrow the matrices, and outlive it.
 class device_weights {
  public:
-  device_weights(const bound_model& model, const tgraph::model* lender, int gpu) : model_(&model), gpu_(gpu) {
-    for (std::size_t i = 0; i < model.matrices.size(); ++i) {
-      const stored_tensor& matrix = model.matrices[i];
-      const auto* promised = model.find_borrowed(i);
-      entry& added = entries_.emplace_back(promised != nullptr ? *promised : nullptr);
-      if (promised == nullptr && lender != nullptr) added.copy = model_access::back_end(*lender).lend(matrix, gpu);
-      added.is_own = promised == nullptr && added.copy == nullptr;
-      if (!added.is_own) continue;
-      own_.push_back(matrix);
-      matrix_bytes_ += bytes_on_device(matrix);
-    }
-    require(lender == nullptr || own_.size() < entries_.size(),
-            "the model of the option \"weights_from\" was not loaded from this checkpoint onto this GPU");
-  }
+  device_weights(const bound_model& model, const weights_layout& layout, int gpu)
+      : model_(&model), layout_(&layout), gpu_(gpu) {}
 
-  std::size_t bytes() const { return matrix_bytes_ + round_up(model_->constants.size(), memory_alignment); }
-  std::size_t piece_bytes() const { return upload_route::piece_bytes_for(own_); }
-
-  void allocate(const std::shared_ptr<allocator>& source, addresses& where) {
-    memory_ = allocate_on_device(bytes(), source);
+  void allocate(const std::shared_ptr<allocator>& source, buffer_table& buffers) {
+    memory_ = allocate_on_device(layout_->bytes, source);
     byte* next = memory_.get();
-    for (std::size_t i = 0; i < entries_.size(); ++i) {
-      entry& each = entries_[i];
-      if (each.is_own) each.copy = {memory_, std::exchange(next, next + bytes_on_device(model_->matrices[i]))};
-      each.fingerprint = fingerprint_of(model_->matrices[i]);
-      where.matrices.push_back(address_of(each.copy.get()));
+    for (int i = 0; i < std::ssize(model_->matrices); ++i) {
+      const stored_tensor& matrix = model_->matrices[i];
+      const auto* borrowed = model_->find_borrowed(i);
+      entries_.push_back({borrowed != nullptr ? *borrowed
+                                              : std::shared_ptr<const byte>(
+                                                    memory_, std::exchange(next, next + bytes_on_device(matrix))),
+                          fingerprint_of(matrix)});
+      buffers.place(first_matrix_buffer + i, entries_.back().copy.get());
     }
-    where.constants = address_of(next);
+    buffers.place(constants_buffer, next);
   }
 
   void upload(const upload_route& route, const progress_callback& progress) const {
-    check(cudaMemcpyAsync(memory_.get() + matrix_bytes_, model_->constants.data(), model_->constants.size(),
+    check(cudaMemcpyAsync(memory_.get() + layout_->matrix_bytes, model_->constants.data(), model_->constants.size(),
                           cudaMemcpyHostToDevice, route.stream),
           "copying weights");
-    upload_matrices(own_, memory_.get(), route, progress);
+    upload_matrices(layout_->own, memory_.get(), route, progress);
   }
 
   /// Up to `most` bytes from the start of a matrix. Those that a step reads next follow it, unless they are borrowed.
   first_reads run_from(const byte* start, std::size_t most) const {
     const std::size_t offset = address_of(start) - address_of(memory_.get());
-    return {{start}, offset < matrix_bytes_ ? lesser(most, matrix_bytes_ - offset) : 0};
+    return {{start}, offset < layout_->matrix_bytes ? lesser(most, layout_->matrix_bytes - offset) : 0};
   }
 
   /// A matrix that was rearranged is never lent, as its address says nothing once it has been freed.
@@ -71,10 +57,7 @@ class device_weights {
  private:
   struct entry {
     std::shared_ptr<const byte> copy;
-    bool is_own = false;
-    std::size_t fingerprint = 0;
-
-    explicit entry(std::shared_ptr<const byte> borrowed) : copy(std::move(borrowed)) {}
+    std::size_t fingerprint;
   };
 
   /// Once a file is closed, another of the same shapes may be mapped at the same address.
@@ -84,10 +67,9 @@ class device_weights {
   }
 
   const bound_model* model_;
+  const weights_layout* layout_;
   int gpu_;
   std::vector<entry> entries_;
-  std::vector<stored_tensor> own_;
-  std::size_t matrix_bytes_ = 0;  ///< Of those.
   std::shared_ptr<byte> memory_;
 };
 

@@ -1,9 +1,8 @@
 #pragma once
 
 #include <tgraph/cuda/experts/expert_sort.cuh>
+#include <tgraph/cuda/experts/records.hpp>
 #include <tgraph/cuda/matmul/projection.cuh>
-
-#include <type_traits>
 
 namespace tgraph::gpu::detail {
 
@@ -31,14 +30,14 @@ template <std::derived_from<ops::projection> Each>
 void multiply_experts(const projection_record<Each>& each, const expert_plan& plan, const launcher& launch) {
   const expert_choice& choice = plan.choice;
   if (choice.routes()) body<ops::route>::launch(choice.router, launch);
-  const sorting_space space(choice, launch.tokens, block_tokens(launch.card));
+  const sorting_space space(choice, launch.tokens, block_tokens(launch.gpu));
   byte* scratch = each.scratch;
   const expert_blocks blocks{space.count(scratch),
                              space.block_list(scratch),
                              space.owners(scratch),
                              plan.rows,
                              {plan.panel_strides[0], plan.panel_strides[1]}};
-  launch_sort(choice, block_tokens(launch.card), space.choice_rows(scratch), blocks, launch);
+  launch_sort(choice, block_tokens(launch.gpu), space.choice_rows(scratch), blocks, launch);
   const sorted_input input{
       {scratch + space.bytes(), space.rows}, space.choice_rows(scratch), choice.used, choice.input_stride};
   prepare_matmul_input(each, input, space.choices, launch);
@@ -50,86 +49,11 @@ template <operation Op>
 struct body<Op> {
   template <operation... Plan> using in_step_kernel = short_projection<epilogue_table<Plan...>>;
   using dense = typename Op::dense;
-  using single = std::conditional_t<Op::is_summed, ops::matmul, dense>;
 
-  /// The base is the joined matrix of a short step, and `each` is one expert's, for a long one.
-  struct record : projection_record<dense> {
-    expert_plan plan;
-    projection_record<single> each;
-    bool can_join;
-
-    record(operand_cursor& operands, stage_needs& needs) : record(from_first_rows(parameters<Op>(operands)), needs) {}
-
-   private:
-    record(const parameters<Op>& given, stage_needs& needs)
-        : projection_record<dense>(joined(given), needs),
-          plan{given.choice,
-               given.dense.rows_of(0),
-               given.dense.input.columns,
-               divide_up(given.dense.rows_of(0), formats::tile_rows),
-               divide_up(given.dense.input.columns, formats::tile_columns),
-               {}},
-          each(one_expert(given, needs)),
-          can_join(Op::is_summed ? given.dense.input.x.layout.is_dense() : given.choice.input_stride == 0) {
-      for (int part = 0; part < this->most_matrices; ++part)
-        plan.panel_strides[part] = given.dense.matrices[part].expert_stride / formats::tile_rows;
-      plan.plan_early_reads(this->own_branches[0], needs.multiprocessors);
-      if (!Op::is_summed) this->own_branches[0].rows = plan.choice.used * plan.rows;
-      this->is_weighted = Op::is_summed;
-      this->has_padded_experts = !Op::is_summed && plan.rows % formats::tile_rows != 0;
-      this->experts_offset = static_cast<std::uint16_t>(address_of(&plan) - address_of(this));
-      this->plan_batches(needs, 1);  // With several tokens, each has only a few blocks.
-      needs.reads = {};
-      needs.takes_several_tokens = true;
-      needs.needs_kernel_boundary = !can_join;
-      if (!needs.has_own_kernels) return;
-      const sorting_space space(plan.choice, needs.most_tokens, mma_matmul::groups * matmul_input::group_tokens);
-      needs.scratch_bytes =
-          product_bytes(given, needs) + space.bytes() + matmul_input::bytes(space.rows, plan.column_tiles);
-    }
-
-    static parameters<Op> from_first_rows(parameters<Op> given) {
-      for (matrix_view& weights : given.dense.matrices)
-        weights.data += formats::tiled_bytes(weights.format, weights.first_row, weights.columns);
-      return given;
-    }
-
-    static parameters<dense> joined(const parameters<Op>& given) {
-      parameters<dense> all = given.dense;
-      const expert_choice& choice = given.choice;
-      if constexpr (Op::is_summed) {
-        const int padded = round_up(all.input.columns, formats::tile_columns);
-        if (choice.input_stride != padded) all.input.x.layout = {padded, choice.input_stride, 1};
-        all.input.columns += (choice.used - 1) * padded;
-      } else {
-        for (matrix_view& weights : all.matrices)
-          weights.rows = choice.used * round_up(weights.rows, formats::tile_rows);
-      }
-      return all;
-    }
-
-    static std::size_t product_bytes(const parameters<Op>& given, const stage_needs& needs) {
-      const std::size_t floats = std::size_t{1} * needs.most_tokens * given.choice.used * given.dense.rows_of(0);
-      return Op::is_summed ? round_up(floats * sizeof(float), 256) : 0;
-    }
-
-    /// Products that are to be summed go to the start of the scratch.
-    static projection_record<single> one_expert(const parameters<Op>& given, stage_needs needs) {
-      parameters<single> one;
-      one.input = given.dense.input;
-      std::memcpy(one.matrices, given.dense.matrices, sizeof one.matrices);
-      one.outputs[0] = given.dense.outputs[0];
-      if (Op::is_summed)
-        one.outputs[0] = {pointer_to<float>(needs.scratch_address), given.choice.used * one.rows_of(0), false};
-      needs.scratch_address += product_bytes(given, needs);
-      return {one, needs};
-    }
-  };
-
-  static void launch(const record& stage, const launcher& launch) {
-    if (stage.can_join && launch.tokens <= most_decode_tokens && launch.fits_step_kernel(stage.shared_bytes)) {
-      const int blocks = greater(1, lesser(stage.units, launch.card.multiprocessors / launch.tokens));
-      return launch.in_step_kernel(blocks * launch.tokens, blocks, stage.shared_bytes);
+  static void launch(const record<Op>& stage, const launcher& launch) {
+    if (stage.can_join && launch.tokens <= most_decode_tokens && launch.fits_step_kernel()) {
+      const int blocks = greater(1, lesser(stage.units, launch.gpu.multiprocessors / launch.tokens));
+      return launch.in_step_kernel(blocks * launch.tokens, blocks);
     }
     multiply_experts(stage.each, stage.plan, launch);
     if constexpr (Op::is_summed)

@@ -1,14 +1,15 @@
 #pragma once
 
-#include <tgraph/cuda/executor/step_kernel/ring.cuh>
+#include <tgraph/cuda/executor/step_kernel/context.cuh>
 #include <tgraph/cuda/matmul/output_element.cuh>
 #include <tgraph/cuda/matmul/panel_table.cuh>
+#include <tgraph/cuda/matmul/tile_dot.cuh>
 
 namespace tgraph::gpu::detail {
 
 /// A projection of one token. A block's warps take its tiles in turn. Whatever can be done before the input arrives is.
 template <class Epilogues> struct gemv {
-  static TGRAPH_DEVICE void run(const projection_core& stage, auto& context) {
+  static TGRAPH_DEVICE void run(const projection_core& stage, consumer& context) {
     if (context.block >= stage.units) return;
     const gemv_layout& layout = stage.layout;
     const int place = block_warps - 1 - context.warp;  // Among the epilogues. The last warps have the fewest tiles.
@@ -51,7 +52,7 @@ template <class Epilogues> struct gemv {
   }
 
  private:
-  static TGRAPH_DEVICE void read_input(const projection_core& stage, auto& context) {
+  static TGRAPH_DEVICE void read_input(const projection_core& stage, consumer& context) {
     if (!stage.layout.has_plain_input) {
       read_tiles<1, false>(stage, context);
     } else if (stage.input.gain != nullptr || stage.layout.column_tiles <= block_warps) {
@@ -64,13 +65,13 @@ template <class Epilogues> struct gemv {
   /// Applies the gain, or the experts' weights, and converts. The rest of the norm is one factor, which is left to the
   /// epilogue.
   template <int TilesAtOnce, bool IsPlain>
-  static TGRAPH_DEVICE void read_tiles(const projection_core& stage, auto& context) {
+  static TGRAPH_DEVICE void read_tiles(const projection_core& stage, consumer& context) {
     context.forget();
     const projection_input& input = stage.input;
     const gemv_layout layout = stage.layout;
     const bool is_weighted = Epilogues::has_experts && stage.is_weighted;
     loads<float, 1> weight{};
-    if (is_weighted) weight.issue(experts_of(stage).weight_sources(context));
+    if (is_weighted) weight.issue(weight_sources(stage, context));
     const bool is_normed = TilesAtOnce == 1 && input.gain != nullptr;
     const int columns = input.columns;
     const float* start = input.x.row(context.token);
@@ -98,7 +99,7 @@ template <class Epilogues> struct gemv {
         }
       }
 
-      if (is_weighted && first == context.warp) context.receive(weight, experts_of(stage).weight_sources(context));
+      if (is_weighted && first == context.warp) context.receive(weight, weight_sources(stage, context));
       TGRAPH_UNROLL
       for (int i = 0; i < TilesAtOnce; ++i) {
         const int tile = first + i * block_warps;
@@ -132,7 +133,7 @@ template <class Epilogues> struct gemv {
   /// This warp's tiles of a run, from `tile` of its first panel. Moves `tile` on, and returns how many panels it
   /// passed.
   template <formats::weight_format Format>
-  static TGRAPH_DEVICE int multiply(panel_table::run run, const gemv_layout& layout, auto& context, int& tile) {
+  static TGRAPH_DEVICE int multiply(panel_table::run run, const gemv_layout& layout, consumer& context, int& tile) {
     constexpr int tile_bytes = formats::tile<Format>::bytes;
     constexpr int shift = chunk_shift_for(tile_bytes);
     context.forget();
@@ -155,7 +156,7 @@ template <class Epilogues> struct gemv {
         add_tile<Format>(weights(), context.shared + layout.float_offset + tile * float_input_bytes, totals, lane);
       } else {
         if (has_moved) x.read(context.shared + gemv_layout::coded_offset + tile * coded_input_bytes, lane & 3);
-        add_tile<Format>(weights(), x, totals, lane, context.arguments.codebooks);
+        add_tile<Format>(weights(), x, totals, lane, context.arguments.layout.codebooks);
       }
       context.release(chunk);
       if (tile + block_warps >= tiles) {
@@ -174,8 +175,8 @@ template <class Epilogues> struct gemv {
   }
 
   /// A warp for each unit, and two lanes for each row. The fixed order of the sums keeps results reproducible.
-  static TGRAPH_DEVICE void finish(const projection_core& stage, auto& context, const output_element<Epilogues>& own,
-                                   const float* partials) {
+  static TGRAPH_DEVICE void finish(const projection_core& stage, consumer& context,
+                                   const output_element<Epilogues>& own, const float* partials) {
     context.forget();
     const int terms = stage.layout.sharing_warps();
     const auto half_of_product = [&](int part) {

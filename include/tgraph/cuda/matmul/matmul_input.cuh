@@ -1,62 +1,9 @@
 #pragma once
 
 #include <tgraph/cuda/executor/launcher.cuh>
-#include <tgraph/cuda/matmul/projection_record.cuh>
+#include <tgraph/cuda/matmul/prefill_shapes.hpp>
 
 namespace tgraph::gpu::detail {
-
-/// A row of a projection's input: where in which token's values it starts, and where it goes.
-struct input_row {
-  int token;
-  int offset;
-  int row;
-};
-
-/// The inputs of a projection of several tokens, as the right operands of tensor-core products: 8 by 8 matrices of
-/// halves, tokens by columns, in the order of `tile_fragments`. A token's values are scaled to fit a half, and the
-/// factor that undoes this also finishes the norm.
-struct matmul_input {
-  static constexpr int group_tokens = 8;
-  static constexpr int group_bytes = group_tokens * formats::tile_columns * 2;
-
-  float* factors;
-  byte* halves;  ///< [column tile][group], each laid out by `offset`.
-  int groups;
-
-  /// Kernels read whole blocks of tokens, and ignore what they compute from the spare ones.
-  static constexpr int padding_tokens = 256;
-
-  static std::size_t bytes(int tokens, int column_tiles) {
-    return factor_bytes(tokens) +
-           (std::size_t{1} * column_tiles * divide_up(tokens, group_tokens) + padding_tokens / group_tokens) *
-               group_bytes;
-  }
-
-  matmul_input(byte* scratch, int tokens)
-      : factors(reinterpret_cast<float*>(scratch)),
-        halves(scratch + factor_bytes(tokens)),
-        groups(divide_up(tokens, group_tokens)) {}
-
-  TGRAPH_DEVICE input_row source(int index) const { return {index, 0, index}; }
-
-  /// Where a token's piece of eight halves is in its group. A step is two pieces. Warp groups read this order directly.
-  static TGRAPH_DEVICE int offset(int token, int piece) {
-    return piece / 8 * 1024 + token * 128 + (piece % 8 ^ token) * 16;
-  }
-
-  TGRAPH_DEVICE void store_step(int token, int step, uint4 even, uint4 odd) const {
-    byte* to = group(step / 16, token / 8);
-    at<uint4>(to, offset(token % 8, step % 16 * 2)) = even;
-    at<uint4>(to, offset(token % 8, step % 16 * 2 + 1)) = odd;
-  }
-
-  TGRAPH_DEVICE byte* group(int column_tile, int index) const {
-    return halves + (static_cast<std::size_t>(column_tile) * groups + index) * group_bytes;
-  }
-
- private:
-  static std::size_t factor_bytes(int tokens) { return round_up(tokens, 256) * sizeof(float); }
-};
 
 /// Zeros past the end.
 TGRAPH_DEVICE float4 read_four_inputs(const projection_input& input, bool is_plain, const input_row& from, int column) {
@@ -96,7 +43,9 @@ struct input_step {
   TGRAPH_DEVICE void store(const std::derived_from<matmul_input> auto& to, int row, int step, float scale) const {
     const auto even = [&](int t) { return pack_halves(quarters[t].x * scale, quarters[t].z * scale); };
     const auto odd = [&](int t) { return pack_halves(quarters[t].y * scale, quarters[t].w * scale); };
-    to.store_step(row, step, {even(0), even(1), even(2), even(3)}, {odd(0), odd(1), odd(2), odd(3)});
+    byte* group = to.group(step / 16, row / 8);
+    at<uint4>(group, matmul_input::offset(row % 8, step % 16 * 2)) = {even(0), even(1), even(2), even(3)};
+    at<uint4>(group, matmul_input::offset(row % 8, step % 16 * 2 + 1)) = {odd(0), odd(1), odd(2), odd(3)};
   }
 };
 

@@ -1,7 +1,10 @@
 #pragma once
 
-#include <tgraph/cuda/matmul/projection_record.cuh>
-#include <tgraph/cuda/matmul/token_blocks.cuh>
+#include <tgraph/cuda/device/memory_access.cuh>
+#include <tgraph/cuda/device/tiles.cuh>
+#include <tgraph/cuda/matmul/prefill_shapes.hpp>
+#include <tgraph/cuda/matmul/projection_record.hpp>
+#include <tgraph/cuda/matmul/token_blocks.hpp>
 
 namespace tgraph::gpu::detail {
 
@@ -43,7 +46,7 @@ template <std::derived_from<ops::projection> Op> class output_row {
   TGRAPH_DEVICE void prefetch(int token) const {
     TGRAPH_UNROLL
     for (int i = 0; i < branches::most_extras; ++i)
-      if (i < branches::extras_of(branch_)) asm volatile("prefetch.global.L2 [%0];" ::"l"(extras_[i].row(token)));
+      if (i < branches::extras_of(branch_)) prefetch_line(extras_[i].row(token));
   }
 
   /// `owner` is the token, or what `blocks` has in its place. `product(part)` is before its scale and bias.
@@ -54,8 +57,7 @@ template <std::derived_from<ops::projection> Op> class output_row {
     TGRAPH_UNROLL
     for (int i = 0; i < branches::most_matrices; ++i) products[i] = product(i) * scales_[i] + biases_[i];
     const float result = branches::finish(branch_, products, others.values);
-    asm volatile("{.reg .pred p; setp.ne.u32 p, %0, 0; @p st.global.f32 [%1], %2;}" ::"r"(int{is_wanted}),
-                 "l"(y_.data + blocks.place(owner, y_.token_stride)), "f"(result));
+    store_if(is_wanted, y_.data + blocks.place(owner, y_.token_stride), result);
   }
 
   bool exists;
@@ -120,9 +122,8 @@ template <std::derived_from<ops::projection> Op> class output_quad {
         own_others[i] = is_single_[i] ? others.values[i].x : others.values[i].*row;
       return branches::finish(branch_, own_products, own_others);
     };
-    asm volatile("{.reg .pred p; setp.ne.u32 p, %0, 0; @p st.global.v4.f32 [%1], {%2,%3,%4,%5};}" ::"r"(int{is_wanted}),
-                 "l"(y_.data + blocks.place(owner, y_.token_stride)), "f"(result(&float4::x)), "f"(result(&float4::y)),
-                 "f"(result(&float4::z)), "f"(result(&float4::w)));
+    store_if(is_wanted, y_.data + blocks.place(owner, y_.token_stride),
+             float4{result(&float4::x), result(&float4::y), result(&float4::z), result(&float4::w)});
   }
 
   bool exists;
@@ -141,25 +142,27 @@ struct alignas(16) transpose_buffer {
   static constexpr int tokens = 16;
   float values[tokens][36];  // Padded to spread over the banks.
 
-  template <int Panels, int Groups> TGRAPH_DEVICE void fill(const float (&totals)[Panels][Groups][4], int round) {
+  template <int Panels, int Tokens>
+  TGRAPH_DEVICE void fill(const register_tile<float, Tokens> (&totals)[Panels], int round) {
     const int lane = threadIdx.x % 32;
     __syncwarp();
     TGRAPH_UNROLL
     for (int i = 0; i < 8 * Panels; ++i)
       values[i / 4 % 2 * 8 + 2 * (lane & 3) + i % 2][i / 8 * 16 + (i & 2) * 4 + (lane >> 2)] =
-          totals[i / 8][2 * round + i / 4 % 2][i % 4];
+          totals[i / 8].values[2 * round + i / 4 % 2][i % 4];
     __syncwarp();
   }
 };
+static_assert(sizeof(transpose_buffer) == transpose_bytes);
 
-/// Writes a warp's products of `Panels` panels, from `first_unit`, with `Groups` groups of eight tokens.
-template <std::derived_from<ops::projection> Op, int Panels, int Groups>
+/// Writes a warp's products of `Panels` panels, from `first_unit`.
+template <std::derived_from<ops::projection> Op, int Panels, int Tokens>
 TGRAPH_DEVICE void write_products(const projection_record<Op>& stage, int first_unit, const token_blocks auto& blocks,
                                   const token_block& block, const float* factors,
-                                  const float (&totals)[Panels][Groups][4], transpose_buffer& space) {
+                                  const register_tile<float, Tokens> (&totals)[Panels], transpose_buffer& space) {
   using branches = typename parameters<Op>::branches;
   constexpr int rows = Panels > branches::most_matrices ? 32 : 16;  // Two units, or one.
-  constexpr int rounds = Groups / 2;
+  constexpr int rounds = Tokens / transpose_buffer::tokens;
   const int lane = threadIdx.x % 32;
 
   if (!stage.has_aligned_results) {

@@ -9,10 +9,15 @@
 // A projection of several tokens with mma.sync, for GPUs and builds without warp groups.
 namespace tgraph::gpu::detail {
 
-struct mma_matmul {
-  static constexpr int warps = 8;   ///< A unit each.
-  static constexpr int groups = 8;  ///< Of tokens.
-  static constexpr int buffer_bytes = groups * matmul_input::group_bytes;
+/// Groups of a `matmul_input` in shared memory, as a `shared_tile` of tokens by columns.
+struct input_tile {
+  const byte* start;
+
+  template <bool Transposed> TGRAPH_DEVICE uint4 square(int down, int across) const {
+    const int lane = threadIdx.x % 32;
+    return load_matrices<Transposed>(start + (2 * down + lane / 8 % 2) * matmul_input::group_bytes +
+                                     matmul_input::offset(lane % 8, 2 * across + lane / 16));
+  }
 };
 
 /// Weights go straight to registers. Inputs pass through two buffers in shared memory.
@@ -24,7 +29,7 @@ TGRAPH_DEVICE void multiply_block(const projection_record<Op>& stage, const matm
   const int lane = threadIdx.x % 32;
   const int unit = blockIdx.y * shape::warps + warp_index();
   const int branch = stage.branch_of(unit);
-  books.fill(32 * shape::warps);
+  fill_codebooks(books, 32 * shape::warps);
   wait_for_previous_kernel();
   if constexpr (std::remove_cvref_t<decltype(blocks)>::are_sorted) {
     if (blockIdx.x >= *blocks.count) return;
@@ -38,7 +43,7 @@ TGRAPH_DEVICE void multiply_block(const projection_record<Op>& stage, const matm
     __pipeline_commit();
   };
 
-  float totals[branches::most_matrices][shape::groups][4] = {};
+  register_tile<float, 8 * shape::groups> totals[branches::most_matrices];
   fetch(0);
   for (int tile = 0; tile < stage.layout.column_tiles; ++tile) {
     __pipeline_wait_prior(0);
@@ -48,18 +53,9 @@ TGRAPH_DEVICE void multiply_block(const projection_record<Op>& stage, const matm
     for (int part = 0; part < branches::most_matrices; ++part) {
       if (unit >= stage.units || part >= branches::matrices_of(branch)) break;
       const panel weights = stage.panel_of(unit + blocks.first_unit(block, part), stage.own_branches[branch], part);
-      uint4 fragments[16];
+      weight_tile fragments;
       unpack_tile(weights.format, weights.data + tile * weights.tile_bytes, lane, books, fragments);
-      TGRAPH_UNROLL
-      for (int step = 0; step < 16; step += 2) {
-        TGRAPH_UNROLL
-        for (int group = 0; group < shape::groups; ++group) {
-          const uint4 x = load_matrices(buffer(tile) + group * matmul_input::group_bytes +
-                                        matmul_input::offset(lane % 8, 2 * step + lane / 8));
-          multiply_add(totals[part][group], fragments[step], x.x, x.y);
-          multiply_add(totals[part][group], fragments[step + 1], x.z, x.w);
-        }
-      }
+      multiply_add_transposed(totals[part], fragments, input_tile{buffer(tile)});
     }
   }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <tgraph/cuda/matmul/expert_plan.cuh>
+#include <tgraph/cuda/matmul/expert_stream.cuh>
 
 namespace tgraph::gpu::detail {
 
@@ -39,7 +39,8 @@ template <operation... Op> class epilogue_table {
 /// once, so that they arrive while the products are made.
 template <class Epilogues> class output_element {
  public:
-  TGRAPH_DEVICE output_element(const projection_core& stage, const auto& context, int unit, bool is_needed = true) {
+  TGRAPH_DEVICE output_element(const projection_core& stage, const warp_context auto& context, int unit,
+                               bool is_needed = true) {
     if (!is_needed) return;
     branch_ = stage.branch_of<Epilogues::most_branches>(unit);
     const projection_branch& owner = stage.branch(branch_);
@@ -52,14 +53,15 @@ template <class Epilogues> class output_element {
   }
 
   /// A whole warp calls this and then `finish`, which is left with only what needs the products.
-  TGRAPH_DEVICE void prepare(const projection_core& stage, const auto& context, bool writes) {
+  TGRAPH_DEVICE void prepare(const projection_core& stage, const warp_context auto& context, bool writes) {
     if (stage.has_extras) context.receive(extras_, sources(stage, context));
     const projection_branch& owner = stage.branch(branch_);
     destination_ = {writes && row_ < owner.rows ? owner.y.row(context.token) + row_ : nullptr, 0, owner.y.is_final};
   }
 
   /// The products are before the norm's factor, which comes from the input's sum of `squares` if there is a norm.
-  TGRAPH_DEVICE void finish(const projection_core& stage, const auto& context, float squares, float2 products) const {
+  TGRAPH_DEVICE void finish(const projection_core& stage, const warp_context auto& context, float squares,
+                            float2 products) const {
     const float norm = rsqrtf(fmaf(squares, reciprocal(stage.input.columns), stage.input.epsilon));
     const float scale = stage.input.gain != nullptr ? norm : 1;
     const float* scales = stage.branch(branch_).scales;
@@ -70,7 +72,7 @@ template <class Epilogues> class output_element {
   }
 
  private:
-  TGRAPH_DEVICE auto sources(const projection_core& stage, const auto& context) const {
+  TGRAPH_DEVICE auto sources(const projection_core& stage, const warp_context auto& context) const {
     return [&stage, &context, &owner = stage.branch(branch_), row = row_](int i) {
       return source_in(stage.extra(i < owner.extras ? owner.first_extra + i : 0), context.token, row,
                        i < owner.extras && row < owner.rows);

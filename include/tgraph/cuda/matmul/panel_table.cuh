@@ -1,6 +1,7 @@
 #pragma once
 
-#include <tgraph/cuda/matmul/projection_record.cuh>
+#include <tgraph/cuda/executor/context.cuh>
+#include <tgraph/cuda/matmul/projection_record.hpp>
 
 namespace tgraph::gpu::detail {
 
@@ -19,7 +20,7 @@ class panel_table {
   int panels = 0;
   int chunks = 0;
 
-  TGRAPH_DEVICE panel_table(const projection_core& stage, const auto& context, int first_unit, int units) {
+  TGRAPH_DEVICE panel_table(const projection_core& stage, const grid_context auto& context, int first_unit, int units) {
     const gemv_layout& layout = stage.layout;
     stage.for_each_run(first_unit, units, context.blocks,
                        [&](const projection_branch& owner, int part, int skipped, int count) TGRAPH_INLINE {

@@ -3,6 +3,7 @@
 #include <tgraph/cuda/executor/stage_kernel.cuh>
 #include <tgraph/cuda/matmul/gemv.cuh>
 #include <tgraph/cuda/matmul/mma_matmul.cuh>
+#include <tgraph/cuda/matmul/records.hpp>
 #include <tgraph/cuda/matmul/small_batch.cuh>
 #include <tgraph/cuda/matmul/wgmma_matmul.cuh>
 
@@ -18,79 +19,48 @@ __global__ void __launch_bounds__(128)
     convert_batch_input(stage, token_context{step}, gridDim.x, tile * gridDim.x + blockIdx.x);
 }
 
-inline int block_tokens(const card& card) {
-  return matmul_input::group_tokens * (card.has_wgmma ? wgmma_matmul::groups : mma_matmul::groups);
-}
-
 /// A long product of at most `count` blocks of tokens.
 template <std::derived_from<ops::projection> Op, token_blocks Blocks>
 void multiply_blocks(const projection_record<Op>& stage, const matmul_input& input, const Blocks& blocks, int count,
                      const launcher& launch) {
-  const int codebook_bytes = codebook_layout::single_bytes(launch.codebooks);
-  if (!launch.card.has_wgmma) {
+  const int shared_bytes = matmul_shared_bytes(launch.gpu, launch.needs.codebooks);
+  if (!launch.gpu.has_wgmma) {
     using shape = mma_matmul;
     const dim3 tiles(count, divide_up(stage.units, shape::warps));
-    const int shared_bytes = 2 * shape::buffer_bytes + codebook_bytes;
     return launch(multiply_with_mma<Op, Blocks>, {tiles, 32 * shape::warps, shared_bytes}, stage, input, blocks,
-                  {launch.codebooks, shared_bytes});
+                  {launch.needs.codebooks, shared_bytes});
   }
   using shape = wgmma_matmul;
-  const int shared_bytes = shape::shared_bytes + codebook_bytes;
   int tile_bytes = 0;
   for (const projection_branch& owner : stage.own_branches)
     for (const panel& each : owner.first_panels) tile_bytes = greater<int>(tile_bytes, each.tile_bytes);
   shape plan{.token_blocks = count,
              .row_blocks = divide_up(stage.units, shape::warps * wgmma_matmul_warp<Op, Blocks>::units_a_warp),
              .weight_buffers = 2 * tile_bytes <= shape::weight_bytes ? 2 : 1,
-             .partials = reinterpret_cast<float4*>(stage.scratch),
-             .codebooks = {launch.codebooks, shared_bytes}};
-  if (!Blocks::are_sorted) plan.choose_split_k(stage.layout.column_tiles, launch.tokens, launch.card.multiprocessors);
+             .partials = reinterpret_cast<float*>(stage.scratch),
+             .codebooks = {launch.needs.codebooks, shared_bytes}};
+  if (!Blocks::are_sorted) plan.choose_split_k(stage.layout.column_tiles, launch.tokens, launch.gpu.multiprocessors);
   launch(multiply_with_wgmma<Op, Blocks>,
-         {dim3(lesser(plan.tasks(), launch.card.multiprocessors)), 32 * shape::warps, shared_bytes}, stage, plan, input,
+         {dim3(lesser(plan.tasks(), launch.gpu.multiprocessors)), 32 * shape::warps, shared_bytes}, stage, plan, input,
          launch.step, blocks);
 }
-
-/// Launches the first of the kernels that suits the tokens, the formats and the GPU.
-template <std::derived_from<ops::projection> Op> class projection_launch {
- public:
-  static std::size_t partial_bytes(int multiprocessors) {
-    return std::size_t{wgmma_matmul::most_split_waves} * multiprocessors * wgmma_matmul::task_bytes;
-  }
-
-  static void run(const projection_record<Op>& stage, const launcher& launch) {
-    const int shared_bytes = launch.tokens == 1 ? stage.shared_bytes : small_batch_layout{launch.tokens}.bytes();
-    const bool is_short = launch.tokens == 1 || (launch.tokens <= most_decode_tokens && stage.layout.has_plain_input);
-    if (is_short && launch.fits_step_kernel(shared_bytes)) {
-      if (launch.tokens > 1)
-        launch(convert_batch_inputs<>, {dim3(launch.tokens, divide_up(stage.layout.column_tiles, 4)), 128}, stage,
-               launch.step);
-      return launch.in_step_kernel(lesser(stage.units, launch.card.multiprocessors), 0, shared_bytes);
-    }
-
-    const matmul_input input(stage.scratch + partial_bytes(launch.card.multiprocessors), launch.tokens);
-    prepare_matmul_input(stage, input, launch.tokens, launch);
-    multiply_blocks(stage, input, dense_blocks{launch.tokens}, divide_up(launch.tokens, block_tokens(launch.card)),
-                    launch);
-  }
-};
 
 /// Every projection of a short step.
 template <class Epilogues> struct short_projection {
   using record = projection_core;
-  static constexpr bool streams = true;
   static constexpr bool takes_all_tokens = true;
 
-  static TGRAPH_DEVICE void stream(const record& stage, auto& producer) {
+  static TGRAPH_DEVICE void stream(const record& stage, producer& producer) {
     if constexpr (Epilogues::has_experts) {
       if (stage.experts_offset != 0) {
-        if (producer.take_one_token()) experts_of(stage).stream(stage, producer);
+        if (producer.take_one_token()) stream_experts(stage, producer);
         return;
       }
     }
     const bool is_one = producer.tokens() == 1;
-    stage.stream(producer,
-                 is_one ? stage.layout.units_at_once : small_batch<Epilogues>::units_at_once(stage, producer.tokens()),
-                 is_one ? stage.layout.column_tiles : stage.layout.sharing_warps());
+    stream_panels(stage, producer,
+                  is_one ? stage.layout.units_at_once : small_batch_layout{producer.tokens()}.units_at_once(stage),
+                  is_one ? stage.layout.column_tiles : stage.layout.sharing_warps());
   }
 
   static TGRAPH_DEVICE void run(const record& stage, consumer& context) {
@@ -105,16 +75,21 @@ template <operation Op>
 struct body<Op> {
   template <operation... Plan> using in_step_kernel = short_projection<epilogue_table<Plan...>>;
 
-  struct record : projection_record<Op> {
-    record(operand_cursor& operands, stage_needs& needs) : projection_record<Op>(parameters<Op>(operands), needs) {
-      needs.scratch_bytes = sizeof(small_batch_inputs) * this->layout.column_tiles;
-      if (needs.has_own_kernels)
-        needs.scratch_bytes += projection_launch<Op>::partial_bytes(needs.multiprocessors) +
-                               matmul_input::bytes(needs.most_tokens, this->layout.column_tiles);
+  /// Launches the first of the kernels that suits the tokens, the formats and the GPU.
+  static void launch(const record<Op>& stage, const launcher& launch) {
+    const bool is_short = launch.tokens == 1 || (launch.tokens <= most_decode_tokens && stage.layout.has_plain_input);
+    if (is_short && launch.fits_step_kernel()) {
+      if (launch.tokens > 1)
+        launch(convert_batch_inputs<>, {dim3(launch.tokens, divide_up(stage.layout.column_tiles, 4)), 128}, stage,
+               launch.step);
+      return launch.in_step_kernel(lesser(stage.units, launch.gpu.multiprocessors), 0);
     }
-  };
 
-  static void launch(const record& stage, const launcher& launch) { projection_launch<Op>::run(stage, launch); }
+    const matmul_input input(stage.scratch + split_k_bytes(launch.gpu), launch.tokens);
+    prepare_matmul_input(stage, input, launch.tokens, launch);
+    multiply_blocks(stage, input, dense_blocks{launch.tokens}, divide_up(launch.tokens, block_tokens(launch.gpu)),
+                    launch);
+  }
 };
 
 }  // namespace tgraph::gpu::detail

@@ -11,37 +11,6 @@
 // take panels in turn.
 namespace tgraph::gpu::detail {
 
-/// Bytes into the stage's shared memory.
-struct small_batch_layout {
-  static constexpr int pair_bytes = 128;  ///< A warp's part of 16 rows of two tokens.
-  static constexpr int first_partial = 2 * sizeof(float) * block_warps * most_decode_tokens;
-
-  int tokens;
-
-  /// What undoes the scaling of a token's halves, and its sum of squares.
-  static TGRAPH_HOST_DEVICE constexpr int factor(int warp, int token) {
-    return 4 * (warp * most_decode_tokens + token);
-  }
-  static TGRAPH_HOST_DEVICE constexpr int squares(int warp, int token) {
-    return factor(block_warps, 0) + 4 * (token * block_warps + warp);
-  }
-
-  TGRAPH_HOST_DEVICE bool has_later_group() const { return tokens > small_batch_inputs::group_tokens; }
-  /// Room for at least two units of two matrices. More saves barriers, but the ring needs it more.
-  TGRAPH_HOST_DEVICE int all_partial_bytes() const { return has_later_group() ? 65536 : 32768; }
-  TGRAPH_HOST_DEVICE int pairs() const { return (tokens + 1) >> 1; }
-  TGRAPH_HOST_DEVICE int partial_bytes() const { return pairs() * pair_bytes; }
-  TGRAPH_HOST_DEVICE int partials(int index) const { return first_partial + index * partial_bytes(); }
-  /// Where rows g and g + 8 of two tokens are in a warp's partials. The xor spreads the pairs over the banks.
-  static TGRAPH_HOST_DEVICE int in_partials(int pair, int g) { return pair * pair_bytes + (g ^ (pair & 3) * 2) * 16; }
-
-  /// The second group of tokens, as in `small_batch_inputs`.
-  TGRAPH_HOST_DEVICE int later_halves(int warp) const {
-    return first_partial + all_partial_bytes() + warp * sizeof(small_batch_inputs::halves[0]);
-  }
-  int bytes() const { return later_halves(has_later_group() ? block_warps : 0); }
-};
-
 using group_halves = loads<float4, small_batch_inputs::pieces>;
 
 /// A warp's part in a window. It is worked out where it is needed, as the inputs leave few registers.
@@ -68,13 +37,6 @@ struct small_batch_run {
   bool adds;
 };
 
-/// Without a branch, which would keep the stores from overlapping.
-TGRAPH_DEVICE void store_if(bool condition, float4& shared, float4 value) {
-  asm volatile("{.reg .pred p; setp.ne.u32 p, %0, 0; @p st.shared.v4.f32 [%1], {%2,%3,%4,%5};}" ::"r"(int{condition}),
-               "r"(shared_address(&shared)), "f"(value.x), "f"(value.y), "f"(value.z), "f"(value.w)
-               : "memory");
-}
-
 template <formats::weight_format Format>
 TGRAPH_DEVICE void multiply_batch(const small_batch_run& run, const group_halves& first_group, consumer& context,
                                   int& panel, bool& owes_sync) {
@@ -91,7 +53,7 @@ TGRAPH_DEVICE void multiply_batch(const small_batch_run& run, const group_halves
   for (; panel < run.panels; panel += run.role.teams) {
     const int chunk = panel * (((run.width - 1) >> shift) + 1) + (run.role.place >> shift);
     const factored_fragments<Format> weights(context.acquire(chunk) + (run.role.place & ((1 << shift) - 1)) * bytes,
-                                             lane, context.arguments.codebooks);
+                                             lane, context.arguments.layout.codebooks);
     if constexpr (fits_in_registers) context.release(chunk);
     float totals[2][4] = {};
     TGRAPH_UNROLL
@@ -118,11 +80,11 @@ TGRAPH_DEVICE void multiply_batch(const small_batch_run& run, const group_halves
       const float2 of_token = at<float2>(stage_memory(), layout.factor(context.warp, token + 8 * group));
       const float4 before = run.adds && is_live ? partial : float4{};
       const float* total = totals[group];
-      store_if(is_live, partial,
-               {fmaf(total[0] * weights.factor(0), of_token.x, before.x),
-                fmaf(total[1] * weights.factor(0), of_token.y, before.y),
-                fmaf(total[2] * weights.factor(1), of_token.x, before.z),
-                fmaf(total[3] * weights.factor(1), of_token.y, before.w)});
+      store_shared_if(is_live, partial,
+                      {fmaf(total[0] * weights.factor(0), of_token.x, before.x),
+                       fmaf(total[1] * weights.factor(0), of_token.y, before.y),
+                       fmaf(total[2] * weights.factor(1), of_token.x, before.z),
+                       fmaf(total[3] * weights.factor(1), of_token.y, before.w)});
     }
   }
 }
@@ -137,7 +99,7 @@ TGRAPH_DEVICE group_halves fetch_batch_inputs(const projection_core& stage, cons
     return load_source{&from.statistics[lane].x + i, lane < layout.tokens, false};
   };
   // Polling all the halves from every block would hold up those that are still converting.
-  if (context.runs_whole_step() && tile < block_warps) read<float, 1>(context, own_statistics);
+  if (context.is_persistent() && tile < block_warps) read<float, 1>(context, own_statistics);
   loads<float, 2> statistics;
   statistics.issue(own_statistics);
   group_halves halves;
@@ -164,21 +126,15 @@ TGRAPH_DEVICE group_halves fetch_batch_inputs(const projection_core& stage, cons
 template <class Epilogues> struct small_batch {
   using record = projection_core;
 
-  static TGRAPH_DEVICE int units_at_once(const record& stage, int tokens) {
-    const small_batch_layout layout{tokens};
-    return small_quotient(layout.all_partial_bytes(),
-                          stage.most_matrices * stage.layout.sharing_warps() * layout.partial_bytes());
-  }
-
   static TGRAPH_DEVICE void run(const record& stage, consumer& context) {
     const small_batch_layout layout{context.tokens()};
     const int tiles = stage.layout.column_tiles;
     TGRAPH_ROLLED
     for (int task = context.warp * context.blocks + context.block;
-         context.runs_whole_step() && task < tiles * layout.tokens; task += block_warps * context.blocks)
+         context.is_persistent() && task < tiles * layout.tokens; task += block_warps * context.blocks)
       convert_batch_input(stage, context, layout.tokens, task);
 
-    const int batch = units_at_once(stage, layout.tokens);
+    const int batch = layout.units_at_once(stage);
     int left = record::units_between(context.block, stage.units, context.blocks);
     // A batch's partials may still be read. Waiting for that is put off until the next are ready.
     bool owes_sync = false;

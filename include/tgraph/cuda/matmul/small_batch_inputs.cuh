@@ -1,7 +1,7 @@
 #pragma once
 
 #include <tgraph/cuda/matmul/matmul_input.cuh>
-#include <tgraph/cuda/matmul/projection_record.cuh>
+#include <tgraph/cuda/matmul/small_batch_layout.hpp>
 
 // The inputs of a projection of a few tokens, as halves. Every block needs all of them, and converting costs more than
 // passing them on, so each tile of each token is converted once, into the stage's scratch.
@@ -9,11 +9,10 @@ namespace tgraph::gpu::detail {
 
 /// One tile of every token.
 struct small_batch_inputs {
-  static constexpr int group_tokens = 8;
   static constexpr int pieces = 8;
 
   /// The right operands of two steps of `tile_fragments`, as the lanes of a product hold them.
-  float4 halves[most_decode_tokens / group_tokens][pieces][32];
+  float4 halves[most_decode_tokens / small_batch_layout::group_tokens][pieces][32];
   /// The power of two that undoes a token's scaling, and its sum of squares.
   float4 statistics[most_decode_tokens];
 
@@ -21,9 +20,11 @@ struct small_batch_inputs {
     return reinterpret_cast<small_batch_inputs*>(stage.scratch)[tile];
   }
 };
+static_assert(sizeof(small_batch_inputs) == small_batch_layout::scratch_bytes_a_tile);
 
 /// A warp for each task.
-TGRAPH_DEVICE void convert_batch_input(const projection_core& stage, const auto& context, int tokens, int task) {
+TGRAPH_DEVICE void convert_batch_input(const projection_core& stage, const warp_context auto& context, int tokens,
+                                       int task) {
   const int tile = small_quotient(task, tokens);
   const int token = task - tile * tokens;
   const projection_input& input = stage.input;
@@ -43,7 +44,7 @@ TGRAPH_DEVICE void convert_batch_input(const projection_core& stage, const auto&
   const float factor = __uint_as_float(__reduce_max_sync(all_lanes, __float_as_uint(largest)) & 0x7f800000U) *
                        (1 / largest_scaled_input);
   const float scale = reciprocal(factor);
-  const word rounding = context.runs_whole_step() ? 2 : 0;  // For the bits that a tag takes.
+  const word rounding = context.is_persistent() ? 2 : 0;  // For the bits that a tag takes.
   const auto pack = [&](float low, float high) {
     return __uint_as_float(__vadd2(pack_halves(low * scale, high * scale), rounding));
   };

@@ -1,13 +1,10 @@
 #pragma once
 
+#include <tgraph/cuda/matmul/projection_record.hpp>
 #include <tgraph/cuda/matmul/tile_codes.cuh>
 
 // One tile times 256 inputs of one token. Quantised weights meet 8-bit inputs through dp4a, and floats meet floats.
 namespace tgraph::gpu::detail {
-
-/// 256 inputs as bytes, ordered so that a lane's loads are 16 wide, and then a scale and a sum for every 32.
-inline constexpr int coded_input_bytes = 320;
-inline constexpr int float_input_bytes = 1024;
 
 /// A warp holds inputs `4 * lane...` in `early` and `128 + 4 * lane...` in `late`.
 TGRAPH_DEVICE void store_coded_inputs(byte* to, float4 early, float4 late, int lane) {
@@ -83,7 +80,7 @@ TGRAPH_DEVICE void add_tile(const byte* weights, const lane_inputs& x, float (&t
       } else if constexpr (tile::is_signed) {
         sum = __dp4a(static_cast<int>(four), x.codes[step], sum);
       } else {
-        asm("dp4a.u32.s32 %0, %1, %2, %0;" : "+r"(sum) : "r"(four), "r"(x.codes[step]));
+        sum = add_mixed_products(four, x.codes[step], sum);
       }
     }
 

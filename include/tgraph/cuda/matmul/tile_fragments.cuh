@@ -1,5 +1,6 @@
 #pragma once
 
+#include <tgraph/cuda/device/tiles.cuh>
 #include <tgraph/cuda/matmul/tile_codes.cuh>
 
 // A tile as the left operands of tensor-core products, one step of 16 columns at a time.
@@ -203,16 +204,18 @@ class factored_fragments<Format> {
   float factors_[2];
 };
 
+using weight_tile = register_tile<__half, formats::tile_columns>;
+
 template <formats::weight_format Format>
-TGRAPH_DEVICE void unpack_tile(const byte* weights, int lane, const codebook_layout& books, uint4 (&fragments)[16]) {
+TGRAPH_DEVICE void unpack_tile(const byte* weights, int lane, const codebook_layout& books, weight_tile& fragments) {
   // Otherwise each format's offsets for this lane are kept around the caller's loop, and spill.
   const tile_fragments<Format> tile(weights, opaque(lane), books);
   TGRAPH_UNROLL
-  for (int step = 0; step < 16; ++step) fragments[step] = tile[step];
+  for (int step = 0; step < 16; ++step) fragments.squares[step] = tile[step];
 }
 
 TGRAPH_DEVICE void unpack_tile(format_id format, const byte* weights, int lane, const codebook_layout& books,
-                               uint4 (&fragments)[16]) {
+                               weight_tile& fragments) {
   const bool is_known = formats::supported::visit(
       format, [&]<class Format>(Format) { unpack_tile<Format>(weights, lane, books, fragments); });
   __builtin_assume(is_known);

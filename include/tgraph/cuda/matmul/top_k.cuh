@@ -1,7 +1,7 @@
 #pragma once
 
 #include <tgraph/cuda/executor/stage_kernel.cuh>
-#include <tgraph/plan/stages/experts.hpp>
+#include <tgraph/cuda/matmul/records.hpp>
 
 namespace tgraph::gpu::detail {
 
@@ -15,7 +15,8 @@ struct lane_choice {
 TGRAPH_DEVICE int ordered(int bits) { return bits ^ (bits >> 31 & 0x7fffffff); }
 
 template <int Each, bool IsPlain>
-TGRAPH_DEVICE lane_choice choose_among(const parameters<ops::route>& stage, const auto& context, auto announce) {
+TGRAPH_DEVICE lane_choice choose_among(const parameters<ops::route>& stage, const warp_context auto& context,
+                                       auto announce) {
   constexpr int taken = -0x7fffffff - 1;
   const auto expert = [&](int i) { return 32 * i + context.lane; };
   const int experts = stage.experts;
@@ -49,7 +50,7 @@ TGRAPH_DEVICE lane_choice choose_among(const parameters<ops::route>& stage, cons
 }
 
 /// A whole warp calls it. `announce(rank, expert)` hears of each choice as it is made.
-TGRAPH_DEVICE lane_choice choose_experts(const parameters<ops::route>& stage, const auto& context,
+TGRAPH_DEVICE lane_choice choose_experts(const parameters<ops::route>& stage, const warp_context auto& context,
                                          std::invocable<int, int> auto announce) {
   const bool is_plain = stage.logits.layout.is_dense() && stage.logits.token_stride != 0;
   if (is_plain && stage.experts <= 128) return choose_among<4, true>(stage, context, announce);
@@ -57,11 +58,12 @@ TGRAPH_DEVICE lane_choice choose_experts(const parameters<ops::route>& stage, co
   return choose_among<most_experts / 32, false>(stage, context, announce);
 }
 
-TGRAPH_DEVICE lane_choice choose_experts(const parameters<ops::route>& stage, const auto& context) {
+TGRAPH_DEVICE lane_choice choose_experts(const parameters<ops::route>& stage, const warp_context auto& context) {
   return choose_experts(stage, context, [](int /*rank*/, int /*expert*/) {});
 }
 
-TGRAPH_DEVICE void write_choices(const parameters<ops::route>& stage, const auto& context, lane_choice own) {
+TGRAPH_DEVICE void write_choices(const parameters<ops::route>& stage, const warp_context auto& context,
+                                 lane_choice own) {
   const float top = __shfl_sync(all_lanes, own.logit, 0);
   const float weight = context.lane < stage.used ? __expf(own.logit - top) : 0;
   const float total = warp_sum(weight);
@@ -82,13 +84,13 @@ __global__ void __launch_bounds__(32)
 template <operation Op>
   requires std::same_as<Op, ops::route>
 struct body<Op> {
-  using record = plain_record<Op>;
+  using record = detail::record<Op>;
 
   static void launch(const parameters<Op>& stage, const launcher& launch) {
     launch(route_tokens<>, {dim3(launch.tokens), 32}, stage, launch.step);
   }
 
-  static TGRAPH_DEVICE void run(const record& stage, auto& context) {
+  static TGRAPH_DEVICE void run(const record& stage, block_context auto& context) {
     if (context.block == 0 && context.warp == 0) write_choices(stage, context, choose_experts(stage, context));
   }
 };

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <tgraph/cuda/device/wgmma.cuh>
 #include <tgraph/cuda/matmul/matmul_input.cuh>
 #include <tgraph/cuda/matmul/matmul_output.cuh>
 #include <tgraph/cuda/matmul/tile_fragments.cuh>
@@ -8,45 +9,6 @@
 // A warp unpacks a tile into registers, and its group multiplies. The block's two groups fall out of step by
 // themselves, so that one unpacks while the other multiplies.
 namespace tgraph::gpu::detail {
-
-struct wgmma_matmul {
-  static constexpr int warps = 8;
-  static constexpr int groups = 16;  ///< Of tokens.
-  static constexpr int input_bytes = groups * matmul_input::group_bytes;
-  static constexpr int weight_bytes = 8704;  ///< For each warp: two quantised tiles, or one of 16-bit floats.
-  static constexpr int control_offset = 2 * input_bytes + warps * weight_bytes;
-  static constexpr int transpose_offset = control_offset + 256;
-  static constexpr int shared_bytes =
-      transpose_offset + warps * sizeof(transpose_buffer) + 1024;  // With room to align.
-  static constexpr int task_bytes = warps * 2 * groups * 32 * sizeof(float4);
-  static constexpr int most_split_waves = 2;
-  static_assert(shared_bytes + codebook_layout::most_single_bytes <= 227 << 10);
-
-  int token_blocks;
-  int row_blocks;
-  int whole_tasks = 0;  ///< They fill whole waves, and only the others are split.
-  int splits = 1;
-  int weight_buffers;
-  float4* partials;
-  codebook_layout codebooks;
-
-  /// Split-K costs a trip through memory, so they are used only to fill the last wave. Times are in column tiles.
-  void choose_split_k(int column_tiles, int tokens, int multiprocessors) {
-    const int tiles = token_blocks * row_blocks % multiprocessors;
-    whole_tasks = token_blocks * row_blocks - tiles;
-    const double gathering = 0.4 * lesser(tokens, 8 * groups) / (8 * groups);
-    const auto time = [&](int count) {
-      return divide_up(tiles * count, multiprocessors) *
-             (divide_up(column_tiles, count) + 1.5 + (count > 1 ? 0.7 + gathering * (count + 1) : 0));
-    };
-    for (int count = 2; count <= lesser(column_tiles, 8) && tiles * count <= most_split_waves * multiprocessors;
-         ++count)
-      if (time(count) < time(splits)) splits = count;
-  }
-
-  TGRAPH_HOST_DEVICE int tasks_a_split() const { return token_blocks * row_blocks - whole_tasks; }
-  TGRAPH_HOST_DEVICE int tasks() const { return whole_tasks + tasks_a_split() * splits; }
-};
 
 /// Walks through a block's tasks and their column tiles. Neighbouring blocks share weights, which then come from L2.
 /// An expert has few blocks of tokens, so there they share inputs.
@@ -93,6 +55,7 @@ template <std::derived_from<ops::projection> Op, token_blocks Blocks> class wgmm
   using cursor = matmul_cursor<Blocks>;
   using branches = typename parameters<Op>::branches;
   using shape = wgmma_matmul;
+  using product_tile = register_tile<float, 8 * shape::groups>;
   static constexpr int units_a_warp = branches::most_matrices == 1 ? 2 : 1;
 
   TGRAPH_DEVICE wgmma_matmul_warp(const projection_record<Op>& stage, const wgmma_matmul& plan,
@@ -106,7 +69,7 @@ template <std::derived_from<ops::projection> Op, token_blocks Blocks> class wgmm
         next_inputs_(next_weights_) {
     if (threadIdx.x < 2 + 2 * shape::warps) barrier(threadIdx.x).initialise(1);
     if (threadIdx.x < 2) readers_done(threadIdx.x) = 0;
-    plan.codebooks.fill(32 * shape::warps);
+    fill_codebooks(plan.codebooks, 32 * shape::warps);
     __syncthreads();
     for (int buffer = 0; buffer < plan.weight_buffers; ++buffer) fetch_weights(buffer, buffer);
     wait_for_previous_kernel();
@@ -119,7 +82,7 @@ template <std::derived_from<ops::projection> Op, token_blocks Blocks> class wgmm
     for (int task = blockIdx.x; task < plan_.tasks(); task += gridDim.x) {
       const cursor now = start(task);
       const format_id own_formats[] = {panel_of(now, 0).format, panel_of(now, 1).format};
-      float totals[2][shape::groups][4] = {};
+      product_tile totals[2];
       TGRAPH_ROLLED
       for (int tile = now.tile; tile < now.end; ++tile, ++done) {
         if (branches::extras > 0 && tile == greater(now.tile, now.end - 4)) prefetch_extras(now);
@@ -127,7 +90,7 @@ template <std::derived_from<ops::projection> Op, token_blocks Blocks> class wgmm
         for (int part = 0; part < 2; ++part) {
           const int buffer = plan_.weight_buffers == 2 ? part : 0;
           wait_for(weights_full(buffer), plan_.weight_buffers == 2 ? done : part, step_.alarm);
-          uint4 fragments[16];
+          weight_tile fragments;
           const format_id format = part == 0 ? own_formats[0] : own_formats[1];
           if (format == format_id::f32) {  // Too large for the buffer.
             unpack_tile<formats::f32>(panel_of(now, part).data + tile * formats::tile<formats::f32>::bytes, lane_,
@@ -217,22 +180,24 @@ template <std::derived_from<ops::projection> Op, token_blocks Blocks> class wgmm
     next_inputs_.advance(plan_, blocks_, stage_.layout.column_tiles);
   }
 
-  static TGRAPH_DEVICE void multiply(float (&totals)[shape::groups][4], uint4 (&fragments)[16], int buffer) {
+  static TGRAPH_DEVICE void multiply(product_tile& totals, weight_tile& fragments, int buffer) {
     const auto inputs = shared_operand::swizzled(shared() + buffer * shape::input_bytes, matmul_input::group_bytes);
     multiply_as_group(totals, fragments, [&] {
       TGRAPH_UNROLL
       for (int step = 0; step < 16; ++step)
-        start_product<8 * shape::groups>(totals, fragments[step], inputs + matmul_input::offset(0, 2 * step));
+        start_product<8 * shape::groups>(totals.values, fragments.squares[step],
+                                         inputs + matmul_input::offset(0, 2 * step));
     });
   }
 
   /// True in the warp that ends last among those with these results. It then holds the sum of all splits, in order.
-  TGRAPH_DEVICE bool gather_splits(const cursor& now, int groups, float (&totals)[2][shape::groups][4]) const {
+  TGRAPH_DEVICE bool gather_splits(const cursor& now, int groups, product_tile (&totals)[2]) const {
     const int owner = (now.row_block * plan_.token_blocks + now.block_index - plan_.whole_tasks) * shape::warps + warp_;
     const auto for_each = [&](int split, auto visit) {
-      float4* partial = plan_.partials + (owner * plan_.splits + split) * 2 * shape::groups * 32 + lane_;
+      float4* partial =
+          reinterpret_cast<float4*>(plan_.partials) + (owner * plan_.splits + split) * 2 * shape::groups * 32 + lane_;
       TGRAPH_UNROLL
-      for (int i = 0; i < 2 * shape::groups; ++i) visit(totals[i % 2][i / 2], partial + 32 * i, i / 2 < groups);
+      for (int i = 0; i < 2 * shape::groups; ++i) visit(totals[i % 2].values[i / 2], partial + 32 * i, i / 2 < groups);
     };
     const bool keeps_own = now.split < 2;  // The first two terms may swap places.
     for_each(now.split, [&](float (&total)[4], float4* to, bool is_live) {

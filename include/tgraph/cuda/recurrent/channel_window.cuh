@@ -22,7 +22,7 @@ class channel_window {
         x_(source.x.at(run.token, channel)) {}
 
   /// Calls `use(ahead, total)` for the run's first few tokens, and adds them to the history if it `keeps` that.
-  TGRAPH_DEVICE void convolve(const auto& context, bool keeps, std::invocable<int, float> auto use) const {
+  TGRAPH_DEVICE void convolve(const warp_context auto& context, bool keeps, std::invocable<int, float> auto use) const {
     constexpr int past = quick_taps - 1;
     float taps[quick_taps];
     float x[past + tokens];

@@ -111,12 +111,10 @@ __global__ void __launch_bounds__(32 * convolution_warps, 3)
 template <operation Op>
   requires std::derived_from<Op, ops::any_convolution> || std::derived_from<Op, ops::any_unit_convolution>
 struct body<Op> {
-  using record = plain_record<Op>;
   using piece = convolved_piece<typename Op::activation_type>;
-  static constexpr bool needs_kernel_boundary = true;
 
   /// A long step's last tokens may replace the history that its first ones read, so that is left to a second kernel.
-  static void launch(const record& stage, const launcher& launch) {
+  static void launch(const record<Op>& stage, const launcher& launch) {
     const convolution_source& source = stage.source;
     const int span = stage.is_unit ? source.shape.columns : piece::channels;
     const dim3 blocks(divide_up(launch.tokens, piece::tokens),

@@ -1,9 +1,9 @@
 #pragma once
 
-#include <tgraph/cuda/device/squares.cuh>
 #include <tgraph/cuda/executor/body.cuh>
 #include <tgraph/cuda/executor/step_view.cuh>
-#include <tgraph/plan/stages/recurrent.hpp>
+#include <tgraph/cuda/recurrent/records.hpp>
+#include <tgraph/cuda/recurrent/scaled_rows.cuh>
 
 // The delta rule on tensor cores, for chunks of 64 tokens. With `M` the matrix before a chunk, `d[t]` the decay from
 // there to token `t`, and `d[t, s]` the decay after `s` up to `t`:
@@ -16,23 +16,22 @@
 // for every chunk at once, and then a scan takes the chunks in turn.
 namespace tgraph::gpu::detail {
 
-inline constexpr int chunk_tokens = 64;
 inline constexpr int chunk_squares = chunk_tokens / 16;
 
 /// A chunk's queries and keys for one key head. Each token's are scaled to a largest magnitude of 1.
 template <int Size> struct chunk_keys {
-  half_square queries[chunk_squares][Size / 16];
-  half_square keys[chunk_squares][Size / 16];
+  shared_square queries[chunk_squares][Size / 16];
+  shared_square keys[chunk_squares][Size / 16];
 };
 
 /// The rest of what the scan needs for one value head. Its deltas are the true ones times their keys' scales.
 struct chunk_terms {
   /// The squares of a lower triangle, row by row.
   struct triangle {
-    half_square squares[chunk_squares * (chunk_squares + 1) / 2];
+    shared_square squares[chunk_squares * (chunk_squares + 1) / 2];
 
-    TGRAPH_DEVICE half_square* row(int down) { return squares + down * (down + 1) / 2; }
-    TGRAPH_DEVICE const half_square* row(int down) const { return squares + down * (down + 1) / 2; }
+    TGRAPH_DEVICE shared_square* row(int down) { return squares + down * (down + 1) / 2; }
+    TGRAPH_DEVICE const shared_square* row(int down) const { return squares + down * (down + 1) / 2; }
   };
 
   triangle solution;                   ///< Turns the right sides into the deltas.
@@ -44,37 +43,17 @@ struct chunk_terms {
   float decays_to_come[chunk_tokens];
 };
 
-/// Which tokens are taken in chunks, and where those are kept. A chunk's place is its first token over 64.
-struct chunk_plan {
-  byte* scratch = nullptr;
-  int places = 0;  ///< None if all tokens go one by one.
-  int snapshots = 0;
+static_assert(sizeof(chunk_terms) == chunk_plan::terms_bytes && sizeof(chunk_keys<64>) == chunk_plan::keys_bytes(64));
 
-  chunk_plan(const delta_net_parameters& stage, stage_needs& needs) {
-    const delta_core& core = stage.core;
-    const auto has_pairs = [](const input_view& x) { return x.layout.is_dense() && address_of(x.data) % 8 == 0; };
-    if ((core.size != 64 && core.size != 128) || core.gates_a_head != 1) return;
-    if (!has_pairs(stage.queries) || !has_pairs(stage.keys)) return;
-    scratch = pointer_to<byte>(needs.scratch_address);
-    places = needs.most_tokens / chunk_tokens;
-    snapshots = core.snapshots;
-    const std::size_t key_bytes = core.size == 64 ? sizeof(chunk_keys<64>) : sizeof(chunk_keys<128>);
-    needs.scratch_bytes = places * (core.value_heads * sizeof(chunk_terms) + core.key_heads * key_bytes);
-  }
+TGRAPH_DEVICE chunk_terms& terms_of(const chunk_plan& plan, int place, int value_head) {
+  return reinterpret_cast<chunk_terms*>(plan.scratch)[std::size_t{1} * value_head * plan.places + place];
+}
 
-  /// For a sequence with so many tokens in the step. Only the end of its last chunk can be a snapshot.
-  TGRAPH_HOST_DEVICE int chunks(int tokens) const {
-    return places == 0 ? 0 : greater(tokens - snapshots + 1, 0) / chunk_tokens;
-  }
-
-  TGRAPH_DEVICE chunk_terms& terms(int place, int value_head) const {
-    return reinterpret_cast<chunk_terms*>(scratch)[std::size_t{1} * value_head * places + place];
-  }
-  template <int Size> TGRAPH_DEVICE chunk_keys<Size>& keys(const delta_core& core, int place, int value_head) const {
-    return reinterpret_cast<chunk_keys<Size>*>(
-        &terms(0, core.value_heads))[std::size_t{1} * core.key_head_of(value_head) * places + place];
-  }
-};
+template <int Size>
+TGRAPH_DEVICE chunk_keys<Size>& keys_of(const chunk_plan& plan, const delta_core& core, int place, int value_head) {
+  return reinterpret_cast<chunk_keys<Size>*>(
+      &terms_of(plan, 0, core.value_heads))[std::size_t{1} * core.key_head_of(value_head) * plan.places + place];
+}
 
 /// One chunk of one value head, with a warp for every sixteen tokens.
 template <int Size> class chunk_preparation {
@@ -82,7 +61,7 @@ template <int Size> class chunk_preparation {
   static constexpr int threads = 32 * chunk_squares;
 
   struct memory {
-    half_square keys[chunk_squares][Size / 16];
+    shared_square keys[chunk_squares][Size / 16];
     alignas(16) float system[chunk_tokens][chunk_tokens + 8];  ///< The left sides, below the diagonal.
     float logarithms[chunk_tokens];                            ///< Of `d[t]`, to base 2.
   };
@@ -126,7 +105,7 @@ template <int Size> class chunk_preparation {
         score = earlier <= later ? score * decay(later, earlier) : 0;
         shared_.system[later][earlier] = earlier < later ? strengths[lower] * decay(later, earlier) * overlap : 0;
       });
-      terms.scores.row(warp_)[across].store(scores.halves());
+      terms.scores.row(warp_)[across].store(narrow(scores));
     }
     __syncthreads();
     if (threadIdx.x < chunk_tokens) invert(terms.solution);
@@ -213,7 +192,7 @@ __global__ void __launch_bounds__(chunk_preparation<Size>::threads, 4)
   const step_row& row = step.rows[covered];
   if (row.earlier / chunk_tokens >= plan.chunks(row.earlier + 1 + row.later)) return;
   chunk_preparation<Size>(stage, shared, covered - row.earlier % chunk_tokens, head)
-      .run(plan.keys<Size>(stage.core, place, head), plan.terms(place, head));
+      .run(keys_of<Size>(plan, stage.core, place, head), terms_of(plan, place, head));
 }
 
 }  // namespace tgraph::gpu::detail

@@ -1,8 +1,11 @@
 #pragma once
 
 #include <tgraph/cuda/executor/launcher.cuh>
+#include <tgraph/cuda/executor/step_kernel/context.cuh>
+#include <tgraph/cuda/executor/step_kernel/producer.cuh>
 #include <tgraph/cuda/recurrent/channel_window.cuh>
 #include <tgraph/cuda/recurrent/delta_rows.cuh>
+#include <tgraph/cuda/recurrent/records.hpp>
 #include <tgraph/cuda/recurrent/token_run.cuh>
 
 namespace tgraph::gpu::detail {
@@ -15,30 +18,16 @@ namespace tgraph::gpu::detail {
 template <class Queries, class Keys, class Values> struct body<ops::delta_mixer<Queries, Keys, Values>> {
   using Op = ops::delta_mixer<Queries, Keys, Values>;
 
-  static constexpr bool streams = true;
+  using record = detail::record<Op>;
   static constexpr bool takes_all_tokens = true;
 
-  struct record : parameters<Op> {
-    float* inboxes;  ///< [token][head][reading part][writing part]: sums of squares.
-
-    record(operand_cursor& operands, stage_needs& needs)
-        : parameters<Op>(operands), inboxes(pointer_to<float>(needs.scratch_address)) {
-      needs.scratch_bytes = sizeof(float) * most_decode_tokens * this->core.value_heads * parts * parts;
-      needs.shared_bytes = tokens_at_once * sizeof(mixer_token);
-    }
-
-    TGRAPH_DEVICE const convolution_source& source(int operand) const {
-      return operand == delta_token::queries ? this->queries : operand == delta_token::keys ? this->keys : this->values;
-    }
-  };
-
   static void launch(const record& stage, const launcher& launch) {
-    const int blocks = lesser(launch.segments * stage.core.value_heads, launch.card.multiprocessors);
-    launch.in_step_kernel(blocks, blocks, tokens_at_once * sizeof(mixer_token));
+    const int blocks = lesser(launch.segments * stage.core.value_heads, launch.gpu.multiprocessors);
+    launch.in_step_kernel(blocks, blocks);
   }
 
   /// Nothing passes through the ring, but all blocks help to bring what the first tasks will read into L2.
-  static TGRAPH_DEVICE void stream(const record& stage, auto& producer) {
+  static TGRAPH_DEVICE void stream(const record& stage, producer& producer) {
     const state_view& matrices = stage.core.initial;
     const int share = round_up(matrices.size / producer.blocks + 1, 32);
     const int first = producer.block * share;
@@ -49,18 +38,18 @@ template <class Queries, class Keys, class Values> struct body<ops::delta_mixer<
       if (own.index > 0 && first < matrices.size)
         prefetch(matrices.after(own.sequence, own.index - 1) + first, lesser(share, matrices.size - first));
       if (const int back = producer.block / 3; back > 0 && back < channel_window::quick_taps && back <= own.index) {
-        const state_view& history = stage.source(producer.block % 3).history;
+        const state_view& history = source_of(stage, producer.block % 3).history;
         prefetch(history.after(own.sequence, own.index - back), history.size);
       }
     }
-    if (const convolution_source& source = stage.source(producer.block); producer.block < 3)
+    if (const convolution_source& source = source_of(stage, producer.block); producer.block < 3)
       prefetch(source.kernel, source.width * source.history.size);
     if (producer.block == 0) prefetch(stage.gain, stage.core.size);
   }
 
-  static TGRAPH_DEVICE void run(const record& stage, auto& context) {
+  static TGRAPH_DEVICE void run(const record& stage, consumer& context) {
     const int heads = stage.core.value_heads;
-    const bool is_cut = context.runs_whole_step() && context.tokens() > 1 &&
+    const bool is_cut = context.is_persistent() && context.tokens() > 1 &&
                         control().rows[0].later + 1 == context.tokens() && parts * heads <= context.blocks;
     const int tasks = count_short_segments(context) * heads * (is_cut ? parts : 1);
     // The last blocks go first, as they have the fewest rows of the stages around this one.
@@ -77,7 +66,7 @@ template <class Queries, class Keys, class Values> struct body<ops::delta_mixer<
  private:
   static constexpr int tokens_at_once = channel_window::tokens;
   static constexpr int operand_warps = largest_delta_head / 32;
-  static constexpr int parts = 4;
+  static constexpr int parts = mixer_shape::parts;
   static constexpr int part_warps = block_warps / parts;
   static constexpr int whole = -1;  ///< In place of a part.
 
@@ -89,14 +78,20 @@ template <class Queries, class Keys, class Values> struct body<ops::delta_mixer<
     TGRAPH_DEVICE float* results() { return operands[values]; }
   };
 
-  static TGRAPH_DEVICE void prefetch(const float* from, int count) { prefetch_to_l2(from, count * sizeof(float)); }
-  static TGRAPH_DEVICE mixer_token* tokens_of(const auto& context) { return &at<mixer_token>(context.shared, 0); }
+  static_assert(tokens_at_once * sizeof(mixer_token) == mixer_shape::shared_bytes);
 
-  static TGRAPH_DEVICE int column_of(const auto& context) {
+  static TGRAPH_DEVICE const convolution_source& source_of(const record& stage, int operand) {
+    return operand == delta_token::queries ? stage.queries : operand == delta_token::keys ? stage.keys : stage.values;
+  }
+
+  static TGRAPH_DEVICE void prefetch(const float* from, int count) { prefetch_to_l2(from, count * sizeof(float)); }
+  static TGRAPH_DEVICE mixer_token* tokens_of(const consumer& context) { return &at<mixer_token>(context.shared, 0); }
+
+  static TGRAPH_DEVICE int column_of(const consumer& context) {
     return (32 * context.warp + context.lane) & (largest_delta_head - 1);
   }
 
-  static TGRAPH_DEVICE void run_head(const record& stage, auto& context, int head, int part, token_run left) {
+  static TGRAPH_DEVICE void run_head(const record& stage, consumer& context, int head, int part, token_run left) {
     const delta_core& core = stage.core;
     const auto first_row = [&] {
       return part == whole || context.warp / unsigned{part_warps} == part ? context.warp * delta_rows::count
@@ -142,14 +137,14 @@ template <class Queries, class Keys, class Values> struct body<ops::delta_mixer<
   }
 
   /// A thread for each channel of the queries, keys and values.
-  static TGRAPH_DEVICE void convolve(const record& stage, auto& context, int head, const token_run& left,
+  static TGRAPH_DEVICE void convolve(const record& stage, consumer& context, int head, const token_run& left,
                                      bool leads_parts) {
     const int operand = context.warp / unsigned{operand_warps};
     const int column = column_of(context);
     const bool exists = column < stage.core.size;
     const bool is_value = operand == delta_token::values;
     const int channel = (is_value ? head : stage.core.key_head_of(head)) * stage.core.size + column;
-    const channel_window window(stage.source(operand), channel, exists, left);
+    const channel_window window(source_of(stage, operand), channel, exists, left);
     const bool keeps_history = leads_parts && (is_value || stage.core.leads_group(head));
     window.convolve(context, keeps_history, [&](int i, float total) {
       mixer_token& token = tokens_of(context)[i];
@@ -165,7 +160,7 @@ template <class Queries, class Keys, class Values> struct body<ops::delta_mixer<
   }
 
   /// A thread for each channel of the decays and of the result's gate.
-  static TGRAPH_DEVICE void read_gates(const record& stage, auto& context, int head, const token_run& left) {
+  static TGRAPH_DEVICE void read_gates(const record& stage, consumer& context, int head, const token_run& left) {
     const delta_core& core = stage.core;
     const int column = column_of(context);
     const int count = column < core.size ? left.count : 0;
@@ -187,7 +182,7 @@ template <class Queries, class Keys, class Values> struct body<ops::delta_mixer<
   }
 
   /// A warp for each token, and a lane for every four values.
-  static TGRAPH_DEVICE void write_result(const record& stage, auto& context, int head, int part, int token) {
+  static TGRAPH_DEVICE void write_result(const record& stage, consumer& context, int head, int part, int token) {
     mixer_token& done = tokens_of(context)[context.warp];
     const auto own = [&](const float* all) { return reinterpret_cast<const float4*>(all)[context.lane]; };
     const float share = reciprocal(static_cast<float>(stage.core.size));
@@ -203,7 +198,7 @@ template <class Queries, class Keys, class Values> struct body<ops::delta_mixer<
                       y * rsqrtf(squares * share + stage.norm_epsilon) * own(done.factors));
   }
 
-  static TGRAPH_DEVICE float sum_over_parts(const auto& context, float* inboxes, int part, float own) {
+  static TGRAPH_DEVICE float sum_over_parts(const consumer& context, float* inboxes, int part, float own) {
     if (context.lane < parts) context.publish(inboxes + context.lane * parts + part, own);
     float* inbox = inboxes + part * parts;
     const float4 all = read<float4, 1>(context, [&](int /*only*/) { return load_source{inbox, true, false}; })[0];

@@ -12,8 +12,8 @@ void launch_chunks(const delta_net_parameters& stage, const chunk_plan& plan, co
   const int heads = stage.core.value_heads;
   launch(prepare_chunks<Size>, {dim3(heads, launch.tokens / chunk_tokens), chunk_preparation<Size>::threads}, stage,
          plan, launch.step);
-  constexpr int buffer_bytes = sizeof(typename rows::chunk) + sizeof(std::uint64_t);  // With its barrier.
-  const int buffers = lesser(most_scan_buffers, launch.card.shared_bytes / buffer_bytes);
+  constexpr int buffer_bytes = chunk_plan::buffer_bytes(Size);
+  const int buffers = lesser(most_scan_buffers, launch.gpu.shared_bytes / buffer_bytes);
   launch(scan_chunks<Size>,
          {dim3(Size / (16 * rows::warps), heads, launch.segments), 32 * rows::warps, buffers * buffer_bytes}, stage,
          plan, buffers, launch.step);
@@ -35,14 +35,7 @@ extern template void launch_delta_net<>(const delta_net_parameters&, const chunk
 template <operation Op>
   requires std::same_as<Op, ops::gated_delta_net> || std::same_as<Op, ops::stored_delta_net>
 struct body<Op> {
-  static constexpr bool needs_kernel_boundary = true;
-
-  struct record : parameters<Op> {
-    chunk_plan plan;
-    record(operand_cursor& operands, stage_needs& needs) : parameters<Op>(operands), plan(*this, needs) {}
-  };
-
-  static void launch(const record& stage, const launcher& launch) { launch_delta_net(stage, stage.plan, launch); }
+  static void launch(const record<Op>& stage, const launcher& launch) { launch_delta_net(stage, stage.plan, launch); }
 };
 
 }  // namespace tgraph::gpu::detail

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <tgraph/cuda/device/warp.cuh>
+#include <tgraph/cuda/device/memory_access.cuh>
 #include <tgraph/plan/stages/recurrent.hpp>
 
 namespace tgraph::gpu::detail {

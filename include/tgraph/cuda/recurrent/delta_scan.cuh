@@ -74,7 +74,7 @@ template <int Size> class scanned_rows {
     TGRAPH_UNROLL
     for (int across = 0; across < Size / 16; ++across) {
       float_square update;
-      for_each_square([&](int i) { update.add_product(remaining.halves[i], own.pairs.keys[i][across]); });
+      for_each_square([&](int i) { multiply_add(update, remaining.halves[i], own.pairs.keys[i][across]); });
       matrix_[across].for_each(update, [&](float& value, float added, int lower, int /*column*/) {
         value = decay * value + remaining.scales[lower] * sides.scales[lower] * added;
       });
@@ -131,8 +131,8 @@ __global__ void __launch_bounds__(32 * scanned_rows<Size>::warps)
     const auto copy = [&]<class T>(T& to, const T& from) {
       copies.copy<reuse::soon>(reinterpret_cast<byte*>(&to), reinterpret_cast<const byte*>(&from), sizeof(T));
     };
-    copy(chunks[buffer].pairs, plan.keys<Size>(core, place, head));
-    copy(chunks[buffer].terms, plan.terms(place, head));
+    copy(chunks[buffer].pairs, keys_of<Size>(plan, core, place, head));
+    copy(chunks[buffer].terms, terms_of(plan, place, head));
   };
   for (int index = 0; index < buffers; ++index) request(index, index);
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <tgraph/cuda/executor/launcher.cuh>
-#include <tgraph/plan/stages/recurrent.hpp>
+#include <tgraph/cuda/recurrent/records.hpp>
 
 namespace tgraph::gpu::detail {
 
@@ -41,10 +41,7 @@ extern template void launch_state_copy<>(const input_view&, const state_view&, c
 template <operation Op>
   requires std::same_as<Op, ops::store_state>
 struct body<Op> {
-  using record = plain_record<Op>;
-  static constexpr bool needs_kernel_boundary = true;  // Nothing else would tell it that the old state has been read.
-
-  static void launch(const record& stage, const launcher& launch) { launch_state_copy(stage.x, stage.to, launch); }
+  static void launch(const record<Op>& stage, const launcher& launch) { launch_state_copy(stage.x, stage.to, launch); }
 };
 
 }  // namespace tgraph::gpu::detail

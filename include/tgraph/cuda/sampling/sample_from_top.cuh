@@ -96,7 +96,7 @@ __global__ void __launch_bounds__(sample_threads, 1) sample_from_top(const __gri
   const sample_job& job = batch.jobs[blockIdx.y];
   const sample_rule& rule = job.rule;
   sample_state& state = batch.states[blockIdx.y];
-  if (warp_index() == 0) batch.next_reads.prefetch_share();
+  if (warp_index() == 0) prefetch_share(batch.next_reads);
   __shared__ ranked_list list;
   // This only fetches the tables from memory meanwhile.
   if (threadIdx.x < 256) list.through[threadIdx.x] = token_weights::at(threadIdx.x * 257);

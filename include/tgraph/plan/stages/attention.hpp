@@ -9,7 +9,7 @@ template <class... Step> struct parameters<ops::store<Step...>> {
   head_source<Step...> source;
   cache_view cache;
 
-  explicit parameters(operand_cursor& operands) : source(operands), cache(operands.cache()) {}
+  explicit parameters(const stage_operands& operands) : source(operands, "x"), cache(operands.cache("cache")) {}
 };
 
 /// All of attention but its queries.
@@ -23,13 +23,13 @@ struct attention_core {
   output_view y;
   int group;  ///< Query heads for each cached head.
 
-  attention_core(operand_cursor& operands, shape queries)
-      : keys(operands.cache()),
-        values(operands.cache()),
-        scale(static_cast<float>(operands.number())),
-        window(static_cast<int>(operands.number())),
-        softcap(static_cast<float>(operands.number())),
-        sinks(operands.input({queries.rows})),
+  attention_core(const stage_operands& operands, shape queries)
+      : keys(operands.cache("keys")),
+        values(operands.cache("values")),
+        scale(operands.number("scale")),
+        window(operands.number<int>("window")),
+        softcap(operands.number("softcap")),
+        sinks(operands.input("sinks", {queries.rows})),
         y(operands.output()),
         group(queries.rows / keys.heads) {
     if (scale == 0) scale = 1 / sqrtf(static_cast<float>(queries.columns));
@@ -43,7 +43,7 @@ template <class... Step> struct parameters<ops::attention<Step...>> {
   head_source<Step...> queries;
   attention_core core;
 
-  explicit parameters(operand_cursor& operands) : queries(operands), core(operands, queries.shape) {}
+  explicit parameters(const stage_operands& operands) : queries(operands, "queries"), core(operands, queries.shape) {}
 };
 
 template <class Attention, class KeyStore, class ValueStore>
@@ -51,7 +51,8 @@ struct parameters<ops::self_attention<Attention, KeyStore, ValueStore>> : parame
   parameters<KeyStore> key;
   parameters<ValueStore> value;
 
-  explicit parameters(operand_cursor& operands) : parameters<Attention>(operands), key(operands), value(operands) {}
+  explicit parameters(const stage_operands& operands)
+      : parameters<Attention>(operands), key(operands.within("key")), value(operands.within("value")) {}
 };
 
 }  // namespace tgraph::detail

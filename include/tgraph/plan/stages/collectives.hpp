@@ -14,11 +14,11 @@ struct parameters<Op> {
   input_view x;
   output_view y;
 
-  explicit parameters(operand_cursor& operands)
+  explicit parameters(const stage_operands& operands)
       : peers(operands.peers()),
-        own(operands.next_share()),
-        size(operands.next_shape().size()),
-        x(operands.input()),
+        own(operands["x"].share),
+        size(operands["x"].shape.size()),
+        x(operands.input("x")),
         y(operands.output()) {
     require(x.layout.is_dense() && (std::same_as<Op, ops::all_gather> || x.token_stride == y.token_stride), Op::name,
             " cannot take a view, or give the host a result whose size is not a multiple of four");

@@ -11,8 +11,11 @@ template <> struct parameters<ops::embedding> {
   const float* const* fed;  ///< For rows whose token is negative.
   const token* picked;      ///< For those whose token is `last_pick`.
 
-  explicit parameters(operand_cursor& operands)
-      : table(operands.matrix()), y(operands.output()), fed(operands.embedding_rows()), picked(operands.last_pick()) {}
+  explicit parameters(const stage_operands& operands)
+      : table(operands.matrix("table")),
+        y(operands.output()),
+        fed(operands.buffer<const float*>(embedding_rows_buffer)),
+        picked(operands.buffer<token>(last_pick_buffer)) {}
 
   /// False if another rank has the token's row. The one with the first row takes fed embeddings.
   TGRAPH_HOST_DEVICE bool has(token id) const {
@@ -25,8 +28,8 @@ template <> struct parameters<ops::fed_vector> {
   const float* fed;
   output_view y;
 
-  explicit parameters(operand_cursor& operands)
-      : size(operands.result_shape().size()), fed(operands.fed_vectors()), y(operands.output()) {}
+  explicit parameters(const stage_operands& operands)
+      : size(operands.result().shape.size()), fed(operands.buffer<float>(fed_buffer)), y(operands.output()) {}
 
   TGRAPH_HOST_DEVICE const float* row(int token) const { return fed + static_cast<std::size_t>(token) * size; }
 };

@@ -13,19 +13,12 @@ template <> struct parameters<ops::route> {
   output_view weights{};
 
   parameters() = default;
-  explicit parameters(operand_cursor& operands) {
-    read_operands(operands);
-    read_results(operands);
-  }
-  void read_operands(operand_cursor& operands) {
-    experts = operands.next_shape().columns;
-    logits = operands.input();
-    used = static_cast<int>(operands.number());
-  }
-  void read_results(operand_cursor& operands) {
-    chosen = operands.output();
-    weights = operands.output();
-  }
+  explicit parameters(const stage_operands& operands)
+      : experts(operands["logits"].shape.columns),
+        used(operands.number<int>("used")),
+        logits(operands.input("logits")),
+        chosen(operands.output("chosen")),
+        weights(operands.output("weights")) {}
 };
 
 /// All of an expert projection but its dense part.
@@ -50,34 +43,25 @@ struct parameters<Op> {
   expert_choice choice;
   parameters<typename Op::dense> dense;
 
-  explicit parameters(operand_cursor& operands) : choice(read_choice(operands)), dense(operands) {
-    const matrix_view& first = dense.matrices[0];
-    choice.experts = first.experts;
+  explicit parameters(const stage_operands& operands) : dense(operands) {
+    choice.is_summed = Op::is_summed;
+    choice.experts = dense.matrices[0].experts;
     for (const matrix_view& each : dense.matrices)
-      require(each.experts == first.experts, error_kind::bad_file, "one matrix has ", first.experts,
+      require(each.experts == choice.experts, error_kind::bad_file, "one matrix has ", choice.experts,
               " experts, but another has ", each.experts);
+    if constexpr (Op::is_summed) choice.weights = operands.input("weights");
     if constexpr (Op::routes) {
-      require(choice.router.experts == first.experts, error_kind::bad_file, "the router chooses among ",
-              choice.router.experts, " experts, but there are ", first.experts);
-      choice.router.read_results(operands);
+      choice.router = parameters<ops::route>(operands);
+      require(choice.router.experts == choice.experts, error_kind::bad_file, "the router chooses among ",
+              choice.router.experts, " experts, but there are ", choice.experts);
+      choice.used = choice.router.used;
       choice.chosen = {choice.router.chosen.data, choice.router.chosen.token_stride, {}};
-    }
-  }
-
- private:
-  static expert_choice read_choice(operand_cursor& operands) {
-    expert_choice found;
-    found.is_summed = Op::is_summed;
-    if constexpr (Op::is_summed) found.weights = operands.input();
-    if constexpr (Op::routes) {
-      found.router.read_operands(operands);
-      found.used = found.router.used;
     } else {
-      found.used = operands.next_shape().size();
-      found.chosen = operands.input();
+      choice.used = operands["chosen"].shape.size();
+      choice.chosen = operands.input("chosen");
     }
-    found.input_stride = operands.next_shape().rows > 1 ? operands.next_shape().columns : 0;
-    return found;
+    const shape input = operands["x"].shape;
+    choice.input_stride = input.rows > 1 ? input.columns : 0;
   }
 };
 

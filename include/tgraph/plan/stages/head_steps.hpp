@@ -16,8 +16,8 @@ template <> struct step_parameters<ops::rms_norm> {
   const float* gain;
   float epsilon;
 
-  explicit step_parameters(operand_cursor& operands)
-      : gain(operands.vector()), epsilon(static_cast<float>(operands.number())) {}
+  step_parameters(const stage_operands& operands, int step)
+      : gain(operands.vector({"gain", step})), epsilon(operands.number({"epsilon", step})) {}
 };
 
 /// Ropes differ only in these values, so one kernel can run them all.
@@ -44,10 +44,10 @@ template <> struct step_parameters<ops::any_rope> {
 
 template <rope_mode Mode, bool HasFactors, rope_direction Direction>
 struct step_parameters<ops::rope<Mode, HasFactors, Direction>> : step_parameters<ops::any_rope> {
-  explicit step_parameters(operand_cursor& operands) {
-    const angles_view angles = operands.angles();
+  step_parameters(const stage_operands& operands, int step) {
+    const angles_view angles = operands.angles({"angles", step});
     table = angles.pairs + run_of(Mode) * angles.dimensions;
-    factors = HasFactors ? operands.vector() : nullptr;
+    factors = HasFactors ? operands.vector({"factors", step}) : nullptr;
     pairs = ops::rope<Mode>::pairs(angles.dimensions);
     distant_pairs = Mode == rope_mode::normal ? 0 : pairs;
     sign = Direction == rope_direction::forward ? 1 : -1;
@@ -62,7 +62,7 @@ auto with_any_rope(Reader<Step...>)
 
 /// Heads, and the steps to apply to each as it is read.
 template <std::derived_from<ops::head_step>... Step> struct step_list {
-  explicit step_list(operand_cursor& /*operands*/) {}
+  step_list(const stage_operands& /*operands*/, int /*step*/) {}
   TGRAPH_HOST_DEVICE element_pair elements(int pair) const { return {2 * pair, 2 * pair + 1}; }
 };
 
@@ -70,7 +70,7 @@ template <class First, class... Rest> struct step_list<First, Rest...> {
   step_parameters<First> first;
   step_list<Rest...> rest;
 
-  explicit step_list(operand_cursor& operands) : first(operands), rest(operands) {}
+  step_list(const stage_operands& operands, int step) : first(operands, step), rest(operands, step + 1) {}
 
   TGRAPH_HOST_DEVICE element_pair elements(int pair) const {
     if constexpr (std::derived_from<First, ops::any_rope>) {
@@ -86,7 +86,8 @@ template <std::derived_from<ops::head_step>... Step> struct head_source {
   input_view x;
   step_list<Step...> steps;
 
-  explicit head_source(operand_cursor& operands) : shape(operands.next_shape()), x(operands.input()), steps(operands) {}
+  head_source(const stage_operands& operands, operand_name heads)
+      : shape(operands[heads].shape), x(operands.input(heads)), steps(operands, 0) {}
 };
 
 template <operation Op>
@@ -95,7 +96,7 @@ struct parameters<Op> {
   head_source<Op> source;
   output_view y;
 
-  explicit parameters(operand_cursor& operands) : source(operands), y(operands.output()) {}
+  explicit parameters(const stage_operands& operands) : source(operands, "x"), y(operands.output()) {}
 };
 
 }  // namespace tgraph::detail

@@ -18,16 +18,14 @@ struct parameters<Op> {
   operand_view inputs[operand_count];
   result_view results[results_count];
 
-  explicit parameters(operand_cursor& operands) {
-    for (operand_view& each : inputs) {
-      const shape own = operands.next_shape();
-      const input_view x = operands.input();
-      each = {x.data, x.token_stride, own, x.layout};
+  explicit parameters(const stage_operands& operands) {
+    for (int i = 0; i < operand_count; ++i) {
+      const input_view x = operands.input(operands.operand_at(i));
+      inputs[i] = {x.data, x.token_stride, operands[operands.operand_at(i)].shape, x.layout};
     }
-    for (result_view& each : results) {
-      const shape own = operands.result_shape();
-      const output_view y = operands.output();
-      each = {y.data, y.token_stride, own};
+    for (int i = 0; i < results_count; ++i) {
+      const output_view y = operands.output(operands.result_at(i));
+      results[i] = {y.data, y.token_stride, operands.result(operands.result_at(i)).shape};
     }
   }
 

@@ -14,9 +14,9 @@ struct parameters<Op> {
   output_view y;
   int size;
 
-  explicit parameters(operand_cursor& operands) {
-    const shape whole = operands.result_shape();
-    for (input_view& input : inputs) input = operands.input(whole);
+  explicit parameters(const stage_operands& operands) {
+    const shape whole = operands.result().shape;
+    for (int i = 0; i < arity; ++i) inputs[i] = operands.input({"x", i}, whole);
     y = operands.output();
     size = whole.size();
   }

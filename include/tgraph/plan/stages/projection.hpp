@@ -71,19 +71,18 @@ struct parameters<Op> {
   input_view extras[greater(branches::extras, 1)]{};
 
   parameters() = default;
-  explicit parameters(operand_cursor& operands) {
-    input.columns = operands.next_shape().columns;
-    input.x = operands.input();
+  explicit parameters(const stage_operands& operands) {
+    input.columns = operands["x"].shape.columns;
+    input.x = operands.input("x");
     if constexpr (Op::is_normed) {
-      input.gain = operands.vector();
-      input.epsilon = static_cast<float>(operands.number());
+      input.gain = operands.vector("gain");
+      input.epsilon = operands.number("epsilon");
     }
+    for (int i = 0; i < branches::matrices; ++i) matrices[i] = operands.matrix({"matrix", i});
     for (int branch = 0; branch < branches::count; ++branch) {
-      for (int i = 0; i < branches::matrices_of(branch); ++i)
-        matrices[branches::first_matrix(branch) + i] = operands.matrix();
-      for (int i = 0; i < branches::extras_of(branch); ++i)
-        extras[branches::first_extra(branch) + i] = operands.input(operands.result_shape());
-      outputs[branch] = operands.output();
+      outputs[branch] = operands.output({"y", branch});
+      for (int i = branches::first_extra(branch); i < branches::first_extra(branch + 1); ++i)
+        extras[i] = operands.input({"extra", i}, operands.result({"y", branch}).shape);
     }
   }
 

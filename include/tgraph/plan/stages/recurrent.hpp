@@ -9,7 +9,7 @@ template <> struct parameters<ops::store_state> {
   input_view x;
   state_view to;
 
-  explicit parameters(operand_cursor& operands) : x(operands.input()), to(operands.state()) {}
+  explicit parameters(const stage_operands& operands) : x(operands.input("x")), to(operands.state("state")) {}
 };
 
 /// A convolution's operands. The slot of `history` after a token holds that token's `x`.
@@ -20,12 +20,12 @@ struct convolution_source {
   const float* kernel;
   state_view history;
 
-  explicit convolution_source(operand_cursor& operands)
-      : shape(operands.next_shape()),
-        x(operands.input()),
-        width(operands.next_shape().columns),
-        kernel(operands.vector()),
-        history(operands.state()) {}
+  explicit convolution_source(const stage_operands& operands)
+      : shape(operands["x"].shape),
+        x(operands.input("x")),
+        width(operands["kernel"].shape.columns),
+        kernel(operands.vector("kernel")),
+        history(operands.state("history")) {}
 
   /// The weight of the token that is `back` before the newest.
   TGRAPH_HOST_DEVICE const float* tap(int channel, int back) const { return kernel + (channel + 1) * width - 1 - back; }
@@ -37,19 +37,16 @@ struct convolution_parameters {
   float epsilon;
   output_view y;
 
-  convolution_parameters(operand_cursor& operands, bool has_norm)
-      : source(operands),
-        is_unit(has_norm),
-        epsilon(has_norm ? static_cast<float>(operands.number()) : 0),
-        y(operands.output()) {}
+  convolution_parameters(const stage_operands& operands, bool has_norm)
+      : source(operands), is_unit(has_norm), epsilon(has_norm ? operands.number("epsilon") : 0), y(operands.output()) {}
 };
 
 template <class Activation> struct parameters<ops::convolution<Activation>> : convolution_parameters {
-  explicit parameters(operand_cursor& operands) : convolution_parameters(operands, false) {}
+  explicit parameters(const stage_operands& operands) : convolution_parameters(operands, false) {}
 };
 
 template <class Activation> struct parameters<ops::unit_convolution<Activation>> : convolution_parameters {
-  explicit parameters(operand_cursor& operands) : convolution_parameters(operands, true) {}
+  explicit parameters(const stage_operands& operands) : convolution_parameters(operands, true) {}
 };
 
 /// All of a delta net but its queries, keys and values. A state is [value head][value][key].
@@ -66,20 +63,26 @@ struct delta_core {
   bool is_grouped;
   state_view stored{};  ///< Where the snapshots go. Without slots, they are `snapshot_rows`.
   output_view snapshot_rows{};
-  output_view y{};
+  output_view y;
 
-  delta_core(operand_cursor& operands, shape keys, shape values, bool is_stored)
+  delta_core(const stage_operands& operands, shape keys, shape values, bool is_stored)
       : size(values.columns),
         key_heads(keys.rows),
         value_heads(values.rows),
         group(value_heads / key_heads),
-        gates_a_head(operands.next_shape().size() / value_heads),
-        gates(operands.input()),
-        beta(operands.input()),
-        initial(operands.state()),
-        snapshots(greater(static_cast<int>(operands.number()), initial.slots)),
-        is_grouped(operands.number() != 0) {
-    if (is_stored) snapshots = (stored = operands.state()).slots;
+        gates_a_head(operands["gates"].shape.size() / value_heads),
+        gates(operands.input("gates")),
+        beta(operands.input("beta")),
+        initial(operands.state("initial")),
+        snapshots(greater(operands.number<int>("snapshots"), initial.slots)),
+        is_grouped(operands.number<bool>("is_grouped")),
+        y(operands.output()) {
+    if (is_stored) {
+      stored = operands.state("stored");
+      snapshots = stored.slots;
+    } else {
+      snapshot_rows = operands.output("snapshots");
+    }
   }
 
   TGRAPH_HOST_DEVICE int key_head_of(int value_head) const {
@@ -115,24 +118,21 @@ struct delta_net_parameters {
   input_view values;
   delta_core core;
 
-  delta_net_parameters(operand_cursor& operands, bool is_stored)
-      : key_shape(operands.next_shape()),
-        queries(operands.input()),
-        keys(operands.input()),
-        value_shape(operands.next_shape()),
-        values(operands.input()),
-        core(operands, key_shape, value_shape, is_stored) {
-    core.y = operands.output();
-    if (!is_stored) core.snapshot_rows = operands.output();
-  }
+  delta_net_parameters(const stage_operands& operands, bool is_stored)
+      : key_shape(operands["keys"].shape),
+        queries(operands.input("queries")),
+        keys(operands.input("keys")),
+        value_shape(operands["values"].shape),
+        values(operands.input("values")),
+        core(operands, key_shape, value_shape, is_stored) {}
 };
 
 template <> struct parameters<ops::gated_delta_net> : delta_net_parameters {
-  explicit parameters(operand_cursor& operands) : delta_net_parameters(operands, false) {}
+  explicit parameters(const stage_operands& operands) : delta_net_parameters(operands, false) {}
 };
 
 template <> struct parameters<ops::stored_delta_net> : delta_net_parameters {
-  explicit parameters(operand_cursor& operands) : delta_net_parameters(operands, true) {}
+  explicit parameters(const stage_operands& operands) : delta_net_parameters(operands, true) {}
 };
 
 template <class Queries, class Keys, class Values> struct parameters<ops::delta_mixer<Queries, Keys, Values>> {
@@ -146,18 +146,16 @@ template <class Queries, class Keys, class Values> struct parameters<ops::delta_
   float norm_epsilon;
   input_view gate;
 
-  explicit parameters(operand_cursor& operands)
-      : queries(operands),
-        query_epsilon(static_cast<float>(operands.number())),
-        keys(operands),
-        key_epsilon(static_cast<float>(operands.number())),
-        values(operands),
+  explicit parameters(const stage_operands& operands)
+      : queries(operands.within("queries")),
+        query_epsilon(operands.within("queries").number("epsilon")),
+        keys(operands.within("keys")),
+        key_epsilon(operands.within("keys").number("epsilon")),
+        values(operands.within("values")),
         core(operands, keys.shape, values.shape, true),
-        gain(operands.vector()),
-        norm_epsilon(static_cast<float>(operands.number())),
-        gate(operands.input(values.shape)) {
-    core.y = operands.output();
-  }
+        gain(operands.vector("gain")),
+        norm_epsilon(operands.number("epsilon")),
+        gate(operands.input("gate", values.shape)) {}
 };
 
 }  // namespace tgraph::detail

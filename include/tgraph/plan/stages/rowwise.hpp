@@ -15,10 +15,10 @@ struct parameters<Op> {
   shape result;
   output_view y;
 
-  explicit parameters(operand_cursor& operands) : result(operands.result_shape()) {
+  explicit parameters(const stage_operands& operands) : result(operands.result().shape) {
     for (int i = 0; i < arity; ++i) {
-      shapes[i] = operands.next_shape();
-      inputs[i] = operands.input();
+      shapes[i] = operands[operands.operand_at(i)].shape;
+      inputs[i] = operands.input(operands.operand_at(i));
     }
     y = operands.output();
   }

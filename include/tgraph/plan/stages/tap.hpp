@@ -11,8 +11,8 @@ template <> struct parameters<ops::tap> {
   output_view y;
   output_view copy;
 
-  explicit parameters(operand_cursor& operands)
-      : size(operands.next_shape().size()), x(operands.input()), y(operands.output()), copy(operands.output()) {}
+  explicit parameters(const stage_operands& operands)
+      : size(operands["x"].shape.size()), x(operands.input("x")), y(operands.output()), copy(operands.output("copy")) {}
 };
 
 }  // namespace tgraph::detail

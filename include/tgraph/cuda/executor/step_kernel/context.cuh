@@ -1,6 +1,7 @@
 #pragma once
 
 #include <tgraph/cuda/executor/step_kernel/tags.cuh>
+#include <tgraph/cuda/executor/timeline.hpp>
 
 namespace tgraph::gpu::detail {
 
@@ -10,17 +11,17 @@ struct consumer : tagged_access, ring_reader {
   byte* shared = stage_memory();
   int stage = 0;
 
-  TGRAPH_DEVICE void sync() const { asm volatile("bar.sync 1, %0;" ::"n"(block_threads) : "memory"); }
+  TGRAPH_DEVICE void sync() const { sync_at_barrier(1, block_threads); }
 
   /// A `sync` in two halves, for warps with urgent work that no longer needs the stage's shared memory. They call the
   /// first before that work and the second after it, and the other warps call the third.
-  TGRAPH_DEVICE void leave_shared_memory() const { asm volatile("bar.arrive 2, %0;" ::"n"(block_threads) : "memory"); }
-  TGRAPH_DEVICE void sync_among(int warps) const { asm volatile("bar.sync 3, %0;" ::"r"(32 * warps) : "memory"); }
-  TGRAPH_DEVICE void wait_until_free() const { asm volatile("bar.sync 2, %0;" ::"n"(block_threads) : "memory"); }
+  TGRAPH_DEVICE void leave_shared_memory() const { arrive_at_barrier(2, block_threads); }
+  TGRAPH_DEVICE void sync_among(int warps) const { sync_at_barrier(3, 32 * warps); }
+  TGRAPH_DEVICE void wait_until_free() const { sync_at_barrier(2, block_threads); }
 
   /// Called at the start of a branch inside a loop. Otherwise the compiler hoists every branch's address arithmetic
   /// out of the loop, and runs out of registers.
-  TGRAPH_DEVICE void forget() { asm volatile("" : "+r"(lane), "+r"(warp)); }
+  TGRAPH_DEVICE void forget() { make_opaque(lane, warp); }
 
   /// True in the last of `count` blocks to get here. It uses the first word of shared memory.
   TGRAPH_DEVICE bool is_last_block(int counter, int count) const {

@@ -7,6 +7,11 @@
 
 namespace tgraph::gpu::detail {
 
+/// The record that a body takes in the step kernel.
+template <class Body> struct step_record : std::type_identity<typename Body::record> {};
+template <operation Op> struct step_record<body<Op>> : std::type_identity<record<Op>> {};
+template <class Body> using step_record_of = typename step_record<Body>::type;
+
 template <operation One, operation... Op> constexpr auto step_body_of() {
   if constexpr (requires { typename body<One>::template in_step_kernel<Op...>; }) {
     return std::type_identity<typename body<One>::template in_step_kernel<Op...>>{};
@@ -20,9 +25,9 @@ template <class... Body> struct body_dispatch {
   template <int... Place> static TGRAPH_DEVICE void visit(const byte* entry, auto visitor, indices<Place...> /*all*/) {
     const int op = at<stage_header>(entry, 0).op;
     const auto attempt = [&]<class One, int Own>() TGRAPH_INLINE {
-      if constexpr (first_place<One, Body...>() == Own && !requires { requires One::needs_kernel_boundary; }) {
+      if constexpr (first_place<One, Body...>() == Own && !std::derived_from<step_record_of<One>, kernel_boundary>) {
         if (((std::same_as<One, Body> && op == Place) || ...)) {
-          visitor.template operator()<One>(at<typename One::record>(entry, sizeof(stage_header)));
+          visitor.template operator()<One>(at<step_record_of<One>>(entry, sizeof(stage_header)));
           return true;
         }
       }
@@ -70,8 +75,8 @@ __global__ void __launch_bounds__(threads_with_producer, 1) run_step(const __gri
       records.request(stage + record_queue::lead);
 
       op_dispatch<Op...>::visit(records.acquire(stage),
-                                [&]<class Body>([[maybe_unused]] const typename Body::record& record) TGRAPH_INLINE {
-                                  if constexpr (streams<Body>) {
+                                [&]<class Body>([[maybe_unused]] const step_record_of<Body>& record) TGRAPH_INLINE {
+                                  if constexpr (streams<Body, step_record_of<Body>>) {
                                     if (copier.enter<Body>()) Body::stream(record, copier);
                                   }
                                 });
@@ -79,8 +84,8 @@ __global__ void __launch_bounds__(threads_with_producer, 1) run_step(const __gri
     copier.finish();
   } else {
     consumer context{{{arguments}}, {&arguments.step.alarm}};
-    if (arguments.codebooks.bytes > 0) {
-      arguments.codebooks.fill(block_threads);
+    if (arguments.layout.codebooks.bytes > 0) {
+      fill_codebooks(arguments.layout.codebooks, block_threads);
       context.sync();
     }
 
@@ -90,7 +95,7 @@ __global__ void __launch_bounds__(threads_with_producer, 1) run_step(const __gri
     for (; context.stage != arguments.stages; ++context.stage) {
       context.forget();
       op_dispatch<Op...>::visit(records.acquire(context.stage),
-                                [&]<class Body>(const typename Body::record& record) TGRAPH_INLINE {
+                                [&]<class Body>(const step_record_of<Body>& record) TGRAPH_INLINE {
                                   if (context.enter<Body>()) Body::run(record, context);
                                 });
       records.release(context.stage);

@@ -1,32 +1,26 @@
 #pragma once
 
 #include <tgraph/cuda/executor/step_kernel/ring.cuh>
+#include <tgraph/cuda/executor/step_kernel/tags.hpp>
 #include <tgraph/cuda/executor/step_view.cuh>
 
-// What the step kernel's parts agree on. It runs either one stage, for the kernels lowering, or a whole step.
-//
-// In a whole step blocks never meet at a barrier. Each activation has a buffer of its own, which one stage writes
-// whole. A float's two lowest bits are a tag: 1 or 2, turn about from step to step. Readers poll the data until they
-// match.
+// What the step kernel's parts agree on. It runs either one stage, for the kernels lowering, or a persistent run.
 namespace tgraph::gpu::detail {
-
-inline constexpr int marks_a_stage = 2;
 
 struct step_arguments {
   const byte* records;
   int record_stride;
-  int records_offset;  ///< Of their copies, in shared memory.
   int stages;
   int tokens;
   int blocks_each;  ///< For each token, in stages that take one. 0 if there are none.
   word tag = 0;     ///< 0 for one stage, whose inputs are complete.
   word tag_bits = 0;
-  ring_settings ring;
-  codebook_layout codebooks;  ///< They follow the ring.
+  step_kernel_layout layout;
   step_view step;
-  first_reads next_reads;
+  first_reads next_reads{};
+  block_times* times = nullptr;
   int is_timed = 0;
-  word* timeline = nullptr;                ///< [block][stage][2]: when it had its inputs, and when it was done.
+  word* timeline = nullptr;                ///< The marks of a `timeline`.
   step_row rows[most_decode_tokens] = {};  ///< If `step.rows` is null.
 };
 
@@ -70,11 +64,8 @@ struct block_role {
 /// The stages' records pass through shared memory, since a miss in L1 would cost as much as a small stage.
 class record_queue {
  public:
-  static constexpr int slots = 8;
+  static constexpr int slots = record_slots;
   static constexpr int lead = 2;  ///< How many stages before the producer needs a record it asks for it.
-  static constexpr int barrier_bytes = 2 * slots * sizeof(std::uint64_t);
-
-  static int bytes(int stride, int stages) { return barrier_bytes + lesser(stages, slots) * stride; }
 
   TGRAPH_DEVICE explicit record_queue(const step_arguments& arguments) : arguments_(arguments) {}
 
@@ -105,9 +96,9 @@ class record_queue {
   }
 
  private:
-  TGRAPH_DEVICE byte* start() const { return shared_memory() + arguments_.records_offset; }
+  TGRAPH_DEVICE byte* start() const { return shared_memory() + arguments_.layout.records_offset; }
   TGRAPH_DEVICE byte* slot(word stage) const {
-    return start() + barrier_bytes + stage % slots * arguments_.record_stride;
+    return start() + record_barrier_bytes + stage % slots * arguments_.record_stride;
   }
   TGRAPH_DEVICE mbarrier full(word stage) const { return {shared_address(start() + stage % slots * 16)}; }
   TGRAPH_DEVICE mbarrier empty(word stage) const { return {full(stage).address + 8}; }

@@ -6,7 +6,7 @@ namespace tgraph::gpu::detail {
 
 /// How a warp of the step kernel reads and writes activations.
 struct tagged_access : block_role {
-  TGRAPH_DEVICE bool runs_whole_step() const { return arguments.tag != 0; }
+  TGRAPH_DEVICE bool is_persistent() const { return arguments.tag != 0; }
 
   /// Polls until every value has this step's tag, and then clears the tags, so that no result depends on them.
   template <load_unit Unit, int Count>
@@ -18,8 +18,8 @@ struct tagged_access : block_role {
       TGRAPH_UNROLL
       for (int i = 0; i < Count; ++i) {
         const load_source from = source(i);
-        if (!from.is_wanted || from.is_constant || (common_bits(values[i]) & arguments.tag) == arguments.tag) continue;
-        peek(values[i], from.address);
+        if (!from.is_wanted || from.is_constant || has_tag(common_bits(values[i]), arguments.tag)) continue;
+        load_relaxed(values[i], from.address);
         is_missing = true;
       }
       if (!__any_sync(all_lanes, is_missing) || __any_sync(all_lanes, dog.gives_up(arguments.step.alarm))) break;
@@ -29,18 +29,18 @@ struct tagged_access : block_role {
   }
 
   TGRAPH_DEVICE void publish(float* to, load_unit auto value) const {
-    store(to, with_tag(value, arguments.tag_bits, arguments.tag));
+    store_relaxed(to, with_tag(value, arguments.tag_bits, arguments.tag));
   }
 
   TGRAPH_DEVICE void write(const output_view& y, int index, load_unit auto value) const {
-    store(y.row(token) + index, y.is_final ? value : with_tag(value, arguments.tag_bits, arguments.tag));
+    store_relaxed(y.row(token) + index, y.is_final ? value : with_tag(value, arguments.tag_bits, arguments.tag));
   }
 
   /// For values that only some steps write: their one reader marks them stale.
   TGRAPH_DEVICE void retire(float* values, int count) const {
     TGRAPH_UNROLL
     for (int i = 0; i < count; i += 4)
-      if (runs_whole_step()) store(values + i, float4{});
+      if (is_persistent()) store_relaxed(values + i, float4{});
   }
 
  private:
@@ -55,14 +55,6 @@ struct tagged_access : block_role {
   static TGRAPH_DEVICE float4 with_tag(float4 v, word cleared, word tag) {
     return {with_tag(v.x, cleared, tag), with_tag(v.y, cleared, tag), with_tag(v.z, cleared, tag),
             with_tag(v.w, cleared, tag)};
-  }
-
-  static TGRAPH_DEVICE void store(float* to, float value) {
-    asm volatile("st.relaxed.gpu.global.f32 [%0], %1;" ::"l"(to), "f"(value) : "memory");
-  }
-  static TGRAPH_DEVICE void store(float* to, float4 v) {
-    asm volatile("st.relaxed.gpu.global.v4.f32 [%0], {%1,%2,%3,%4};" ::"l"(to), "f"(v.x), "f"(v.y), "f"(v.z), "f"(v.w)
-                 : "memory");
   }
 };
 

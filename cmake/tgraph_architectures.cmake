@@ -1,0 +1,15 @@
+# The stock architectures: a line for each, with its type in tgraph::models and its header.
+#
+#   JOINS name        shares that one's step kernel, which is most of the compile time. Use it if their stages are alike.
+#   BORROWS name...   takes the kernels of the stages that it has in common with those.
+#   DRAFTS            has a multi-token-prediction head, models::nextn.
+
+tgraph_stock(llama     llama.hpp)
+tgraph_stock(qwen2     qwen.hpp     JOINS llama)
+tgraph_stock(qwen3     qwen.hpp)
+tgraph_stock(qwen3moe  qwen3moe.hpp)
+tgraph_stock(qwen3next qwen35.hpp   JOINS qwen35moe DRAFTS)
+tgraph_stock(qwen35    qwen35.hpp   DRAFTS)
+tgraph_stock(qwen35moe qwen35.hpp   BORROWS qwen3moe qwen35 DRAFTS)
+tgraph_stock(phi3      phi3.hpp     JOINS llama)
+tgraph_stock(gemma3    gemma3.hpp)

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <tgraph/cuda/executor/record.hpp>
+#include <tgraph/plan/stages/attention.hpp>
+
+#include <cstdint>
+
+namespace tgraph::gpu::detail {
+
+/// As many as the registers allow.
+TGRAPH_HOST_DEVICE constexpr int prefill_warps(int width) { return width <= 64 ? 16 : width <= 128 ? 12 : 8; }
+
+/// How flash attention is cut up. A block takes a tile of the queries that share a cached head. When those are few,
+/// the pages are split over blocks too.
+struct prefill_plan {
+  static constexpr int most_waves = 3;
+  static constexpr int most_buffers = 4;
+  static constexpr int control_bytes = 128;
+  static constexpr int fixed_bytes = control_bytes + 16 * largest_head;  // Products run on past a narrow head.
+
+  int width;
+  int buffers;  ///< For a page of keys and values each.
+  int shared_bytes;
+  float* partials;
+  std::uint16_t* queries;  ///< [token][head][padded size], as halves that are already scaled.
+
+  prefill_plan(const attention_core& core, stage_needs& needs)
+      : width(core.keys.head_size <= 64    ? 64
+              : core.keys.head_size <= 128 ? 128
+                                           : largest_head) {
+    const int buffer_bytes = 2 * page_positions / tile_positions * core.keys.tile_bytes;
+    buffers = lesser(most_buffers, (needs.gpu.shared_bytes - fixed_bytes) / buffer_bytes);
+    shared_bytes = fixed_bytes + buffers * buffer_bytes;
+    needs.kernel_shared_bytes = fixed_bytes + buffer_bytes;
+
+    const std::size_t partial_bytes =
+        4 * sizeof(float) * most_waves * needs.gpu.multiprocessors * 32 * prefill_warps(width) * (width / 8 + 1);
+    partials = pointer_to<float>(needs.scratch);
+    queries = pointer_to<std::uint16_t>(needs.scratch + partial_bytes);
+    const std::size_t query_bytes =
+        sizeof(std::uint16_t) * needs.most_tokens * core.keys.heads * core.group * round_up(core.keys.head_size, 16);
+    needs.scratch_bytes = partial_bytes + query_bytes;
+  }
+
+  /// The splits that keep the GPU fullest. Where one wave of blocks would leave much of it idle, several waves of
+  /// shorter ones do not.
+  static int splits_for(int tiles, int multiprocessors) {
+    const auto time = [&](int splits) { return divide_up(tiles * splits, multiprocessors) * (1.0 / splits + 0.04); };
+    int best = 1;
+    for (int splits = 2; splits <= 16 && tiles < multiprocessors && tiles * splits <= most_waves * multiprocessors;
+         ++splits)
+      if (time(splits) < time(best)) best = splits;
+    return best;
+  }
+};
+
+}  // namespace tgraph::gpu::detail

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <tgraph/cuda/attention/decode_plan.hpp>
+#include <tgraph/cuda/attention/prefill_plan.hpp>
+
+namespace tgraph::gpu::detail {
+
+template <class... Step> void check_heads(const head_source<Step...>& source) {
+  require(source.x.layout.columns % source.shape.columns == 0,
+          "a head cannot span the rows of a strided view; copy it first");
+}
+
+template <operation Op>
+  requires std::derived_from<Op, ops::any_rope>
+struct record<Op> : plain_record<Op> {
+  using plain_record<Op>::plain_record;
+};
+
+/// Only a kernel's end tells attention that the cache is written.
+template <class... Step> struct record<ops::store<Step...>> : parameters<ops::store<Step...>>, kernel_boundary {
+  record(const stage_operands& operands, stage_needs& /*needs*/) : parameters<ops::store<Step...>>(operands) {
+    check_heads(this->source);
+  }
+};
+
+template <class... Step> struct record<ops::attention<Step...>> : parameters<ops::attention<Step...>>, kernel_boundary {
+  prefill_plan prefill;
+
+  record(const stage_operands& operands, stage_needs& needs)
+      : parameters<ops::attention<Step...>>(operands), prefill(this->core, needs) {
+    check_heads(this->queries);
+  }
+};
+
+template <class Attention, class KeyStore, class ValueStore>
+struct record<ops::self_attention<Attention, KeyStore, ValueStore>>
+    : parameters<ops::self_attention<Attention, KeyStore, ValueStore>> {
+  attention_plan plan;
+
+  record(const stage_operands& operands, stage_needs& needs)
+      : parameters<ops::self_attention<Attention, KeyStore, ValueStore>>(operands), plan(this->core, needs) {
+    check_heads(this->queries);
+    check_heads(this->key.source);
+    check_heads(this->value.source);
+  }
+};
+
+}  // namespace tgraph::gpu::detail

@@ -1,0 +1,120 @@
+#pragma once
+
+#include <tgraph/cuda/executor/sample_state.hpp>
+#include <tgraph/cuda/executor/step_kernel/ring.hpp>
+#include <tgraph/cuda/executor/step_table.hpp>
+#include <tgraph/formats/tile.hpp>
+#include <tgraph/plan/operands.hpp>
+
+#include <cstdint>
+#include <utility>
+#include <vector>
+
+// Where the parts of a model's memory are. Laying them out from address 0 gives their sizes.
+namespace tgraph::gpu::detail {
+
+inline constexpr int memory_alignment = 256;
+
+/// Hands out the parts of one allocation.
+struct bump_allocator {
+  std::uintptr_t next = 0;
+
+  std::uintptr_t take(std::size_t bytes) { return std::exchange(next, next + round_up(bytes, memory_alignment)); }
+};
+
+inline std::size_t bytes_on_device(const stored_tensor& matrix) {
+  return round_up(formats::tiled_bytes(matrix.format, matrix.rows(), matrix.columns()), memory_alignment);
+}
+
+/// The matrices that a model does not borrow, one after another, and then its constants.
+struct weights_layout {
+  std::vector<stored_tensor> own;
+  std::size_t matrix_bytes = 0;
+  std::size_t bytes = 0;
+  std::size_t piece_bytes = 0;  ///< They are uploaded in pieces of this size.
+
+  explicit weights_layout(const bound_model& model) {
+    constexpr std::size_t usual_piece = 8 << 20;
+    for (std::size_t i = 0; i < model.matrices.size(); ++i) {
+      if (model.find_borrowed(i) != nullptr) continue;
+      const stored_tensor& matrix = own.emplace_back(model.matrices[i]);
+      const std::size_t piece = greater(usual_piece, matrix.row_bytes() * formats::tile_rows);
+      piece_bytes = greater(piece_bytes, round_up(lesser(matrix.bytes.size(), piece), memory_alignment));
+      matrix_bytes += bytes_on_device(matrix);
+    }
+    bytes = matrix_bytes + round_up(model.constants.size(), memory_alignment);
+  }
+};
+
+inline std::size_t logits_bytes(const model_info& info) { return sizeof(float) * info.logit_rows * info.vocabulary; }
+
+inline std::size_t page_tables_bytes(const bound_model& model) {
+  return sizeof(int) * model.pages_each() * model.info.sequences;
+}
+
+/// What a model's plans ask for, in bytes.
+struct work_space_needs {
+  std::size_t shared;      ///< For whichever step is running kernels.
+  std::size_t persistent;  ///< Tagged activations, which nothing else may write.
+  std::size_t records;
+};
+
+struct device_layout {
+  std::uintptr_t caches;
+  std::uintptr_t shared;
+  std::uintptr_t persistent;
+  std::uintptr_t records;
+  float* logits;
+  std::uintptr_t samples;
+  step_table table;
+  int* page_tables;
+  int* counters;
+  word* alarm;
+  std::uintptr_t end;
+
+  device_layout() = default;
+  device_layout(bump_allocator memory, const bound_model& model, const work_space_needs& needs)
+      : caches(memory.take(model.cache_bytes)),
+        shared(memory.take(needs.shared)),
+        persistent(memory.take(needs.persistent)),
+        records(memory.take(needs.records)),
+        logits(pointer_to<float>(memory.take(logits_bytes(model.info)))),
+        samples(memory.take(sampler_device_bytes)),
+        table{pointer_to<byte>(memory.take(step_table::bytes(model.info.batch, model.info.logit_rows)))},
+        page_tables(pointer_to<int>(memory.take(page_tables_bytes(model)))),
+        counters(pointer_to<int>(memory.take(most_counters * sizeof(int)))),
+        alarm(pointer_to<word>(memory.take(sizeof(word)))),
+        end(memory.next) {}
+};
+
+struct pinned_layout {
+  float* logits;
+  float* embeddings;
+  float* fed;
+  float* hidden;
+  float* taps;
+  step_table table;
+  const float** embedding_rows;
+  block_times* times;
+  int* page_tables;  ///< It and what follows start as zeros.
+  std::uintptr_t samples;
+  word* alarm;
+  std::uintptr_t end;
+
+  pinned_layout() = default;
+  pinned_layout(bump_allocator memory, const bound_model& model, int multiprocessors)
+      : logits(pointer_to<float>(memory.take(logits_bytes(model.info)))),
+        embeddings(pointer_to<float>(memory.take(model.embedding_floats() * sizeof(float)))),
+        fed(pointer_to<float>(memory.take(model.fed_floats() * sizeof(float)))),
+        hidden(pointer_to<float>(memory.take(model.hidden_floats() * sizeof(float)))),
+        taps(pointer_to<float>(memory.take(model.tap_floats() * sizeof(float)))),
+        table{pointer_to<byte>(memory.take(step_table::bytes(model.info.batch, model.info.logit_rows)))},
+        embedding_rows(pointer_to<const float*>(memory.take(model.info.batch * sizeof(float*)))),
+        times(pointer_to<block_times>(memory.take(multiprocessors * sizeof(block_times)))),
+        page_tables(pointer_to<int>(memory.take(page_tables_bytes(model)))),
+        samples(memory.take(sampler_host_bytes)),
+        alarm(pointer_to<word>(memory.take(sizeof(word)))),
+        end(memory.next) {}
+};
+
+}  // namespace tgraph::gpu::detail

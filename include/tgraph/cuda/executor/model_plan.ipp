@@ -1,0 +1,104 @@
+#pragma once
+
+#include <tgraph/cuda/executor/model_plan.hpp>
+#include <tgraph/plan/describe.hpp>
+
+#include <utility>
+
+namespace tgraph::gpu::detail {
+
+inline int most_decode_rows(const model_info& info) {
+  return lesser(info.batch, greater(most_decode_tokens, lesser(info.sequences, most_segments)));
+}
+
+/// Each token needs room for all its activations, so a single sequence gets only enough to check a few drafts.
+inline int most_persistent_tokens(const model_info& info) {
+  return lesser(info.batch, info.sequences > 8 ? most_decode_tokens : 8);
+}
+
+inline std::vector<stage_report> describe_stages(const bound_model& model, const recorded_program& program,
+                                                 const step_plan& planned) {
+  std::vector<stage_report> reports = tgraph::detail::describe_stages(model, program.graphs);
+  for (std::size_t index = 0; index < planned.stages.size(); ++index) {
+    int& most = reports[planned.stages[index].kind].shared_bytes;
+    most = greater(most, least_shared_bytes(planned.needs[index], planned.record_stride));
+  }
+  return reports;
+}
+
+TGRAPH_COMPILED_ONCE model_plan::model_plan(bound_model&& bound, const recorded_model& code, device_limits limits,
+                                            lowering wanted)
+    : model(std::move(bound)),
+      gpu(std::move(limits)),
+      weights(model),
+      decode(model, code.decode, gpu, most_decode_rows(model.info), lowering::kernels),
+      prefill(model, code.prefill, gpu, model.info.batch, lowering::kernels),
+      report{
+          model.info, {}, describe_stages(model, code.decode, decode), describe_stages(model, code.prefill, prefill)} {
+  report.model.device = gpu.name;
+  if (gpu.capability == 90 && !gpu.has_wgmma)
+    report.model.fallbacks.push_back(
+        "prefill does without wgmma, as this program was not built with -DCMAKE_CUDA_ARCHITECTURES=90a");
+
+  const std::string obstacle = wanted == lowering::kernels ? "" : plan_persistent_runs(code.decode, wanted);
+  require(persistent || wanted != lowering::persistent, "the persistent kernel cannot run: ", obstacle);
+  persistent ? report_runs() : report_kernels(report, obstacle);
+  size_memory();
+}
+
+/// Returns why there are none, if so.
+TGRAPH_COMPILED_ONCE std::string model_plan::plan_persistent_runs(const recorded_program& program, lowering wanted) {
+  if (!gpu.has_cooperative_launch) return concatenate("the ", gpu.name, " cannot launch cooperative kernels");
+  if (wanted == lowering::automatic && !is_known_generation(gpu.capability))
+    return concatenate("nothing is known of its speed on sm_", gpu.capability, ", where it has to be asked for");
+  step_plan planned(model, program, gpu, most_persistent_tokens(model.info), lowering::persistent);
+  if (!planned.has_persistent_run()) return planned.runs[0].reason;
+  persistent.emplace(std::move(planned));
+  return {};
+}
+
+TGRAPH_COMPILED_ONCE void model_plan::report_kernels(plan_report& to, const std::string& reason) const {
+  to.model.lowering = "kernels";
+  to.runs = {{"kernels", decode.stages[0].section, static_cast<int>(decode.stages.size()), reason}};
+  if (!reason.empty()) to.model.fallbacks.push_back("decoding does without the persistent kernel: " + reason);
+}
+
+TGRAPH_COMPILED_ONCE void model_plan::report_runs() {
+  report.model.lowering = "persistent";
+  int interruptions = 0;
+  for (const run& part : persistent->runs) {
+    const bool is_persistent = part.how == lowering::persistent;
+    report.runs.push_back({is_persistent ? "persistent" : "kernels", persistent->stages[part.first].section,
+                           part.end - part.first, part.reason});
+    if (!is_persistent && interruptions++ == 0)
+      report.model.fallbacks.push_back("decoding leaves the persistent kernel where " + part.reason);
+  }
+  const int likely_tokens = lesser(most_persistent_tokens(model.info), model.info.sequences * model.info.snapshots);
+  if (persistent->most_tokens < likely_tokens)
+    report.model.fallbacks.push_back(concatenate("steps of ", persistent->most_tokens + 1,
+                                                 " tokens or more do without the persistent kernel: a stage needs too "
+                                                 "much shared memory for them, or reads a strided view"));
+}
+
+TGRAPH_COMPILED_ONCE void model_plan::size_memory() {
+  work_space.shared = weights.piece_bytes;
+  for (const step_plan* each : {&decode, &prefill}) {
+    work_space.shared = greater(work_space.shared, each->own_bytes + each->kernel_scratch_bytes);
+    work_space.records += 2 * round_up(each->records_bytes(), memory_alignment);
+  }
+  if (persistent) {
+    work_space.shared = greater(work_space.shared, persistent->kernel_scratch_bytes);
+    work_space.persistent = persistent->own_bytes;
+    work_space.records += 2 * round_up(persistent->records_bytes(), memory_alignment);
+  }
+  const device_layout sizes({}, model, work_space);
+  report.memory = {weights.bytes, sizes.shared, sizes.end - sizes.shared,
+                   greater<std::size_t>(pinned_layout({}, model, gpu.multiprocessors).end, 2 * weights.piece_bytes)};
+}
+
+TGRAPH_COMPILED_ONCE plan_report describe_on(device_limits gpu, bound_model&& bound, const recorded_model& code,
+                                             const options& wanted) {
+  return model_plan(std::move(bound), code, std::move(gpu), wanted.lowering).report;
+}
+
+}  // namespace tgraph::gpu::detail

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <tgraph/cuda/executor/step_kernel/layout.hpp>
+#include <tgraph/plan/runs.hpp>
+
+#include <span>
+#include <string>
+#include <vector>
+
+namespace tgraph::gpu::detail {
+
+/// A plan for one kind of step on one GPU: its runs, and the memory that each stage's record asks for.
+class step_plan : public plan {
+ public:
+  /// With `lowering::kernels` it is one run. Either way, it refuses a stage that could not be launched.
+  TGRAPH_COMPILED_ONCE step_plan(const bound_model& model, const recorded_program& program, const device_limits& gpu,
+                                 int tokens, lowering how);
+
+  /// Every record with its header, `record_stride` apart.
+  struct records {
+    std::vector<byte> bytes;
+    std::vector<stage_needs> needs;
+  };
+
+  /// Stages of kernels share `kernel_scratch`.
+  TGRAPH_COMPILED_ONCE records write_records(const buffer_table& buffers, std::uintptr_t kernel_scratch) const;
+
+  TGRAPH_COMPILED_ONCE step_kernel_needs needs_of(const run& part, int tokens) const;
+  TGRAPH_COMPILED_ONCE bool has_persistent_run() const;
+  std::size_t records_bytes() const { return stages.size() * record_stride; }
+
+  int most_tokens;
+  int record_stride = 0;
+  std::vector<stage_needs> needs;
+  std::size_t own_bytes = 0;  ///< Its activations, and then the scratch of each persistent stage.
+  std::size_t kernel_scratch_bytes = 0;
+
+ private:
+  TGRAPH_COMPILED_ONCE void measure();
+  TGRAPH_COMPILED_ONCE std::string obstacle_to_persistence(int index) const;
+  TGRAPH_COMPILED_ONCE bool suits_persistent_runs(int tokens) const;
+
+  const bound_model* model_;
+  const device_limits* gpu_;
+  std::span<const record_kind> kinds_;
+  std::vector<std::size_t> scratch_offsets_;
+};
+
+/// The shared memory that a block must have for a stage, when that is a kernel of its own.
+TGRAPH_COMPILED_ONCE int least_shared_bytes(const stage_needs& needs, int record_stride);
+
+}  // namespace tgraph::gpu::detail
+
+#ifndef TGRAPH_WITH_RUNTIME
+#include <tgraph/cuda/executor/step_plan.ipp>
+#endif

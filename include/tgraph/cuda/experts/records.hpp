@@ -1,0 +1,109 @@
+#pragma once
+
+#include <tgraph/cuda/matmul/expert_plan.hpp>
+#include <tgraph/cuda/matmul/records.hpp>
+#include <tgraph/cuda/matmul/token_blocks.hpp>
+
+#include <cstring>
+#include <type_traits>
+
+namespace tgraph::gpu::detail {
+
+/// How much a step's sorted choices can come to, and where they lie in a stage's scratch.
+struct sorting_space {
+  int choices;
+  int rows;
+  int blocks;
+
+  sorting_space(const expert_choice& choice, int tokens, int block_size)
+      : choices(tokens * choice.used),
+        rows(choices + (matmul_input::group_tokens - 1) * lesser(choice.experts, choices)),
+        blocks(choices / block_size + lesser(choice.experts, choices)) {}
+
+  std::size_t bytes() const { return round_up(sizeof(token_block) * blocks + sizeof(int) * (choices + rows + 1), 256); }
+  token_block* block_list(byte* scratch) const { return reinterpret_cast<token_block*>(scratch); }
+  int* choice_rows(byte* scratch) const { return reinterpret_cast<int*>(block_list(scratch) + blocks); }
+  int* owners(byte* scratch) const { return choice_rows(scratch) + choices; }
+  int* count(byte* scratch) const { return owners(scratch) + rows; }
+};
+
+/// The base is the joined matrix of a short step, and `each` is one expert's, for a long one.
+template <operation Op>
+  requires std::derived_from<Op, ops::expert_projection>
+struct record<Op> : projection_record<typename Op::dense> {
+  using dense = typename Op::dense;
+  using single = std::conditional_t<Op::is_summed, ops::matmul, dense>;
+
+  expert_plan plan;
+  projection_record<single> each;
+  bool can_join;
+
+  record(const stage_operands& operands, stage_needs& needs)
+      : record(from_first_rows(parameters<Op>(operands)), needs) {}
+
+ private:
+  record(const parameters<Op>& given, stage_needs& needs)
+      : projection_record<dense>(joined(given), needs),
+        plan{given.choice,
+             given.dense.rows_of(0),
+             given.dense.input.columns,
+             divide_up(given.dense.rows_of(0), formats::tile_rows),
+             divide_up(given.dense.input.columns, formats::tile_columns),
+             {}},
+        each(one_expert(given, needs)),
+        can_join(Op::is_summed ? given.dense.input.x.layout.is_dense() : given.choice.input_stride == 0) {
+    for (int part = 0; part < this->most_matrices; ++part)
+      plan.panel_strides[part] = given.dense.matrices[part].expert_stride / formats::tile_rows;
+    plan.plan_early_reads(this->own_branches[0], needs.gpu.multiprocessors);
+    if (!Op::is_summed) this->own_branches[0].rows = plan.choice.used * plan.rows;
+    this->is_weighted = Op::is_summed;
+    this->has_padded_experts = !Op::is_summed && plan.rows % formats::tile_rows != 0;
+    this->experts_offset = static_cast<std::uint16_t>(address_of(&plan) - address_of(this));
+    this->plan_batches(needs, 1);  // With several tokens, each has only a few blocks.
+    needs.reads = {};
+    needs.kernel_shared_bytes = matmul_shared_bytes(needs.gpu, needs.codebooks);
+    needs.takes_several_tokens = true;
+    needs.needs_kernel_boundary = !can_join;
+    if (needs.is_persistent) return;
+    const sorting_space space(plan.choice, needs.most_tokens, mma_matmul::groups * matmul_input::group_tokens);
+    needs.scratch_bytes =
+        product_bytes(given, needs) + space.bytes() + matmul_input::bytes(space.rows, plan.column_tiles);
+  }
+
+  static parameters<Op> from_first_rows(parameters<Op> given) {
+    for (matrix_view& weights : given.dense.matrices)
+      weights.data += formats::tiled_bytes(weights.format, weights.first_row, weights.columns);
+    return given;
+  }
+
+  static parameters<dense> joined(const parameters<Op>& given) {
+    parameters<dense> all = given.dense;
+    const expert_choice& choice = given.choice;
+    if constexpr (Op::is_summed) {
+      const int padded = round_up(all.input.columns, formats::tile_columns);
+      if (choice.input_stride != padded) all.input.x.layout = {padded, choice.input_stride, 1};
+      all.input.columns += (choice.used - 1) * padded;
+    } else {
+      for (matrix_view& weights : all.matrices) weights.rows = choice.used * round_up(weights.rows, formats::tile_rows);
+    }
+    return all;
+  }
+
+  static std::size_t product_bytes(const parameters<Op>& given, const stage_needs& needs) {
+    const std::size_t floats = std::size_t{1} * needs.most_tokens * given.choice.used * given.dense.rows_of(0);
+    return Op::is_summed ? round_up(floats * sizeof(float), 256) : 0;
+  }
+
+  /// Products that are to be summed go to the start of the scratch.
+  static projection_record<single> one_expert(const parameters<Op>& given, stage_needs needs) {
+    parameters<single> one;
+    one.input = given.dense.input;
+    std::memcpy(one.matrices, given.dense.matrices, sizeof one.matrices);
+    one.outputs[0] = given.dense.outputs[0];
+    if (Op::is_summed) one.outputs[0] = {pointer_to<float>(needs.scratch), given.choice.used * one.rows_of(0), false};
+    needs.scratch += product_bytes(given, needs);
+    return {one, needs};
+  }
+};
+
+}  // namespace tgraph::gpu::detail

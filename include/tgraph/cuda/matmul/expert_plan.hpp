@@ -1,0 +1,46 @@
+#pragma once
+
+#include <tgraph/cuda/matmul/projection_record.hpp>
+#include <tgraph/plan/stages/experts.hpp>
+
+// In a short step a token's experts make one matrix: one below another, or side by side if their products are summed.
+// Only the producer knows where the tiles come from, and the consumers run an ordinary projection of one token.
+namespace tgraph::gpu::detail {
+
+struct expert_plan {
+  expert_choice choice;
+  int rows;  ///< Of one expert, like the next three.
+  int columns;
+  int units;
+  int column_tiles;
+  int panel_strides[projection_branch::most_matrices];  ///< From one expert to the next.
+  int early_choices = 0;  ///< How many go to L2 while the rest are made, when memory would otherwise be idle.
+  int early_bytes[projection_branch::most_matrices] = {};  ///< A block's share of one expert.
+
+  void plan_early_reads(const projection_branch& owner, int blocks) {
+    constexpr std::size_t bytes_while_choosing = 28 << 10;  // For each block: about a microsecond's worth.
+    std::size_t shares[projection_branch::most_matrices] = {};
+    for (int part = 0; part < owner.matrices; ++part)
+      shares[part] = formats::tiled_bytes(owner.first_panels[part].format, rows, columns) / blocks / 128 * 128;
+    const std::size_t both = shares[0] + shares[1];
+    if (!choice.routes() || both == 0 || both > bytes_while_choosing) return;
+    early_choices = lesser(choice.used / 2, static_cast<int>(bytes_while_choosing / both));
+    for (int part = 0; part < owner.matrices; ++part) early_bytes[part] = static_cast<int>(shares[part]);
+  }
+
+  /// In a sum, each expert's columns fill whole tiles.
+  TGRAPH_DEVICE bool is_padding(int column) const { return column % (column_tiles * formats::tile_columns) >= columns; }
+
+  /// The index of a result, from its row in the joined matrix, where each expert fills whole units.
+  TGRAPH_DEVICE int result_at(int row, int in_padding) const {
+    const int rank = small_quotient(row >> 4, units);
+    row -= rank * units * formats::tile_rows;
+    return row < rows ? rank * rows + row : in_padding;
+  }
+};
+
+TGRAPH_DEVICE const expert_plan& experts_of(const projection_core& stage) {
+  return *reinterpret_cast<const expert_plan*>(reinterpret_cast<const byte*>(&stage) + stage.experts_offset);
+}
+
+}  // namespace tgraph::gpu::detail

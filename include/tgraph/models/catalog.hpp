@@ -1,0 +1,61 @@
+#pragma once
+
+#include <tgraph/formats/checkpoint.hpp>
+#include <tgraph/io/folder_format.hpp>
+#include <tgraph/plan/options.hpp>
+#include <tgraph/plan/report.hpp>
+#include <tgraph/runtime/model.hpp>
+
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+// Choosing an architecture and a device when a program runs. Neither nvcc nor Boost is needed to call this.
+namespace tgraph {
+namespace detail {
+
+struct bound_model;
+
+/// An architecture on one kind of device. What was not compiled is null.
+struct entry_points {
+  bound_model (*bind)(const checkpoint&, const options&) = nullptr;
+  std::unique_ptr<backend> (*start)(bound_model&&, const options&) = nullptr;
+  plan_report (*describe)(bound_model&&, const options&) = nullptr;
+  model (*load_split)(const checkpoint&, const options&) = nullptr;
+  plan_report (*describe_split)(const checkpoint&, const options&) = nullptr;
+  bool (*is_available)() = nullptr;
+  std::string (*obstacle)() = nullptr;  ///< Why a device that is there cannot be used.
+};
+
+struct architecture_code {
+  entry_points on_cpu{};
+  entry_points for_target{};
+  entry_points on_gpu{};
+};
+
+}  // namespace detail
+
+/// An architecture with its types erased, from `cpu::compile` or `gpu::compile`.
+struct compiled_architecture {
+  std::string_view gguf_name;
+  std::span<const folder_format> folder_formats;
+  detail::architecture_code code;
+  detail::architecture_code drafter{};
+};
+
+/// The architectures that a program can load. The first with a file's name is used.
+using catalog = std::vector<compiled_architecture>;
+
+/// Loads a checkpoint of any architecture in the catalog.
+TGRAPH_COMPILED_ONCE model load(const catalog& known, const checkpoint& file, const options& wanted = {});
+
+/// What `load` would run and how much memory it would take, without loading any weights.
+TGRAPH_COMPILED_ONCE plan_report describe(const catalog& known, const checkpoint& file, const options& wanted = {});
+
+}  // namespace tgraph
+
+#ifndef TGRAPH_WITH_RUNTIME
+#include <tgraph/models/catalog.ipp>
+#endif

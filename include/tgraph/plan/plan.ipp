@@ -1,0 +1,126 @@
+#pragma once
+
+#include <tgraph/plan/plan.hpp>
+
+#include <utility>
+
+namespace tgraph::detail {
+
+/// Where each activation is in their buffer. No stage writes over what it or a later one reads.
+class activation_layout {
+ public:
+  activation_layout(std::span<const stage> stages, std::size_t activations, memory_reuse reuse)
+      : offsets_(activations) {
+    std::vector<std::size_t> last_reader(activations);
+    for (std::size_t index = 0; index < stages.size(); ++index)
+      for (const stage_operand& input : stages[index].operands)
+        if (input.is_activation()) last_reader[input.activation] = index;
+
+    for (std::size_t index = 0; index < stages.size(); ++index) {
+      std::erase_if(live_, [index](const extent& each) { return each.last_stage < index; });
+      for (const stage_operand& result : stages[index].results) {
+        if (!result.is_activation()) continue;
+        const std::size_t size = round_up(sizeof(float) * stages[index].most_tokens * result.token_stride, 128);
+        const std::size_t offset = offsets_[result.activation] =
+            reuse == memory_reuse::never ? bytes_ : first_fit(size);
+        live_.push_back({offset, offset + size, greater(index, last_reader[result.activation])});
+        bytes_ = greater(bytes_, offset + size);
+      }
+    }
+  }
+
+  std::size_t offset_of(int activation) const { return offsets_[activation]; }
+  std::size_t bytes() const { return bytes_; }
+
+ private:
+  struct extent {
+    std::size_t begin;
+    std::size_t end;
+    std::size_t last_stage;
+  };
+
+  std::size_t first_fit(std::size_t size) const {
+    std::size_t offset = 0;
+    for (bool has_moved = true; has_moved;) {
+      has_moved = false;
+      for (const extent& other : live_) {
+        if (offset >= other.end || other.begin >= offset + size) continue;
+        offset = other.end;
+        has_moved = true;
+      }
+    }
+    return offset;
+  }
+
+  std::vector<std::size_t> offsets_;
+  std::vector<extent> live_;
+  std::size_t bytes_ = 0;
+};
+
+/// Says which buffer has a value. An activation gets its offset later.
+inline stage_operand locate(const bound_model& model, const bound_value& value, role kind, operand_name key) {
+  stage_operand found{value, key};
+  if (value.matrix != none) {
+    found.data = {first_matrix_buffer + value.matrix};
+    found.format = model.matrices[value.matrix].format;
+    if (value.offset != absent) found.bias = {constants_buffer, value.offset};
+  } else if (value.activation == none) {
+    found.data = {kind == role::cache || kind == role::state ? cache_buffer : constants_buffer, value.offset};
+  } else if (const tap_info* tap = model.find_tap(value.activation)) {
+    found.data = {taps_buffer, tap->offset * sizeof(float)};
+    found.token_stride = model.info.tap_size;
+  } else if (value.activation == model.logits || value.activation == model.hidden) {
+    found.data = {value.activation == model.logits ? logits_buffer : hidden_buffer};
+    found.token_stride = model.activation_sizes[value.activation];
+  } else {
+    found.data = {activations_buffer};
+    found.token_stride = round_up(model.activation_sizes[value.activation], 4);  // For loads of 16 bytes.
+  }
+  return found;
+}
+
+inline stage make_stage(const bound_model& model, const bound_section& section, const graph_view& graph, int id,
+                        int kind, int tokens) {
+  const op_facts& op = graph.ops[id];
+  const bool is_in_head = section.kind == head_section;
+  stage made{kind,
+             op.name,
+             section.layer != none ? concatenate("layer ", section.layer) : section_name(graph),
+             is_in_head ? lesser(tokens, model.info.logit_rows) : tokens,
+             is_in_head,
+             op.joins_ranks};
+  for (const int value : graph.nodes[id].inputs)
+    made.operands.push_back(locate(model, section.values[value], graph.slots[value].role,
+                                   op.interface->operands[static_cast<int>(made.operands.size())]));
+  for (const int value : graph.nodes[id].outputs)
+    if (section.values[value].activation != none)
+      made.results.push_back(locate(model, section.values[value], role::activation,
+                                    op.interface->results[static_cast<int>(made.results.size())]));
+  return made;
+}
+
+TGRAPH_COMPILED_ONCE plan make_plan(const bound_model& model, std::span<const graph_view> graphs, int tokens,
+                                    memory_reuse reuse) {
+  plan made;
+  for (const bound_section& section : model.sections) {
+    int kind = 0;
+    for (int graph = 0; graph <= section.graph; ++graph)
+      for (const int id : graphs[graph].order) {
+        if (graphs[graph].ops[id].reinterprets) continue;
+        if (graph == section.graph) made.stages.push_back(make_stage(model, section, graphs[graph], id, kind, tokens));
+        ++kind;
+      }
+  }
+
+  const activation_layout layout(made.stages, model.activation_sizes.size(), reuse);
+  made.activation_bytes = layout.bytes();
+  for (stage& each : made.stages)
+    for (std::vector<stage_operand>* values : {&each.operands, &each.results})
+      for (stage_operand& value : *values) {
+        if (value.is_activation()) value.data.offset = layout.offset_of(value.activation);
+        if (value.activation == model.head_input) made.head_input = value;
+      }
+  return made;
+}
+
+}  // namespace tgraph::detail

@@ -1,0 +1,157 @@
+#pragma once
+
+#include <tgraph/plan/binding.hpp>
+#include <tgraph/runtime/model.hpp>
+#include <tgraph/split/layer_ranks.hpp>
+#include <tgraph/split/programs.hpp>
+#include <tgraph/split/slicing.hpp>
+#include <tgraph/split/tensor_ranks.hpp>
+
+#include <cmath>
+#include <optional>
+
+namespace tgraph::detail {
+
+/// Decides what each of this process's ranks has, and then loads or describes them one at a time.
+class split_model {
+ public:
+  split_model(const split_graphs& graphs, const rank_maker& maker, const checkpoint& file, const options& given)
+      : graphs_(graphs),
+        maker_(maker),
+        wanted_(resolve(checked(given, maker), settings(file), maker.usual_batch)),
+        file_(without_tokenizer(file)),
+        falls_back_(maker.gpus > 0 && given.lowering == lowering::automatic) {
+    whole_ = prepare_and_bind(file_, graphs.how, wanted_, graphs.by_layer);
+    is_by_layer() ? share_layers() : share_tensors();
+    const int threads = wanted_.threads > 0 ? wanted_.threads : usable_cores();
+    wanted_.threads = greater(1, threads / static_cast<int>(ranks_.size()));
+  }
+
+  plan_report describe() {
+    for (rank_report& rank : ranks_) add(rank, maker_.describe(bind(rank, false), wanted_, rank.gpu));
+    return std::move(report_);
+  }
+
+  model load() {
+    if (!is_by_layer() && wanted_.ranks.empty()) wanted_.ranks = maker_.link(wanted_);
+    std::vector<std::unique_ptr<backend>> backends;
+    std::vector<communicator*> links;
+    for (rank_report& rank : ranks_) {
+      bound_model bound = bind(rank, true);
+      if (!is_by_layer()) links.push_back((bound.peers = wanted_.ranks[backends.size()]).get());
+      options own = wanted_;
+      if (own.progress)
+        own.progress = [&](std::size_t done, std::size_t total) {
+          wanted_.progress(1000 * backends.size() + 1000 * done / total, 1000 * ranks_.size());
+        };
+      add(rank, backends.emplace_back(maker_.start(std::move(bound), own, rank.gpu))->report);
+    }
+    if (is_by_layer()) return model(std::make_unique<layer_ranks>(std::move(backends), std::move(report_)));
+    return model(std::make_unique<tensor_ranks>(std::move(backends), std::move(links), std::move(report_)));
+  }
+
+ private:
+  bool is_by_layer() const { return wanted_.split_mode == split_mode::layer; }
+  int usual_gpu(int rank) const { return maker_.gpus == 0 ? none : rank % maker_.gpus; }
+
+  static options checked(options wanted, const rank_maker& maker) {
+    for (const auto& rank : wanted.ranks) {
+      require(rank != nullptr, "the option \"ranks\" has a null communicator");
+      require(wanted.split_mode == split_mode::tensor, "ranks with whole layers take no communicator");
+      require((rank->gpu == none) == (maker.gpus == 0), "a communicator is for ",
+              rank->gpu == none ? "the CPU" : "a GPU", ", but the model is not");
+      if (wanted.split.empty()) wanted.split.resize(lesser(rank->size, most_ranks + 1), 1);
+      require(std::cmp_equal(rank->size, wanted.split.size()) && rank->rank >= 0 && rank->rank < rank->size,
+              "a communicator is rank ", rank->rank, " of ", rank->size, ", but the split has ", wanted.split.size(),
+              " shares");
+    }
+    require(!wanted.split.empty() && wanted.split.size() <= most_ranks, "a split has from 1 to ", most_ranks,
+            " shares, not ", wanted.split.size());
+    for (const double share : wanted.split)
+      require(share >= 1e-6 && share <= 1e12, "a rank's share is ", share, ", but should be from 1e-6 to 1e12");
+    require(wanted.stream == nullptr, "each rank has a stream of its own, so a split model takes no other");
+    require(wanted.weights_from == nullptr, "a split model cannot share another's weights");
+    require(wanted.lowering != lowering::persistent, "the persistent kernel cannot run a split model");
+    wanted.lowering = lowering::kernels;
+    return wanted;
+  }
+
+  void share_tensors() {
+    require(!graphs_.policy.empty(), file_.source,
+            ": the architecture has no policy for splitting its tensors; split it by layers");
+    slices_.emplace(file_, whole_, graphs_.by_layer, graphs_.policy, wanted_.split);
+    const auto add_rank = [&](int rank, int gpu) {
+      ranks_.push_back({rank, gpu, 0, whole_.info.layers, {}, slices_->describe(rank)});
+    };
+    for (const auto& link : wanted_.ranks) add_rank(link->rank, link->gpu);
+    if (!wanted_.ranks.empty()) return;
+    for (int rank = 0; rank < std::ssize(wanted_.split); ++rank) add_rank(rank, usual_gpu(rank));
+    link_bytes_ = maker_.link_bytes(static_cast<int>(ranks_.size()));
+  }
+
+  /// A rank that would get no layer is left out.
+  void share_layers() {
+    require(whole_.info.fed_size == 0, "a model that takes a fed vector cannot be split by layers");
+    const double total = std::accumulate(wanted_.split.begin(), wanted_.split.end(), 0.0);
+    double so_far = 0;
+    for (int rank = 0, first = 0; rank < std::ssize(wanted_.split); ++rank) {
+      const int end = static_cast<int>(std::lround((so_far += wanted_.split[rank]) / total * whole_.info.layers));
+      if (end > first) ranks_.push_back({rank, usual_gpu(rank), first, end - first, {}, {}});
+      first = end;
+    }
+  }
+
+  bound_model bind(const rank_report& rank, bool copies) {
+    if (!is_by_layer())
+      return binder(slices_->for_rank(rank.rank, copies), wanted_, graphs_.by_tensor, {rank.rank}).take();
+    const bound_section& section = whole_.sections[1 + rank.first_layer];
+    const shape received = section.values[graphs_.by_layer[section.graph].input].shape;
+    require(rank.first_layer == 0 || received.rows == 1, "layers that pass on several rows cannot be split");
+    file_.set(settings(file_).full_key(received_width_key), received.columns);
+    const int end = rank.first_layer + rank.layers;
+    return binder(file_, wanted_, graphs_.by_layer, {0, rank.first_layer, end == whole_.info.layers ? none : end})
+        .take();
+  }
+
+  void add(rank_report& rank, const plan_report& own) {
+    if (report_.ranks.empty()) {
+      report_ = {whole_.info, {}, own.stages, own.prompt_stages};
+      report_.model.device = own.model.device;
+      report_.model.lowering = own.model.lowering;
+      report_.model.fallbacks = own.model.fallbacks;
+      if (falls_back_)
+        report_.model.fallbacks.emplace_back("decoding does without the persistent kernel: the model is split");
+    } else if (is_by_layer()) {
+      for (std::size_t i = 0; i < own.stages.size(); ++i) report_.stages[i].repeats += own.stages[i].repeats;
+      for (std::size_t i = 0; i < own.prompt_stages.size(); ++i)
+        report_.prompt_stages[i].repeats += own.prompt_stages[i].repeats;
+    }
+    rank.memory = own.memory;
+    rank.memory.work_space += link_bytes_;
+    report_.memory += rank.memory;
+    report_.ranks.push_back(rank);
+  }
+
+  split_graphs graphs_;
+  rank_maker maker_;
+  options wanted_;
+  checkpoint file_;
+  bool falls_back_;
+  bound_model whole_;
+  std::optional<slicing> slices_;
+  std::vector<rank_report> ranks_;
+  std::size_t link_bytes_ = 0;
+  plan_report report_;
+};
+
+TGRAPH_COMPILED_ONCE model load_ranks(const split_graphs& graphs, const rank_maker& maker, const checkpoint& file,
+                                      const options& wanted) {
+  return split_model(graphs, maker, file, wanted).load();
+}
+
+TGRAPH_COMPILED_ONCE plan_report describe_ranks(const split_graphs& graphs, const rank_maker& maker,
+                                                const checkpoint& file, const options& wanted) {
+  return split_model(graphs, maker, file, wanted).describe();
+}
+
+}  // namespace tgraph::detail

@@ -1,9 +1,0 @@
-#include <tgraph/models/nextn.hpp>
-
-#include "cpu_entries.hpp"
-
-namespace tgraph::detail {
-
-template entry_points cpu_entry_points<models::nextn<models::qwen35>>();
-
-}  // namespace tgraph::detail
