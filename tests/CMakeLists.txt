@@ -2,6 +2,7 @@ include(Catch)
 
 # Each folder of C++ tests is one program, which links only what it tests.
 set(libraries_for_cpu tgraph::runtime)
+set(libraries_for_plan tgraph::runtime)
 set(libraries_for_io tgraph::io)
 set(libraries_for_jinja tgraph::jinja)
 set(libraries_for_text tgraph::text)
@@ -25,13 +26,13 @@ foreach(folder IN LISTS folders)
   endif()
   set(properties "")
   if(folder MATCHES "^(cuda|extensions|nccl|portable)$")
-    set(properties RESOURCE_LOCK gpu) # A persistent kernel wants the whole card.
+    set(properties RESOURCE_LOCK gpu) # A persistent kernel wants the whole GPU.
   endif()
   if(sources)
     tgraph_add_program(test_${folder} SOURCES ${sources}
                        LINK tgraph::tgraph ${libraries_for_${folder}} Catch2::Catch2WithMain)
     target_include_directories(test_${folder} PRIVATE .)
-    if(folder MATCHES "^(io|memory|models|runtime|text)$") # The others' time goes to their own graphs.
+    if(folder MATCHES "^(io|memory|models|plan|runtime|text)$") # The others' time goes to their own graphs.
       tgraph_join_sources(test_${folder})
     endif()
     # Catch2 exits with 4 when a test skips, but tells CTest so only from version 3.7.1.
@@ -89,7 +90,7 @@ endfunction()
 
 tgraph_add_program(render_chat SOURCES support/render_chat.cpp LINK tgraph::text nlohmann_json::nlohmann_json)
 
-foreach(folder cli oracle)
+foreach(folder cli oracle structure)
   file(GLOB scripts CONFIGURE_DEPENDS ${folder}/test_*.py)
   foreach(script IN LISTS scripts)
     string(REGEX REPLACE "^.*/test_(.*)\\.py$" "\\1" name ${script})

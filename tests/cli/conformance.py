@@ -17,13 +17,11 @@ def main(back_end, flags):
     checker = Path(folder, "..", "tools", "check_logits.py")
     if not checker.exists():
         skip(f"{checker} is absent")
-    if back_end == "kernels" and compute_capability() < 8:
+    if back_end != "cpu" and compute_capability() < 8:
         skip("there is no GPU of compute capability 8.0 or later")
-    if back_end == "persistent" and compute_capability() != 9:
-        skip("there is no Hopper GPU")
     device = ["--device", "cpu"] if back_end == "cpu" else ["--device", "cuda", "--lowering", back_end]
     checks = [[sys.executable, checker, COMMAND, Path(folder, part), "--", *device, *flags] for part in PARTS]
-    return any([subprocess.run(words, check=False).returncode for words in checks])
+    return max(abs(subprocess.run(words, check=False).returncode) for words in checks)
 
 
 if __name__ == "__main__":

@@ -24,7 +24,7 @@ def skip(reason):
 
 
 def compute_capability():
-    """Of the first GPU, or 0. It does not ask tgraph, so that a broken back end cannot pass for a missing card."""
+    """Of the first GPU, or 0. It does not ask tgraph, so that a broken back end cannot pass for a missing GPU."""
     try:
         query = ["nvidia-smi", "--query-gpu=compute_cap", "--format=csv,noheader"]
         return float(subprocess.run(query, capture_output=True, check=True).stdout.split()[0])

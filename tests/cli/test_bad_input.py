@@ -114,7 +114,7 @@ class BadInputs(CommandTest):
     def test_nothing_to_predict(self):
         self.assert_error(tgraph("perplexity", self.model, "-f", os.devnull, *CPU), os.devnull, "too short")
 
-    def test_cuda_without_a_visible_card(self):
+    def test_cuda_without_a_visible_gpu(self):
         result = tgraph("run", self.model, "-p", "a", "--device", "cuda", env=os.environ | {"CUDA_VISIBLE_DEVICES": ""})
         self.assert_error(result)
         self.assertRegex(result.stderr, "CUDA|GPU")

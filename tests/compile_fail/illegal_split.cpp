@@ -1,6 +1,6 @@
 // expect: illegal_split_at_line<tgraph::ops::rms_norm, 10>
-#include <tgraph/ops/collectives.hpp>
 #include <tgraph/graph/trace.hpp>
+#include <tgraph/ops/collectives.hpp>
 #include <tgraph/ops/matmul.hpp>
 #include <tgraph/ops/norm.hpp>
 

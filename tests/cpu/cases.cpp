@@ -48,7 +48,7 @@ TEST_CASE("the number of threads does not change the bits") {
     CHECK((run(2) == alone));
     CHECK((run(5) == alone));
   };
-  check(tgraph::cpu::load<tgraph::models::llama<>>, synthetic_llama(llamas::in_every_format()).file);
-  check(tgraph::cpu::load<tgraph::models::llama<>>, synthetic_llama({.key_heads = 3, .group = 3, .width = 37}).file);
+  check(tgraph::cpu::load<tgraph::models::llama>, synthetic_llama(llamas::in_every_format()).file);
+  check(tgraph::cpu::load<tgraph::models::llama>, synthetic_llama({.key_heads = 3, .group = 3, .width = 37}).file);
   check(tgraph::cpu::load<random_graph<1>, tgraph::rules::unfused>, random_graph_weights(8, 3, 101));
 }

@@ -13,7 +13,7 @@ using namespace tgraph::testing;
 TEST_CASE("threads each run a model of one checkpoint") {
   const checkpoint file = synthetic_llama().file;
   const auto run = [&] {
-    sequence text = cpu::load<models::llama<false>>(file, {.threads = 2}).start();
+    sequence text = cpu::load<models::llama>(file, {.threads = 2}).start();
     return feed_in_chunks(text, random_tokens(40, 101), {12, 1});
   };
   std::future<observed> others[] = {std::async(std::launch::async, run), std::async(std::launch::async, run)};

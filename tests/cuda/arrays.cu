@@ -9,11 +9,11 @@ using gpu::detail::check;
 
 namespace {
 
-struct card {
+struct on_gpu {
   arrays::on_stream where;
   std::vector<gpu::detail::owned_bytes> owned;
 
-  card() {
+  on_gpu() {
     if (int count = 0; cudaGetDeviceCount(&count) != cudaSuccess || count == 0) SKIP("there is no usable GPU");
   }
 
@@ -35,15 +35,15 @@ struct card {
 
 }  // namespace
 
-TEST_CASE("rope on arrays conforms") { rope_conforms<card>(); }
-TEST_CASE("scale and dequantize conform") { scale_and_dequantize_conform<card>(); }
-TEST_CASE("attention on arrays conforms") { attention_conforms<card>(); }
-TEST_CASE("rope takes strided views and leaves the tail") { rope_takes_strided_views<card>(); }
-TEST_CASE("copies follow any strides") { copies_follow_any_strides<card>(); }
-TEST_CASE("ops on arrays match worked examples") { array_ops_match_worked_examples<card>(); }
+TEST_CASE("rope on arrays conforms") { rope_conforms<on_gpu>(); }
+TEST_CASE("scale and dequantize conform") { scale_and_dequantize_conform<on_gpu>(); }
+TEST_CASE("attention on arrays conforms") { attention_conforms<on_gpu>(); }
+TEST_CASE("rope takes strided views and leaves the tail") { rope_takes_strided_views<on_gpu>(); }
+TEST_CASE("copies follow any strides") { copies_follow_any_strides<on_gpu>(); }
+TEST_CASE("ops on arrays match worked examples") { array_ops_match_worked_examples<on_gpu>(); }
 
 TEST_CASE("ops on arrays reach past 2^31 elements") {
-  card device;
+  on_gpu device;
   constexpr std::int64_t rows = (1 << 19) + 3;
   if (gpu::detail::free_memory() < std::size_t{5} << 30) SKIP("the GPU has too little memory");
   const view y(device.allocate<float16>(4096 * rows), {4096, rows});

@@ -10,9 +10,8 @@
 
 namespace tgraph::testing {
 
-inline void skip_unless_supported(lowering how) {
+inline void skip_without_gpu() {
   if (!gpu::is_available()) SKIP("there is no usable GPU");
-  if (how == lowering::persistent && gpu::detail::card().compiled_for != 90) SKIP("the persistent kernel needs Hopper");
 }
 
 template <lowering How> struct gpu_back_end {
@@ -32,8 +31,9 @@ template <lowering How> struct gpu_back_end {
                                      .fusion = 2e-5};
 
   template <architecture Architecture, const auto& Rules> static model load(const checkpoint& file, options wanted) {
-    skip_unless_supported(wanted.lowering = How);
-    if constexpr (std::same_as<Architecture, models::llama<false>> || std::same_as<Architecture, models::llama<true>>) {
+    skip_without_gpu();
+    wanted.lowering = How;
+    if constexpr (std::same_as<Architecture, models::llama>) {
       return tgraph::load(file, wanted);  // Already compiled.
     } else {
       return gpu::load<Architecture, Rules>(file, wanted);

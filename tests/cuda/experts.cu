@@ -6,7 +6,7 @@ using namespace tgraph::testing;
 
 GPU_TEST_CASE("expert products conform") { expert_products_conform<TestType>(std::same_as<TestType, in_one_kernel>); }
 GPU_TEST_CASE("an expert may be chosen twice, or be out of range") {
-  skip_unless_supported(TestType::how);
+  skip_without_gpu();
   repeated_and_stray_choices_work<TestType>();
 }
 GPU_TEST_CASE("many experts share a long step") { many_experts_share_a_long_step<TestType>(); }
@@ -15,8 +15,7 @@ GPU_TEST_CASE("routing follows its definition") { routing_follows_its_definition
 GPU_TEST_CASE("a mixture of experts matches the reference") {
   const loader stock = [](const tgraph::checkpoint& file, const tgraph::options& given) {
     tgraph::options wanted = given;
-    skip_unless_supported(wanted.lowering = std::same_as<TestType, in_kernels> ? tgraph::lowering::kernels
-                                                                               : tgraph::lowering::persistent);
+    skip_without_gpu();
     return tgraph::load(file, wanted);
   };
   mixture::check(stock, TestType::limits);

@@ -11,7 +11,7 @@ template <class BackEnd> model load_stock(const checkpoint& file, const options&
   options wanted = given;
   wanted.device = device::cuda;
   wanted.lowering = std::same_as<BackEnd, in_kernels> ? lowering::kernels : lowering::persistent;
-  skip_unless_supported(wanted.lowering);
+  skip_without_gpu();
   return load(file, wanted);
 }
 

@@ -13,7 +13,7 @@ using namespace tgraph::testing;
 namespace {
 
 model load_llama(lowering how, const llama_shape& shape = {}) {
-  skip_unless_supported(how);
+  skip_without_gpu();
   options wanted = sized(1024);
   wanted.lowering = how;
   wanted.device = device::cuda;
@@ -52,18 +52,32 @@ TEST_CASE("every short step runs in the persistent kernel") {
 }
 
 TEST_CASE("a stage that does not fit the persistent kernel is named, and only auto falls back") {
-  skip_unless_supported(lowering::persistent);
+  skip_without_gpu();
   llama_shape shape;
   shape.feed_forward = 60'000;  // Its floats fill an SM's shared memory.
   shape.layers = 1;
   check_error([&] { load_llama(lowering::persistent, shape); }, {"matmul_with_epilogue", "shared memory"});
   model loaded = load_llama(lowering::automatic, shape);
   CHECK(loaded.info().lowering == "kernels");
+  CHECK(loaded.info().fallbacks.size() == 1);
   CHECK(std::isfinite(loaded.start().feed(1)[0]));
 }
 
+TEST_CASE("one step gives as many rows of logits as the options allow") {
+  skip_without_gpu();
+  const checkpoint file = synthetic_llama().file;
+  const std::vector<token> tokens = random_tokens(300, 101);
+  sequence on_cpu = load(file, {.device = device::cpu}).start();
+  const observed expected = feed_showing_all(on_cpu, tokens);
+  model loaded = load(file, {.device = device::cuda, .logit_rows = 512});
+  sequence text = loaded.start();
+  for (const auto& [index, logits] : feed_showing_all(text, tokens))
+    CHECK(nmse(logits, expected.at(index)) <= in_kernels::limits.float_model);
+  CHECK(loaded.counts().steps == 1);
+}
+
 TEST_CASE("a model that does not fit the GPU is refused, with the sizes") {
-  skip_unless_supported(lowering::kernels);
+  skip_without_gpu();
   options wanted = sized(1 << 24, 512, 4096);
   wanted.device = device::cuda;
   check_failure([&] { load(synthetic_llama().file, wanted); }, error_kind::out_of_memory,
@@ -71,7 +85,7 @@ TEST_CASE("a model that does not fit the GPU is refused, with the sizes") {
 }
 
 TEST_CASE("a long prompt needs only its cache, and memory stays flat over many requests") {
-  skip_unless_supported(lowering::kernels);
+  skip_without_gpu();
   const checkpoint file = synthetic_llama({.head_size = 64}).file;
   const memory_report short_needs = describe(file, sized(4096, 2048)).memory;
   model loaded = load(file, sized(40'000, 2048));
@@ -97,7 +111,7 @@ TEST_CASE("a long prompt needs only its cache, and memory stays flat over many r
 }
 
 TEST_CASE("a step may have more than 2^31 activations") {
-  skip_unless_supported(lowering::kernels);
+  skip_without_gpu();
   constexpr int count = 1 << 16;
   const checkpoint file = synthetic_llama({.feed_forward = 33'024, .layers = 1, .formats = {format_id::f16}}).file;
   if (describe(file, sized(count, count)).memory.total() > gpu::detail::free_memory())

@@ -21,7 +21,7 @@ TEST_CASE("convolutions give rows of unit length") { recurrent::check_unit_convo
 TEST_CASE("delta nets match the reference in steps of every kind") { recurrent::check_delta_nets(alone, chunked); }
 TEST_CASE("a delta net's snapshots can be read") { recurrent::check_visible_snapshots(alone, chunked); }
 TEST_CASE("a delta net survives extreme decays and activations") {
-  skip_unless_supported(in_kernels::how);
+  skip_without_gpu();
   recurrent::check_extremes(alone, chunked);
 }
 

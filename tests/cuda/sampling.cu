@@ -25,14 +25,14 @@ class fixed_logits final : public tgraph::detail::backend {
       : logits_(std::move(logits)), on_device_(allocate_on_device(logits_.size() * sizeof(float))) {
     report.model = {"fixed", "none", "none", static_cast<int>(logits_.size()), 1, 64, 64, 1};
     check(cudaMemcpy(on_device_.get(), logits_.data(), logits_.size() * sizeof(float), cudaMemcpyDefault), "copying");
-    check(cudaMemset(states_.get(), 0, device_sampler::device_bytes), "clearing");
+    check(cudaMemset(states_.get(), 0, sampler_device_bytes), "clearing");
     check(cudaDeviceSynchronize(), "clearing");
-    std::memset(results_.get(), 0, device_sampler::host_bytes);
+    std::memset(results_.get(), 0, sampler_host_bytes);
   }
 
   void sample(const step& /*step*/, std::span<const sample_rule> rules, std::span<outcome> outcomes) override {
     const auto* logits = reinterpret_cast<const float*>(on_device_.get());
-    samples_.start(rules, 0, [&](int /*output*/) { return logits; }, {card_, stream_.get(), {}, 1});
+    samples_.start(rules, 0, [&](int /*output*/) { return logits; }, {gpu_, stream_.get(), {}, 1});
     for (int i = 0; i < std::ssize(rules); ++i) {
       outcomes[i] = samples_.await(rules[i], i, stream_.get());
       if (outcomes[i].id != no_token || !outcomes[i].shortlist.empty()) continue;
@@ -45,13 +45,13 @@ class fixed_logits final : public tgraph::detail::backend {
   void copy_cache(int /*from*/, int /*to*/, int /*pages*/) override {}
 
  private:
-  card card_;
+  device_limits gpu_ = current_gpu();
   std::vector<float> logits_;
   owned_stream stream_ = make_stream();
   owned_bytes on_device_;
-  owned_bytes states_ = allocate_on_device(device_sampler::device_bytes);
-  owned_bytes results_ = allocate_pinned(device_sampler::host_bytes);
-  device_sampler samples_{address_of(states_.get()), address_of(results_.get())};
+  owned_bytes states_ = allocate_on_device(sampler_device_bytes);
+  owned_bytes results_ = allocate_pinned(sampler_host_bytes);
+  device_sampler samples_{launch_samples, address_of(states_.get()), address_of(results_.get())};
 };
 
 /// Its answer depends on every candidate and on their order.
@@ -64,7 +64,7 @@ token digest(std::span<const candidate> kept) {
 /// Returns how many samples the GPU could not finish.
 int check_against_host(const std::vector<float>& logits) {
   try {
-    static_cast<void>(card());
+    static_cast<void>(current_gpu());
   } catch (const error&) {
     SKIP("there is no usable GPU");
   }
@@ -81,10 +81,10 @@ int check_against_host(const std::vector<float>& logits) {
                                        {.temperature = 1, .top_p = 0.9F},
                                        {.temperature = 0.5F, .top_p = 0.5F, .min_p = 0.1F},
                                        {.top_k = 100, .choose = digest}}) {
-    sampler on_card(kind);
+    sampler on_gpu(kind);
     sampler on_host(kind);
     sequence text = loaded.start();
-    const input next{.target = &text, .tokens = any, .outputs = 11, .sampler = &on_card};
+    const input next{.target = &text, .tokens = any, .outputs = 11, .sampler = &on_gpu};
     CAPTURE(logits.size(), kind.temperature, kind.top_k, kind.top_p);
     loaded.sample(next, [&](int /*input*/, int /*index*/, token id) {
       CHECK(id == on_host.pick(logits));

@@ -226,7 +226,7 @@ TEST_CASE("a kernel waits for a slow one before it, a thousand times") {
   CHECK(same == 1000);
 }
 
-TEST_CASE("an op with its own kernel keeps a model out of the persistent kernel") {
+TEST_CASE("ops with their own kernels in every layer keep a model out of the persistent kernel") {
   if (!gpu::is_available()) SKIP("there is no usable GPU");
   const weights made;
   CHECK(load_butterflies(made.file, {.device = device::cuda}).info().lowering == "kernels");
@@ -237,7 +237,7 @@ TEST_CASE("an op with its own kernel keeps a model out of the persistent kernel"
 TEST_CASE("after a wait times out, the model and CUDA still work") {
   const weights made;
   if (!gpu::is_available() || gpu::describe<tapped_layers>(made.file).model.lowering != "persistent")
-    SKIP("the persistent kernel needs Hopper");
+    SKIP("there is no GPU on which the persistent kernel is the default");
   const lowering how = GENERATE(lowering::persistent, lowering::automatic);
   model loaded = gpu::load<tapped_layers>(made.file, {.lowering = how});
   sequence text = loaded.start();
@@ -249,6 +249,7 @@ TEST_CASE("after a wait times out, the model and CUDA still work") {
   CHECK(text.size() == 1);
   CHECK(cudaDeviceSynchronize() == cudaSuccess);
   CHECK(loaded.info().lowering == (how == lowering::persistent ? "persistent" : "kernels"));
+  CHECK(loaded.info().fallbacks.empty() == (how == lowering::persistent));
   CHECK(nmse(widened(text.feed(3)), before) < 1e-4);
 }
 #endif

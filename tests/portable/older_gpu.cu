@@ -39,8 +39,7 @@ TEST_CASE("the code for older GPUs gives the CPU's logits") {
   sequence on_cpu = cpu::load<models::qwen35moe>(file, {.threads = 1}).start();
   const observed expected = feed_in_chunks(on_cpu, tokens, chunks);
 
-  model loaded = gpu::load<models::qwen35moe>(file);
-  CHECK(loaded.info().lowering == "kernels");
+  model loaded = gpu::load<models::qwen35moe>(file, {.lowering = GENERATE(lowering::kernels, lowering::persistent)});
   sequence on_gpu = loaded.start();
   for (const auto& [index, logits] : feed_in_chunks(on_gpu, tokens, chunks))
     CHECK(nmse(logits, expected.at(index)) < 2e-3);

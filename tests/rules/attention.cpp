@@ -81,7 +81,14 @@ constexpr tensor writes_between(builder& g, tensor x) {
   return attends(g, queries);
 }
 
-using llama = models::llama<>;
+using llama = models::llama;
+
+constexpr tensor factored_attention(builder& g, tensor x) {
+  const auto turned = [&] { return rope<rope_mode::normal>(x, g.angles(), g.vector("factors")); };
+  store(g.cache("keys"), turned());
+  store(g.cache("values"), x);
+  return attention(turned(), g.cache("keys"), g.cache("values"));
+}
 using queries_keys_values = normed<together<matmul, matmul, matmul>>;
 using residual = then<matmul, add>;
 using gate = normed<gated<ops::silu>>;
@@ -132,8 +139,8 @@ TEST_CASE("a llama layer is five stages in decode and seven in a batch") {
 
 TEST_CASE("frequency factors select another rope") {
   using factored = ops::rope<rope_mode::normal, true>;
-  STATIC_CHECK(fuses_to<&models::llama<true>::layer, rules::decode, queries_keys_values,
-                        self_attention<attend<factored>, stored<factored>, stored<>>, residual, gate, residual>);
+  STATIC_CHECK(
+      fuses_to<&factored_attention, rules::decode, self_attention<attend<factored>, stored<factored>, stored<>>>);
 }
 
 TEST_CASE("qwen3's head norms cost no stage") {

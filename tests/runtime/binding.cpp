@@ -14,7 +14,7 @@ namespace {
 
 using phrases = std::initializer_list<const char*>;
 
-template <architecture Architecture = models::llama<>>
+template <architecture Architecture = models::llama>
 void check_refused(const synthetic& made, phrases said, error_kind kind = error_kind::bad_file) {
   check_failure([&] { detail::bind<Architecture>(made.file, {}); }, kind, said);
 }
@@ -99,7 +99,6 @@ TEST_CASE("a missing tensor or setting is named") {
   made.file.tensors.erase("blk.1.ffn_up.weight");
   check_refused(made, {"synthetic", "\"blk.1.ffn_up.weight\" is missing"});
   check_refused(with_setting("block_count", 3), {"\"blk.2.", "is missing"});
-  check_refused<models::llama<true>>(synthetic_llama(), {"rope_freqs.weight\" is missing"});
   for (const char* key : {"general.architecture", "llama.block_count", "llama.attention.layer_norm_rms_epsilon"}) {
     made = synthetic_llama();
     made.file.metadata.erase(key);
@@ -160,7 +159,7 @@ TEST_CASE("a setting with a bad value is named") {
 TEST_CASE("a bad option is named") {
   const checkpoint file = synthetic_llama().file;
   const auto refuses = [&](phrases said, const options& wanted) {
-    check_failure([&] { detail::bind<models::llama<>>(file, wanted); }, error_kind::bad_argument, said);
+    check_failure([&] { detail::bind<models::llama>(file, wanted); }, error_kind::bad_argument, said);
   };
   refuses({"\"context\" is -1"}, {.context = -1});
   refuses({"\"context\" is 2147483647"}, {.context = 2147483647});
@@ -171,7 +170,7 @@ TEST_CASE("a bad option is named") {
 
 TEST_CASE("options left at zero are resolved from the file") {
   const auto resolved = [](const synthetic& made, const options& wanted) {
-    return detail::bind<models::llama<>>(made.file, wanted).info;
+    return detail::bind<models::llama>(made.file, wanted).info;
   };
   CHECK(resolved(synthetic_llama(), {}).context == 2048);
   CHECK(resolved(with_setting("context_length", 131072), {}).context == 4096);
@@ -182,14 +181,14 @@ TEST_CASE("a setting may have a number for each layer") {
   const std::string key = "attention.layer_norm_rms_epsilon";
   synthetic made = synthetic_llama({.layers = 3});
   made.set_for_each_layer(key, {0.5, 0.25, 0.125});
-  CHECK(for_each_layer(detail::bind<models::llama<>>(made.file, {}), "llama." + key) == std::vector{0.5, 0.25, 0.125});
+  CHECK(for_each_layer(detail::bind<models::llama>(made.file, {}), "llama." + key) == std::vector{0.5, 0.25, 0.125});
   made.set_for_each_layer(key, {0.5, 0.25});
   check_refused(made, {key.c_str(), "2 numbers", "layer 2"});
 }
 
 TEST_CASE("tied embeddings are bound once") {
-  CHECK(detail::bind<models::llama<>>(synthetic_llama({.is_tied = true}).file, {}).matrices.size() == 1 + 2 * 7);
-  CHECK(detail::bind<models::llama<>>(synthetic_llama().file, {}).matrices.size() == 2 + 2 * 7);
+  CHECK(detail::bind<models::llama>(synthetic_llama({.is_tied = true}).file, {}).matrices.size() == 1 + 2 * 7);
+  CHECK(detail::bind<models::llama>(synthetic_llama().file, {}).matrices.size() == 2 + 2 * 7);
 }
 
 TEST_CASE("graphs that no back end could run are refused") {

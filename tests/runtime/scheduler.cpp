@@ -96,7 +96,15 @@ TEST_CASE("a callback gets every position in order") {
     CHECK(logits[0] == sum_of(text.tokens().first(next)));
   });
   CHECK(next == 151);
-  CHECK(std::ranges::max(test.backend->step_sizes) == detail::most_outputs);
+  CHECK(std::ranges::max(test.backend->step_sizes) == 64);
+}
+
+TEST_CASE("a step gives as many rows of logits as the back end has room for") {
+  auto backend = std::make_unique<summing_backend>(400, 300, 1);
+  backend->report.model.logit_rows = 200;
+  rig test(std::move(backend));
+  test.loaded.start().feed(random_tokens(250, vocabulary), [](int /*position*/, std::span<const float> /*logits*/) {});
+  CHECK(test.backend->step_sizes == std::vector<std::size_t>{200, 50});
 }
 
 TEST_CASE("errors leave the sequence as it was") {

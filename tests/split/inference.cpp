@@ -1,5 +1,5 @@
-#include <tgraph/ops/collectives.hpp>
 #include <tgraph/models/llama.hpp>
+#include <tgraph/ops/collectives.hpp>
 #include <tgraph/rules/sets.hpp>
 
 #include <catch2/catch_test_macros.hpp>
@@ -45,7 +45,7 @@ constexpr tensor some_heads_into_whole_cache(builder& g, tensor x) {
   return x;
 }
 
-using llama = models::llama<>;
+using llama = models::llama;
 
 }  // namespace
 

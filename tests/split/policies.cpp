@@ -27,7 +27,7 @@ constexpr bool joins_as_little_as_it_can(std::span<const detail::graph_view> gra
 
 }  // namespace
 
-TEMPLATE_TEST_CASE("every architecture has two all-reduces a layer", "", llama<false>, llama<true>, qwen2, qwen3,
-                   qwen3moe, qwen3next, qwen35, qwen35moe, phi3, gemma3) {
+TEMPLATE_TEST_CASE("every architecture has two all-reduces a layer", "", llama, qwen2, qwen3, qwen3moe, qwen3next,
+                   qwen35, qwen35moe, phi3, gemma3) {
   STATIC_CHECK(joins_as_little_as_it_can(detail::tensor_program<TestType, detail::no_rules>::graphs));
 }

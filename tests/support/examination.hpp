@@ -27,7 +27,8 @@ class examination {
     std::vector<input> inputs;
     std::vector<std::size_t> owners;
     while (texts_.size() < counts.size()) texts_.push_back({model_.start()});
-    const int outputs = std::max(1, detail::most_outputs / static_cast<int>(counts.size()));  // More would end a step.
+    const int outputs =
+        std::max(1, model_.info().logit_rows / static_cast<int>(counts.size()));  // More would end a step.
     for (std::size_t i = 0; i < counts.size(); ++i) {
       if (counts[i] == 0) continue;
       fresh.push_back(random_tokens(counts[i], vocabulary_, ++seed_));

@@ -21,7 +21,7 @@ using observed = std::map<int, row>;
 
 inline constexpr double infinitely_wrong = std::numeric_limits<double>::infinity();
 
-/// Every position's logits. Such steps hold at most `most_outputs` tokens.
+/// Every position's logits. Such steps hold at most `options::logit_rows` tokens.
 inline observed feed_showing_all(sequence& text, std::span<const token> tokens) {
   observed seen;
   text.feed(tokens, [&](int position, std::span<const float> got) { seen[position].assign(got.begin(), got.end()); });

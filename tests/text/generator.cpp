@@ -16,8 +16,8 @@ namespace {
 constexpr token turn_start = 256, turn_end = 257, text_end = 258, padding = 259;
 
 /// Favours the tokens of `script` in turn, and then the end of the text. Its padding scores higher still.
-struct scripted_engine : detail::engine {
-  explicit scripted_engine(int context) {
+struct scripted_backend : detail::backend {
+  explicit scripted_backend(int context) {
     report.model.vocabulary = token_limit = padding + 1;
     report.model.context = context;
     report.model.batch = 8;
@@ -53,8 +53,8 @@ struct scripted_engine : detail::engine {
 struct scripted_model {
   static constexpr int context = 100;
 
-  scripted_engine* engine = new scripted_engine(context);
-  tgraph::model model{std::unique_ptr<detail::engine>(engine)};
+  scripted_backend* backend = new scripted_backend(context);
+  tgraph::model model{std::unique_ptr<detail::backend>(backend)};
   tgraph::tokenizer tokenizer{
       byte_level().add({"<|im_start|>", "<|im_end|>", "<|endoftext|>"}, gguf_vocabulary::control)};
 
@@ -66,8 +66,8 @@ struct scripted_model {
 }  // namespace
 
 TEST_CASE_METHOD(scripted_model, "a generator streams whole characters until a stop token") {
-  engine->say("a€");
-  engine->script.push_back(turn_start);
+  backend->say("a€");
+  backend->script.push_back(turn_start);
   strings streamed;
   const generation answer = complete("a long prompt", {}, [&](std::string_view text) { streamed.emplace_back(text); });
   CHECK(streamed == strings{"a", "€"});
@@ -75,11 +75,11 @@ TEST_CASE_METHOD(scripted_model, "a generator streams whole characters until a s
   CHECK(answer.tokens == std::vector<token>{'a', 0xE2, 0x82, 0xAC, turn_start});
   CHECK(answer.reason == stop_reason::stop_token);
   CHECK(answer.prompt_tokens == 13);
-  CHECK(tokenizer.decode(engine->cache) == "a long prompta€");
+  CHECK(tokenizer.decode(backend->cache) == "a long prompta€");
 }
 
 TEST_CASE_METHOD(scripted_model, "a generator says why it stopped") {
-  engine->say("ab€d");
+  backend->say("ab€d");
   const auto check = [](const generation& answer, std::string_view text, stop_reason reason) {
     CHECK(answer.text == text);
     CHECK(answer.reason == reason);
@@ -98,18 +98,18 @@ TEST_CASE_METHOD(scripted_model, "a generator runs only what its cache lacks") {
   CHECK(generator.complete("abcdef").cached_tokens == 0);
   CHECK(generator.complete("abcxy").cached_tokens == 3);
   CHECK(generator.complete("abcxy").cached_tokens == 4);
-  CHECK(engine->rows_run == 6 + 2 + 1);
-  CHECK(tokenizer.decode(engine->cache) == "abcxy");
+  CHECK(backend->rows_run == 6 + 2 + 1);
+  CHECK(tokenizer.decode(backend->cache) == "abcxy");
 }
 
 TEST_CASE_METHOD(scripted_model, "a generator can be cancelled within its prompt, and then goes on from there") {
   const std::string prompt(30, 'a');
   int steps_allowed = 2;
   generator writer(model, tokenizer, {.keep_going = [&] { return steps_allowed-- > 0; }});
-  engine->say("ok");
+  backend->say("ok");
   const generation cancelled = writer.complete(prompt);
   CHECK((cancelled.reason == stop_reason::cancelled && cancelled.tokens.empty()));
-  CHECK(engine->rows_run == 16);
+  CHECK(backend->rows_run == 16);
 
   steps_allowed = 2;
   const generation finished = writer.complete(prompt);
@@ -134,31 +134,31 @@ TEST_CASE_METHOD(scripted_model, "a bad prompt or limit is an error that names t
 
 TEST_CASE_METHOD(scripted_model, "a conversation keeps its turns, and runs each once") {
   conversation chat(model, tokenizer, {.system = "S", .format = "chatml"});
-  engine->say("A");
-  engine->script.push_back(turn_end);
+  backend->say("A");
+  backend->script.push_back(turn_end);
   const generation first = chat.reply("Q");
   CHECK(first.text == "A");
 
   const generation second = chat.reply("R");
   CHECK(second.cached_tokens == first.prompt_tokens + 1);
-  CHECK(engine->rows_run == second.prompt_tokens);
-  CHECK(tokenizer.decode(engine->cache) == "system\nS\nuser\nQ\nassistant\nA\nuser\nR\nassistant\n");
+  CHECK(backend->rows_run == second.prompt_tokens);
+  CHECK(tokenizer.decode(backend->cache) == "system\nS\nuser\nQ\nassistant\nA\nuser\nR\nassistant\n");
   CHECK(chat.messages().size() == 5);
 
   chat.messages().clear();
   chat.reply("T");
-  CHECK(tokenizer.decode(engine->cache) == "user\nT\nassistant\n");
+  CHECK(tokenizer.decode(backend->cache) == "user\nT\nassistant\n");
 }
 
 TEST_CASE_METHOD(scripted_model, "a reply that fails leaves the conversation as it was") {
   conversation chat(model, tokenizer, {.format = "chatml"});
   CHECK_THAT(error_of([&] { chat.reply(std::string(context, 'x')); }), says("context"));
-  engine->say("ab");
+  backend->say("ab");
   CHECK(error_of([&] { chat.reply("Q", [](std::string_view) { fail("the reader left"); }); }) == "the reader left");
   CHECK(chat.messages().empty());
 
   CHECK(chat.reply("Q").text == "b");
-  CHECK(tokenizer.decode(engine->cache) == "user\nQ\nassistant\nb");
+  CHECK(tokenizer.decode(backend->cache) == "user\nQ\nassistant\nb");
 }
 
 TEST_CASE_METHOD(scripted_model, "a conversation answers a tool's result, and goes on with a begun answer") {
@@ -167,12 +167,12 @@ TEST_CASE_METHOD(scripted_model, "a conversation answers a tool's result, and go
       "{{ 'a:' if add_generation_prompt }}";
   conversation chat(model, chat_format::from_template(tokenizer, source));
   chat.messages() = {{role::tool, "T"}};
-  engine->say("A");
-  engine->script.push_back(turn_end);
+  backend->say("A");
+  backend->script.push_back(turn_end);
   CHECK(chat.respond().text == "A");
 
-  engine->say("B");
+  backend->say("B");
   CHECK(chat.respond().text == "B");
-  CHECK(tokenizer.decode(engine->cache) == "t:Ta:AB");
+  CHECK(tokenizer.decode(backend->cache) == "t:Ta:AB");
   CHECK((chat.messages().size() == 2 && chat.messages().back().text == "AB"));
 }

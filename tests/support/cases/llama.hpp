@@ -147,23 +147,23 @@ inline void check_repeatability(loader load) {
 }  // namespace llamas
 
 template <back_end BackEnd> void llama_matches_at_awkward_shapes() {
-  llamas::check_shapes(load_fused<BackEnd, models::llama<>>, BackEnd::limits);
+  llamas::check_shapes(load_fused<BackEnd, models::llama>, BackEnd::limits);
 }
 
 template <back_end BackEnd> void llama_matches_at_depth() {
-  llamas::check_depth(load_fused<BackEnd, models::llama<>>, BackEnd::limits);
+  llamas::check_depth(load_fused<BackEnd, models::llama>, BackEnd::limits);
 }
 
 template <back_end BackEnd> void llama_matches_after_truncation() {
-  llamas::check_truncation(load_fused<BackEnd, models::llama<>>, BackEnd::limits);
+  llamas::check_truncation(load_fused<BackEnd, models::llama>, BackEnd::limits);
 }
 
 template <back_end BackEnd> void interleaved_sequences_stay_apart() {
-  llamas::check_interleaving(load_fused<BackEnd, models::llama<>>, BackEnd::limits);
+  llamas::check_interleaving(load_fused<BackEnd, models::llama>, BackEnd::limits);
 }
 
 template <back_end BackEnd> void same_calls_give_same_bits() {
-  llamas::check_repeatability(load_fused<BackEnd, models::llama<>>);
+  llamas::check_repeatability(load_fused<BackEnd, models::llama>);
 }
 
 }  // namespace tgraph::testing

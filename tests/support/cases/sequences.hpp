@@ -141,16 +141,16 @@ inline void check_small_cache(loader load) {
 }  // namespace sequences
 
 template <back_end BackEnd> void sequences_share_steps() {
-  sequences::check_shared_steps(load_fused<BackEnd, models::llama<>>, BackEnd::limits);
+  sequences::check_shared_steps(load_fused<BackEnd, models::llama>, BackEnd::limits);
 }
 template <back_end BackEnd> void forks_go_their_own_way() {
-  sequences::check_forks(load_fused<BackEnd, models::llama<>>, BackEnd::limits);
+  sequences::check_forks(load_fused<BackEnd, models::llama>, BackEnd::limits);
 }
 template <back_end BackEnd> void embeddings_stand_for_tokens() {
-  sequences::check_embeddings(load_fused<BackEnd, models::llama<>>, BackEnd::limits);
+  sequences::check_embeddings(load_fused<BackEnd, models::llama>, BackEnd::limits);
 }
 template <back_end BackEnd> void small_cache_stays_close() {
-  sequences::check_small_cache(load_fused<BackEnd, models::llama<>>);
+  sequences::check_small_cache(load_fused<BackEnd, models::llama>);
 }
 
 }  // namespace tgraph::testing

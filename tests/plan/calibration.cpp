@@ -1,0 +1,28 @@
+#include <tgraph/cuda/executor/calibration.hpp>
+
+#include <catch2/catch_test_macros.hpp>
+#include <catch2/generators/catch_generators.hpp>
+#include <cmath>
+
+using namespace tgraph::gpu::detail;
+
+TEST_CASE("calibration finds the same throttle beside a busy process as alone") {
+  const device_limits gpu = limits_of_target("sm_90");
+  const double stage_nanoseconds = GENERATE(2e3, 1e4, 6e4);
+  const auto calibrate = [&](bool is_shared) {
+    int trials = 0;
+    return best_throttle(gpu, 400, [&](const throttle& tried, int stages) {
+      const double pace = tried.nanoseconds_per_byte * gpu.bytes_per_nanosecond;
+      const double own =
+          stages * stage_nanoseconds * (1 + 0.1 * std::abs(pace - 1.09) + (tried.credit == 512 ? 0 : 0.01));
+      constexpr double turn = 2e6;  // The other process has one of about as much between any two of ours.
+      return is_shared ? own + std::floor(own / turn) * turn * (1 + 0.3 * std::sin(++trials)) : own;
+    });
+  };
+  const throttle alone = calibrate(false);
+  CHECK(std::abs(alone.nanoseconds_per_byte * gpu.bytes_per_nanosecond - 1.09) < 0.01);
+  CHECK(alone.credit == 512);
+  const throttle shared = calibrate(true);
+  CHECK(shared.nanoseconds_per_byte == alone.nanoseconds_per_byte);
+  CHECK(shared.credit == alone.credit);
+}
