@@ -33,9 +33,11 @@ block(PROPAGATE stock_sources stock_folder_source)
 
   # Folders of every stock architecture can be read, whichever are compiled.
   foreach(name IN LISTS stock_names)
-    string(APPEND includes ${stock_${name}_include})
+    list(APPEND includes ${stock_${name}_include})
     string(APPEND folders "models::${name}::hugging_face, ")
   endforeach()
+  list(REMOVE_DUPLICATES includes)
+  list(JOIN includes "" includes)
   tgraph_write_source(stock_folder_source folder_formats.cpp "${includes}#include \"io/translation.hpp\"
 std::vector<std::span<const tgraph::folder_format>> tgraph::detail::stock_folder_formats() { return {${folders}}; }\n")
 

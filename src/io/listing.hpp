@@ -2,7 +2,10 @@
 
 #include <tgraph/base/error.hpp>
 
-#include <filesystem>
+#include <dirent.h>
+
+#include <cerrno>
+#include <memory>
 #include <set>
 #include <string>
 #include <string_view>
@@ -12,15 +15,17 @@ namespace tgraph::detail {
 
 using file_names = std::set<std::string>;
 
+/// Not with `std::filesystem::directory_iterator`, which in libstdc++ 12 ends the program if an allocation fails.
 inline file_names list_files(const std::string& folder, std::string_view extension) {
+  const std::unique_ptr<DIR, decltype([](DIR* open) { closedir(open); })> entries(opendir(folder.c_str()));
+  const int failure = errno;
+  require(entries != nullptr, error_kind::bad_file, folder,
+          ": cannot list the folder: ", std::generic_category().message(failure));
   file_names names;
-  std::error_code failure;
-  for (std::filesystem::directory_iterator entry(folder, failure), end; !failure && entry != end;
-       entry.increment(failure)) {
-    const std::string name = entry->path().filename();
-    if (name.ends_with(extension) && !name.starts_with('.')) names.insert(name);  // macOS leaves "._" twins.
+  while (const dirent* entry = readdir(entries.get())) {
+    const std::string_view name = entry->d_name;
+    if (name.ends_with(extension) && !name.starts_with('.')) names.emplace(name);  // macOS leaves "._" twins.
   }
-  require(!failure, error_kind::bad_file, folder, ": cannot list the folder: ", failure.message());
   return names;
 }
 

@@ -80,7 +80,11 @@ def mixer_of(m, layer):
     """Each tensor's name and extents."""
     if m.value_heads and layer % 4 != 3:
         inner = 128 * m.value_heads
-        yield from {"attn_qkv": (m.width, inner + 4096), "attn_gate": (m.width, inner), "ssm_out": (inner, m.width)}.items()
+        yield from {
+            "attn_qkv": (m.width, inner + 4096),
+            "attn_gate": (m.width, inner),
+            "ssm_out": (inner, m.width),
+        }.items()
         yield from {"ssm_alpha": (m.width, m.value_heads), "ssm_beta": (m.width, m.value_heads)}.items()
         yield from {"ssm_conv1d": (4, inner + 4096), "ssm_norm": (128,), "ssm_a": (m.value_heads,)}.items()
         yield "ssm_dt.bias", (m.value_heads,)

@@ -13,8 +13,7 @@ GPU_TEST_CASE("many experts share a long step") { many_experts_share_a_long_step
 GPU_TEST_CASE("routing follows its definition") { routing_follows_its_definition<TestType>(); }
 
 GPU_TEST_CASE("a mixture of experts matches the reference") {
-  const loader stock = [](const tgraph::checkpoint& file, const tgraph::options& given) {
-    tgraph::options wanted = given;
+  const loader stock = [](const tgraph::checkpoint& file, const tgraph::options& wanted) {
     skip_without_gpu();
     return tgraph::load(file, wanted);
   };

@@ -14,7 +14,8 @@ inline options each_lowering() {
   const lowering how = GENERATE(lowering::kernels, lowering::persistent);
   const model_info usual = describe(synthetic_llama().file).model;
   if (usual.device == "cpu") SKIP("there is no usable GPU");
-  if (how == lowering::persistent && usual.lowering != "persistent") SKIP("the persistent kernel is not the default on this GPU");
+  if (how == lowering::persistent && usual.lowering != "persistent")
+    SKIP("the persistent kernel is not the default on this GPU");
   return {.device = device::cuda, .lowering = how};
 }
 

@@ -5,6 +5,8 @@ usage: test_added_tokens.py TGRAPH [unittest arguments]
 
 import importlib.util
 import json
+import subprocess
+import sys
 import unittest
 
 from tokenizer_comparison import Comparison, main, train_byte_level
@@ -72,8 +74,19 @@ class AddedTokens(Comparison):
         self.check({"additional_special_tokens": ["<c>"]}, special_tokens_map={"pad_token": described("<b>")})
 
     def test_special_tokens_that_are_only_named(self):
-        config = {"pad_token": "<f>", "eos_token": "<e>", "image_token": "<d>", "extra_special_tokens": ["<c>", "for"]}
+        config = {"pad_token": "<f>", "eos_token": "<e>", "image_token": "<d>", "extra_special_tokens": ["<c>"]}
         self.check(config | {"added_tokens_decoder": {self.free: described("<a>")}})
+
+    def test_text_never_merges_into_a_token_that_is_named_special(self):
+        """transformers lets the merges reach it, and a user could then forge it."""
+
+        def tokenize():
+            words = [sys.argv[1], "tokenize", self.folder, "-p", "for"]
+            return json.loads(b"[" + subprocess.run(words, capture_output=True, check=True).stdout + b"]")
+
+        (whole,) = tokenize()
+        (self.folder / "tokenizer_config.json").write_text(json.dumps({"extra_special_tokens": ["for"]}))
+        self.assertNotIn(whole, tokenize())
 
 
 if __name__ == "__main__":

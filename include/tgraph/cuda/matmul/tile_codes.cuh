@@ -11,7 +11,7 @@ template <formats::quantised_format Format> struct lane_codes {
   using tile = formats::tile<Format>;
   static constexpr int bits = Format::bits;
 
-  word words[4 * bits];
+  alignas(16) word words[4 * bits];
 
   TGRAPH_DEVICE lane_codes(const byte* from, int lane) {
     TGRAPH_UNROLL

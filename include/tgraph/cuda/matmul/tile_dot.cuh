@@ -43,7 +43,7 @@ TGRAPH_DEVICE void store_float_inputs(byte* to, float4 early, float4 late, int l
 
 /// A lane's 64 coded inputs.
 struct lane_inputs {
-  int codes[16];
+  alignas(16) int codes[16];
   float4 scales;  ///< The scale and the sum of the first 32, and then of the last.
 
   TGRAPH_DEVICE void read(const byte* from, int t) {
