@@ -67,6 +67,13 @@ std::vector<std::span<const tgraph::folder_format>> tgraph::detail::stock_folder
     tgraph_type_list(members ${members_of_${group}})
     set(on_host "#include \"models/host_code.hpp\"\nusing namespace tgraph;\n")
     set(on_gpu "#include \"models/gpu_code.cuh\"\nusing namespace tgraph;\n")
+    # The step kernel takes half of a group's compile time, so it has a file and a core of its own.
+    list(GET members_of_${group} 0 first)
+    set(step_kernel "gpu::detail::step_kernel gpu::detail::step_kernel_of(gpu::detail::stock_step_ops<models::${first}>);\n")
+    if(TGRAPH_CUDA)
+      tgraph_write_source(step_sources ${group}_step.cu "${on_gpu}template ${step_kernel}")
+    endif()
+    string(APPEND on_gpu "extern template ${step_kernel}")
     foreach(name IN LISTS members_of_${group})
       set(type models::${name})
       set(drafter void)
@@ -84,6 +91,8 @@ template <> gpu::detail::stage_launch gpu::detail::stock_launch<${type}>(int pla
       tgraph_write_source(stock_sources ${group}.cu "${on_gpu}")
     endif()
   endforeach()
+
+  list(PREPEND stock_sources ${step_sources})
 
   tgraph_type_list(all ${built})
   set(has_gpu_code false)

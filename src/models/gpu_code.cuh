@@ -22,6 +22,8 @@ template <class Architecture>
 struct stock_kernels : decltype(kernels_for(typename stock_entry<Architecture>::group{},
                                             typename stock_entry<Architecture>::lenders{})){};
 
+template <class Architecture> using stock_step_ops = typename stock_kernels<Architecture>::step_ops;
+
 template <class Architecture> stage_launch lend_kernels(int place) {
   return stock_kernels<Architecture>::template compile_whole<Architecture>().prefill[place].launch;
 }

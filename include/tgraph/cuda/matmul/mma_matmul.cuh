@@ -49,13 +49,17 @@ TGRAPH_DEVICE void multiply_block(const projection_record<Op>& stage, const matm
     __pipeline_wait_prior(0);
     __syncthreads();
     if (tile + 1 < stage.layout.column_tiles) fetch(tile + 1);
-    TGRAPH_UNROLL
+    TGRAPH_ROLLED  // Every format's unpacking is in here.
     for (int part = 0; part < branches::most_matrices; ++part) {
       if (unit >= stage.units || part >= branches::matrices_of(branch)) break;
       const panel weights = stage.panel_of(unit + blocks.first_unit(block, part), stage.own_branches[branch], part);
       weight_tile fragments;
       unpack_tile(weights.format, weights.data + tile * weights.tile_bytes, lane, books, fragments);
-      multiply_add_transposed(totals[part], fragments, input_tile{buffer(tile)});
+      if (part == 0) {
+        multiply_add_transposed(totals[0], fragments, input_tile{buffer(tile)});
+      } else {
+        multiply_add_transposed(totals[branches::most_matrices - 1], fragments, input_tile{buffer(tile)});
+      }
     }
   }
 
