@@ -4,7 +4,7 @@ set(oldest_toolkit 12.4) # For C++20 and CCCL's CMake package. Debian 12's own t
 
 execute_process(COMMAND nvidia-smi --query-gpu=compute_cap --format=csv,noheader OUTPUT_VARIABLE gpus ERROR_QUIET)
 string(REGEX MATCHALL "(^|\n)([89]|[1-9][0-9])\\.[0-9]" gpus "${gpus}")
-if(CMAKE_CUDA_ARCHITECTURES OR DEFINED ENV{CUDAARCHS})
+if(NOT "${CMAKE_CUDA_ARCHITECTURES}" STREQUAL "" OR DEFINED ENV{CUDAARCHS}) # OFF leaves them to the flags.
   set(has_architectures ON)
 endif()
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <tgraph/formats/blocks.hpp>
+#include <tgraph/formats/byte_lanes.hpp>
 
 namespace tgraph::detail::formats {
 
