@@ -69,11 +69,10 @@ std::vector<std::span<const tgraph::folder_format>> tgraph::detail::stock_folder
     set(on_gpu "#include \"models/gpu_code.cuh\"\nusing namespace tgraph;\n")
     # The step kernel takes half of a group's compile time, so it has a file and a core of its own.
     list(GET members_of_${group} 0 first)
-    set(step_kernel "gpu::detail::step_kernel gpu::detail::step_kernel_of(gpu::detail::stock_step_ops<models::${first}>);\n")
     if(TGRAPH_CUDA)
-      tgraph_write_source(step_sources ${group}_step.cu "${on_gpu}template ${step_kernel}")
+      tgraph_write_source(step_sources ${group}_step.cu "${on_gpu}template <> gpu::detail::step_kernel \
+gpu::detail::stock_step_kernel<models::${first}>() { return compile_step_kernel<models::${first}>(); }\n")
     endif()
-    string(APPEND on_gpu "extern template ${step_kernel}")
     foreach(name IN LISTS members_of_${group})
       set(type models::${name})
       set(drafter void)

@@ -46,23 +46,33 @@ template <kernel_lender... More> using lenders = type_list<More...>;
 template <operation... Op, operation... More>
 auto operator|(type_list<Op...> known, type_list<More...> more) -> decltype(with_ops<true>(known, more));
 
-/// The kernels of some architectures, which share one step kernel.
-template <const auto& Rules, class Lenders, architecture... Member> struct kernel_set {
+/// The kernels of some architectures, which share one step kernel. That is `StepLender::kernel()`, or is compiled here
+/// if `StepLender` is void.
+template <const auto& Rules, class Lenders, class StepLender, architecture... Member> struct kernel_set {
   using step_ops = decltype((type_list<>{} | ... | typename decode_program<Member, Rules>::stages{}));
 
   /// The ranks of a split model use that too, unless the split has led to other fusions.
   template <class Decode, class Prefill> static compiled_model compile() {
     using in_kernel = decltype(with_ops<false>(step_ops{}, typename Decode::stages{}));
     return {recorded<Decode, Prefill>, kernels_of<Lenders>(typename Decode::stages{}, in_kernel{}),
-            kernels_of<Lenders>(typename Prefill::stages{}, in_kernel{}), step_kernel_of(in_kernel{}), launch_samples};
+            kernels_of<Lenders>(typename Prefill::stages{}, in_kernel{}), kernel_for<in_kernel>(), launch_samples};
   }
 
   template <architecture Architecture> static compiled_model compile_whole() {
     return compile<decode_program<Architecture, Rules>, program<Architecture, Rules>>();
   }
+
+ private:
+  template <class Ops> static step_kernel kernel_for() {
+    if constexpr (std::same_as<Ops, step_ops> && !std::is_void_v<StepLender>) {
+      return StepLender::kernel();
+    } else {
+      return step_kernel_of(Ops{});
+    }
+  }
 };
 
 template <architecture Architecture, const auto& Rules>
-struct own_kernels : kernel_set<Rules, lenders<>, Architecture> {};
+struct own_kernels : kernel_set<Rules, lenders<>, void, Architecture> {};
 
 }  // namespace tgraph::gpu::detail
