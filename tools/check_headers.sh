@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Compiles each public header alone, and then all of them in two files of one program, with warnings as errors:
-# .hpp with g++ and clang++-22, and .cuh with nvcc. It needs .deps/, the CUDA Toolkit, NCCL and Open MPI.
+# .hpp with g++ (together also with clang++-22), and .cuh with nvcc. It needs .deps/, the CUDA Toolkit, NCCL and Open MPI.
 #
 #     tools/check_headers.sh
 set -euo pipefail
@@ -25,10 +25,8 @@ together() {
   printf '%s\n' "$work"/{first,second}."$1" | xargs -P 2 -I {} "${@:2}" -c {} -o {}.o
   "${@:2}" "$work"/{first,second}."$1".o -o "$work/program"
 }
-for compiler in g++ clang++-22; do
-  each cpp "$compiler" "${host[@]}" -fsyntax-only {}
-  together cpp "$compiler" "${host[@]}"
-done
-each cu nvcc "${device[@]}" --ptx -fdevice-syntax-only {} -o {}.ptx
+each cpp g++ "${host[@]}" -fsyntax-only {}
+for compiler in g++ clang++-22; do together cpp "$compiler" "${host[@]}"; done
+each cu nvcc "${device[@]}" -DTGRAPH_WITH_RUNTIME --ptx -fdevice-syntax-only {} -o {}.ptx
 together cu nvcc "${device[@]}"
 echo "ok: the headers"

@@ -34,6 +34,15 @@ if [[ "${files[*]}" == *src/models/* ]]; then
   files+=("$generated"/stock/qwen35moe.c*)
 fi
 
+# As in the build, these folders' files are read as one, since most of the time goes to their headers.
+if [[ $# == 0 ]]; then
+  for folder in apps/tgraph src/{io,jinja,text} tests/{io,memory,models,plan,runtime,text}; do
+    joined=$generated/${folder/\//_}.cpp
+    git ls-files "$folder/*.cpp" | sed "s|.*|#include \"$PWD/&\"  // NOLINT(bugprone-suspicious-include)|" >"$joined"
+    mapfile -t files < <(echo "$joined" && printf '%s\n' "${files[@]}" | grep -v "^$folder/.*[.]cpp$")
+  done
+fi
+
 left_out=tests/compile_fail/
 if command -v mpicxx >/dev/null; then
   for folder in $(mpicxx --showme:incdirs); do flags+=(-isystem "$folder" -DOMPI_SKIP_MPICXX); done
