@@ -29,7 +29,17 @@ namespace tgraph::detail::formats {
 template <class T>
 concept weight_format = compressed_format<T> || float_format<T>;
 
+/// The formats of most files. Hopper's prefill has kernels for these alone, which the others would slow by 5%.
+TGRAPH_HOST_DEVICE constexpr bool is_common(format_id id) {
+  using enum format_id;
+  return id == q4_k || id == q6_k || id == q8_0 || id == f32 || id == q5_k || id == f16 || id == bf16 || id == q4_0 ||
+         id == iq4_xs || id == q3_k || id == q2_k || id == q5_0 || id == q5_1 || id == q4_1 || id == iq4_nl ||
+         id == mxfp4;
+}
+
 template <weight_format... Format> struct format_list {
+  static constexpr bool are_common = (is_common(Format::id) && ...);
+
   /// Calls `visit(Format{})` for the format with this id. False if there is none.
 #ifdef __CUDACC__
 #pragma nv_exec_check_disable

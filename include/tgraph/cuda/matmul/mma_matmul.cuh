@@ -1,5 +1,6 @@
 #pragma once
 
+#include <tgraph/cuda/device/wgmma.cuh>
 #include <tgraph/cuda/matmul/matmul_input.cuh>
 #include <tgraph/cuda/matmul/matmul_output.cuh>
 #include <tgraph/cuda/matmul/tile_fragments.cuh>

@@ -32,17 +32,22 @@ void multiply_blocks(const projection_record<Op>& stage, const matmul_input& inp
   }
   using shape = wgmma_matmul;
   int tile_bytes = 0;
+  bool all_common = true;
   for (const projection_branch& owner : stage.own_branches)
-    for (const panel& each : owner.first_panels) tile_bytes = greater<int>(tile_bytes, each.tile_bytes);
+    for (const panel& each : owner.first_panels) {
+      tile_bytes = greater<int>(tile_bytes, each.tile_bytes);
+      all_common = all_common && (each.tile_bytes == 0 || formats::is_common(each.format));
+    }
   shape plan{.token_blocks = count,
-             .row_blocks = divide_up(stage.units, shape::warps * wgmma_matmul_warp<Op, Blocks>::units_a_warp),
+             .row_blocks = divide_up(stage.units, shape::warps * wgmma_units_a_warp<Op>),
              .weight_buffers = 2 * tile_bytes <= shape::weight_bytes ? 2 : 1,
              .partials = reinterpret_cast<float*>(stage.scratch),
              .codebooks = {launch.needs.codebooks, shared_bytes}};
   if (!Blocks::are_sorted) plan.choose_split_k(stage.layout.column_tiles, launch.tokens, launch.gpu.multiprocessors);
-  launch(multiply_with_wgmma<Op, Blocks>,
-         {dim3(lesser(plan.tasks(), launch.gpu.multiprocessors)), 32 * shape::warps, shared_bytes}, stage, plan, input,
-         launch.step, blocks);
+  const auto kernel = all_common ? multiply_with_wgmma<Op, Blocks, true>
+                                 : multiply_with_wgmma<Op, Blocks, formats::supported::are_common>;
+  launch(kernel, {dim3(lesser(plan.tasks(), launch.gpu.multiprocessors)), 32 * shape::warps, shared_bytes}, stage, plan,
+         input, launch.step, blocks);
 }
 
 /// Every projection of a short step.

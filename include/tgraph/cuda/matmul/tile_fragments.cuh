@@ -214,10 +214,16 @@ TGRAPH_DEVICE void unpack_tile(const byte* weights, int lane, const codebook_lay
   for (int step = 0; step < 16; ++step) fragments.squares[step] = tile[step];
 }
 
+template <bool OnlyCommon = false>
 TGRAPH_DEVICE void unpack_tile(format_id format, const byte* weights, int lane, const codebook_layout& books,
                                weight_tile& fragments) {
-  const bool is_known = formats::supported::visit(
-      format, [&]<class Format>(Format) { unpack_tile<Format>(weights, lane, books, fragments); });
+  bool is_known = false;
+  formats::supported::visit(format, [&]<class Format>(Format) {
+    if constexpr (!OnlyCommon || formats::is_common(Format::id)) {
+      unpack_tile<Format>(weights, lane, books, fragments);
+      is_known = true;
+    }
+  });
   __builtin_assume(is_known);
 }
 

@@ -50,13 +50,16 @@ template <token_blocks Blocks> struct matmul_cursor {
   }
 };
 
-template <std::derived_from<ops::projection> Op, token_blocks Blocks> class wgmma_matmul_warp {
+template <std::derived_from<ops::projection> Op>
+inline constexpr int wgmma_units_a_warp = parameters<Op>::branches::most_matrices == 1 ? 2 : 1;
+
+template <std::derived_from<ops::projection> Op, token_blocks Blocks, bool OnlyCommon> class wgmma_matmul_warp {
  public:
   using cursor = matmul_cursor<Blocks>;
   using branches = typename parameters<Op>::branches;
   using shape = wgmma_matmul;
   using product_tile = register_tile<float, 8 * shape::groups>;
-  static constexpr int units_a_warp = branches::most_matrices == 1 ? 2 : 1;
+  static constexpr int units_a_warp = wgmma_units_a_warp<Op>;
 
   TGRAPH_DEVICE wgmma_matmul_warp(const projection_record<Op>& stage, const wgmma_matmul& plan,
                                   const matmul_input& input, const step_view& step, const Blocks& blocks)
@@ -69,7 +72,7 @@ template <std::derived_from<ops::projection> Op, token_blocks Blocks> class wgmm
         next_inputs_(next_weights_) {
     if (threadIdx.x < 2 + 2 * shape::warps) barrier(threadIdx.x).initialise(1);
     if (threadIdx.x < 2) readers_done(threadIdx.x) = 0;
-    fill_codebooks(plan.codebooks, 32 * shape::warps);
+    if constexpr (!OnlyCommon) fill_codebooks(plan.codebooks, 32 * shape::warps);
     __syncthreads();
     for (int buffer = 0; buffer < plan.weight_buffers; ++buffer) fetch_weights(buffer, buffer);
     wait_for_previous_kernel();
@@ -96,7 +99,7 @@ template <std::derived_from<ops::projection> Op, token_blocks Blocks> class wgmm
             unpack_tile<formats::f32>(panel_of(now, part).data + tile * formats::tile<formats::f32>::bytes, lane_,
                                       plan_.codebooks, fragments);
           } else {
-            unpack_tile(format, weights(buffer), lane_, plan_.codebooks, fragments);
+            unpack_tile<OnlyCommon>(format, weights(buffer), lane_, plan_.codebooks, fragments);
           }
           fence_async_proxy();  // The next copy must not overtake these reads.
           __syncwarp();
@@ -226,7 +229,7 @@ template <std::derived_from<ops::projection> Op, token_blocks Blocks> class wgmm
   cursor next_inputs_;
 };
 
-template <std::derived_from<ops::projection> Op, token_blocks Blocks>
+template <std::derived_from<ops::projection> Op, token_blocks Blocks, bool OnlyCommon>
 __global__ void __launch_bounds__(32 * wgmma_matmul::warps, 1)
     multiply_with_wgmma([[maybe_unused]] const __grid_constant__ projection_record<Op> stage,
                         [[maybe_unused]] const __grid_constant__ wgmma_matmul plan,
@@ -237,9 +240,9 @@ __global__ void __launch_bounds__(32 * wgmma_matmul::warps, 1)
     wait_for_previous_kernel();
     wgmma_matmul counted = plan;
     counted.token_blocks = *static_cast<const volatile int*>(blocks.count);
-    wgmma_matmul_warp<Op, Blocks>(stage, counted, input, step, blocks).run();
+    wgmma_matmul_warp<Op, Blocks, OnlyCommon>(stage, counted, input, step, blocks).run();
   } else if constexpr (has_wgmma) {
-    wgmma_matmul_warp<Op, Blocks>(stage, plan, input, step, blocks).run();
+    wgmma_matmul_warp<Op, Blocks, OnlyCommon>(stage, plan, input, step, blocks).run();
   }
 }
 
