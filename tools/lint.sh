@@ -22,7 +22,7 @@ check '[.]py$' '^$' ruff format --check --quiet
 check '[.]py$' '^tests/' mypy --no-error-summary
 
 # nvcc's command lines mean nothing to clang, so the flags are given here and not taken from a build.
-flags=(-std=c++20 -Iinclude -Isrc -Itests -isystem .deps/usr/include '-DTGRAPH_VERSION=""' -DTGRAPH_WITH_RUNTIME)
+flags=(-std=c++20 -Iinclude -Isrc -Iapps/tgraph -Itests -isystem .deps/usr/include '-DTGRAPH_VERSION=""' -DTGRAPH_WITH_RUNTIME)
 tidy() { check "$1" "$2" -P "$(nproc)" -I {} clang-tidy-22 --quiet {} -- "${flags[@]}" "${@:3}"; }
 
 # The stock models' files are written by CMake. Those of one group are enough to instantiate every family of stages.

@@ -1,11 +1,12 @@
 # All but `main` is a library, so that a program can have the command with architectures of its own.
-tgraph_glob(sources .)
+tgraph_glob(sources . RECURSE)
 list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
 add_library(tgraph_subcommands STATIC ${sources})
 add_library(tgraph::command ALIAS tgraph_subcommands)
 set_target_properties(tgraph_subcommands PROPERTIES EXPORT_NAME command OUTPUT_NAME tgraph_command OPTIMIZE_DEPENDENCIES ON)
 set_property(GLOBAL APPEND PROPERTY tgraph_libraries tgraph_subcommands)
 target_link_libraries(tgraph_subcommands PUBLIC tgraph::runtime tgraph::text PRIVATE $<BUILD_INTERFACE:CLI11::CLI11>)
+target_include_directories(tgraph_subcommands PRIVATE .)
 target_compile_definitions(tgraph_subcommands PRIVATE TGRAPH_VERSION="${PROJECT_VERSION}")
 tgraph_set_up_target(tgraph_subcommands)
 tgraph_join_sources(tgraph_subcommands)
