@@ -1,4 +1,4 @@
-#include <tgraph/cuda/executor/calibration.hpp>
+#include <tgraph/cuda/executor/planning/calibration.hpp>
 
 #include <catch2/catch_test_macros.hpp>
 #include <catch2/generators/catch_generators.hpp>

@@ -4,7 +4,7 @@
 #include <tgraph/cuda/attention/records.hpp>
 #include <tgraph/cuda/collectives/records.hpp>
 #include <tgraph/cuda/elementwise/records.hpp>
-#include <tgraph/cuda/executor/model_plan.hpp>
+#include <tgraph/cuda/executor/planning/model_plan.hpp>
 #include <tgraph/cuda/experts/records.hpp>
 #include <tgraph/cuda/matmul/records.hpp>
 #include <tgraph/cuda/recurrent/records.hpp>

@@ -3,7 +3,7 @@
 #include <tgraph/backend/backend.hpp>
 #include <tgraph/cuda/executor/compiled_model.cuh>
 #include <tgraph/cuda/executor/current_gpu.cuh>
-#include <tgraph/cuda/executor/model_plan.hpp>
+#include <tgraph/cuda/executor/planning/model_plan.hpp>
 
 #include <memory>
 

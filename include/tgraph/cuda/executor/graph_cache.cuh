@@ -1,7 +1,7 @@
 #pragma once
 
+#include <tgraph/cuda/executor/planning/step_table.hpp>
 #include <tgraph/cuda/executor/resources.cuh>
-#include <tgraph/cuda/executor/step_table.hpp>
 #include <tgraph/plan/report.hpp>
 
 #include <concepts>

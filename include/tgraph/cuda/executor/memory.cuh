@@ -1,7 +1,7 @@
 #pragma once
 
 #include <tgraph/base/host_resources.hpp>
-#include <tgraph/cuda/executor/memory_layout.hpp>
+#include <tgraph/cuda/executor/planning/memory_layout.hpp>
 #include <tgraph/cuda/executor/resources.cuh>
 
 #include <cstddef>

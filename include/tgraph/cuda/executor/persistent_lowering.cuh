@@ -1,7 +1,7 @@
 #pragma once
 
-#include <tgraph/cuda/executor/calibration.hpp>
 #include <tgraph/cuda/executor/memory.cuh>
+#include <tgraph/cuda/executor/planning/calibration.hpp>
 #include <tgraph/cuda/executor/run_boundary.cuh>
 #include <tgraph/cuda/executor/timeline.hpp>
 

@@ -1,8 +1,8 @@
 #pragma once
 
 #include <tgraph/cuda/executor/compiled_model.cuh>
-#include <tgraph/cuda/executor/memory_layout.hpp>
-#include <tgraph/cuda/executor/step_plan.hpp>
+#include <tgraph/cuda/executor/planning/memory_layout.hpp>
+#include <tgraph/cuda/executor/planning/step_plan.hpp>
 
 #include <new>
 #include <span>

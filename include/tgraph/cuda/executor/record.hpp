@@ -1,7 +1,7 @@
 #pragma once
 
 #include <tgraph/cuda/device/limits.hpp>
-#include <tgraph/cuda/executor/codebook_layout.hpp>
+#include <tgraph/cuda/executor/planning/codebook_layout.hpp>
 #include <tgraph/plan/operands.hpp>
 
 #include <new>

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <tgraph/cuda/executor/step_table.hpp>
+#include <tgraph/cuda/executor/planning/step_table.hpp>
 #include <tgraph/cuda/executor/watchdog.cuh>
 
 namespace tgraph::gpu::detail {

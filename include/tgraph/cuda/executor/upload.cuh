@@ -2,7 +2,7 @@
 
 #include <tgraph/base/thread_pool.hpp>
 #include <tgraph/cuda/device/warp.cuh>
-#include <tgraph/cuda/executor/memory_layout.hpp>
+#include <tgraph/cuda/executor/planning/memory_layout.hpp>
 #include <tgraph/cuda/executor/resources.cuh>
 #include <tgraph/plan/options.hpp>
 

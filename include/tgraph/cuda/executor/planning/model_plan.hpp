@@ -1,7 +1,7 @@
 #pragma once
 
-#include <tgraph/cuda/executor/memory_layout.hpp>
-#include <tgraph/cuda/executor/step_plan.hpp>
+#include <tgraph/cuda/executor/planning/memory_layout.hpp>
+#include <tgraph/cuda/executor/planning/step_plan.hpp>
 #include <tgraph/plan/report.hpp>
 
 #include <optional>
@@ -42,5 +42,5 @@ TGRAPH_COMPILED_ONCE plan_report describe_on(device_limits gpu, bound_model&& bo
 }  // namespace tgraph::gpu::detail
 
 #ifndef TGRAPH_WITH_RUNTIME
-#include <tgraph/cuda/executor/model_plan.ipp>
+#include <tgraph/cuda/executor/planning/model_plan.ipp>
 #endif

@@ -52,5 +52,5 @@ TGRAPH_COMPILED_ONCE int least_shared_bytes(const stage_needs& needs, int record
 }  // namespace tgraph::gpu::detail
 
 #ifndef TGRAPH_WITH_RUNTIME
-#include <tgraph/cuda/executor/step_plan.ipp>
+#include <tgraph/cuda/executor/planning/step_plan.ipp>
 #endif

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <tgraph/cuda/executor/model_plan.hpp>
+#include <tgraph/cuda/executor/planning/model_plan.hpp>
 #include <tgraph/plan/describe.hpp>
 
 #include <utility>

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <tgraph/cuda/executor/step_plan.hpp>
+#include <tgraph/cuda/executor/planning/step_plan.hpp>
 
 namespace tgraph::gpu::detail {
 

@@ -1,8 +1,8 @@
 #pragma once
 
+#include <tgraph/cuda/executor/planning/step_table.hpp>
 #include <tgraph/cuda/executor/sample_state.hpp>
 #include <tgraph/cuda/executor/step_kernel/ring.hpp>
-#include <tgraph/cuda/executor/step_table.hpp>
 #include <tgraph/formats/tile.hpp>
 #include <tgraph/plan/operands.hpp>
 
