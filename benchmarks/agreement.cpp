@@ -17,26 +17,27 @@ namespace {
 struct phase {
   const char* name;
   int sequences;
-  int tokens;
+  int tokens;  ///< Of the first sequence. The others have one.
   int steps;
 };
 
-constexpr phase phases[] = {{"1 token", 1, 1, 5},  {"4 sequences", 4, 1, 3},  {"16 sequences", 16, 1, 2},
-                            {"prompt", 1, 512, 2}, {"1 token deep", 1, 1, 5}, {"4 tokens deep", 1, 4, 3}};
+constexpr phase phases[] = {{"1 token", 1, 1, 5},       {"4 sequences", 4, 1, 3},   {"16 sequences", 16, 1, 2},
+                            {"32 tokens", 1, 32, 2},    {"100 tokens", 1, 100, 1},  {"prompt", 1, 512, 2},
+                            {"1 token deep", 1, 1, 5},  {"4 tokens deep", 1, 4, 3}, {"17 sequences", 17, 1, 2},
+                            {"64 sequences", 64, 1, 2}, {"mixed", 40, 150, 1},      {"256 sequences", 256, 1, 2}};
 
 /// The logits of each phase.
 std::vector<rows> run(const checkpoint& file, device where, lowering how) {
-  model loaded = load(file, {.device = where, .lowering = how, .context = 1100, .sequences = 16, .snapshots = 4});
+  model loaded = load(file, {.device = where, .lowering = how, .context = 1400, .sequences = 256, .snapshots = 4});
   std::vector<sequence> texts;
   std::vector<rows> seen;
   for (const phase& each : phases) {
     rows& logits = seen.emplace_back();
     while (std::ssize(texts) < each.sequences) texts.push_back(loaded.start());
     for (int step = 0; step < each.steps; ++step) {
-      const auto ids = random_tokens(each.sequences * each.tokens, loaded.info().vocabulary, texts[0].size());
-      std::vector<input> inputs(each.sequences);
-      for (int i = 0; i < each.sequences; ++i)
-        inputs[i] = {&texts[i], std::span(ids).subspan(i * each.tokens, each.tokens), std::min(each.tokens, 4)};
+      const auto ids = random_tokens(each.sequences + each.tokens, loaded.info().vocabulary, texts[0].size());
+      std::vector<input> inputs{{texts.data(), std::span(ids).last(each.tokens), std::min(each.tokens, 4)}};
+      for (int i = 1; i < each.sequences; ++i) inputs.push_back({&texts[i], std::span(ids).subspan(i, 1)});
       loaded.feed(inputs, [&](int /*input*/, int /*index*/, std::span<const float> got) {
         logits.emplace_back(got.begin(), got.end());
       });

@@ -27,6 +27,9 @@ struct bench_arguments {
   int verified = 0;  ///< Tokens in each step of the verify test.
   bool samples = false;
   bool json = false;
+  int requests = 0;  ///< For the serve test, which takes the place of the others.
+  int concurrency = 1;
+  int shared = 0;  ///< Tokens at the start of every prompt.
 };
 
 /// What the command line says. Each subcommand reads the members that its flags set.

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <functional>
 #include <limits>
+#include <ranges>
 #include <set>
 #include <vector>
 
@@ -15,9 +16,11 @@
 namespace cli {
 namespace {
 
+constexpr std::size_t unknown_length = std::numeric_limits<int>::max();
+
 /// A file that gives no sensible length sets no limit here. Judging it is the library's job.
 std::size_t trained_length(const tgraph::checkpoint& file) {
-  constexpr double most = std::numeric_limits<int>::max();
+  constexpr double most = unknown_length;
   const double length = file.number(std::string(file.text("general.architecture")) + ".context_length", most);
   return static_cast<std::size_t>(length >= 1 && length < most ? length : most);
 }
@@ -58,6 +61,29 @@ arguments with_logits_for_whole_steps(arguments given) {
   return given;
 }
 
+tgraph::options with_longest_context(const arguments& arguments, const tgraph::checkpoint& file, int least) {
+  constexpr int usual = 4096;
+  constexpr int most = 1 << 20;
+  tgraph::options options = arguments.options;
+  if (options.context != 0) return options;
+  const std::size_t trained = trained_length(file);
+  int longest = trained == unknown_length ? least + usual : static_cast<int>(std::min<std::size_t>(trained, most));
+  if (options.cache_tokens != 0) longest = static_cast<int>(std::min<std::int64_t>(longest, options.cache_tokens));
+  const int shortest = std::max(least, std::min(longest, usual));
+
+  // CUDA's graphs and other programs need some of the memory too.
+  const auto fits = [&](int context) {
+    options.context = context;
+    const tgraph::plan_report plan = tgraph::describe(arguments.architectures, file, options);
+    return plan.free_bytes == 0 || plan.memory.total() + (std::size_t{512} << 20) <= plan.free_bytes / 10 * 9;
+  };
+  if (longest > shortest && fits(longest)) return options;
+  const auto steps = std::views::iota(1, std::max((longest - shortest) / usual, 0) + 1);
+  const auto end = std::ranges::partition_point(steps, [&](int step) { return fits(shortest + step * usual); });
+  options.context = shortest + static_cast<int>(end - steps.begin()) * usual;
+  return options;
+}
+
 tgraph::model load_to_fit(const arguments& arguments, std::size_t needed, std::size_t spare) {
   tgraph::options options = arguments.options;
   tgraph::require(options.context == 0 || needed <= static_cast<std::size_t>(options.context),
@@ -68,7 +94,8 @@ tgraph::model load_to_fit(const arguments& arguments, std::size_t needed, std::s
     const std::size_t trained = trained_length(file);
     tgraph::require(needed <= trained, tgraph::error_kind::context_full, needed, " tokens do not fit the context of ",
                     trained, " that the model was trained for; shorten the input");
-    options.context = static_cast<int>(std::min(needed + spare, trained));
+    options.context = spare == unknown_length ? with_longest_context(arguments, file, static_cast<int>(needed)).context
+                                              : static_cast<int>(std::min(needed + spare, trained));
   }
   return load_model(arguments, file, options);
 }

@@ -1,16 +1,12 @@
 #include <tgraph/text/conversation.hpp>
 
 #include "chat_template.hpp"
+#include "text_requests.hpp"
 
 #include <utility>
 
 namespace tgraph {
 namespace {
-
-generation_options stopping_at(token end, generation_options options) {
-  options.stop_tokens.push_back(end);
-  return options;
-}
 
 /// An answer is kept as the model wrote it, so reasoning that was begun joins the text that completes it.
 void extend(message& begun, std::string_view more) {
@@ -29,21 +25,34 @@ conversation::conversation(model& model, const tokenizer& tokenizer, const conve
 conversation::conversation(model& model, chat_format format, const generation_options& generation, chat_options prompt)
     : format_(std::move(format)),
       prompt_(std::move(prompt)),
-      generator_(model, format_.tokenizer(), stopping_at(format_.end_of_turn(), generation)) {}
+      generator_(model, format_.tokenizer(), generation) {}
 
 generation conversation::reply(std::string_view text, const text_callback& on_text) {
-  std::vector<message> history = messages_;
-  history.push_back({role::user, std::string(text)});
-  return answer(std::move(history), on_text);
+  return answer(followed_by(text), nullptr, on_text);
 }
 
-generation conversation::respond(const text_callback& on_text) { return answer(messages_, on_text); }
+generation conversation::reply(std::string_view text, const generation_options& options, const text_callback& on_text) {
+  return answer(followed_by(text), &options, on_text);
+}
 
-generation conversation::answer(std::vector<message> history, const text_callback& on_text) {
-  const std::vector<token> prompt = format_.encode(history, prompt_);
-  const bool is_begun = prompt_.add_generation_prompt && detail::is_begun_answer(history.back());
-  generation result = generator_.run(prompt, is_begun ? prompt : std::span<const token>(), on_text);
-  if (!is_begun) history.push_back({role::assistant, ""});
+generation conversation::respond(const text_callback& on_text) { return answer(messages_, nullptr, on_text); }
+
+generation conversation::respond(const generation_options& options, const text_callback& on_text) {
+  return answer(messages_, &options, on_text);
+}
+
+std::vector<message> conversation::followed_by(std::string_view text) const {
+  std::vector<message> history = messages_;
+  history.push_back({role::user, std::string(text)});
+  return history;
+}
+
+generation conversation::answer(std::vector<message> history, const generation_options* options,
+                                const text_callback& on_text) {
+  request wanted = generator::request_for({}, options != nullptr ? *options : generator_.options_, on_text);
+  generation result = generator_.run(
+      detail::chat_request(format_, history, prompt_, std::move(wanted), generator_.info()), options == nullptr);
+  if (!detail::continues_answer(history, prompt_)) history.push_back({role::assistant, ""});
   extend(history.back(), result.text);
   messages_ = std::move(history);
   return result;

@@ -23,9 +23,6 @@ struct sampling_key {
 };
 
 constexpr auto unsupported_sampling = std::to_array<sampling_key>({
-    {"repetition_penalty", "general.sampling.penalty_repeat", 1},
-    {"presence_penalty", nullptr},
-    {"frequency_penalty", nullptr},
     {"no_repeat_ngram_size", nullptr},
     {"typical_p", nullptr, 1},
     {"epsilon_cutoff", nullptr},
@@ -77,13 +74,24 @@ std::optional<sampling_options> supported_sampling(const sampling_source& source
   const auto top_k = source.number({"top_k", "general.sampling.top_k"}, -1, std::numeric_limits<int>::max());
   const auto top_p = source.number({"top_p", "general.sampling.top_p"}, 0, 1);
   const auto min_p = source.number({"min_p", "general.sampling.min_p"}, 0, 1);
-  if (!samples && !temperature && !top_k && !top_p && !min_p) return std::nullopt;
+  const auto repetition = source.number({"repetition_penalty", "general.sampling.penalty_repeat"}, 1e-3, 1000);
+  const auto presence = source.number({"presence_penalty", nullptr}, -100, 100);
+  const auto frequency = source.number({"frequency_penalty", nullptr}, -100, 100);
+  const auto window = source.number({"penalty_last_n", "general.sampling.penalty_last_n"}, -1, std::numeric_limits<int>::max());
+  const bool penalises = window != 0 && (repetition.value_or(1) != 1 || presence.value_or(0) != 0 || frequency.value_or(0) != 0);
+  if (!samples && !temperature && !top_k && !top_p && !min_p && !penalises) return std::nullopt;
 
   // A top_k of -1 keeps every token, and a top_p of 0 only the likeliest.
-  return sampling_options{.temperature = samples == 0 ? 0 : static_cast<float>(temperature.value_or(1)),
+  sampling_options options{.temperature = samples == 0 ? 0 : static_cast<float>(temperature.value_or(1)),
                           .top_k = std::max(static_cast<int>(top_k.value_or(50)), 0),
                           .top_p = std::max(static_cast<float>(top_p.value_or(1)), 1e-9F),
                           .min_p = static_cast<float>(min_p.value_or(0))};
+  if (!penalises) return options;
+  options.repetition_penalty = static_cast<float>(repetition.value_or(1));
+  options.presence_penalty = static_cast<float>(presence.value_or(0));
+  options.frequency_penalty = static_cast<float>(frequency.value_or(0));
+  options.penalty_window = std::max(static_cast<int>(window.value_or(0)), 0);  // -1 is all, and 0 was none.
+  return options;
 }
 
 }  // namespace

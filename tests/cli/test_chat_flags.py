@@ -80,8 +80,21 @@ class Sampling(CommandTest):
         self.assertNotEqual(overridden, greedy)
 
     def test_a_setting_that_is_not_applied_is_named(self):
-        self.assertIn("penalty_repeat", self.answer({"penalty_repeat": 1.1}).stderr)
-        self.assertNotIn("penalty_repeat", self.answer({"penalty_repeat": 1.0}).stderr)
+        self.assertIn("xtc_probability", self.answer({"xtc_probability": 0.5}).stderr)
+        self.assertNotIn("xtc_probability", self.answer({"xtc_probability": 0.0}).stderr)
+
+    def test_the_models_penalty_applies_unless_a_flag_replaces_it(self):
+        greedy = self.answer({}, "--temp", 0).stdout
+        penalised = self.answer({"temp": 0.0, "penalty_repeat": 50.0}).stdout
+        self.assertNotEqual(penalised, greedy)
+        self.assertEqual(penalised, self.answer({}, "--temp", 0, "--repeat-penalty", 50).stdout)
+        self.assertEqual(self.answer({"temp": 0.0, "penalty_repeat": 50.0}, "--repeat-penalty", 1).stdout, greedy)
+
+    def test_an_answer_ends_before_a_stop_string(self):
+        whole = self.answer({}, "--temp", 0).stdout
+        stop = whole.strip()[3:5]
+        cut = self.answer({}, "--temp", 0, "--stop", "never", "--stop", stop).stdout
+        self.assertEqual(cut, whole[: whole.index(stop)] + "\n")
 
 
 if __name__ == "__main__":

@@ -15,5 +15,18 @@ GPU_TEST_CASE("products stay right when only the last wave of tasks is sliced") 
   CHECK(check.worst_error(random_tokens(size.most_tokens, matrices::distinct_inputs)) <=
         TestType::limits.quantised_product);
 }
+TEST_CASE("stream-K is right for every width of its blocks of tokens") {
+  constexpr matrices::extent size{3000, 2304, 512};  // Shares of more than a tile, which straddle tasks.
+  random_numbers random(1);
+  std::vector<float> inputs(matrices::distinct_inputs * size.columns);
+  for (float& each : inputs) each = random.centred();
+  for (const tgraph::format_id format : {tgraph::format_id::q6_k, tgraph::format_id::f16}) {
+    matrices::product_check check(load_fused<in_kernels, matrices::product_plus_row>, format, size, inputs, true);
+    for (int count = 17; count <= size.most_tokens; count += count < 140 ? 7 : 62) {
+      CAPTURE(count);
+      CHECK(check.worst_error(random_tokens(count, matrices::distinct_inputs)) <= in_kernels::limits.exact_product);
+    }
+  }
+}
 GPU_TEST_CASE("every format's gathers match its decoded weights") { gathers_match_decoded_weights<TestType>(); }
 GPU_TEST_CASE("very large and very small activations stay right") { large_activations_stay_right<TestType>(); }

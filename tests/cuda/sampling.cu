@@ -26,34 +26,40 @@ class fixed_logits final : public tgraph::detail::backend {
   explicit fixed_logits(std::vector<float> logits)
       : logits_(std::move(logits)), on_device_(allocate_on_device(logits_.size() * sizeof(float))) {
     report.model = {"fixed", "none", "none", static_cast<int>(logits_.size()), 1, 64, 64, 1};
+    report.model.cache_tokens = 64;
+    report.model.cached_prefixes = 1;
+    const sampler_memory sizes(report.model);
+    states_ = allocate_on_device(sizes.device_bytes);
+    results_ = allocate_pinned(sizes.host_bytes);
+    samples_ = {launch_samples, report.model, address_of(states_.get()), address_of(results_.get())};
     check(cudaMemcpy(on_device_.get(), logits_.data(), logits_.size() * sizeof(float), cudaMemcpyDefault), "copying");
-    check(cudaMemset(states_.get(), 0, sampler_device_bytes), "clearing");
+    check(cudaMemset(states_.get(), 0, sizes.device_bytes), "clearing");
     check(cudaDeviceSynchronize(), "clearing");
-    std::memset(results_.get(), 0, sampler_host_bytes);
+    std::memset(results_.get(), 0, sizes.host_bytes);
   }
 
-  void sample(const step& /*step*/, std::span<const sample_rule> rules, std::span<outcome> outcomes) override {
+  void sample(const step& /*step*/, std::span<const sample_plan> plans, std::span<outcome> outcomes) override {
     const auto* logits = reinterpret_cast<const float*>(on_device_.get());
-    samples_.start(rules, 0, [&](int /*output*/) { return logits; }, {gpu_, stream_.get(), {}, 1});
-    for (int i = 0; i < std::ssize(rules); ++i) {
-      outcomes[i] = samples_.await(rules[i], i, stream_.get());
+    const int ticket = samples_.start(plans, [&](int /*output*/) { return logits; }, {gpu_, stream_.get(), {}, 1});
+    for (int i = 0; i < std::ssize(plans); ++i) {
+      outcomes[i] = samples_.await(ticket, i, stream_.get());
       if (outcomes[i].id != no_token || !outcomes[i].shortlist.empty()) continue;
       outcomes[i].logits = logits_;
       ++left_to_host;
     }
   }
   std::span<const float> run(const step& /*step*/) override { return logits_; }
-  void map_page(int /*entry*/, int /*page*/) override {}
-  void copy_cache(int /*from*/, int /*to*/, int /*pages*/) override {}
+  void map_page(std::size_t /*entry*/, int /*page*/) override {}
+  void copy_block(block_kind /*kind*/, int /*from*/, int /*to*/) override {}
 
  private:
   device_limits gpu_ = current_gpu();
   std::vector<float> logits_;
   owned_stream stream_ = make_stream();
   owned_bytes on_device_;
-  owned_bytes states_ = allocate_on_device(sampler_device_bytes);
-  owned_bytes results_ = allocate_pinned(sampler_host_bytes);
-  device_sampler samples_{launch_samples, address_of(states_.get()), address_of(results_.get())};
+  owned_bytes states_;
+  owned_bytes results_;
+  device_sampler samples_;
 };
 
 /// Its answer depends on every candidate and on their order.

@@ -119,6 +119,7 @@ def joined(*documents):
 write("folder/config.json", joined(CONFIG))
 write("folder/model.safetensors", safetensors())
 write("safetensors/seed", safetensors())
+write("sequence/seed", bytes(80))
 for index, change in enumerate(CONFIG_CHANGES):
     write(f"config/seed{index}", joined(CONFIG | change))
 for index, pipeline in enumerate(PIPELINES):

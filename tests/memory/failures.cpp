@@ -7,7 +7,7 @@
 #include <new>
 #include <optional>
 
-#include "heap.hpp"
+#include "support/heap.hpp"
 #include "io/gguf_writer.hpp"
 #include "io/model_folder.hpp"
 #include "support/synthetic_llama.hpp"

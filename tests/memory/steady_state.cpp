@@ -4,7 +4,7 @@
 #include <catch2/catch_test_macros.hpp>
 #include <catch2/generators/catch_generators.hpp>
 
-#include "heap.hpp"
+#include "support/heap.ipp"
 #include "support/synthetic_llama.hpp"
 #include "support/synthetic_nextn.hpp"
 

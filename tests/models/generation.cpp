@@ -141,3 +141,23 @@ TEST_CASE("what drafts and hidden states cannot do is refused by name") {
   made.set("nextn_predict_layers", 0);
   check_error([&] { load(made.file, with_head); }, {"synthetic", "no multi-token-prediction head"});
 }
+
+TEST_CASE("requests draft with the head in the same steps, also when they are set aside") {
+  options wanted = on_cpu;
+  wanted.draft = draft::mtp;
+  wanted.context = 192;
+  wanted.sequences = 4;
+  wanted.cache_tokens = GENERATE(0, 6 * 64);
+  model drafting = load(synthetic_nextn().file, wanted);
+  model plain = load_drafting(on_cpu, draft::none);
+  token_engine engine(drafting);
+  const auto prompt_of = [](request_id id) { return joined(random_tokens(70, 4), random_tokens(5, 4, 2 + id)); };
+  for (request_id id = 0; id < 6; ++id) engine.submit({prompt_of(id), {.max_tokens = 70}});
+  while (engine.wait())
+    for (const event& next : engine.poll()) {
+      if (!next.answer) continue;
+      CHECK(next.answer->tokens == token_generator(plain, {.max_tokens = 70}).complete(prompt_of(next.request)).tokens);
+      check_some_drafts_accepted(next.answer->accepted_tokens, next.answer->drafted_tokens);
+    }
+  CHECK(drafting.counts().steps < 3 * 70);
+}

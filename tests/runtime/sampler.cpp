@@ -138,3 +138,24 @@ TEST_CASE("a user's sampler gets what the filters keep, likeliest first and divi
   CHECK(given({.top_p = 0.5F}) == pairs{{1, 4}});
   CHECK(given({.min_p = 0.1F}) == pairs{{1, 4}, {3, 3}});
 }
+
+TEST_CASE("penalties, biases and the mask change the logits as transformers and OpenAI define them") {
+  std::vector<float> seen(5);
+  tgraph::sampling_options options{.repetition_penalty = 2, .presence_penalty = 0.5F, .frequency_penalty = 0.25F};
+  options.logit_bias = {{0, 1}, {0, 2}};
+  options.mask = [](std::span<const tgraph::token> /*text*/, std::span<std::uint32_t> allowed) { allowed[0] &= ~16U; };
+  options.choose = [&](std::span<const tgraph::candidate> kept) {
+    for (const auto [id, logit] : kept) seen.at(id) = logit;
+    return 2;
+  };
+  const std::vector<float> logits{4, -4, 4, 4, 4};
+  const std::vector<tgraph::token> text{0, 1, 2, 2};
+  const auto after_two_picks = [&] {
+    tgraph::sampler picker(options);
+    for (const std::size_t length : {2, 3, 4}) picker.pick(logits, std::span(text).first(length));
+    return seen;
+  };
+  CHECK(after_two_picks() == std::vector<float>{5, -8, 1, 4, 0});
+  options.penalty_window = 1;
+  CHECK(after_two_picks() == std::vector<float>{7, -4, 1.25F, 4, 0});
+}

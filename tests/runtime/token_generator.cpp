@@ -1,8 +1,7 @@
-#include <tgraph/runtime/lookup_drafts.hpp>
+#include <tgraph/runtime/requests/lookup_drafts.hpp>
 #include <tgraph/runtime/token_generator.hpp>
 
 #include <catch2/catch_test_macros.hpp>
-#include <map>
 #include <memory>
 #include <vector>
 
@@ -23,6 +22,8 @@ tokens drafts_after(tokens text, int count) {
 struct counting_backend final : detail::backend {
   counting_backend() {
     report.model = {"count", "none", "none", 100, 1, 80, 8, 1};
+    report.model.cache_tokens = 256;
+    report.model.cached_prefixes = 1;
     token_limit = 100;
   }
 
@@ -33,13 +34,16 @@ struct counting_backend final : detail::backend {
     return logits;
   }
   bool can_queue(const detail::sample_rule& /*rule*/) const override { return true; }
-  void enqueue(const detail::step_row& row, const detail::sample_rule& rule) override {
-    store(row);
-    picks[rule.number] = cache.back() + 1 == faulty ? no_token : cache.back() + 1;
+  int enqueue(const detail::step& step, std::span<const detail::sample_plan> /*samples*/) override {
+    for (const detail::step_row& row : step.rows) store(row);
+    picks.push_back(cache.back() + 1 == faulty ? no_token : cache.back() + 1);
+    return static_cast<int>(picks.size()) - 1;
   }
-  token await(const detail::sample_rule& rule) override { return picks.at(rule.number); }
-  void map_page(int /*entry*/, int /*page*/) override {}
-  void copy_cache(int /*from*/, int /*to*/, int /*pages*/) override {}
+  void await(int ticket, std::span<detail::outcome> outcomes) override {
+    for (detail::outcome& each : outcomes) each = {picks.at(ticket)};
+  }
+  void map_page(std::size_t /*entry*/, int /*page*/) override {}
+  void copy_block(detail::block_kind /*kind*/, int /*from*/, int /*to*/) override {}
 
   void store(const detail::step_row& row) {
     cache.resize(row.index);
@@ -51,7 +55,7 @@ struct counting_backend final : detail::backend {
   tokens cache;
   std::vector<bool> is_long;
   std::vector<float> logits;
-  std::map<std::uint64_t, token> picks;
+  tokens picks;
   token faulty = no_token;
 };
 
@@ -105,7 +109,7 @@ TEST_CASE_METHOD(counting_model, "a queued step that fails leaves no token behin
   backend->faulty = 5;
   testing::check_error([&] { generator.complete(tokens{1}); }, {"finite"});
   backend->faulty = no_token;
-  CHECK(generator.complete(tokens{1, 2, 3, 4}).cached_tokens == 1);
+  CHECK(generator.complete(tokens{1, 2, 3, 4, 0, 6}).cached_tokens == 4);
 }
 
 TEST_CASE_METHOD(counting_model, "a model that is to draft with a head needs one") {

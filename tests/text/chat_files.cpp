@@ -95,10 +95,11 @@ TEST_CASE_METHOD(chat_model_folder, "a model's sampling settings are read as tra
   CHECK(sampling(R"({"top_k": -1})").options->top_k == 0);
 
   const model_sampling own =
-      sampling(R"({"do_sample": true, "top_p": 0.5, "repetition_penalty": 1.1, "typical_p": 1})");
+      sampling(R"({"do_sample": true, "top_p": 0.5, "repetition_penalty": 1.1, "typical_p": 1, "num_beams": 2})");
   CHECK((own.options->temperature == 1 && own.options->top_k == 50));
   CHECK((own.options->top_p == 0.5F && own.options->min_p == 0));
-  CHECK(own.unsupported == strings{"repetition_penalty"});
+  CHECK(own.unsupported == strings{"num_beams"});
+  CHECK(own.options->repetition_penalty == 1.1F);
 
   for (const char* bad : {R"({"top_p": 2})", R"({"top_p": "high"})"})
     check_failure([&] { sampling(bad); }, error_kind::bad_file, {"generation_config.json", "top_p"});

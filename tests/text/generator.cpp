@@ -1,9 +1,11 @@
 #include <tgraph/text/conversation.hpp>
+#include <tgraph/text/engine.hpp>
 #include <tgraph/text/generator.hpp>
 
 #include <algorithm>
 #include <deque>
 #include <memory>
+#include <numeric>
 
 #include "support/error_kinds.hpp"
 #include "vocabularies.hpp"
@@ -22,6 +24,8 @@ struct scripted_backend : detail::backend {
     report.model.context = context;
     report.model.batch = 8;
     report.model.sequences = 2;
+    report.model.cache_tokens = 4 * detail::round_up(context, detail::page_positions);
+    report.model.cached_prefixes = 2;
   }
 
   std::span<const float> run(const detail::step& step) override {
@@ -37,8 +41,8 @@ struct scripted_backend : detail::backend {
     if (!script.empty()) script.pop_front();
     return logits;
   }
-  void map_page(int /*entry*/, int /*page*/) override {}
-  void copy_cache(int /*from*/, int /*to*/, int /*pages*/) override {}
+  void map_page(std::size_t /*entry*/, int /*page*/) override {}
+  void copy_block(detail::block_kind /*kind*/, int /*from*/, int /*to*/) override {}
 
   void say(std::string_view text) {
     for (const char value : text) script.push_back(static_cast<unsigned char>(value));
@@ -175,4 +179,54 @@ TEST_CASE_METHOD(scripted_model, "a conversation answers a tool's result, and go
   CHECK(chat.respond().text == "B");
   CHECK(tokenizer.decode(backend->cache) == "t:Ta:AB");
   CHECK((chat.messages().size() == 2 && chat.messages().back().text == "AB"));
+}
+
+TEST_CASE_METHOD(scripted_model, "an answer ends before its first stop string, of which no part is streamed") {
+  const auto check = [&](std::string_view said, const strings& stops, const strings& wanted, stop_reason reason) {
+    backend->script.clear();
+    backend->say(said);
+    strings streamed;
+    const generation answer = complete("x", {.stop_strings = stops}, [&](std::string_view text) { streamed.emplace_back(text); });
+    CHECK(streamed == wanted);
+    CHECK(answer.text == std::accumulate(wanted.begin(), wanted.end(), std::string()));
+    CHECK(answer.reason == reason);
+  };
+  check("aEND!", {"END"}, {"a"}, stop_reason::stop_string);
+  check("aENENDb", {"END"}, {"a", "EN"}, stop_reason::stop_string);
+  check("aEN", {"END"}, {"a", "EN"}, stop_reason::stop_token);
+  check("abcd", {"abcd", "bc"}, {"a"}, stop_reason::stop_string);
+  check("€₭€", {"₭€"}, {"€"}, stop_reason::stop_string);
+  CHECK_THAT(error_of([&] { complete("x", {.stop_strings = {""}}); }), says("stop string"));
+}
+
+TEST_CASE_METHOD(scripted_model, "one reply can have other settings") {
+  conversation chat(model, tokenizer, {.format = "chatml", .generation = {.max_tokens = 1}});
+  backend->say("abcde");
+  CHECK(chat.reply("Q", {.max_tokens = 3}, {}).text == "abc");
+  CHECK(chat.reply("R").text == "d");
+}
+
+TEST_CASE_METHOD(scripted_model, "an engine's events have the text of their requests") {
+  engine served(model, tokenizer);
+  backend->say("a€b");
+  const request_id id = served.submit("x", {.stop_strings = {"b"}});
+  std::string streamed;
+  while (served.wait())
+    for (const event& next : served.poll()) {
+      streamed += next.text;
+      CHECK(next.request == id);
+      if (next.answer) CHECK((next.answer->text == streamed && next.answer->reason == stop_reason::stop_string));
+    }
+  CHECK(streamed == "a€");
+}
+
+TEST_CASE_METHOD(scripted_model, "a recurrent model's next turn starts at the boundary, if its reasoning was dropped") {
+  backend->report.model.is_recurrent = true;
+  const char* source =
+      "{% for m in messages %}{{ m.role[0] }}:{{ m.content.split('!')[-1] }}<|im_end|>{% endfor %}"
+      "{{ 'a:?' if add_generation_prompt }}";
+  conversation chat(model, chat_format::from_template(tokenizer, source));
+  backend->say("hmm!A");
+  const generation first = chat.reply("A question");
+  CHECK(chat.reply("Another").cached_tokens == first.prompt_tokens - 3);
 }

@@ -73,6 +73,10 @@ tgraph::generation_options generation_for(const arguments& arguments) {
   adopt("--top-k", &tgraph::sampling_options::top_k);
   adopt("--top-p", &tgraph::sampling_options::top_p);
   adopt("--min-p", &tgraph::sampling_options::min_p);
+  adopt("--repeat-penalty", &tgraph::sampling_options::repetition_penalty);
+  adopt("--presence-penalty", &tgraph::sampling_options::presence_penalty);
+  adopt("--frequency-penalty", &tgraph::sampling_options::frequency_penalty);
+  adopt("--repeat-last-n", &tgraph::sampling_options::penalty_window);
   return generation;
 }
 

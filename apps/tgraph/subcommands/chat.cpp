@@ -85,7 +85,10 @@ void chat(const arguments& arguments) {
   const chat_opening opening = open_chat(arguments, tgraph::tokenizer(arguments.model), "Hello");
   tgraph::generation_options generation = generation_for(arguments);
   generation.keep_going = [] { return !interruption::has_come; };
-  tgraph::model model = load_model(arguments, open_file(arguments), arguments.options);
+  tgraph::model model = [&] {
+    const tgraph::checkpoint file = open_file(arguments);
+    return load_model(arguments, file, with_longest_context(arguments, file));
+  }();
   tgraph::conversation conversation = start_chat(arguments, opening, model, generation);
   const int context = model.info().context;
   const int budget = context - std::min(generation.max_tokens, context / 4);

@@ -137,9 +137,10 @@ std::string as_dot(const tgraph::plan_report& report) {
 }  // namespace
 
 void plan(const arguments& arguments) {
-  tgraph::plan_report report = arguments.profile
-                                   ? profile(arguments)
-                                   : tgraph::describe(arguments.architectures, open_file(arguments), arguments.options);
+  const auto describe = [&](const tgraph::checkpoint& file) {
+    return tgraph::describe(arguments.architectures, file, with_longest_context(arguments, file));
+  };
+  tgraph::plan_report report = arguments.profile ? profile(arguments) : describe(open_file(arguments));
   if (!arguments.profile) note_shared_gpus(report);
   if (arguments.step_tokens > 16) report.stages = report.prompt_stages;
   print(arguments.dot ? as_dot(report) : as_text(report));

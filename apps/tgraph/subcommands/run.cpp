@@ -2,7 +2,6 @@
 #include <tgraph/text/tokenizer.hpp>
 
 #include <concepts>
-#include <limits>
 #include <vector>
 
 #include "answering.hpp"
@@ -15,9 +14,6 @@
 namespace cli {
 namespace {
 
-/// Room for an answer whose length was not given.
-constexpr int usual_answer = 4096;
-
 /// A model tuned for chat often takes a bare question for a finished turn, and ends its text at once.
 bool is_chat(const arguments& arguments, const tgraph::tokenizer& tokenizer) {
   return !arguments.raw && (!tokenizer.chat_template().empty() || arguments.asks_for_chat);
@@ -25,8 +21,7 @@ bool is_chat(const arguments& arguments, const tgraph::tokenizer& tokenizer) {
 
 tgraph::model load_for_answer(const arguments& arguments, std::size_t prompt_tokens) {
   tgraph::require(prompt_tokens > 0, "the prompt is empty, and the model has no start token to begin from");
-  const int limit = arguments.generation.max_tokens;
-  return load_to_fit(arguments, prompt_tokens, limit != std::numeric_limits<int>::max() ? limit : usual_answer);
+  return load_to_fit(arguments, prompt_tokens, arguments.generation.max_tokens);
 }
 
 std::string acceptance(const tgraph::generation& answer) {

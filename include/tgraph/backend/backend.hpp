@@ -1,10 +1,11 @@
 #pragma once
 
+#include <tgraph/backend/cache_transfer.hpp>
 #include <tgraph/base/error.hpp>
 #include <tgraph/base/portability.hpp>
 #include <tgraph/plan/report.hpp>
 #include <tgraph/plan/step_row.hpp>
-#include <tgraph/sampling/sample_rule.hpp>
+#include <tgraph/sampling/sample_plan.hpp>
 
 #include <memory>
 #include <span>
@@ -37,18 +38,20 @@ class backend {
 
   /// Runs a step, and gets as far as it can with a sample for each output. The outcomes are valid until the next step.
   /// Without samples, they are the logits in the device's memory.
-  virtual void sample(const step& step, std::span<const sample_rule> /*samples*/, std::span<outcome> outcomes) {
+  virtual void sample(const step& step, std::span<const sample_plan> /*samples*/, std::span<outcome> outcomes) {
     const std::span<const float> logits = run(step);
     const std::size_t size = report.model.vocabulary;
     for (std::size_t i = 0; i < outcomes.size(); ++i) outcomes[i] = {.logits = logits.subspan(i * size, size)};
   }
 
-  /// Whether steps of one token with such samples can be queued, so that the device never waits for the host.
+  /// Whether steps with such samples can be queued, so that the device never waits for the host.
   virtual bool can_queue(const sample_rule& /*rule*/) const { return false; }
-  virtual void enqueue(const step_row& /*row*/, const sample_rule& /*rule*/) {}
 
-  /// Waits for the step of this sample, which is one of the last two queued. `no_token` if none can be picked.
-  virtual token await(const sample_rule& /*rule*/) { return no_token; }
+  /// Starts a step of tokens alone, whose samples neither change nor score their logits. Returns a ticket.
+  virtual int enqueue(const step& /*step*/, std::span<const sample_plan> /*samples*/) { return 0; }
+
+  /// Waits for one of the last two steps that were queued. A sample without a token had no logit to pick.
+  virtual void await(int /*ticket*/, std::span<outcome> /*outcomes*/) {}
 
   /// Its copy of a matrix, which the pointer keeps alive. Null if it has none on that GPU, or for -1 on any.
   virtual std::shared_ptr<const byte> lend(const stored_tensor& /*matrix*/, int /*gpu*/) const { return nullptr; }
@@ -59,11 +62,12 @@ class backend {
   /// Runs a step of one sequence, and adds each stage's time in it, over all layers, to `stages`.
   virtual void time_stages(const step& step, std::span<stage_report> /*stages*/) { run(step); }
 
-  /// Points entry `entry` of the page tables, which are laid end to end, at `page`.
-  virtual void map_page(int entry, int page) = 0;
+  // These take effect in order with the steps.
 
-  /// Copies a sequence's first pages, and whatever else it has cached, to another that has as many.
-  virtual void copy_cache(int from, int to, int pages) = 0;
+  /// Points entry `entry` of the page tables, which are laid end to end, at `page`.
+  virtual void map_page(std::size_t entry, int page) = 0;
+  virtual void copy_block(block_kind kind, int from, int to) = 0;
+  virtual void transfer(cache_transfer& /*pass*/) {}
 
   std::span<const float*> embedding_rows;  ///< Host memory that says where the next step's embeddings are.
   std::span<float> embeddings;             ///< Room for copies of those that the device cannot reach.

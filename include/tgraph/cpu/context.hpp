@@ -29,7 +29,7 @@ struct context {
   int tokens;
   const step_row* rows;
   const int* page_tables;
-  int pages_each;
+  int table_size;
   byte* shared_scratch;
   byte* own_scratch;
   std::exception_ptr*
@@ -42,7 +42,7 @@ struct context {
   }
 
   const int* pages_of(const step_row& row) const {
-    return page_tables + static_cast<std::size_t>(row.sequence) * pages_each;
+    return page_tables + static_cast<std::size_t>(row.sequence) * table_size;
   }
 };
 

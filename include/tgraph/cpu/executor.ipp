@@ -28,11 +28,12 @@ struct schedule {
         plan(make_plan(model, code.graphs, model.info.batch, memory_reuse::allowed)),
         threads(wanted.threads > 0 ? wanted.threads : usable_cores()),
         report{model.info,
-               {model.constants.size(), model.cache_bytes},
+               {model.constants.size(), model.cache.bytes},
                describe_stages(model, code.graphs),
                describe_stages(model, code.graphs)} {
     write_records(buffer_table(model));
     report.model.device = "cpu";
+    report.free_bytes = installed_memory();
     report.model.lowering = "threads";
     for (std::size_t i = 0; i < model.matrices.size(); ++i)
       if (model.find_borrowed(i) == nullptr) report.memory.weights += model.matrices[i].bytes.size();
@@ -61,13 +62,31 @@ struct schedule {
   }
 };
 
+/// A `cache_memory`. A tile is its cells in order.
+struct host_cache {
+  byte* start;
+
+  void read(std::size_t offset, std::span<byte> to) const { std::memcpy(to.data(), start + offset, to.size()); }
+  void write(std::size_t offset, std::span<const byte> from) const {
+    std::memcpy(start + offset, from.data(), from.size());
+  }
+  static void read_cell(const cache_view& cache, const byte* tile, int position, byte* cell) {
+    const std::size_t bytes = cache.tile_bytes / tile_positions;
+    std::memcpy(cell, tile + position * bytes, bytes);
+  }
+  static void write_cell(const cache_view& cache, byte* tile, int position, const byte* cell) {
+    const std::size_t bytes = cache.tile_bytes / tile_positions;
+    std::memcpy(tile + position * bytes, cell, bytes);
+  }
+};
+
 class executor final : public tgraph::detail::backend {
  public:
   executor(bound_model bound, const compiled_program& code, const options& wanted)
       : schedule_(std::move(bound), code, wanted),
         memory_(writable_bytes(schedule_.report.memory)),
-        work_space_(memory_.address() + schedule_.model.cache_bytes),
-        page_tables_(static_cast<std::size_t>(schedule_.model.pages_each()) * schedule_.model.info.sequences),
+        work_space_(memory_.address() + schedule_.model.cache.bytes),
+        page_tables_(cache_sizes(schedule_.model.info).table_entries()),
         embedding_rows_(schedule_.model.info.batch),
         embeddings_(schedule_.model.embedding_floats()),
         fed_(schedule_.model.fed_floats()),
@@ -106,14 +125,18 @@ class executor final : public tgraph::detail::backend {
     timed_ = nullptr;
   }
 
-  void map_page(int entry, int page) override { page_tables_[entry] = page; }
+  void map_page(std::size_t entry, int page) override { page_tables_[entry] = page; }
 
-  void copy_cache(int from, int to, int pages) override {
-    byte* caches = pointer_to<byte>(memory_.address());
-    schedule_.model.for_each_cache_copy(page_tables_.data(), from, to, pages,
-                                        [&](std::size_t target, std::size_t source, std::size_t bytes) {
-                                          std::memcpy(caches + target, caches + source, bytes);
-                                        });
+  void copy_block(block_kind kind, int from, int to) override {
+    for (const cache_extent& extent : schedule_.model.cache.extents) {
+      byte* start = pointer_to<byte>(memory_.address() + extent.offset);
+      if (extent.kind == kind)
+        std::memcpy(start + to * extent.block_bytes, start + from * extent.block_bytes, extent.block_bytes);
+    }
+  }
+
+  void transfer(cache_transfer& pass) override {
+    transfer_cache(schedule_.model.cache, host_cache{pointer_to<byte>(memory_.address())}, pass);
   }
 
  private:
@@ -131,7 +154,7 @@ class executor final : public tgraph::detail::backend {
                     static_cast<int>(step_.rows.size()),
                     step_.rows.data(),
                     page_tables_.data(),
-                    schedule_.model.pages_each(),
+                    cache_sizes(schedule_.model.info).table_size,
                     pointer_to<byte>(work_space_ + schedule_.plan.activation_bytes),
                     pointer_to<byte>(work_space_ + schedule_.scratch_offset(thread)),
                     &failure_};

@@ -29,6 +29,7 @@ struct share {
 struct state_size {
   int size = 0;
   int slots = 0;
+  int lookback = 1;  ///< How many of those the next token reads.
 
   friend constexpr bool operator==(state_size, state_size) = default;
 };

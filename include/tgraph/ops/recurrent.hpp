@@ -52,7 +52,7 @@ struct convolution : std::conditional_t<std::same_as<Activation, detail::identit
   }
   /// With this much to spare, a short step writes no slot that it also reads.
   static detail::state_size keeps(const operand& x, const operand& kernel, const operand& /*history*/) {
-    return {x.shape.size(), kernel.shape.columns - 1 + most_snapshots};
+    return {x.shape.size(), kernel.shape.columns - 1 + most_snapshots, kernel.shape.columns - 1};
   }
 };
 

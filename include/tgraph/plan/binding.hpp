@@ -4,6 +4,7 @@
 #include <tgraph/formats/settings.hpp>
 #include <tgraph/formats/types/q8_0.hpp>
 #include <tgraph/ops/recurrent.hpp>
+#include <tgraph/plan/fingerprint.hpp>
 #include <tgraph/plan/options.hpp>
 #include <tgraph/plan/preparation.hpp>
 #include <tgraph/plan/unused_settings.hpp>
@@ -19,6 +20,7 @@ namespace tgraph::detail {
 
 inline constexpr int most_context = 1 << 24;
 inline constexpr int most_sequences = 4096;
+inline constexpr std::int64_t most_cache_tokens = std::int64_t{most_context} * most_sequences;
 inline constexpr int most_batch = 1 << 16;
 inline constexpr int usual_drafts = 3;
 
@@ -33,13 +35,23 @@ inline options resolve(options wanted, const settings& known, int usual_batch) {
   check("batch", wanted.batch, 0, most_batch);
   check("threads", wanted.threads, 0, 1024);
   check("snapshots", wanted.snapshots, 0, most_snapshots);
-  check("logit_rows", wanted.logit_rows, most_samples, most_batch);
+  check("logit_rows", wanted.logit_rows, 64, most_batch);
+  check("cached_prefixes", wanted.cached_prefixes, 0, most_sequences);
   if (wanted.snapshots == 0) wanted.snapshots = wanted.draft == draft::none ? 1 : usual_drafts + 1;
   require(wanted.draft == draft::none || wanted.snapshots > 1,
           "the option \"snapshots\" is 1, but withdrawing a draft takes at least 2");
   wanted.hidden = wanted.hidden || wanted.draft == draft::mtp;
-  if (wanted.context == 0)
+  if (wanted.context == 0) {
     wanted.context = lesser(known.has("context_length") ? known.count("context_length") : 4096, 4096);
+    if (wanted.cache_tokens > 0) wanted.context = static_cast<int>(lesser<std::int64_t>(wanted.context, wanted.cache_tokens));
+  }
+  require(wanted.cache_tokens == 0 || wanted.cache_tokens >= wanted.context, "the option \"cache_tokens\" is ",
+          wanted.cache_tokens, ", but should be 0, or at least the context of ", wanted.context);
+  if (wanted.cache_tokens == 0) wanted.cache_tokens = std::int64_t{wanted.sequences} * round_up(wanted.context, page_positions);
+  require(wanted.cache_tokens <= most_cache_tokens, "the option \"cache_tokens\" is ", wanted.cache_tokens,
+          ", but should be at most ", most_cache_tokens);
+  wanted.cache_tokens = round_up(wanted.cache_tokens, page_positions);
+  wanted.logit_rows = greater(wanted.logit_rows, lesser(wanted.sequences * wanted.snapshots, most_segments));
   if (wanted.batch == 0) wanted.batch = usual_batch;
   if (wanted.context < most_batch) wanted.batch = lesser(wanted.batch, wanted.context * wanted.sequences);
   return wanted;
@@ -50,6 +62,7 @@ struct rank_scope {
   int rank = 0;
   int first_layer = 0;
   int end_layer = none;  ///< `none` for the rest of the model.
+  int sliding_window = 0;  ///< The whole model's, since all ranks number their pages alike.
 };
 
 /// Joins the unfused graphs to a file: runs every op's shape rule, and places the caches. The options are resolved.
@@ -68,7 +81,10 @@ class binder {
                    .sequences = wanted.sequences,
                    .snapshots = wanted.snapshots,
                    .draft = wanted.draft,
-                   .logit_rows = lesser(wanted.logit_rows, wanted.batch)};
+                   .logit_rows = lesser(wanted.logit_rows, wanted.batch),
+                   .cache_tokens = wanted.cache_tokens,
+                   .cached_prefixes = wanted.cached_prefixes != 0 ? wanted.cached_prefixes : usual_prefixes(wanted, graphs),
+                   .sliding_window = scope.sliding_window};
     bound_value x =
         bind_section(graphs, first_graph(graphs, scope.first_layer == 0 ? embed_section : receive_section), none, {});
     const bool is_last = scope.end_layer == none;
@@ -84,6 +100,7 @@ class binder {
       model_.logits = bind_result(graphs, head_section, x);
       model_.info.vocabulary = model_.activation_sizes[model_.logits];
     }
+    model_.cache.arrange(cache_sizes(model_.info));
     model_.storage.insert(model_.storage.end(), file.storage.begin(), file.storage.end());
   }
 
@@ -91,6 +108,14 @@ class binder {
   bound_model take() && { return std::move(model_); }
 
  private:
+  /// Without a state, each costs only a page table and the room for a context's tokens.
+  static int usual_prefixes(const options& wanted, std::span<const graph_view> graphs) {
+    for (const graph_view& graph : graphs)
+      for (const slot& leaf : graph.slots)
+        if (leaf.role == role::state) return 3 + wanted.sequences / 8;
+    return wanted.sequences + greater(3, lesser(63, (1 << 22) / wanted.context));
+  }
+
   int first_graph(std::span<const graph_view> graphs, section_kind section) const {
     for (const graph_view& graph : graphs)
       if (graph.section == section) return static_cast<int>(&graph - graphs.data());
@@ -153,7 +178,7 @@ class binder {
       require(graph.section != head_section,
               "a model's head runs only for tokens whose logits are wanted, so it cannot keep the cache \"",
               values[id].name, "\"; use a layer");
-      kept == role::cache ? place_cache(values[id], windows[id]) : place_state(values[id]);
+      kept == role::cache ? place_cache(values[id], greater(windows[id], 1)) : place_state(values[id]);
     }
     model_.sections.push_back({index, graph.section, layer, std::move(values)});
     return model_.sections.back().values[graph.output];
@@ -238,26 +263,35 @@ class binder {
   }
 
   void place_cache(bound_value& value, int window) {
-    const int ring_pages = divide_up(window + model_.info.batch, page_positions);
-    const bool is_ring = ring_pages < model_.pages_each();
-    if (is_ring) model_.info.rewind_limit = lesser(model_.info.rewind_limit, ring_pages * page_positions - window);
+    model_info& info = model_.info;
+    const int pages_each = divide_up(info.context, page_positions);
+    const int reach = window_reach(window, info.batch);
+    const bool slides = reach < pages_each;
+    if (slides) {
+      info.rewind_limit = lesser(info.rewind_limit, reach * page_positions - window);
+      info.sliding_window = greater(info.sliding_window, window);
+    }
     const auto [head_size, heads] = value.shape;
     const int cell_bytes = cache_type_ == cache_type::f16 ? round_up(head_size, 16) * 2
                                                           : divide_up(head_size, 32) * formats::q8_0::block_bytes;
-    value.cache = {nullptr, heads, head_size, tile_positions * cell_bytes, is_ring ? ring_pages : 0, cache_type_};
-    value.offset = model_.cache_bytes;
-    const std::size_t pages = std::size_t{1} * model_.info.sequences * (is_ring ? ring_pages : model_.pages_each());
-    const std::size_t page_bytes = std::size_t{1} * heads * (page_positions / tile_positions) * value.cache.tile_bytes;
-    model_.caches.push_back({value.offset, page_bytes, value.cache.ring_pages});
-    model_.cache_bytes += round_up(pages * page_bytes, 256);
+    value.cache = {nullptr, heads, head_size, tile_positions * cell_bytes, slides ? pages_each : 0, cache_type_};
+    add_extent(value, {.kind = slides ? block_kind::window_page : block_kind::page,
+                       .block_bytes = std::size_t{1} * heads * page_positions * cell_bytes,
+                       .cache = value.cache,
+                       .window = window});
   }
 
   void place_state(bound_value& value) {
-    const std::size_t bytes = sizeof(float) * value.state.size * value.state.slots;
     model_.info.rewind_limit = lesser(model_.info.rewind_limit, model_.info.snapshots - 1);
-    value.offset = model_.cache_bytes;
-    model_.caches.push_back({value.offset, bytes, 1});
-    model_.cache_bytes += round_up(bytes * model_.info.sequences, 256);
+    model_.info.is_recurrent = true;
+    add_extent(value, {.kind = block_kind::state,
+                       .block_bytes = sizeof(float) * value.state.size * value.state.slots,
+                       .state = value.state});
+  }
+
+  void add_extent(bound_value& value, const cache_extent& extent) {
+    value.extent = static_cast<int>(model_.cache.extents.size());
+    model_.cache.extents.push_back(extent);
   }
 
   const checkpoint& file_;
@@ -280,11 +314,16 @@ inline checkpoint without_tokenizer(const checkpoint& file) {
 inline bound_model prepare_and_bind(checkpoint& file, preparation how, const options& wanted,
                                     std::span<const graph_view> graphs) {
   refuse_adapter(file);
+  const std::uint64_t weights = fingerprint_weights(file);
+  const std::uint64_t own_settings = fingerprint_settings(file, settings(file).architecture());
   if (how.prepare != nullptr) how.prepare(file, wanted);
   binder whole(file, wanted, graphs);
   if (how.uses_whole_file) refuse_unused_settings(file, whole.used());
   refuse_unused_tensors(file, whole.used(), how.uses_whole_file);
-  return std::move(whole).take();
+  bound_model bound = std::move(whole).take();
+  bound.info.fingerprint = weights;
+  bound.info.settings_fingerprint = own_settings;
+  return bound;
 }
 
 }  // namespace tgraph::detail

@@ -2,8 +2,7 @@
 
 #include <tgraph/formats/checkpoint.hpp>
 #include <tgraph/graph/graph_view.hpp>
-#include <tgraph/plan/report.hpp>
-#include <tgraph/plan/views.hpp>
+#include <tgraph/plan/cache_layout.hpp>
 
 #include <cstddef>
 #include <memory>
@@ -18,7 +17,8 @@ inline constexpr std::size_t absent = ~std::size_t{0};
 struct bound_value : operand {
   int activation = none;        ///< For an activation or a view of one, its number.
   int matrix = none;            ///< For a matrix, its place among the model's.
-  std::size_t offset = absent;  ///< Bytes into the constants (a vector, number, table or bias) or the caches.
+  std::size_t offset = absent;  ///< Bytes into the constants, for a vector, number, table or bias.
+  int extent = none;            ///< For a cache or a state, its place among the model's.
   selection part{};
   angles_view angles{};  ///< Without its pointer.
   cache_view cache{};    ///< Likewise.
@@ -50,13 +50,6 @@ inline bool is_same_matrix(const stored_tensor& a, const stored_tensor& b) {
   return a.bytes.data() == b.bytes.data() && a.extents == b.extents && a.format == b.format;
 }
 
-/// Where one cache of one layer is. A state is a ring of one page.
-struct cache_extent {
-  std::size_t offset;
-  std::size_t page_bytes;
-  int ring_pages;  ///< See `cache_view`.
-};
-
 struct bound_model {
   model_info info;
   std::vector<bound_section> sections;
@@ -72,11 +65,8 @@ struct bound_model {
   int logits = none;
   std::vector<int> taps;      ///< In the order of `info.taps`.
   int token_limit = 1 << 30;  ///< The rows of the shortest table that token ids index.
-  std::vector<cache_extent> caches;
-  std::size_t cache_bytes = 0;
+  cache_layout cache;
   std::shared_ptr<communicator> peers;  ///< Of a rank that has slices of every layer.
-
-  int pages_each() const { return divide_up(info.context, page_positions); }
 
   const tap_info* find_tap(int activation) const {
     for (std::size_t i = 0; i < taps.size(); ++i)
@@ -95,27 +85,6 @@ struct bound_model {
   std::size_t hidden_floats() const { return std::size_t{1} * info.batch * info.hidden_size; }
   std::size_t tap_floats() const { return std::size_t{1} * info.batch * info.tap_size; }
   std::size_t embedding_floats() const { return std::size_t{1} * lesser(info.batch, 256) * info.embedding_size; }
-
-  /// Calls `copy(to, from, bytes)`, with offsets into the caches, for what `backend::copy_cache` has to move.
-  void for_each_cache_copy(const int* page_tables, int from, int to, int pages,
-                           std::invocable<std::size_t, std::size_t, std::size_t> auto copy) const {
-    const int* source = page_tables + std::size_t{1} * from * pages_each();
-    const int* target = page_tables + std::size_t{1} * to * pages_each();
-    for (const cache_extent& cache : caches) {
-      const auto move = [&](int to_page, int from_page, int count) {
-        copy(cache.offset + to_page * cache.page_bytes, cache.offset + from_page * cache.page_bytes,
-             count * cache.page_bytes);
-      };
-      if (cache.ring_pages != 0) move(to * cache.ring_pages, from * cache.ring_pages, lesser(pages, cache.ring_pages));
-      for (int first = 0, count = 0; cache.ring_pages == 0 && first < pages; first += count) {
-        count = 1;
-        while (first + count < pages && source[first + count] == source[first] + count &&
-               target[first + count] == target[first] + count)
-          ++count;
-        move(target[first], source[first], count);
-      }
-    }
-  }
 };
 
 }  // namespace tgraph::detail

@@ -10,8 +10,8 @@
 
 namespace tgraph::detail {
 
-template <class T> T* pointer_to(std::uintptr_t address) { return reinterpret_cast<T*>(address); }
-inline std::uintptr_t address_of(const void* pointer) { return reinterpret_cast<std::uintptr_t>(pointer); }
+template <class T> TGRAPH_HOST_DEVICE T* pointer_to(std::uintptr_t address) { return reinterpret_cast<T*>(address); }
+TGRAPH_HOST_DEVICE std::uintptr_t address_of(const void* pointer) { return reinterpret_cast<std::uintptr_t>(pointer); }
 
 /// Where a back end has put each buffer. They start at 0, so that a plan can be sized before anything exists.
 class buffer_table {

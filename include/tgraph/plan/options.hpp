@@ -3,6 +3,7 @@
 #include <tgraph/base/host_resources.hpp>
 
 #include <cstddef>
+#include <cstdint>
 #include <functional>
 #include <memory>
 #include <string>
@@ -73,9 +74,16 @@ struct options {
   std::shared_ptr<gpu::allocator> allocator{};  ///< Null: cudaMalloc and cudaHostAlloc.
   const model* weights_from = nullptr;  ///< A model of the same checkpoint on the same GPU, whose matrices it shares.
 
-  int logit_rows = 64;  ///< The most rows of logits from one step, which bounds their memory. At least 64.
+  /// The most rows of logits from one step, which bounds their memory. At least 64, and enough for all sequences.
+  int logit_rows = 64;
   /// For `describe`: plans for a GPU that need not be there, such as "sm_89". Empty: for this machine.
   std::string target{};
+
+  /// The size of the KV cache, which all sequences share. At least the context. 0: a whole context for each.
+  std::int64_t cache_tokens = 0;
+  /// How many sequences, beside `sequences`, can be kept for requests that start as they do. 0: several dozen, or for
+  /// a recurrent model, where each takes the memory of its state, 3 and one for every 8 sequences.
+  int cached_prefixes = 0;
 
   bool is_split() const { return !split.empty() || !ranks.empty(); }
 };

@@ -58,14 +58,15 @@ class activation_layout {
 };
 
 /// Says which buffer has a value. An activation gets its offset later.
-inline stage_operand locate(const bound_model& model, const bound_value& value, role kind, operand_name key) {
+inline stage_operand locate(const bound_model& model, const bound_value& value, operand_name key) {
   stage_operand found{value, key};
   if (value.matrix != none) {
     found.data = {first_matrix_buffer + value.matrix};
     found.format = model.matrices[value.matrix].format;
     if (value.offset != absent) found.bias = {constants_buffer, value.offset};
   } else if (value.activation == none) {
-    found.data = {kind == role::cache || kind == role::state ? cache_buffer : constants_buffer, value.offset};
+    found.data = {constants_buffer, value.offset};
+    if (value.extent != none) found.data = {cache_buffer, model.cache.extents[value.extent].offset};
   } else if (const tap_info* tap = model.find_tap(value.activation)) {
     found.data = {taps_buffer, tap->offset * sizeof(float)};
     found.token_stride = model.info.tap_size;
@@ -90,11 +91,11 @@ inline stage make_stage(const bound_model& model, const bound_section& section, 
              is_in_head,
              op.joins_ranks};
   for (const int value : graph.nodes[id].inputs)
-    made.operands.push_back(locate(model, section.values[value], graph.slots[value].role,
+    made.operands.push_back(locate(model, section.values[value],
                                    op.interface->operands[static_cast<int>(made.operands.size())]));
   for (const int value : graph.nodes[id].outputs)
     if (section.values[value].activation != none)
-      made.results.push_back(locate(model, section.values[value], role::activation,
+      made.results.push_back(locate(model, section.values[value],
                                     op.interface->results[static_cast<int>(made.results.size())]));
   return made;
 }

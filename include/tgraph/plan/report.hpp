@@ -32,7 +32,7 @@ struct model_info {
   int fed_size = 0;        ///< Of the vector that must come with each token.
   int hidden_size = 0;     ///< 0 without `options::hidden`.
   int snapshots = 1;
-  int rewind_limit = 1 << 30;  ///< A sequence that is truncated by more is computed again.
+  int rewind_limit = 1 << 30;  ///< A sequence that is truncated by more may be computed again.
   tgraph::draft draft = draft::none;
   int tap_size = 0;  ///< The floats that all its taps give for each token.
   std::vector<tap_info> taps{};
@@ -41,6 +41,12 @@ struct model_info {
   int logit_rows = 64;  ///< The most from one step.
   /// Why it runs in a slower way than it might, with a sentence for each cause.
   std::vector<std::string> fallbacks{};
+  std::int64_t cache_tokens = 0;
+  int cached_prefixes = 0;
+  int sliding_window = 0;  ///< The widest of the layers that do not keep the whole context. 0 if all do.
+  bool is_recurrent = false;
+  std::uint64_t fingerprint = 0;           ///< Of the weights. A saved sequence is restored only where it is the same.
+  std::uint64_t settings_fingerprint = 0;  ///< Where this differs, such a sequence is computed again.
 };
 
 /// Bytes on the device that runs the model.
@@ -103,6 +109,8 @@ struct plan_report {
   std::vector<stage_report> prompt_stages;  ///< Of any other step.
   std::vector<rank_report> ranks{};         ///< Of a split model, those in this process. `memory` is their sum.
   std::vector<run_report> runs{};           ///< Of a step of one token on a GPU.
+  /// What `memory.total()` could come to on this device, before the model was loaded. 0 if that is not known.
+  std::size_t free_bytes = 0;
 };
 
 /// How the steps so far were run.

@@ -77,15 +77,23 @@ struct cache_view {
   int heads;
   int head_size;
   int tile_bytes;
-  int ring_pages;  ///< If not 0, each sequence reuses this many pages of its own, and the page table does not apply.
+  int table_offset;  ///< Where the pages of its pool start in a sequence's page table.
   cache_type type;
 
   /// The tile that holds position `index` of a sequence whose page table is `pages`.
-  TGRAPH_HOST_DEVICE byte* tile(int sequence, const int* pages, int head, int index) const {
-    const unsigned entry = static_cast<unsigned>(index) / page_positions;
-    const std::size_t page = ring_pages != 0 ? sequence * ring_pages + entry % ring_pages : pages[entry];
-    const unsigned in_page = static_cast<unsigned>(index) % page_positions / tile_positions;
-    return data + ((page * heads + head) * (page_positions / tile_positions) + in_page) * tile_bytes;
+  TGRAPH_HOST_DEVICE byte* tile(const int* pages, int head, int index) const {
+    const std::size_t page = static_cast<unsigned>(pages[table_offset + static_cast<unsigned>(index) / page_positions]);
+    return data + (page * heads * tiles_a_page + tile_in_page(head, index)) * tile_bytes;
+  }
+
+  /// Bytes into its page.
+  std::size_t tile_offset(int head, int index) const { return std::size_t{1} * tile_in_page(head, index) * tile_bytes; }
+
+ private:
+  static constexpr unsigned tiles_a_page = page_positions / tile_positions;
+
+  static TGRAPH_HOST_DEVICE unsigned tile_in_page(unsigned head, unsigned index) {
+    return head * tiles_a_page + index / tile_positions % tiles_a_page;
   }
 };
 

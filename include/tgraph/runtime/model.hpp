@@ -2,14 +2,17 @@
 
 #include <tgraph/backend/backend.hpp>
 #include <tgraph/base/error.hpp>
-#include <tgraph/runtime/scheduler.hpp>
+#include <tgraph/cache/saved_sequence.hpp>
+#include <tgraph/runtime/feeder.hpp>
 #include <tgraph/sampling/sampler.hpp>
 
 #include <functional>
 #include <initializer_list>
 #include <memory>
 #include <span>
+#include <cstdint>
 #include <utility>
+#include <vector>
 
 namespace tgraph {
 
@@ -25,12 +28,12 @@ class sequence {
  public:
   sequence(sequence&&) noexcept = default;
   sequence& operator=(sequence other) noexcept {
-    std::swap(scheduler_, other.scheduler_);
+    std::swap(feeder_, other.feeder_);
     std::swap(slot_, other.slot_);
     return *this;
   }
   ~sequence() {
-    if (scheduler_) scheduler_->sequences().close(slot_);
+    if (feeder_) feeder_->sequences().close(slot_);
   }
 
   /// Appends tokens and returns the logits after the last, valid until the model's next step.
@@ -54,9 +57,9 @@ class sequence {
   /// logits stay there.
   token sample(std::span<const token> tokens, sampler& picker) {
     token chosen = no_token;
-    scheduler_->start_feed();
-    scheduler_->add({.slot = slot_, .tokens = tokens, .sampler = &picker});
-    scheduler_->sample([&chosen](int /*input*/, int /*index*/, token id) { return chosen = id, true; });
+    feeder_->start_feed();
+    feeder_->add({.slot = slot_, .tokens = tokens, .sampler = &picker});
+    feeder_->sample([&chosen](int /*input*/, int /*index*/, token id) { return chosen = id, true; });
     return chosen;
   }
   token sample(token next, sampler& picker) { return sample({&next, 1}, picker); }
@@ -64,35 +67,39 @@ class sequence {
   /// Keeps only the first `length` tokens. If that goes back further than a sliding window or `options::snapshots`
   /// allows, the next feed computes them again.
   void truncate(int length) {
-    scheduler_->check_not_feeding();
-    scheduler_->sequences().truncate(slot_, length);
+    feeder_->claim();
+    feeder_->sequences().truncate(slot_, length);
   }
 
-  /// Another sequence with the same tokens and a copy of the cache.
+  /// Another sequence with the same tokens. The two share the pages of the cache that neither changes.
   sequence fork() const {
-    scheduler_->check_not_feeding();
-    sequence copy(scheduler_);
-    scheduler_->sequences().copy(slot_, copy.slot_);
-    return copy;
+    feeder_->claim();
+    return {feeder_, feeder_->sequences().fork(slot_, size())};
+  }
+
+  /// Its tokens and its cache, for `model::restore`. <tgraph/io/sequence_file.hpp> puts them into a file.
+  std::vector<std::uint8_t> save() const {
+    feeder_->claim();
+    return detail::save_sequence(feeder_->back_end(), feeder_->sequences(), slot_);
   }
 
   /// The model's plan with the time of each stage, for a step of `tokens` more. The sequence is left as it was.
-  plan_report profile(int tokens = 1) { return scheduler_->profile(slot_, tokens); }
+  plan_report profile(int tokens = 1) { return feeder_->profile(slot_, tokens); }
 
-  std::span<const token> tokens() const { return scheduler_->sequences().tokens(slot_); }
+  std::span<const token> tokens() const { return feeder_->sequences().tokens(slot_); }
   int size() const { return static_cast<int>(tokens().size()); }
 
  private:
   friend class model;
-  friend class token_generator;
-  explicit sequence(std::shared_ptr<detail::scheduler> scheduler)
-      : scheduler_(std::move(scheduler)), slot_(scheduler_->sequences().open()) {}
+  sequence(std::shared_ptr<detail::feeder> owner, int slot) : feeder_(std::move(owner)), slot_(slot) {}
 
-  void feed_alone(const detail::request& only, const detail::scheduler::callback& each) {
-    detail::feed_alone(*scheduler_, only, each);
+  void feed_alone(const detail::slot_input& only, const detail::feeder::callback& each) {
+    feeder_->start_feed();
+    feeder_->add(only);
+    feeder_->feed(each);
   }
 
-  std::shared_ptr<detail::scheduler> scheduler_;
+  std::shared_ptr<detail::feeder> feeder_;
   int slot_;
 };
 
@@ -121,17 +128,25 @@ using pick_callback = std::function<bool(int input, int index, token picked)>;
 class model {
  public:
   explicit model(std::unique_ptr<detail::backend> backend)
-      : scheduler_(std::make_shared<detail::scheduler>(std::move(backend))) {}
+      : feeder_(std::make_shared<detail::feeder>(std::move(backend))) {}
 
   /// An empty sequence. At most `options::sequences` may be alive at once.
-  sequence start() { return sequence(scheduler_); }
+  sequence start() { return {feeder_, feeder_->sequences().open()}; }
+
+  /// A sequence from what `sequence::save` gave, on any device. It refuses another model's, and damaged bytes.
+  sequence restore(std::span<const std::uint8_t> saved) {
+    feeder_->claim();
+    sequence restored = start();
+    detail::restore_sequence(feeder_->back_end(), feeder_->sequences(), restored.slot_, saved);
+    return restored;
+  }
 
   /// Appends to several sequences in as few steps as possible. Prompts and single tokens can be mixed.
   /// `keep_going` is asked before each step. If it says no the result is false, and each sequence keeps the tokens that
   /// were done. If anything throws, the sequences are as they were.
   bool feed(std::span<const input> inputs, const batch_callback& each, const std::function<bool()>& keep_going = {}) {
     start_feed(inputs);
-    return scheduler_->feed(each, keep_going);
+    return feeder_->feed(each, keep_going);
   }
   bool feed(const input& only, const batch_callback& each = {}, const std::function<bool()>& keep_going = {}) {
     return feed({&only, 1}, each, keep_going);
@@ -141,14 +156,14 @@ class model {
   /// step.
   void feed_on_device(std::span<const input> inputs, const batch_callback& each) {
     start_feed(inputs);
-    scheduler_->feed_on_device(each);
+    feeder_->feed_on_device(each);
   }
   void feed_on_device(const input& only, const batch_callback& each) { feed_on_device({&only, 1}, each); }
 
   /// Like `feed`, but each input's sampler turns its logits into tokens, on the device where it can.
   void sample(std::span<const input> inputs, const pick_callback& each) {
     start_feed(inputs);
-    scheduler_->sample(each);
+    feeder_->sample(each);
   }
   void sample(const input& only, const pick_callback& each) { sample({&only, 1}, each); }
 
@@ -170,33 +185,34 @@ class model {
             ", but the model one of ", own.vocabulary);
     require(other.context >= own.context, "the drafter's context of ", other.context,
             " is shorter than the model's of ", own.context);
-    scheduler_->back_end().report.memory += head.plan().memory;
+    feeder_->back_end().report.memory += head.plan().memory;
     drafter_ = std::make_shared<model>(std::move(head));
   }
 
   const model_info& info() const { return plan().model; }
-  const plan_report& plan() const { return scheduler_->back_end().report; }
-  step_counts counts() const { return scheduler_->back_end().counts; }
+  const plan_report& plan() const { return feeder_->back_end().report; }
+  step_counts counts() const { return feeder_->back_end().counts; }
 
  private:
   friend struct detail::model_access;
 
   void start_feed(std::span<const input> inputs) {
-    scheduler_->start_feed();
+    feeder_->start_feed();
     for (const input& one : inputs) {
-      require(one.target != nullptr && one.target->scheduler_ == scheduler_,
+      require(one.target != nullptr && one.target->feeder_ == feeder_,
               "an input's target is not a sequence of this model");
-      scheduler_->add({one.target->slot_, one.tokens, one.embeddings, one.positions, one.outputs, one.sampler, one.fed,
+      feeder_->add({one.target->slot_, one.tokens, one.embeddings, one.positions, one.outputs, one.sampler, one.fed,
                        one.hidden, one.taps});
     }
   }
 
-  std::shared_ptr<detail::scheduler> scheduler_;
+  std::shared_ptr<detail::feeder> feeder_;
   std::shared_ptr<model> drafter_;
 };
 
 struct detail::model_access {
-  static backend& back_end(const model& loaded) { return loaded.scheduler_->back_end(); }
+  static backend& back_end(const model& loaded) { return loaded.feeder_->back_end(); }
+  static feeder& feeder_of(const model& loaded) { return *loaded.feeder_; }
 };
 
 }  // namespace tgraph

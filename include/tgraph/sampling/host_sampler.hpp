@@ -1,6 +1,7 @@
 #pragma once
 
-#include <tgraph/sampling/sample_rule.hpp>
+#include <tgraph/sampling/sample_plan.hpp>
+#include <tgraph/sampling/sampling_options.hpp>
 
 #include <array>
 #include <cstdint>
@@ -16,6 +17,11 @@ class host_sampler {
 
   /// Replaces `list` by the top k, likeliest first.
   TGRAPH_COMPILED_ONCE void list(const sample_rule& rule, std::span<const float> logits, std::vector<candidate>& list);
+
+  /// The logits that count, after the plan's edits and mask. They are valid until the next call.
+  TGRAPH_COMPILED_ONCE std::span<const float> changed(const sample_plan& plan, std::span<const float> logits);
+
+  TGRAPH_COMPILED_ONCE token_logprobs score(std::span<const float> logits, token id, int top);
 
  private:
   using weights = token_weights;
@@ -41,6 +47,7 @@ class host_sampler {
                                                           float highest);
   TGRAPH_COMPILED_ONCE rank reach(std::span<entry> pool, std::uint64_t goal) const;
 
+  std::vector<float> changed_;
   std::vector<entry> entries_;
   std::array<std::uint64_t, weights::weightless / band_width + 1> bands_{};
 };

@@ -99,4 +99,31 @@ TGRAPH_COMPILED_ONCE void host_sampler::list(const sample_rule& rule, std::span<
   for (const entry& each : pool) list.push_back({each.id, each.logit});
 }
 
+TGRAPH_COMPILED_ONCE std::span<const float> host_sampler::changed(const sample_plan& plan,
+                                                                  std::span<const float> logits) {
+  logits = logits.first(plan.rule.vocabulary);
+  if (!plan.changes_logits()) return logits;
+  highest_of(logits);  // So that the model's faults are told from the settings'.
+  changed_.assign(logits.begin(), logits.end());
+  for (const logit_edit& edit : plan.edits) changed_[edit.id] = edit(changed_[edit.id]);
+  for (std::size_t id = 0; !plan.mask.empty() && id < changed_.size(); ++id)
+    if ((plan.mask[id / 32] >> id % 32 & 1) == 0) changed_[id] = -infinity;
+  require(std::ranges::any_of(changed_, [](float logit) { return logit > -infinity; }),
+          "cannot pick a token: the mask and the logit bias allow none");
+  return changed_;
+}
+
+TGRAPH_COMPILED_ONCE token_logprobs host_sampler::score(std::span<const float> logits, token id, int top) {
+  const float highest = highest_of(logits);
+  double total = 0;
+  for (const float logit : logits) total += expf(logit - highest);
+  const float shift = highest + static_cast<float>(log(total));
+  token_logprobs scores{id, logits[id] - shift};
+  sample_rule likeliest{};
+  likeliest.top_k = top;
+  if (top > 0) list(likeliest, logits, scores.top);
+  for (candidate& each : scores.top) each.logit -= shift;
+  return scores;
+}
+
 }  // namespace tgraph::detail

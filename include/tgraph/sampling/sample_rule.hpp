@@ -3,7 +3,6 @@
 #include <tgraph/base/portability.hpp>
 
 #include <cstdint>
-#include <span>
 
 namespace tgraph {
 
@@ -78,13 +77,6 @@ struct sample_rule {
   TGRAPH_HOST_DEVICE std::uint64_t goal(std::uint64_t kept) const {
     return 1 + lesser(kept - 1, static_cast<std::uint64_t>(uniform * static_cast<double>(kept)));
   }
-};
-
-/// How far a back end got with a sample. It sets one member, and the host does the rest.
-struct outcome {
-  token id = no_token;
-  std::span<const candidate> shortlist{};  ///< Likeliest first.
-  std::span<const float> logits{};
 };
 
 }  // namespace detail

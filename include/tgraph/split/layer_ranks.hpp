@@ -29,7 +29,7 @@ class layer_ranks final : public rank_group {
     return logits;
   }
 
-  void sample(const step& step, std::span<const sample_rule> samples, std::span<outcome> outcomes) override {
+  void sample(const step& step, std::span<const sample_plan> samples, std::span<outcome> outcomes) override {
     pass_along(step, [&](const detail::step& last) { ranks_.back()->sample(last, samples, outcomes); });
   }
 

@@ -7,6 +7,7 @@
 #include <tgraph/split/slicing.hpp>
 #include <tgraph/split/tensor_ranks.hpp>
 
+#include <algorithm>
 #include <cmath>
 #include <optional>
 
@@ -109,8 +110,8 @@ class split_model {
     require(rank.first_layer == 0 || received.rows == 1, "layers that pass on several rows cannot be split");
     file_.set(settings(file_).full_key(received_width_key), received.columns);
     const int end = rank.first_layer + rank.layers;
-    return binder(file_, wanted_, graphs_.by_layer, {0, rank.first_layer, end == whole_.info.layers ? none : end})
-        .take();
+    const rank_scope scope{0, rank.first_layer, end == whole_.info.layers ? none : end, whole_.info.sliding_window};
+    return binder(file_, wanted_, graphs_.by_layer, scope).take();
   }
 
   void add(rank_report& rank, const plan_report& own) {
@@ -130,6 +131,12 @@ class split_model {
     rank.memory.work_space += link_bytes_;
     report_.memory += rank.memory;
     report_.ranks.push_back(rank);
+
+    // The fullest device decides.
+    const auto sharers = std::ranges::count(ranks_, rank.gpu, &rank_report::gpu);
+    const double room = static_cast<double>(own.free_bytes / sharers) / static_cast<double>(rank.memory.total());
+    least_room_ = report_.ranks.size() == 1 ? room : lesser(least_room_, room);
+    report_.free_bytes = static_cast<std::size_t>(least_room_ * static_cast<double>(report_.memory.total()));
   }
 
   split_graphs graphs_;
@@ -141,6 +148,7 @@ class split_model {
   std::optional<slicing> slices_;
   std::vector<rank_report> ranks_;
   std::size_t link_bytes_ = 0;
+  double least_room_ = 0;  ///< Free memory, as a multiple of what a rank needs.
   plan_report report_;
 };
 

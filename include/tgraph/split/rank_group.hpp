@@ -14,12 +14,16 @@ namespace tgraph::detail {
 /// The back ends of this process's ranks, each on a thread of its own, as one back end.
 class rank_group : public backend {
  public:
-  void map_page(int entry, int page) override {
+  void map_page(std::size_t entry, int page) override {
     for (const auto& rank : ranks_) rank->map_page(entry, page);
   }
 
-  void copy_cache(int from, int to, int pages) override {
-    for (const auto& rank : ranks_) rank->copy_cache(from, to, pages);
+  void copy_block(block_kind kind, int from, int to) override {
+    for (const auto& rank : ranks_) rank->copy_block(kind, from, to);
+  }
+
+  void transfer(cache_transfer& pass) override {
+    for (const auto& rank : ranks_) rank->transfer(pass);
   }
 
   bool is_on_device(const void* data) const override { return ranks_[0]->is_on_device(data); }

@@ -21,8 +21,14 @@ class tensor_ranks final : public rank_group {
     return logits;
   }
 
-  void sample(const step& step, std::span<const sample_rule> samples, std::span<outcome> outcomes) override {
+  void sample(const step& step, std::span<const sample_plan> samples, std::span<outcome> outcomes) override {
     follow(step, [&] { ranks_[0]->sample(step, samples, outcomes); });
+  }
+
+  /// Other shares may give slices of the same sizes.
+  void transfer(cache_transfer& pass) override {
+    for (const communicator* link : links_) pass.shapes.add(link->rank).add(link->size);
+    rank_group::transfer(pass);
   }
 
   void time_stages(const step& step, std::span<stage_report> stages) override {

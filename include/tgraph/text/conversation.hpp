@@ -37,6 +37,10 @@ class conversation {
   /// that was cut short, the model goes on with it.
   generation respond(const text_callback& on_text = {});
 
+  /// Both with other settings for this answer, whose random numbers start at their seed.
+  generation reply(std::string_view text, const generation_options& options, const text_callback& on_text);
+  generation respond(const generation_options& options, const text_callback& on_text);
+
   /// The conversation so far. Edit it freely between replies, for instance to drop the oldest turns.
   std::vector<message>& messages() { return messages_; }
   const std::vector<message>& messages() const { return messages_; }
@@ -47,7 +51,8 @@ class conversation {
   chat_options& prompt_options() { return prompt_; }
 
  private:
-  generation answer(std::vector<message> history, const text_callback& on_text);
+  std::vector<message> followed_by(std::string_view text) const;
+  generation answer(std::vector<message> history, const generation_options* options, const text_callback& on_text);
 
   chat_format format_;
   chat_options prompt_;

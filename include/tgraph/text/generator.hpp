@@ -49,11 +49,18 @@ class generator {
 
   generation complete(std::span<const token> prompt, const text_callback& on_text = {});
 
+  /// With other settings for this answer, whose random numbers start at their seed.
+  generation complete(std::string_view prompt, const generation_options& options, const text_callback& on_text);
+
  private:
   friend class conversation;
-  generation run(std::span<const token> prompt, std::span<const token> continued, const text_callback& on_text);
+  static request request_for(std::span<const token> prompt, const generation_options& options,
+                             const text_callback& on_text);
+  generation run(request wanted, bool goes_on_picking) { return tokens_.run(std::move(wanted), goes_on_picking); }
+  const model_info& info() const { return tokens_.model_.info(); }
 
   tgraph::tokenizer tokenizer_;
+  generation_options options_;
   token_generator tokens_;
 };
 

@@ -64,12 +64,35 @@ struct setup {
   }
 };
 
+/// Sequences of very different lengths gain a token each, alone and beside a prompt.
+inline void check_many_sequences(loader load, const tolerances& limits, const checkpoint& file,
+                                 std::span<const token> tokens, const rows& wanted) {
+  constexpr int count = 20;
+  model loaded = load(file, sized(400, 400, count));
+  std::vector<sequence> texts;
+  for (int i = 0; i < count; ++i) {
+    texts.push_back(loaded.start());
+    if (i > 0) texts[i].feed(tokens.first(i % 3 == 0 ? 20 * i : i));
+  }
+  for (const int prompt : {1, 30}) {
+    std::vector<input> inputs;
+    inputs.reserve(count);
+    for (sequence& text : texts) inputs.push_back({&text, tokens.subspan(text.size(), inputs.size() == 4 ? prompt : 1)});
+    double worst = 0;
+    loaded.feed(inputs, [&](int /*input*/, int index, std::span<const float> got) {
+      worst = std::max(worst, nmse({got.begin(), got.end()}, wanted[index]));
+    });
+    CHECK(worst <= limits.attention);
+  }
+}
+
 inline void check_settings(loader load, const tolerances& limits) {
   const setup setups[] = {
       {64, 2, 2},
       {64, 1, 3, {0.31}},
       {80, 3, 1, {0, 1}},
       {128, 1, 4, {0, 16}},
+      {32, 2, 11},
       {96, 2, 1, {0, 100}},
       {64, 1, 2, {0, 5000}},
       {64, 2, 1, {1, 0, 2.5}},
@@ -82,7 +105,8 @@ inline void check_settings(loader load, const tolerances& limits) {
     const checkpoint file = each.make().file;
     const std::vector<token> tokens = random_tokens(400, vocabulary);
     const rows wanted = each.expect(file, tokens);
-    for (const int batch : {28, 400}) {  // The smaller makes the cache of a window wrap round.
+    check_many_sequences(load, limits, file, tokens, wanted);
+    for (const int batch : {28, 400}) {  // With the smaller, a window gives up its pages.
       INFO("batch " << batch);
       model loaded = load(file, sized(400, batch, 2));
       sequence first = loaded.start();

@@ -48,7 +48,7 @@ inline void append_exact_input(std::vector<float>& to, int columns, float unit, 
 class product_check {
  public:
   product_check(loader load, format_id format, extent size, const std::vector<float>& inputs, bool has_bias)
-      : file_(make_file(format, size, inputs, has_bias)), model_(load(file_, sized(size.most_tokens))) {
+      : file_(make_file(format, size, inputs, has_bias)), model_(load(file_, with_room_for(size.most_tokens))) {
     const stored_tensor& table = file_.tensors.at("inputs.weight");
     const stored_tensor& weights = file_.tensors.at("weights.weight");
     rows x;
@@ -70,6 +70,12 @@ class product_check {
   }
 
  private:
+  static options with_room_for(int tokens) {
+    options wanted = sized(tokens);
+    wanted.logit_rows = tokens < 512 ? 64 : 512;  // Every row of a step of stream-K.
+    return wanted;
+  }
+
   static checkpoint make_file(format_id format, extent size, const std::vector<float>& inputs, bool has_bias) {
     synthetic made("test", size.rows + size.columns);
     made.add_floats("inputs.weight", size.columns, inputs);
@@ -131,8 +137,9 @@ inline void check_products(loader load, const tolerances& limits) {
     }
 }
 
-inline void check_large_activations(loader load, const tolerances& limits) {
-  constexpr extent size{33, 768, 17};
+/// A GPU has one kernel for rows that come in fours, and one for any.
+inline void check_large_activations(loader load, const tolerances& limits, int rows) {
+  const extent size{rows, 768, 17};
   random_numbers random(3);
   std::vector<float> inputs;
   for (const float value : {3000.0F, 1e6F}) {
@@ -140,12 +147,13 @@ inline void check_large_activations(loader load, const tolerances& limits) {
     for (int i = 0; i < size.columns; ++i) inputs.push_back(value * random.centred());
   }
   for (int i = 0; i < size.columns; ++i) inputs.push_back(1e-6F * random.centred());
+  for (int i = 0; i < size.columns; ++i) inputs.push_back((i < 256 ? 1e-20F : i < 512 ? 1e6F : 2e4F) * random.centred());
   for (const format_id format : supported_formats) {
     INFO(name_of(format));
     product_check check(load, format, size, inputs, false);
-    for (token id = 0; id < 5; ++id) CHECK(check.worst_error({id}) <= rounding_limit(format, limits));
+    for (token id = 0; id < 6; ++id) CHECK(check.worst_error({id}) <= rounding_limit(format, limits));
     for (const int count : {6, size.most_tokens})
-      CHECK(check.worst_error(random_tokens(count, 5)) <= rounding_limit(format, limits));
+      CHECK(check.worst_error(random_tokens(count, 6)) <= rounding_limit(format, limits));
   }
 }
 
@@ -177,7 +185,8 @@ template <back_end BackEnd> void products_match_decoded_weights() {
 }
 
 template <back_end BackEnd> void large_activations_stay_right() {
-  matrices::check_large_activations(load_fused<BackEnd, matrices::product_plus_row>, BackEnd::limits);
+  for (const int rows : {33, 36})
+    matrices::check_large_activations(load_fused<BackEnd, matrices::product_plus_row>, BackEnd::limits, rows);
 }
 
 template <back_end BackEnd> void gathers_match_decoded_weights() {

@@ -74,7 +74,7 @@ inline void check_shared_steps(loader load, const tolerances& limits) {
     INFO(count << " sequences");
     const std::int64_t before = many.steps();
     CHECK(many.advance(std::vector(count, 1)) <= limits.quantised_model);
-    CHECK(many.steps() - before == (count > 64 ? 2 : 1));
+    CHECK(many.steps() - before == 1);
   }
 }
 

@@ -6,23 +6,20 @@
 
 namespace tgraph::gpu::detail {
 
-/// Writes the queries as `prefill_attention` reads them.
 template <class... Step>
 __global__ void __launch_bounds__(32 * head_context::warps)
-    prepare_queries(const __grid_constant__ head_source<Step...> queries, float scale, __half* to,
+    prepare_queries(const __grid_constant__ head_source<Step...> queries, float scale, std::uint16_t* to,
                     const __grid_constant__ step_view step) {
   const head_context context(step);
-  const auto [size, heads] = queries.shape;
-  if (context.head >= heads) return;
-  to += (static_cast<std::size_t>(context.token) * heads + context.head) * round_up(size, 16);
-  with_head_width(size, [&]<int Width> { read_head<Width>(queries, context.head, context, to, scale * log2_of_e); });
+  if (context.head < queries.shape.rows) prepare_query(queries, scale, to, context);
 }
 
 template <class... Step> struct body<ops::attention<Step...>> {
   static void launch(const record<ops::attention<Step...>>& stage, const launcher& launch) {
     launch(prepare_queries<Step...>, head_context::shape(launch.tokens, stage.queries.shape.rows), stage.queries,
-           stage.core.scale, reinterpret_cast<__half*>(stage.prefill.queries), launch.step);
-    launch_prefill_attention(stage.core, stage.prefill, launch);
+           stage.core.scale, stage.prefill.queries, launch.step);
+    if (launch.signature.decode_tasks > 0) launch_batch_attention(stage.core, stage.batch, launch);
+    if (launch.signature.prompts > 0) launch_prefill_attention(stage.core, stage.prefill, launch);
   }
 };
 

@@ -1,19 +1,13 @@
 #pragma once
 
 #include <tgraph/cuda/device/tiles.cuh>
+#include <tgraph/cuda/executor/cache_tiles.hpp>
 #include <tgraph/cuda/executor/context.cuh>
 
-// How a GPU keeps a cache tile of 16 positions.
-//
-// Halves are 8 by 8 matrices, positions by dimensions: all of the first eight positions, and then all of the last.
-// Tensor cores read such matrices whole, and without bank conflicts.
-//
-// Q8_0 is 256 codes for every 16 dimensions, eight for each lane in the order of a fragment, and then for every 32
-// dimensions the scales of positions 0, 8, 1, 9 and so on.
 namespace tgraph::gpu::detail {
 
 /// Reads tiles in shared memory.
-template <cache_type Type> struct tile_reader {
+template <cache_type Type> struct tile_reader : cache_tile {
   int tile_bytes;
   int groups;  ///< Of 16 dimensions.
   int lane;
@@ -48,27 +42,18 @@ template <cache_type Type> struct tile_reader {
       at<std::uint16_t>(tile, scale_offset(groups, position, group / 2)) = 0;
     }
   }
-
-  static TGRAPH_DEVICE int halves_offset(int tile_bytes, int position, int eighth) {
-    return (position >> 3) * (tile_bytes / 2) + eighth * 128 + (position & 7) * 16;
-  }
-  static TGRAPH_DEVICE int scales_offset(int groups) { return ((groups + 1) >> 1) * 512; }
-  static TGRAPH_DEVICE int scale_offset(int groups, int position, int block) {
-    return scales_offset(groups) + block * 32 + (position & 7) * 4 + (position >> 3) * 2;
-  }
 };
 
 /// A warp writes one head of its token, from shared memory.
 TGRAPH_DEVICE void write_cell(const cache_view& cache, int head, const __half* values,
                               const warp_context auto& context) {
-  using layout = tile_reader<cache_type::q8_0>;
   const step_row& row = context.row();
-  byte* tile = cache.tile(row.sequence, context.pages(), head, row.index);
+  byte* tile = cache.tile(context.pages(), head, row.index);
   const int position = row.index & (tile_positions - 1);
   const int lane = context.lane;
   if (cache.type == cache_type::f16) {
     if (8 * lane < cache.head_size)
-      at<uint4>(tile, layout::halves_offset(cache.tile_bytes, position, lane)) =
+      at<uint4>(tile, cache_tile::halves_offset(cache.tile_bytes, position, lane)) =
           reinterpret_cast<const uint4*>(values)[lane];
     return;
   }
@@ -78,10 +63,8 @@ TGRAPH_DEVICE void write_cell(const cache_view& cache, int head, const __half* v
     const float largest = __uint_as_float(__reduce_max_sync(all_lanes, __float_as_uint(fabsf(value))));  // Keeps a NaN.
     const __half scale = __float2half_rz(largest * (1.0F / 127));
     const int code = greater(-127, lesser(127, __float2int_rn(value * reciprocal(fmaxf(__half2float(scale), 1e-30F)))));
-    const int reader = (position & 7) * 4 + (lane & 7) / 2;
-    at<std::int8_t>(tile, (first + lane) / 16 * 256 + reader * 8 + (lane & 8) / 2 + (lane & 1) * 2 + (position >> 3)) =
-        static_cast<std::int8_t>(code);
-    if (lane == 0) at<__half>(tile, layout::scale_offset(divide_up(cache.head_size, 16), position, first / 32)) = scale;
+    at<std::int8_t>(tile, cache_tile::code_offset(position, first + lane)) = static_cast<std::int8_t>(code);
+    if (lane == 0) at<__half>(tile, cache_tile::scale_offset(divide_up(cache.head_size, 16), position, first / 32)) = scale;
   }
 }
 

@@ -1,7 +1,7 @@
 #pragma once
 
-#include <tgraph/cuda/attention/decode_tiles.cuh>
-#include <tgraph/cuda/attention/head_steps.cuh>
+#include <tgraph/cuda/attention/batch.cuh>
+#include <tgraph/cuda/attention/store.cuh>
 #include <tgraph/cuda/executor/step_kernel/context.cuh>
 #include <tgraph/cuda/executor/step_kernel/producer.cuh>
 
@@ -17,7 +17,16 @@ struct body<ops::self_attention<Attention, KeyStore, ValueStore>> {
 
   using record = detail::record<Op>;
 
-  static int blocks(const record& stage, int tokens) { return stage.plan.blocks(tokens); }
+  /// A long step has this op only if each token is of another sequence.
+  static void launch(const record& stage, const launcher& launch) {
+    if (launch.signature.decode_tasks == 0 || launch.signature.prompts > 0) {
+      const int blocks = stage.plan.blocks(launch.tokens);
+      return launch.in_step_kernel(blocks * launch.tokens, blocks);
+    }
+    launch(prepare_heads<Op>, head_context::shape(launch.tokens, stage.queries.shape.rows + 2 * stage.core.keys.heads),
+           stage, stage.batch.queries, launch.step);
+    launch_batch_attention(stage.core, stage.batch, launch);
+  }
 
   static TGRAPH_DEVICE void stream(const record& stage, producer& producer) {
     const attention_core& core = stage.core;
@@ -98,7 +107,7 @@ struct body<ops::self_attention<Attention, KeyStore, ValueStore>> {
 
   static TGRAPH_DEVICE const byte* tile_of(const cache_view& cache, const grid_context auto& context,
                                            const attention_share& share, int tile) {
-    return cache.tile(context.row().sequence, context.pages(), share.cached_head,
+    return cache.tile(context.pages(), share.cached_head,
                       (share.first_tile + tile) * tile_positions);
   }
 

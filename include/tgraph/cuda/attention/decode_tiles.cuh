@@ -3,6 +3,7 @@
 #include <tgraph/cuda/attention/cache.cuh>
 #include <tgraph/cuda/attention/decode_plan.hpp>
 #include <tgraph/cuda/attention/scores.cuh>
+#include <tgraph/cuda/device/memory_access.cuh>
 
 namespace tgraph::gpu::detail {
 
@@ -75,6 +76,47 @@ template <int Width, cache_type Type> class running_attention {
         to[32 * i] = sums_[i].values[0][own];
         to[32 * i + 8] = sums_[i].values[0][own + 2];
       }
+    }
+  }
+
+  /// After the last tile, in place of `save`, for what follows.
+  TGRAPH_DEVICE void sum_totals() {
+    TGRAPH_UNROLL
+    for (softmax& head : heads_) head.total = warp_sum<4>(head.total);
+  }
+
+  /// Of one of this lane's two heads.
+  TGRAPH_DEVICE softmax of_head(int own) const { return heads_[own]; }
+
+  /// Calls `visit(column, sum)` for this lane's values of that head, and perhaps for some past its end.
+  TGRAPH_DEVICE void for_each_sum(int own, std::invocable<int, float> auto visit) const {
+    TGRAPH_UNROLL
+    for (int i = 0; i < Width / 16; ++i)
+      visit(16 * first_group_ + i / 2 * 32 + i % 2 * 8 + (lane_ >> 2), sums_[i / 2].values[0][own + i % 2 * 2]);
+  }
+
+  /// Writes this lane's registers 32 apart.
+  TGRAPH_DEVICE void store_partial(float4* to) const {
+    to[0] = {heads_[0].top, heads_[0].total, heads_[1].top, heads_[1].total};
+    TGRAPH_UNROLL
+    for (int i = 0; i < Width / 32; ++i) to[32 * (i + 1)] = sums_[i].quad(0);
+  }
+
+  TGRAPH_DEVICE void clear() {
+    heads_[0] = heads_[1] = {};
+    TGRAPH_UNROLL
+    for (auto& each : sums_) each = {};
+  }
+
+  TGRAPH_DEVICE void add_partial(const float4* from) {
+    const float4 other = load_from_l2(from);
+    const float2 own{heads_[0].raise(other.x), heads_[1].raise(other.z)};
+    const float2 added{heads_[0].absorb({other.x, other.y}), heads_[1].absorb({other.z, other.w})};
+    TGRAPH_UNROLL
+    for (int i = 0; i < Width / 32; ++i) {
+      const float4 kept = sums_[i].quad(0) * float4{own.x, own.y, own.x, own.y};
+      sums_[i] = {};
+      sums_[i].add_quad(0, kept + load_from_l2(from + 32 * (i + 1)) * float4{added.x, added.y, added.x, added.y});
     }
   }
 

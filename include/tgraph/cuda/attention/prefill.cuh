@@ -15,11 +15,11 @@ struct query_tile {
   int first = 0;
   int count = 0;
 
-  TGRAPH_DEVICE query_tile(const step_view& step, int segments, int group, int most_rows) {
+  TGRAPH_DEVICE query_tile(const step_view& step, const int* prompt_starts, int prompts, int group, int most_rows) {
     first = (gridDim.y - 1 - blockIdx.y) * most_rows;  // Later tiles see more, so they start first.
-    for (int segment = 0; segment < segments; ++segment) {
-      first_token = step.segment_starts[segment];
-      tokens = step.segment_starts[segment + 1] - first_token;
+    for (int prompt = 0; prompt < prompts; ++prompt) {
+      first_token = prompt_starts[prompt];
+      tokens = step.rows[first_token].later + 1;
       count = greater(0, lesser(most_rows, tokens * group - first));
       if (count > 0) return;
       first -= round_up(tokens * group, most_rows);
@@ -65,7 +65,7 @@ template <int Width, cache_type Type> class prefill_block {
   TGRAPH_DEVICE void fetch(int page, int buffer) const {
     const step_row& row = step_.rows[tile_.first_token];
     const auto source = [&](const cache_view& cache) {
-      return cache.tile(row.sequence, step_.pages_of(row), blockIdx.x, page * page_positions);
+      return cache.tile(step_.pages_of(row), blockIdx.x, page * page_positions);
     };
     const copy_group copies(full(buffer), 2 * page_bytes());
     copies.copy<reuse::soon>(keys_in(buffer), source(core_.keys), page_bytes());
@@ -197,9 +197,9 @@ template <int Width, cache_type Type> class prefill_block {
 template <int Width, cache_type Type>
 __global__ void __launch_bounds__(32 * prefill_warps(Width), 1)
     prefill_attention(const __grid_constant__ attention_core core, const __grid_constant__ prefill_plan plan,
-                      const __grid_constant__ step_view step, int segments, int least_pages_a_split) {
+                      const __grid_constant__ step_view step, const int* prompt_starts, int prompts, int least_pages_a_split) {
   wait_for_previous_kernel();
-  const query_tile tile(step, segments, core.group, 16 * prefill_warps(Width));
+  const query_tile tile(step, prompt_starts, prompts, core.group, 16 * prefill_warps(Width));
   if (tile.count > 0) prefill_block<Width, Type>(core, plan, step, tile).run(least_pages_a_split);
 }
 
@@ -214,12 +214,13 @@ void launch_prefill_attention(const attention_core& core, const prefill_plan& pl
   const auto kernel = core.keys.type == cache_type::f16 ? pick.template operator()<cache_type::f16>()
                                                         : pick.template operator()<cache_type::q8_0>();
   const int warps = prefill_warps(plan.width);
-  const int tiles = divide_up(launch.tokens * core.group, 16 * warps) + launch.segments - 1;
+  const step_signature& step = launch.signature;
+  const int tiles = divide_up(step.prompt_tokens() * core.group, 16 * warps) + step.prompts - 1;
   const int splits = prefill_plan::splits_for(tiles * core.keys.heads, launch.gpu.multiprocessors);
   const bool is_one_wave = splits * tiles * core.keys.heads <= launch.gpu.multiprocessors;
 
   launch(kernel, {dim3(core.keys.heads, tiles, splits), 32 * warps, plan.shared_bytes}, core, plan, launch.step,
-         launch.segments, is_one_wave ? 4 : 16);
+         launch.table.prompt_starts(step), step.prompts, is_one_wave ? 4 : 16);
 }
 #ifdef TGRAPH_WITH_RUNTIME
 extern template void launch_prefill_attention<>(const attention_core&, const prefill_plan&, const launcher&);

@@ -24,10 +24,12 @@ struct prefill_plan {
   float* partials;
   std::uint16_t* queries;  ///< [token][head][padded size], as halves that are already scaled.
 
-  prefill_plan(const attention_core& core, stage_needs& needs)
-      : width(core.keys.head_size <= 64    ? 64
-              : core.keys.head_size <= 128 ? 128
-                                           : largest_head) {
+  static int width_for(int head_size) { return head_size <= 64 ? 64 : head_size <= 128 ? 128 : largest_head; }
+  static std::size_t query_bytes(const attention_core& core, int tokens) {
+    return sizeof(std::uint16_t) * tokens * core.keys.heads * core.group * round_up(core.keys.head_size, 16);
+  }
+
+  prefill_plan(const attention_core& core, stage_needs& needs) : width(width_for(core.keys.head_size)) {
     const int buffer_bytes = 2 * page_positions / tile_positions * core.keys.tile_bytes;
     buffers = lesser(most_buffers, (needs.gpu.shared_bytes - fixed_bytes) / buffer_bytes);
     shared_bytes = fixed_bytes + buffers * buffer_bytes;
@@ -35,11 +37,10 @@ struct prefill_plan {
 
     const std::size_t partial_bytes =
         4 * sizeof(float) * most_waves * needs.gpu.multiprocessors * 32 * prefill_warps(width) * (width / 8 + 1);
-    partials = pointer_to<float>(needs.scratch);
-    queries = pointer_to<std::uint16_t>(needs.scratch + partial_bytes);
-    const std::size_t query_bytes =
-        sizeof(std::uint16_t) * needs.most_tokens * core.keys.heads * core.group * round_up(core.keys.head_size, 16);
-    needs.scratch_bytes = partial_bytes + query_bytes;
+    const std::size_t partials_offset = round_up(query_bytes(core, needs.most_tokens), 256);
+    queries = pointer_to<std::uint16_t>(needs.scratch);
+    partials = pointer_to<float>(needs.scratch + partials_offset);
+    needs.scratch_bytes = partials_offset + partial_bytes;
   }
 
   /// The splits that keep the GPU fullest. Where one wave of blocks would leave much of it idle, several waves of

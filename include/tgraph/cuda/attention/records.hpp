@@ -1,7 +1,6 @@
 #pragma once
 
-#include <tgraph/cuda/attention/decode_plan.hpp>
-#include <tgraph/cuda/attention/prefill_plan.hpp>
+#include <tgraph/cuda/attention/batch_plan.hpp>
 
 namespace tgraph::gpu::detail {
 
@@ -25,9 +24,10 @@ template <class... Step> struct record<ops::store<Step...>> : parameters<ops::st
 
 template <class... Step> struct record<ops::attention<Step...>> : parameters<ops::attention<Step...>>, kernel_boundary {
   prefill_plan prefill;
+  batch_attention_plan batch;
 
   record(const stage_operands& operands, stage_needs& needs)
-      : parameters<ops::attention<Step...>>(operands), prefill(this->core, needs) {
+      : parameters<ops::attention<Step...>>(operands), prefill(this->core, needs), batch(this->core, needs) {
     check_heads(this->queries);
   }
 };
@@ -36,9 +36,10 @@ template <class Attention, class KeyStore, class ValueStore>
 struct record<ops::self_attention<Attention, KeyStore, ValueStore>>
     : parameters<ops::self_attention<Attention, KeyStore, ValueStore>> {
   attention_plan plan;
+  batch_attention_plan batch;
 
   record(const stage_operands& operands, stage_needs& needs)
-      : parameters<ops::self_attention<Attention, KeyStore, ValueStore>>(operands), plan(this->core, needs) {
+      : parameters<ops::self_attention<Attention, KeyStore, ValueStore>>(operands), plan(this->core, needs), batch(this->core, needs) {
     check_heads(this->queries);
     check_heads(this->key.source);
     check_heads(this->value.source);

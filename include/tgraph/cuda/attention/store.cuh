@@ -2,6 +2,7 @@
 
 #include <tgraph/cuda/attention/cache.cuh>
 #include <tgraph/cuda/attention/head_steps.cuh>
+#include <tgraph/cuda/attention/scores.cuh>
 #include <tgraph/cuda/executor/stage_kernel.cuh>
 #include <tgraph/plan/stages/attention.hpp>
 
@@ -19,16 +20,43 @@ struct head_context : token_context {
 };
 
 template <std::derived_from<ops::any_store> Store>
+TGRAPH_DEVICE void store_head(const parameters<Store>& stage, int head, const head_context& context) {
+  __shared__ alignas(16) __half rows[head_context::warps][largest_head];
+  __half* row = rows[threadIdx.x / 32];
+  with_head_width(stage.cache.head_size, [&]<int Width> { read_head<Width>(stage.source, head, context, row); });
+  __syncwarp();
+  write_cell(stage.cache, head, row, context);
+}
+
+/// Writes a query as the kernels of long steps read it.
+template <class... Step>
+TGRAPH_DEVICE void prepare_query(const head_source<Step...>& queries, float scale, std::uint16_t* to,
+                                 const head_context& context) {
+  const auto [size, heads] = queries.shape;
+  to += (static_cast<std::size_t>(context.token) * heads + context.head) * round_up(size, 16);
+  with_head_width(size, [&]<int Width> {
+    read_head<Width>(queries, context.head, context, reinterpret_cast<__half*>(to), scale * log2_of_e);
+  });
+}
+
+template <std::derived_from<ops::any_store> Store>
 __global__ void __launch_bounds__(32 * head_context::warps)
     store_heads(const __grid_constant__ parameters<Store> stage, const __grid_constant__ step_view step) {
-  __shared__ alignas(16) __half rows[head_context::warps][largest_head];
   const head_context context(step);
-  if (context.head >= stage.cache.heads) return;
-  __half* row = rows[threadIdx.x / 32];
-  with_head_width(stage.cache.head_size,
-                  [&]<int Width> { read_head<Width>(stage.source, context.head, context, row); });
-  __syncwarp();
-  write_cell(stage.cache, context.head, row, context);
+  if (context.head < stage.cache.heads) store_head(stage, context.head, context);
+}
+
+/// All that comes before the attention itself. The heads are the queries, then the keys and then the values.
+template <class Op>
+__global__ void __launch_bounds__(32 * head_context::warps)
+    prepare_heads(const __grid_constant__ parameters<Op> stage, std::uint16_t* queries,
+                  const __grid_constant__ step_view step) {
+  const head_context context(step);
+  const int key = context.head - stage.queries.shape.rows;
+  const int value = key - stage.key.cache.heads;
+  if (key < 0) return prepare_query(stage.queries, stage.core.scale, queries, context);
+  if (value < 0) return store_head(stage.key, key, context);
+  if (value < stage.value.cache.heads) store_head(stage.value, value, context);
 }
 
 template <class... Step> struct body<ops::store<Step...>> {

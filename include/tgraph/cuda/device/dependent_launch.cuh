@@ -27,6 +27,12 @@ TGRAPH_DEVICE void wait_for_previous_kernel() {
   let_next_kernel_start();
 }
 
+/// The same, but lets the next kernel in at once. That suits a short kernel whose predecessor fills the GPU.
+TGRAPH_DEVICE void wait_behind_next_kernel() {
+  let_next_kernel_start();
+  TGRAPH_HOPPER_ASM("griddepcontrol.wait;" :: : "memory");
+}
+
 /// Orders ordinary accesses to shared memory before bulk copies and wgmma.
 TGRAPH_DEVICE void fence_async_proxy() { TGRAPH_HOPPER_ASM("fence.proxy.async.shared::cta;" :: : "memory"); }
 

@@ -3,6 +3,7 @@
 #include <tgraph/base/error.hpp>
 #include <tgraph/cuda/device/arithmetic.hpp>
 
+#include <cstddef>
 #include <string>
 #include <string_view>
 
@@ -19,6 +20,7 @@ struct device_limits {
   int compiled_for = 0;  ///< The capability of the code, which may be older.
   bool has_wgmma = false;
   bool has_cooperative_launch = true;
+  std::size_t free_bytes = 0;  ///< 0 if that is not known.
 
   bool has_dependent_launch() const { return compiled_for >= 90; }
 };

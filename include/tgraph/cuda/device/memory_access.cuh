@@ -47,6 +47,16 @@ TGRAPH_DEVICE float4 load_from_l2(const float4* from) {
   return v;
 }
 
+/// Zeros unless the condition holds. There is no branch, so such loads overlap.
+TGRAPH_DEVICE float4 load_from_l2_if(bool condition, const float* from) {
+  float4 v{};
+  asm volatile("{.reg .pred p; setp.ne.u32 p, %4, 0; @p ld.global.cg.v4.f32 {%0,%1,%2,%3}, [%5];}"
+               : "+f"(v.x), "+f"(v.y), "+f"(v.z), "+f"(v.w)
+               : "r"(int{condition}), "l"(from)
+               : "memory");
+  return v;
+}
+
 /// Volatile, so that it is issued before the wait that follows it.
 TGRAPH_DEVICE float4 load_constant(const float* from) {
   float4 v;

@@ -16,7 +16,8 @@ template <> struct body<ops::embedding> {
     const matrix_view& table = stage.table;
     for_each_element(context, table.columns, [&](int column) {
       if (column >= table.columns) return;
-      const token id = context.row().token == last_pick ? __ldcg(stage.picked) : context.row().token;
+      token id = context.row().token;
+      if (is_pending(id)) id = __ldcg(stage.picked + (id - last_pick));
       if (!stage.has(id)) return context.write(stage.y, column, 0.0F);
       if (id < 0) {
         const volatile float* fed = static_cast<const float* const volatile*>(stage.fed)[~id];

@@ -56,6 +56,8 @@ inline device_limits current_gpu() {
   check(found, "loading this program's kernels");
   gpu.compiled_for = code.ptxVersion;
   gpu.has_wgmma = code.maxThreadsPerBlock == 128;
+  std::size_t total_bytes = 0;
+  check(cudaMemGetInfo(&gpu.free_bytes, &total_bytes), "asking for the free memory");
   return gpu;
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <tgraph/cuda/executor/device_cache.cuh>
 #include <tgraph/cuda/executor/executor.cuh>
 #include <tgraph/cuda/executor/graph_cache.cuh>
 #include <tgraph/cuda/executor/kernels_lowering.cuh>
@@ -42,7 +43,7 @@ class executor final : public backend {
     weights_.upload({plan_.weights.piece_bytes, pinned_.get(), pointer_to<byte>(on_device_.shared), stream_},
                     wanted.progress);
     plan_.model.storage.clear();
-    std::memset(on_host_.page_tables, 0, on_host_.end - address_of(on_host_.page_tables));
+    std::memset(pointer_to<byte>(on_host_.samples), 0, on_host_.end - on_host_.samples);
     check(cudaMemsetAsync(memory_.get(), 0, on_device_.end - on_device_.caches, stream_), "clearing the cache");
 
     // Decoding's logits cross while the head is still running. Prefill's are too many for that.
@@ -71,48 +72,52 @@ class executor final : public backend {
     return {on_host_.logits, step.outputs.size() * model_.info.vocabulary};
   }
 
-  void sample(const step& step, std::span<const sample_rule> samples, std::span<outcome> outcomes) override {
-    if (!samples.empty() && std::ranges::none_of(samples, device_sampler::can_make))
+  void sample(const step& step, std::span<const sample_plan> samples, std::span<outcome> outcomes) override {
+    if (!samples.empty() && std::ranges::none_of(samples, device_sampler::can_make, &sample_plan::rule))
       return backend::sample(step, samples, outcomes);
     const device_scope scope(device_);
     const named_range range("tgraph: step");
     const std::size_t size = model_.info.vocabulary;
-    const auto row_of = [&](int output) { return suits_persistent_kernel(step) ? step.outputs[output] : output; };
-    const auto logits_of = [&](int output) { return on_device_.logits + row_of(output) * size; };
+    const logits_finder logits_of = logits_in(step);
     start_step(step, true);
     if (samples.empty()) {
       for (int output = 0; output < std::ssize(outcomes); ++output)
         outcomes[output] = {.logits = {logits_of(output), size}};
       return finish_steps();
     }
-    samples_.start(samples, 0, logits_of, launcher_for({}));
+    await(samples_.start(samples, logits_of, launcher_for({})), outcomes);
 
     bool needs_host = false;
     for (int output = 0; output < std::ssize(samples); ++output) {
-      outcome& found = outcomes[output] = await_sample(samples[output], output);
+      outcome& found = outcomes[output];
       if (found.id != no_token || !found.shortlist.empty()) continue;
-      fetch_logits(output, row_of(output), 1, stream_);
+      fetch_logits(output, logits_of(output), 1, stream_);
       found.logits = {on_host_.logits + output * size, size};
       needs_host = true;
     }
     if (needs_host) finish_steps();
   }
 
-  /// The kernels lowering reads each step from one table on the host, which the next would overwrite.
-  bool can_queue(const sample_rule& rule) const override { return persistent_ && device_sampler::always_picks(rule); }
+  bool can_queue(const sample_rule& rule) const override { return device_sampler::always_picks(rule); }
 
-  void enqueue(const step_row& row, const sample_rule& rule) override {
+  int enqueue(const step& step, std::span<const sample_plan> samples) override {
     const device_scope scope(device_);
     const named_range range("tgraph: queue a step");
-    start_step({{&row, 1}, {}}, true);
-    launcher launch = launcher_for({});  // Memory need not rest during the sample, as another step follows.
-    launch.next_reads = weights_.run_from(persistent_->first_weights(), plan_.gpu.l2_bytes / 3);
-    samples_.start({&rule, 1}, place_in_queue(rule), [&](int /*output*/) { return on_device_.logits; }, launch);
+    start_step(step, true);
+    launcher launch = launcher_for({});
+    if (suits_persistent_kernel(step))  // Memory need not rest during the samples, as another step follows.
+      launch.next_reads = weights_.run_from(persistent_->first_weights(), plan_.gpu.l2_bytes / 3);
+    const int ticket = samples_.start(samples, logits_in(step), launch);
+    if (samples.empty()) check(cudaEventRecord(step_ends_[ticket].get(), stream_), "recording an event");
+    return ticket;
   }
 
-  token await(const sample_rule& rule) override {
+  /// A sample's result comes after any alarm of its step.
+  void await(int ticket, std::span<outcome> outcomes) override {
     const device_scope scope(device_);
-    return await_sample(rule, place_in_queue(rule)).id;
+    if (outcomes.empty()) check(cudaEventSynchronize(step_ends_[ticket].get()), "running a step");
+    for (int output = 0; output < std::ssize(outcomes); ++output) outcomes[output] = samples_.await(ticket, output, stream_);
+    if (*static_cast<volatile word*>(on_host_.alarm) != no_alarm) finish_steps();
   }
 
   std::shared_ptr<const byte> lend(const stored_tensor& matrix, int gpu) const override {
@@ -133,26 +138,41 @@ class executor final : public backend {
     const int tokens = static_cast<int>(step.rows.size());
     if (suits_persistent_kernel(step)) return persistent_->time_stages(step.rows, stages, source_, launcher_for({}));
     const kernels_lowering& kernels = tokens <= most_decode_tokens ? decode_ : prefill_;
-    kernels.time_kernels(kernels.plan.runs[0], launcher_for({tokens, 1, 1}), 1, stages);
+    kernels.time_kernels(kernels.plan.runs[0], launcher_for(last_signature_), 1, stages);
   }
 
-  void map_page(int entry, int page) override {
-    on_host_.page_tables[entry] = page;
-    first_new_page_ = lesser(first_new_page_, entry);
-    last_new_page_ = greater(last_new_page_, entry);
+  void map_page(std::size_t entry, int page) override {
+    if (cache_->must_send_pages()) {
+      const device_scope scope(device_);
+      cache_->send_pages();
+    }
+    cache_->map_page(entry, page);
   }
 
-  void copy_cache(int from, int to, int pages) override {
+  void copy_block(block_kind kind, int from, int to) override {
     const device_scope scope(device_);
-    byte* caches = pointer_to<byte>(on_device_.caches);
-    model_.for_each_cache_copy(
-        on_host_.page_tables, from, to, pages, [&](std::size_t target, std::size_t source, std::size_t bytes) {
-          check(cudaMemcpyAsync(caches + target, caches + source, bytes, cudaMemcpyDeviceToDevice, stream_),
-                "copying a cache");
-        });
+    cache_->copy_block(kind, from, to);
+  }
+
+  void transfer(cache_transfer& pass) override {
+    const device_scope scope(device_);
+    transfer_cache(model_.cache, *cache_, pass);
   }
 
  private:
+  /// Where a step leaves its outputs' logits on the device.
+  struct logits_finder {
+    const float* start;
+    std::size_t size;
+    std::span<const int> rows;  ///< Empty if only the outputs have any.
+
+    const float* operator()(int output) const { return start + (rows.empty() ? output : rows[output]) * size; }
+  };
+
+  logits_finder logits_in(const step& step) const {
+    return {on_device_.logits, std::size_t{1} * model_.info.vocabulary, step.outputs.first(suits_persistent_kernel(step) ? step.outputs.size() : 0)};
+  }
+
   bool suits_persistent_kernel(const step& step) const {
     return persistent_ && std::ssize(step.rows) <= persistent_->plan.most_tokens;
   }
@@ -173,23 +193,21 @@ class executor final : public backend {
   }
 
   launcher launcher_for(step_signature step, cudaStream_t stream = nullptr) const {
-    return {plan_.gpu,
-            stream != nullptr ? stream : stream_,
-            {on_device_.table.rows(),
-             on_device_.table.segment_starts(),
-             on_device_.page_tables,
-             model_.pages_each(),
-             on_device_.counters,
-             {on_device_.alarm, on_host_.alarm}},
-            step.tokens,
-            step.segments};
+    launcher launch{plan_.gpu,
+                    stream != nullptr ? stream : stream_,
+                    {.page_tables = on_device_.page_tables,
+                     .table_size = cache_sizes(model_.info).table_size,
+                     .counters = on_device_.counters,
+                     .alarm = {on_device_.alarm, on_host_.alarm}}};
+    launch.use(on_device_.table, step);
+    return launch;
   }
 
   /// An integrated GPU shares the host's memory. CUDA does not count the page cache as free there, though it gives way.
   void check_free_memory() const {
     if (source_ || attribute_of(device_, cudaDevAttrIntegrated) != 0) return;
     const memory_report& needed = report.memory;
-    const std::size_t free = free_memory();
+    const std::size_t free = plan_.gpu.free_bytes;
     require(needed.total() <= free, error_kind::out_of_memory, "too little memory: the weights need ",
             needed.weights >> 20, " MiB, the cache ", needed.cache >> 20, " MiB and the work space ",
             needed.work_space >> 20, " MiB, but the ", plan_.gpu.name, " has ", free >> 20,
@@ -205,7 +223,9 @@ class executor final : public backend {
     pinned_ = allocate_pinned(report.memory.pinned, source_);
     on_host_ = {{address_of(pinned_.get())}, model_, plan_.gpu.multiprocessors};
 
-    samples_ = {sample, on_device_.samples, on_host_.samples};
+    samples_ = {sample, model_.info, on_device_.samples, on_host_.samples};
+    cache_.emplace(model_.cache, pointer_to<byte>(on_device_.caches), on_device_.page_tables, launcher_for({}));
+    for (owned_event& each : step_ends_) each = make_event(cudaEventDisableTiming);
     embedding_rows = {on_host_.embedding_rows, static_cast<std::size_t>(model_.info.batch)};
     embeddings = {on_host_.embeddings, model_.embedding_floats()};
     fed = {on_host_.fed, model_.fed_floats()};
@@ -220,32 +240,25 @@ class executor final : public backend {
     return buffers;
   }
 
-  void send_new_pages() {
-    if (first_new_page_ > last_new_page_) return;
-    check(cudaMemcpyAsync(on_device_.page_tables + first_new_page_, on_host_.page_tables + first_new_page_,
-                          sizeof(int) * (last_new_page_ + 1 - first_new_page_), cudaMemcpyHostToDevice, stream_),
-          "copying the page tables");
-    first_new_page_ = no_page;
-    last_new_page_ = 0;
-  }
-
   void start_step(const step& step, bool keeps_logits) {
-    send_new_pages();
+    cache_->send_pages();
     if (!suits_persistent_kernel(step)) return start_kernels(step, keeps_logits);
     persistent_->start(step.rows, keeps_logits, launcher_for({}));
     ++counts.persistent_steps;
   }
 
   void start_kernels(const step& step, bool keeps_logits) {
-    step_signature signature = on_host_.table.fill(step);
+    std::swap(on_host_.tables[0], on_host_.tables[1]);
+    step_signature& signature = last_signature_ = on_host_.tables[0].fill(step, plan_.most_extra_tasks);
     signature.keeps_logits = keeps_logits;
     const bool is_short = signature.tokens <= most_decode_tokens || signature.tokens == signature.segments;
     const kernels_lowering& stages = is_short ? decode_ : prefill_;
     try {
+      send_table(on_host_.tables[0], launcher_for(signature));
       graphs_.run(signature, stages.pieces(), stream_, own_stream_.get(), counts, [&](int piece, cudaStream_t stream) {
-        stages.launch_piece(piece, signature, launcher_for(signature, stream), on_host_.table, on_device_.table);
+        stages.launch_piece(piece, launcher_for(signature, stream));
         if (piece == stages.pieces() - 1 && !is_short && !keeps_logits && signature.outputs > 0)
-          fetch_logits(0, 0, signature.outputs, stream);
+          fetch_logits(0, on_device_.logits, signature.outputs, stream);
       });
       if (model_.peers) model_.peers->await(stream_);
     } catch (...) {
@@ -256,9 +269,9 @@ class executor final : public backend {
     }
   }
 
-  void fetch_logits(std::size_t to, std::size_t from, std::size_t rows, cudaStream_t stream) const {
+  void fetch_logits(std::size_t to, const float* from, std::size_t rows, cudaStream_t stream) const {
     const std::size_t size = model_.info.vocabulary;
-    check(cudaMemcpyAsync(on_host_.logits + to * size, on_device_.logits + from * size, rows * size * sizeof(float),
+    check(cudaMemcpyAsync(on_host_.logits + to * size, from, rows * size * sizeof(float),
                           cudaMemcpyDeviceToHost, stream),
           "copying the logits");
   }
@@ -269,17 +282,6 @@ class executor final : public backend {
     fall_back(failure);
     throw;
   }
-
-  /// A sample's result comes after any alarm of its step.
-  outcome await_sample(const sample_rule& rule, int place) {
-    const outcome found = samples_.await(rule, place, stream_);
-    if (*static_cast<volatile word*>(on_host_.alarm) != no_alarm) finish_steps();
-    return found;
-  }
-
-  static int place_in_queue(const sample_rule& rule) { return static_cast<int>(rule.number % 2); }
-
-  static constexpr int no_page = 0x7fffffff;
 
   int device_ = current_device();
   model_plan plan_;
@@ -298,9 +300,10 @@ class executor final : public backend {
   device_layout on_device_{};
   pinned_layout on_host_{};
   graph_cache graphs_;
+  step_signature last_signature_;
   device_sampler samples_;
-  int first_new_page_ = no_page;
-  int last_new_page_ = 0;
+  std::optional<device_cache> cache_;
+  owned_event step_ends_[2];  ///< Of queued steps that sample nothing.
 };
 
 TGRAPH_COMPILED_ONCE std::unique_ptr<backend> make_executor(bound_model&& bound, const compiled_model& code,

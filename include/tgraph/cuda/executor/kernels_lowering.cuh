@@ -14,12 +14,18 @@ template <int = 0> __global__ void fetch_words(const word* from, word* to, int c
     to[index] = static_cast<const volatile word*>(from)[index];
 }
 
+inline void send_table(step_table on_host, const launcher& launch) {
+  const int words = static_cast<int>(step_table::bytes(launch.signature) / sizeof(word));
+  launch(fetch_words<>, {dim3(divide_up(words, 256)), 256}, reinterpret_cast<const word*>(on_host.start),
+         reinterpret_cast<word*>(launch.table.start), words);
+}
+
 /// Moves the rows whose logits are wanted to the front, so that the head sees no others. They are in ascending order.
 template <int = 0> __global__ void keep_only_outputs(float* hidden, int stride, const int* outputs, int count) {
   wait_for_previous_kernel();
   const std::size_t column = blockIdx.x * blockDim.x + threadIdx.x;
   for (int i = 0; i < count && column < stride; ++i)
-    hidden[column + std::size_t{1} * i * stride] = hidden[column + std::size_t{1} * outputs[i] * stride];
+    if (outputs[i] != i) hidden[column + std::size_t{1} * i * stride] = hidden[column + std::size_t{1} * outputs[i] * stride];
 }
 
 /// A kernel for each stage of a whole step. The head sees only the rows whose logits are wanted.
@@ -40,11 +46,11 @@ class kernels_lowering : public placed_plan {
   /// A step is one piece, unless the host has to join the ranks. Then every odd piece is such a stage.
   int pieces() const { return static_cast<int>(piece_starts_.size()) - 1; }
 
-  void launch_piece(int piece, step_signature step, launcher launch, step_table on_host, step_table table) const {
-    const int words = static_cast<int>(step_table::bytes(step.tokens, step.outputs) / sizeof(word));
-    if (piece == 0)
-      launch(fetch_words<>, {dim3(divide_up(words, 256)), 256}, reinterpret_cast<const word*>(on_host.start),
-             reinterpret_cast<word*>(table.start), words);
+  void launch_piece(int piece, launcher launch) const {
+    const step_signature step = launch.signature;
+    const step_table table = launch.table;
+    handover between_stages;
+    launch.handover = &between_stages;
     int index = piece_starts_[piece];
     const int end = piece_starts_[piece + 1];
     for (; index < lesser(end, first_in_head_); ++index) this->launch(index, step.keeps_logits, launch);

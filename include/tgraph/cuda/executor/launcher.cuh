@@ -12,14 +12,23 @@ struct launch_shape {
   int shared_bytes = 0;
 };
 
+/// Says that a stage's last kernel has also written the input of the next, in the form that its first would.
+struct handover {
+  const void* record = nullptr;  ///< The next's, on the host.
+  int tokens = 0;
+  int parity = 0;
+};
+
 /// Launches a step's kernels, each as a dependent of the last where the GPU allows it. So every kernel calls
 /// `wait_for_previous_kernel` before it touches anything that the last one may.
 struct launcher {
   const device_limits& gpu;
   cudaStream_t stream;
   step_view step;
-  int tokens;
-  int segments = 1;
+  int tokens = 0;
+  step_signature signature{};
+  step_table table{};                      ///< On the device.
+  detail::handover* handover = nullptr;  ///< Null if stages are launched apart.
   bool overlaps = gpu.has_dependent_launch();
 
   // Of the stage that is being launched.
@@ -27,6 +36,7 @@ struct launcher {
   const byte* record = nullptr;  ///< On the device.
   step_kernel_needs needs{};
   first_reads next_reads{};  ///< Of the following one.
+  const void* next_projection = nullptr;  ///< Its record on the host, if it is one.
 
   bool fits_step_kernel() const { return needs.least_bytes() <= gpu.shared_bytes; }
 
@@ -44,6 +54,15 @@ struct launcher {
                                    .step = step,
                                    .next_reads = next};
     (*this)(shared_kernel, {dim3(blocks), threads_with_producer, gpu.shared_bytes}, arguments);
+  }
+
+  /// Makes later launches read the step from a table.
+  void use(step_table on_device, step_signature filled) {
+    table = on_device;
+    signature = filled;
+    tokens = filled.tokens;
+    step.rows = table.rows();
+    step.segment_starts = table.segment_starts(filled);
   }
 
   template <class... Argument>

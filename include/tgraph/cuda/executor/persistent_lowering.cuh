@@ -125,11 +125,10 @@ class persistent_lowering : public placed_plan {
     short_table table{};
     const step_signature signature = step_table{reinterpret_cast<byte*>(table.words)}.fill({step.rows, {}});
     launcher own = step.launch;
-    own.tokens = signature.tokens;
-    own.segments = signature.segments;
+    own.use(own.table, signature);
     own.overlaps = false;
     const auto& [entering, leaving] = runs_[part].boundary;
-    launch_retagging(*this, entering, 0, table, pointer_to<byte>(address_of(own.step.segment_starts)), own);
+    launch_retagging(*this, entering, 0, table, own.table.start, own);
     launch_kernels(own);
     if (!leaving.empty()) launch_retagging(*this, leaving, step.tag, table, nullptr, own);
   }

@@ -45,13 +45,19 @@ class placed_plan {
     launch.shared_kernel = shared_kernel;
     launch.record = record_on_device(index, keeps_logits);
     launch.needs = {needs.shared_bytes_for(launch.tokens), plan.record_stride, 1, needs.codebooks};
-    if (index + 1 < std::ssize(written.needs)) launch.next_reads = written.needs[index + 1].reads;
-    kernels_[plan.stages[index].kind].launch(&written.bytes[index * plan.record_stride + sizeof(stage_header)], launch);
+    const byte* record = &written.bytes[index * plan.record_stride + sizeof(stage_header)];
+    if (index + 1 < std::ssize(written.needs)) {
+      launch.next_reads = written.needs[index + 1].reads;
+      if (written.needs[index + 1].is_projection) launch.next_projection = record + plan.record_stride;
+    }
+    kernels_[plan.stages[index].kind].launch(record, launch);
   }
 
   /// Adds the times of a run of kernels to the reports. Events between them keep them from overlapping.
   void time_kernels(const run& part, launcher launch, int head_tokens, std::span<stage_report> reports) const {
     std::vector<owned_event> events;
+    handover between_stages;
+    launch.handover = &between_stages;
     for (int index = part.first - 1; index < part.end; ++index) {
       if (index >= part.first && plan.stages[index].is_in_head) launch.tokens = head_tokens;
       if (index >= part.first) this->launch(index, false, launch);

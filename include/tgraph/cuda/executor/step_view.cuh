@@ -7,15 +7,15 @@ namespace tgraph::gpu::detail {
 
 /// A step as kernels see it.
 struct step_view {
-  const step_row* rows;
-  const int* segment_starts;  ///< The first row of each sequence in the step, and then the number of rows.
+  const step_row* rows = nullptr;
+  const int* segment_starts = nullptr;  ///< The first row of each sequence in the step, and then the number of rows.
   const int* page_tables;
-  int pages_each;
+  int table_size;
   int* counters;  ///< `most_counters` of them, which are zero between kernels.
   detail::alarm alarm;
 
   TGRAPH_DEVICE const int* pages_of(const step_row& row) const {
-    return page_tables + static_cast<std::size_t>(row.sequence) * pages_each;
+    return page_tables + static_cast<std::size_t>(row.sequence) * table_size;
   }
 };
 

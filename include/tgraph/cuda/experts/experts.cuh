@@ -4,6 +4,8 @@
 #include <tgraph/cuda/experts/records.hpp>
 #include <tgraph/cuda/matmul/projection.cuh>
 
+#include <tuple>
+
 namespace tgraph::gpu::detail {
 
 /// Weighs and sums each token's products, and applies the epilogue: x counts the tokens, and y the rows.
@@ -32,14 +34,9 @@ void multiply_experts(const projection_record<Each>& each, const expert_plan& pl
   if (choice.routes()) body<ops::route>::launch(choice.router, launch);
   const sorting_space space(choice, launch.tokens, block_tokens(launch.gpu));
   byte* scratch = each.scratch;
-  const expert_blocks blocks{space.count(scratch),
-                             space.block_list(scratch),
-                             space.owners(scratch),
-                             plan.rows,
-                             {plan.panel_strides[0], plan.panel_strides[1]}};
-  launch_sort(choice, block_tokens(launch.gpu), space.choice_rows(scratch), blocks, launch);
-  const sorted_input input{
-      {scratch + space.bytes(), space.rows}, space.choice_rows(scratch), choice.used, choice.input_stride};
+  const expert_blocks blocks = space.place(scratch, plan);
+  launch_sort(choice, block_tokens(launch.gpu), blocks, launch);
+  const sorted_input input{{scratch + space.bytes(), space.rows}, blocks.rows, choice.used, choice.input_stride};
   prepare_matmul_input(each, input, space.choices, launch);
   multiply_blocks(each, input, blocks, space.blocks, launch);
 }
@@ -51,9 +48,19 @@ struct body<Op> {
   using dense = typename Op::dense;
 
   static void launch(const record<Op>& stage, const launcher& launch) {
-    if (stage.can_join && launch.tokens <= most_decode_tokens && launch.fits_step_kernel()) {
+    if (stage.can_join && launch.tokens <= tunable("ET", most_decode_tokens) && launch.fits_step_kernel()) {
       const int blocks = greater(1, lesser(stage.units, launch.gpu.multiprocessors / launch.tokens));
       return launch.in_step_kernel(blocks * launch.tokens, blocks);
+    }
+    if (stream_k_stage product(stage, launch); product.plan.is_chosen()) {
+      const expert_choice& choice = stage.plan.choice;
+      if (!product.is_prepared) {
+        if (choice.routes()) body<ops::route>::launch(choice.router, launch);
+        launch_sort(choice, product.plan.block_tokens, product.plan.experts, launch);
+      }
+      const auto& results = std::get<Op::is_summed ? 0 : 1>(std::tie(stage, stage.each));
+      return product.template run<dense, Op::is_summed ? row_kind::sum_of_choices : row_kind::choice>(
+          results, stage.each, choice);
     }
     multiply_experts(stage.each, stage.plan, launch);
     if constexpr (Op::is_summed)

@@ -1,31 +1,11 @@
 #pragma once
 
-#include <tgraph/cuda/matmul/expert_plan.hpp>
 #include <tgraph/cuda/matmul/records.hpp>
-#include <tgraph/cuda/matmul/token_blocks.hpp>
 
 #include <cstring>
 #include <type_traits>
 
 namespace tgraph::gpu::detail {
-
-/// How much a step's sorted choices can come to, and where they lie in a stage's scratch.
-struct sorting_space {
-  int choices;
-  int rows;
-  int blocks;
-
-  sorting_space(const expert_choice& choice, int tokens, int block_size)
-      : choices(tokens * choice.used),
-        rows(choices + (matmul_input::group_tokens - 1) * lesser(choice.experts, choices)),
-        blocks(choices / block_size + lesser(choice.experts, choices)) {}
-
-  std::size_t bytes() const { return round_up(sizeof(token_block) * blocks + sizeof(int) * (choices + rows + 1), 256); }
-  token_block* block_list(byte* scratch) const { return reinterpret_cast<token_block*>(scratch); }
-  int* choice_rows(byte* scratch) const { return reinterpret_cast<int*>(block_list(scratch) + blocks); }
-  int* owners(byte* scratch) const { return choice_rows(scratch) + choices; }
-  int* count(byte* scratch) const { return owners(scratch) + rows; }
-};
 
 /// The base is the joined matrix of a short step, and `each` is one expert's, for a long one.
 template <operation Op>
@@ -49,7 +29,8 @@ struct record<Op> : projection_record<typename Op::dense> {
              given.dense.input.columns,
              divide_up(given.dense.rows_of(0), formats::tile_rows),
              divide_up(given.dense.input.columns, formats::tile_columns),
-             {}},
+             {},
+             given.dense.input.x.layout.is_dense()},
         each(one_expert(given, needs)),
         can_join(Op::is_summed ? given.dense.input.x.layout.is_dense() : given.choice.input_stride == 0) {
     for (int part = 0; part < this->most_matrices; ++part)
@@ -67,7 +48,8 @@ struct record<Op> : projection_record<typename Op::dense> {
     if (needs.is_persistent) return;
     const sorting_space space(plan.choice, needs.most_tokens, mma_matmul::groups * matmul_input::group_tokens);
     needs.scratch_bytes =
-        product_bytes(given, needs) + space.bytes() + matmul_input::bytes(space.rows, plan.column_tiles);
+        greater(product_bytes(given, needs) + space.bytes() + matmul_input::bytes(space.rows, plan.column_tiles),
+                stream_k_plan::scratch_bytes(*this, needs.most_tokens, needs.gpu));
   }
 
   static parameters<Op> from_first_rows(parameters<Op> given) {

@@ -14,6 +14,7 @@ struct expert_plan {
   int units;
   int column_tiles;
   int panel_strides[projection_branch::most_matrices];  ///< From one expert to the next.
+  bool has_dense_input;
   int early_choices = 0;  ///< How many go to L2 while the rest are made, when memory would otherwise be idle.
   int early_bytes[projection_branch::most_matrices] = {};  ///< A block's share of one expert.
 
@@ -39,7 +40,7 @@ struct expert_plan {
   }
 };
 
-TGRAPH_DEVICE const expert_plan& experts_of(const projection_core& stage) {
+TGRAPH_HOST_DEVICE const expert_plan& experts_of(const projection_core& stage) {
   return *reinterpret_cast<const expert_plan*>(reinterpret_cast<const byte*>(&stage) + stage.experts_offset);
 }
 

@@ -102,12 +102,12 @@ template <std::derived_from<ops::projection> Op> class output_quad {
     extras found{};
     TGRAPH_UNROLL
     for (int i = 0; i < branches::most_extras; ++i)
-      if (i < branches::extras_of(branch_)) found.values[i] = *reinterpret_cast<const float4*>(extras_[i].row(token));
+      if (i < branches::extras_of(branch_)) found.values[i] = __ldcg(reinterpret_cast<const float4*>(extras_[i].row(token)));
     return found;
   }
 
-  /// As `output_row::write`.
-  TGRAPH_DEVICE void write(int owner, bool is_wanted, std::invocable<int> auto product, const extras& others,
+  /// As `output_row::write`, and returns the results.
+  TGRAPH_DEVICE float4 write(int owner, bool is_wanted, std::invocable<int> auto product, const extras& others,
                            const token_blocks auto& blocks) const {
     float4 products[branches::most_matrices];
     TGRAPH_UNROLL
@@ -122,8 +122,9 @@ template <std::derived_from<ops::projection> Op> class output_quad {
         own_others[i] = is_single_[i] ? others.values[i].x : others.values[i].*row;
       return branches::finish(branch_, own_products, own_others);
     };
-    store_if(is_wanted, y_.data + blocks.place(owner, y_.token_stride),
-             float4{result(&float4::x), result(&float4::y), result(&float4::z), result(&float4::w)});
+    const float4 results{result(&float4::x), result(&float4::y), result(&float4::z), result(&float4::w)};
+    store_if(is_wanted, y_.data + blocks.place(owner, y_.token_stride), results);
+    return results;
   }
 
   bool exists;

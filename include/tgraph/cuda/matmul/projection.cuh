@@ -5,6 +5,7 @@
 #include <tgraph/cuda/matmul/mma_matmul.cuh>
 #include <tgraph/cuda/matmul/records.hpp>
 #include <tgraph/cuda/matmul/small_batch.cuh>
+#include <tgraph/cuda/matmul/stream_k/stage.cuh>
 #include <tgraph/cuda/matmul/wgmma_matmul.cuh>
 
 namespace tgraph::gpu::detail {
@@ -82,13 +83,15 @@ struct body<Op> {
 
   /// Launches the first of the kernels that suits the tokens, the formats and the GPU.
   static void launch(const record<Op>& stage, const launcher& launch) {
-    const bool is_short = launch.tokens == 1 || (launch.tokens <= most_decode_tokens && stage.layout.has_plain_input);
+    const bool is_short = launch.tokens == 1 || (launch.tokens <= tunable("DT", most_decode_tokens) && stage.layout.has_plain_input);
     if (is_short && launch.fits_step_kernel()) {
       if (launch.tokens > 1)
         launch(convert_batch_inputs<>, {dim3(launch.tokens, divide_up(stage.layout.column_tiles, 4)), 128}, stage,
                launch.step);
       return launch.in_step_kernel(lesser(stage.units, launch.gpu.multiprocessors), 0);
     }
+    if (stream_k_stage product(stage, launch); product.plan.is_chosen())
+      return product.template run<Op, row_kind::token>(stage, stage, {});
 
     const matmul_input input(stage.scratch + split_k_bytes(launch.gpu), launch.tokens);
     prepare_matmul_input(stage, input, launch.tokens, launch);

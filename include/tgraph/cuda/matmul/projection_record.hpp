@@ -136,6 +136,7 @@ struct alignas(16) projection_core {
   }
 
   void finish_planning(stage_needs& needs) {
+    needs.is_projection = true;
     bool has_floats = false;
     bool has_codes = false;
     for (int index = 0; index < branch_count; ++index)

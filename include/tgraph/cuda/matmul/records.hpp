@@ -1,7 +1,7 @@
 #pragma once
 
-#include <tgraph/cuda/matmul/prefill_shapes.hpp>
 #include <tgraph/cuda/matmul/small_batch_layout.hpp>
+#include <tgraph/cuda/matmul/stream_k/plan.hpp>
 #include <tgraph/plan/stages/experts.hpp>
 
 namespace tgraph::gpu::detail {
@@ -16,8 +16,10 @@ struct record<Op> : projection_record<Op> {
     });
     needs.kernel_shared_bytes = matmul_shared_bytes(needs.gpu, needs.codebooks);
     needs.scratch_bytes = std::size_t{small_batch_layout::scratch_bytes_a_tile} * tiles;
-    if (!needs.is_persistent)
-      needs.scratch_bytes += split_k_bytes(needs.gpu) + matmul_input::bytes(needs.most_tokens, tiles);
+    if (needs.is_persistent) return;
+    needs.scratch_bytes =
+        greater(needs.scratch_bytes + split_k_bytes(needs.gpu) + matmul_input::bytes(needs.most_tokens, tiles),
+                stream_k_plan::scratch_bytes(*this, needs.most_tokens, needs.gpu));
   }
 };
 

@@ -35,6 +35,8 @@ struct expert_blocks {
   int* count;
   token_block* blocks;
   int* owners;  ///< Each row's token, and below it the rank of its choice.
+  int* rows;    ///< Of each choice, which goes by the number `token * used + rank`.
+  int* places;  ///< Of each choice: its block's index times the size of a block, plus its row's place in there.
   int results_each;
   int panel_strides[2];
 

@@ -22,7 +22,7 @@ template <class Queries, class Keys, class Values> struct body<ops::delta_mixer<
   static constexpr bool takes_all_tokens = true;
 
   static void launch(const record& stage, const launcher& launch) {
-    const int blocks = lesser(launch.segments * stage.core.value_heads, launch.gpu.multiprocessors);
+    const int blocks = lesser(launch.signature.segments * stage.core.value_heads, launch.gpu.multiprocessors);
     launch.in_step_kernel(blocks, blocks);
   }
 

@@ -15,17 +15,17 @@ void launch_chunks(const delta_net_parameters& stage, const chunk_plan& plan, co
   constexpr int buffer_bytes = chunk_plan::buffer_bytes(Size);
   const int buffers = lesser(most_scan_buffers, launch.gpu.shared_bytes / buffer_bytes);
   launch(scan_chunks<Size>,
-         {dim3(Size / (16 * rows::warps), heads, launch.segments), 32 * rows::warps, buffers * buffer_bytes}, stage,
-         plan, buffers, launch.step);
+         {dim3(Size / (16 * rows::warps), heads, launch.signature.prompts), 32 * rows::warps, buffers * buffer_bytes}, stage,
+         plan, buffers, launch.table.prompt_starts(launch.signature), launch.step);
 }
 
 /// The kernels find out for themselves how long each sequence is, so that one graph serves all steps of a signature.
 template <int = 0>
 void launch_delta_net(const delta_net_parameters& stage, const chunk_plan& plan, const launcher& launch) {
   const delta_core& core = stage.core;
-  if (plan.chunks(launch.tokens - launch.segments + 1) > 0)
+  if (plan.chunks(launch.signature.longest()) > 0)
     core.size == 64 ? launch_chunks<64>(stage, plan, launch) : launch_chunks<128>(stage, plan, launch);
-  const dim3 blocks(divide_up(core.size, rows_a_stepping_block), core.value_heads, launch.segments);
+  const dim3 blocks(divide_up(core.size, rows_a_stepping_block), core.value_heads, launch.signature.segments);
   launch(step_through_tokens<>, {blocks, largest_delta_head}, stage, plan, launch.step);
 }
 #ifdef TGRAPH_WITH_RUNTIME

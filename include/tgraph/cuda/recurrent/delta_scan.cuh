@@ -109,7 +109,7 @@ inline constexpr int most_scan_buffers = 3;
 template <int Size>
 __global__ void __launch_bounds__(32 * scanned_rows<Size>::warps)
     scan_chunks(const __grid_constant__ delta_net_parameters stage, const __grid_constant__ chunk_plan plan,
-                int buffers, const __grid_constant__ step_view step) {
+                int buffers, const int* prompt_starts, const __grid_constant__ step_view step) {
   using chunk = typename scanned_rows<Size>::chunk;
   chunk* chunks = &at<chunk>(shared_memory(), 0);
   const auto landed = [&](int buffer) { return mbarrier{shared_address(chunks + buffers) + 8 * buffer}; };
@@ -119,7 +119,7 @@ __global__ void __launch_bounds__(32 * scanned_rows<Size>::warps)
 
   const delta_core& core = stage.core;
   const int head = blockIdx.y;
-  const int start = step.segment_starts[blockIdx.z];
+  const int start = prompt_starts[blockIdx.z];
   const step_row first = step.rows[start];
   const int count = plan.chunks(first.later + 1);
   if (count == 0) return;

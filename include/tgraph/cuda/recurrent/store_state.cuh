@@ -31,7 +31,7 @@ __global__ void __launch_bounds__(state_copy_threads)
 /// Keeps as many of each sequence's last tokens as the state has slots.
 template <int = 0> void launch_state_copy(const input_view& x, const state_view& to, const launcher& launch) {
   const dim3 blocks(divide_up(to.size, state_copy_batch * state_copy_threads),
-                    lesser(to.slots, launch.tokens - launch.segments + 1), launch.segments);
+                    lesser(to.slots, launch.signature.longest()), launch.signature.segments);
   launch(copy_into_state<>, {blocks, state_copy_threads}, x, to, launch.step);
 }
 #ifdef TGRAPH_WITH_RUNTIME

@@ -71,17 +71,22 @@ template <int Lanes = 32> struct dealt_tokens {
   }
 };
 
-TGRAPH_DEVICE int own_warp() { return (blockIdx.x * sample_threads + threadIdx.x) / 32; }
+/// Calls `visit(tokens)` for those that this warp stands in for.
+TGRAPH_DEVICE void for_own_tokens(const sample_job& job, std::invocable<dealt_tokens<>> auto visit) {
+  TGRAPH_ROLLED
+  for (int warp = (blockIdx.x * sample_threads + threadIdx.x) / 32; warp < sample_threads; warp += gridDim.x * 32)
+    visit(dealt_tokens<>{job, warp});
+}
 
 TGRAPH_DEVICE bool is_last_block(sample_state& state) {
   __syncthreads();
-  return __syncthreads_or(threadIdx.x < 32 && arrives_last(state.arrivals, sample_blocks)) != 0;
+  return __syncthreads_or(threadIdx.x < 32 && arrives_last(state.arrivals, gridDim.x)) != 0;
 }
 
 /// Gives the host a result. One thread calls it, after a system fence that also covers all that the step wrote there.
 TGRAPH_DEVICE void announce(const sample_batch& batch, int value) {
   batch.states[blockIdx.y].is_done = true;
-  if (blockIdx.y == 0) *batch.picked = greater(value, 0);
+  *batch.jobs[blockIdx.y].picked = greater(value, 0);
   *static_cast<volatile std::uint64_t*>(&batch.jobs[blockIdx.y].result->ticket_and_value) =
       std::uint64_t{batch.ticket} << 32 | static_cast<word>(value);
 }

@@ -7,6 +7,10 @@
 // A sample from the whole vocabulary, once its highest logit is known.
 namespace tgraph::gpu::detail {
 
+TGRAPH_DEVICE void for_own_keys(const sample_job& job, std::invocable<rank_key> auto visit) {
+  for_own_tokens(job, [&](dealt_tokens<> tokens) { tokens.for_each_key(visit); });
+}
+
 /// Adds up the mass in each band of distances, and the mass that `min_p` keeps.
 template <int = 0>
 __global__ void __launch_bounds__(sample_threads) weigh_bands(const __grid_constant__ sample_batch batch) {
@@ -17,7 +21,7 @@ __global__ void __launch_bounds__(sample_threads) weigh_bands(const __grid_const
 
   const float highest = state.highest;
   mass kept = 0;
-  dealt_tokens<>{job, own_warp()}.for_each_key([&](rank_key key) {
+  for_own_keys(job, [&](rank_key key) {
     const word distance = job.rule.distance(highest, logit_of(key));
     const word band = distance / sample_state::band_width;
     const mass weight = token_weights::at(distance);
@@ -52,7 +56,7 @@ __global__ void __launch_bounds__(sample_threads)
   for (const mass* each = state.bands[group]; before + *each < goal; ++band) before += *each++;
 
   const float highest = state.highest;
-  dealt_tokens<>{job, own_warp()}.for_each_key([&](rank_key key) {
+  for_own_keys(job, [&](rank_key key) {
     if (rule.distance(highest, logit_of(key)) / sample_state::band_width != band) return;
     if (const int place = atomicAdd(&state.key_count, 1); place < sample_threads) state.keys[place] = key;
   });

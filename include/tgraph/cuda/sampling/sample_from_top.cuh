@@ -96,14 +96,16 @@ __global__ void __launch_bounds__(sample_threads, 1) sample_from_top(const __gri
   const sample_job& job = batch.jobs[blockIdx.y];
   const sample_rule& rule = job.rule;
   sample_state& state = batch.states[blockIdx.y];
-  if (warp_index() == 0) prefetch_share(batch.next_reads);
+  if (warp_index() == 0 && blockIdx.y == 0) prefetch_share(batch.next_reads);
   __shared__ ranked_list list;
   // This only fetches the tables from memory meanwhile.
   if (threadIdx.x < 256) list.through[threadIdx.x] = token_weights::at(threadIdx.x * 257);
   wait_for_previous_kernel();
 
-  const float own_highest = warp_max_or_nan(dealt_tokens<>{job, own_warp()}.highest());
-  if (threadIdx.x % 32 == 0) state.highest_of_warps[own_warp()] = own_highest;
+  for_own_tokens(job, [&](dealt_tokens<> tokens) {
+    const float own_highest = warp_max_or_nan(tokens.highest());
+    if (threadIdx.x % 32 == 0) state.highest_of_warps[tokens.warp] = own_highest;
+  });
   if (!is_last_block(state)) return;
 
   const float warp_highest = __ldcg(&state.highest_of_warps[threadIdx.x]);

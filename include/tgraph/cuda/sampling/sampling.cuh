@@ -4,7 +4,7 @@
 
 namespace tgraph::gpu::detail {
 
-TGRAPH_COMPILED_ONCE void launch_samples(const sample_batch& batch, const launcher& launch);
+TGRAPH_COMPILED_ONCE void launch_samples(const sample_batch& batch, const extras_batch& extras, const launcher& launch);
 
 }  // namespace tgraph::gpu::detail
 

@@ -9,7 +9,7 @@ template <> struct parameters<ops::embedding> {
   matrix_view table;
   output_view y;
   const float* const* fed;  ///< For rows whose token is negative.
-  const token* picked;      ///< For those whose token is `last_pick`.
+  const token* picked;      ///< For those whose token is pending.
 
   explicit parameters(const stage_operands& operands)
       : table(operands.matrix("table")),

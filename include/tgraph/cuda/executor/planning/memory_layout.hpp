@@ -48,10 +48,6 @@ struct weights_layout {
 
 inline std::size_t logits_bytes(const model_info& info) { return sizeof(float) * info.logit_rows * info.vocabulary; }
 
-inline std::size_t page_tables_bytes(const bound_model& model) {
-  return sizeof(int) * model.pages_each() * model.info.sequences;
-}
-
 /// What a model's plans ask for, in bytes.
 struct work_space_needs {
   std::size_t shared;      ///< For whichever step is running kernels.
@@ -74,14 +70,14 @@ struct device_layout {
 
   device_layout() = default;
   device_layout(bump_allocator memory, const bound_model& model, const work_space_needs& needs)
-      : caches(memory.take(model.cache_bytes)),
+      : caches(memory.take(model.cache.bytes)),
         shared(memory.take(needs.shared)),
         persistent(memory.take(needs.persistent)),
         records(memory.take(needs.records)),
         logits(pointer_to<float>(memory.take(logits_bytes(model.info)))),
-        samples(memory.take(sampler_device_bytes)),
-        table{pointer_to<byte>(memory.take(step_table::bytes(model.info.batch, model.info.logit_rows)))},
-        page_tables(pointer_to<int>(memory.take(page_tables_bytes(model)))),
+        samples(memory.take(sampler_memory(model.info).device_bytes)),
+        table{pointer_to<byte>(memory.take(step_table::most_bytes(model.info)))},
+        page_tables(pointer_to<int>(memory.take(sizeof(int) * cache_sizes(model.info).table_entries()))),
         counters(pointer_to<int>(memory.take(most_counters * sizeof(int)))),
         alarm(pointer_to<word>(memory.take(sizeof(word)))),
         end(memory.next) {}
@@ -93,11 +89,10 @@ struct pinned_layout {
   float* fed;
   float* hidden;
   float* taps;
-  step_table table;
+  step_table tables[2];  ///< One is filled while the step before may still be fetching the other.
   const float** embedding_rows;
   block_times* times;
-  int* page_tables;  ///< It and what follows start as zeros.
-  std::uintptr_t samples;
+  std::uintptr_t samples;  ///< It and what follows start as zeros.
   word* alarm;
   std::uintptr_t end;
 
@@ -108,11 +103,10 @@ struct pinned_layout {
         fed(pointer_to<float>(memory.take(model.fed_floats() * sizeof(float)))),
         hidden(pointer_to<float>(memory.take(model.hidden_floats() * sizeof(float)))),
         taps(pointer_to<float>(memory.take(model.tap_floats() * sizeof(float)))),
-        table{pointer_to<byte>(memory.take(step_table::bytes(model.info.batch, model.info.logit_rows)))},
+        tables{{pointer_to<byte>(memory.take(step_table::most_bytes(model.info)))}, {pointer_to<byte>(memory.take(step_table::most_bytes(model.info)))}},
         embedding_rows(pointer_to<const float*>(memory.take(model.info.batch * sizeof(float*)))),
         times(pointer_to<block_times>(memory.take(multiprocessors * sizeof(block_times)))),
-        page_tables(pointer_to<int>(memory.take(page_tables_bytes(model)))),
-        samples(memory.take(sampler_host_bytes)),
+        samples(memory.take(sampler_memory(model.info).host_bytes)),
         alarm(pointer_to<word>(memory.take(sizeof(word)))),
         end(memory.next) {}
 };

@@ -27,6 +27,7 @@ struct model_plan {
   step_plan decode;                     ///< For up to 16 tokens, or for one of each sequence.
   step_plan prefill;                    ///< For any other step.
   std::optional<step_plan> persistent;  ///< In place of `decode`, for as many tokens as it takes.
+  int most_extra_tasks = decode_task::most_extra(1);
   work_space_needs work_space{};
   plan_report report;
 

@@ -36,6 +36,7 @@ TGRAPH_COMPILED_ONCE model_plan::model_plan(bound_model&& bound, const recorded_
       report{
           model.info, {}, describe_stages(model, code.decode, decode), describe_stages(model, code.prefill, prefill)} {
   report.model.device = gpu.name;
+  report.free_bytes = gpu.free_bytes;
   if (gpu.capability == 90 && !gpu.has_wgmma)
     report.model.fallbacks.push_back(
         "prefill does without wgmma, as this program was not built with -DCMAKE_CUDA_ARCHITECTURES=90a");
@@ -85,6 +86,8 @@ TGRAPH_COMPILED_ONCE void model_plan::size_memory() {
   for (const step_plan* each : {&decode, &prefill}) {
     work_space.shared = greater(work_space.shared, each->own_bytes + each->kernel_scratch_bytes);
     work_space.records += 2 * round_up(each->records_bytes(), memory_alignment);
+    for (const stage_needs& stage : each->needs)
+      most_extra_tasks = lesser(most_extra_tasks, decode_task::most_extra(greater(stage.attention_bundles, 1)));
   }
   if (persistent) {
     work_space.shared = greater(work_space.shared, persistent->kernel_scratch_bytes);

@@ -1,14 +1,15 @@
-#include "heap.hpp"
+#pragma once
+
+// One file of a program includes this.
+#include "support/heap.hpp"
 
 #include <cstdlib>
 #include <new>
 
-using namespace tgraph::testing;
-
 // Inlined, these would look mismatched to the compiler.
 [[gnu::noinline]] void* operator new(std::size_t bytes, const std::nothrow_t& /*tag*/) noexcept {
-  if (heap::allocations++ == heap::failing) return nullptr;
-  ++heap::alive;
+  if (tgraph::testing::heap::allocations++ == tgraph::testing::heap::failing) return nullptr;
+  ++tgraph::testing::heap::alive;
   return std::malloc(bytes + 1);
 }
 
@@ -18,7 +19,7 @@ using namespace tgraph::testing;
 }
 
 [[gnu::noinline]] void operator delete(void* memory) noexcept {
-  heap::alive -= memory != nullptr ? 1 : 0;
+  tgraph::testing::heap::alive -= memory != nullptr ? 1 : 0;
   std::free(memory);
 }
 

@@ -24,9 +24,11 @@ class summing_backend final : public detail::backend {
 
   summing_backend(int context, int batch, int sequences)
       : pages_each_(detail::divide_up(context, detail::page_positions)),
-        page_tables_(static_cast<std::size_t>(pages_each_) * sequences, -1),
+        page_tables_(static_cast<std::size_t>(pages_each_) * (sequences + 1), -1),
         cells_(page_tables_.size() * detail::page_positions) {
     report.model = {"sum", "none", "none", 1, 1, context, batch, sequences};
+    report.model.cache_tokens = std::int64_t{sequences} * pages_each_ * detail::page_positions;
+    report.model.cached_prefixes = 1;
     token_limit = vocabulary;
   }
 
@@ -43,9 +45,10 @@ class summing_backend final : public detail::backend {
     return logits_;
   }
 
-  void map_page(int entry, int page) override { page_tables_.at(entry) = page; }
-  void copy_cache(int from, int to, int pages) override {
-    for (int index = 0; index < pages * detail::page_positions; ++index) cell(to, index) = cell(from, index);
+  void map_page(std::size_t entry, int page) override { page_tables_.at(entry) = page; }
+  void copy_block(detail::block_kind kind, int from, int to) override {
+    constexpr int size = detail::page_positions;
+    if (kind == detail::block_kind::page) std::copy_n(&cells_.at(from * size), size, &cells_.at(to * size));
   }
 
  private:
@@ -158,7 +161,7 @@ TEST_CASE("sequences are limited, free their places and keep the model alive") {
   CHECK(third.feed(2)[0] == 2);
 }
 
-TEST_CASE("pages are neither shared nor lost, however sequences grow and shrink") {
+TEST_CASE("pages are neither mixed up nor lost, however sequences grow and shrink") {
   constexpr int context = 200;
   rig test(context, 70, 3);
   sequence texts[] = {test.loaded.start(), test.loaded.start(), test.loaded.start()};
@@ -237,7 +240,8 @@ TEST_CASE("text follows the furthest position so far, also after truncation") {
 
 TEST_CASE("going back past what the cache keeps computes the tokens again") {
   rig test(200, 200, 2);
-  test.backend->report.model.rewind_limit = 10;
+  test.backend->report.model.is_recurrent = true;
+  test.backend->report.model.snapshots = 11;
   sequence text = test.loaded.start();
   const std::vector<token> tokens = random_tokens(100, vocabulary);
   text.feed(tokens);

@@ -2,7 +2,7 @@
 
 #include <atomic>
 
-// This program replaces operator new, to count its calls and to make one fail.
+// A program that includes heap.ipp replaces operator new, to count its calls and to make one fail.
 namespace tgraph::testing::heap {
 
 inline std::atomic<long> allocations = 0;

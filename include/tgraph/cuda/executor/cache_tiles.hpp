@@ -1,0 +1,54 @@
+#pragma once
+
+#include <tgraph/cuda/device/arithmetic.hpp>
+#include <tgraph/plan/views.hpp>
+
+#include <concepts>
+#include <cstring>
+
+// How a GPU keeps a cache tile of 16 positions.
+//
+// Halves are 8 by 8 matrices, positions by dimensions: all of the first eight positions, and then all of the last.
+// Tensor cores read such matrices whole, and without bank conflicts.
+//
+// Q8_0 is 256 codes for every 16 dimensions, eight for each lane in the order of a fragment, and then for every 32
+// dimensions the scales of positions 0, 8, 1, 9 and so on.
+namespace tgraph::gpu::detail {
+
+struct cache_tile {
+  static TGRAPH_HOST_DEVICE int halves_offset(int tile_bytes, int position, int eighth) {
+    return (position >> 3) * (tile_bytes / 2) + eighth * 128 + (position & 7) * 16;
+  }
+  static TGRAPH_HOST_DEVICE int code_offset(int position, int dimension) {
+    const int reader = (position & 7) * 4 + (dimension & 7) / 2;
+    return dimension / 16 * 256 + reader * 8 + (dimension & 8) / 2 + (dimension & 1) * 2 + (position >> 3);
+  }
+  /// `groups` are of 16 dimensions.
+  static TGRAPH_HOST_DEVICE int scales_offset(int groups) { return ((groups + 1) >> 1) * 512; }
+  static TGRAPH_HOST_DEVICE int scale_offset(int groups, int position, int block) {
+    return scales_offset(groups) + block * 32 + (position & 7) * 4 + (position >> 3) * 2;
+  }
+
+  // To and from the form in which a cell is saved.
+  static void read_cell(const cache_view& cache, const byte* tile, int position, byte* cell) {
+    for_each_piece(cache, position, [&](int in_tile, int in_cell, int bytes) { std::memcpy(cell + in_cell, tile + in_tile, bytes); });
+  }
+  static void write_cell(const cache_view& cache, byte* tile, int position, const byte* cell) {
+    for_each_piece(cache, position, [&](int in_tile, int in_cell, int bytes) { std::memcpy(tile + in_tile, cell + in_cell, bytes); });
+  }
+
+ private:
+  static void for_each_piece(const cache_view& cache, int position, std::invocable<int, int, int> auto visit) {
+    if (cache.type == cache_type::f16) {
+      for (int eighth = 0; 8 * eighth < cache.head_size; ++eighth)
+        visit(halves_offset(cache.tile_bytes, position, eighth), 16 * eighth, 16);
+      return;
+    }
+    for (int block = 0; 32 * block < cache.head_size; ++block) {
+      visit(scale_offset(divide_up(cache.head_size, 16), position, block), 34 * block, 2);
+      for (int i = 0; i < 32; ++i) visit(code_offset(position, 32 * block + i), 34 * block + 2 + i, 1);
+    }
+  }
+};
+
+}  // namespace tgraph::gpu::detail
