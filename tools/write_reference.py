@@ -11,7 +11,8 @@ PAGE = ROOT / "docs" / "reference.md"
 TOPICS = {
     "Opening and loading": "io/open.hpp io/gguf.hpp models/stock.hpp plan/options.hpp plan/report.hpp base/error.hpp"
     " base/host_resources.hpp",
-    "Running": "runtime/model.hpp sampling/sampler.hpp runtime/token_generator.hpp",
+    "Running": "runtime/model.hpp io/sequence_file.hpp sampling/sampling_options.hpp sampling/sampler.hpp",
+    "Requests": "runtime/request.hpp runtime/token_engine.hpp text/engine.hpp runtime/token_generator.hpp",
     "Text and chat": "text/tokenizer.hpp text/text_decoder.hpp text/generator.hpp text/chat_format.hpp"
     " text/conversation.hpp text/model_sampling.hpp",
     "Your own architectures": "runtime/load.hpp runtime/load.cuh models/compile.hpp models/compile.cuh"

@@ -115,7 +115,8 @@ void add_model_flags(CLI::App& app, arguments& result, const std::string& defaul
   add_choice(app, "--lowering", "How a GPU decodes", options.lowering,
              {{"auto", lowering::automatic}, {"persistent", lowering::persistent}, {"kernels", lowering::kernels}});
   add_number(app, "--context", "The most tokens in a sequence (default: " + default_context + ")", options.context);
-  add_number(app, "--cache-tokens", "The size of the KV cache (default: a context for each sequence)", options.cache_tokens);
+  add_number(app, "--cache-tokens", "The size of the KV cache (default: a context for each sequence)",
+             options.cache_tokens);
   add_number(app, "--batch", "The most tokens in one step (default: 2048 on a GPU, 512 on the CPU)", options.batch,
              {.least = 1});
   add_number(app, "--threads", "CPU threads (default: one a core)", options.threads, {.most = 1024});
@@ -162,9 +163,12 @@ void add_sampling_flags(CLI::App& app, tgraph::sampling_options& sampling, const
   add("--top-k", "Keep the N likeliest tokens; 0 keeps all", sampling.top_k, {});
   add("--top-p", "Keep the likeliest tokens that sum to X", sampling.top_p, {.least = 1e-9F, .most = 1});
   add("--min-p", "Keep tokens at least X times as likely as the first", sampling.min_p, {.most = 1});
-  add("--repeat-penalty", "Divides the logits of the text's tokens", sampling.repetition_penalty, {.least = 1e-3F, .most = 1000});
-  add("--presence-penalty", "Taken from the logits of the answer's tokens", sampling.presence_penalty, {.least = -100, .most = 100});
-  add("--frequency-penalty", "Likewise, for each time that they occur", sampling.frequency_penalty, {.least = -100, .most = 100});
+  add("--repeat-penalty", "Divides the logits of the text's tokens", sampling.repetition_penalty,
+      {.least = 1e-3F, .most = 1000});
+  add("--presence-penalty", "Taken from the logits of the answer's tokens", sampling.presence_penalty,
+      {.least = -100, .most = 100});
+  add("--frequency-penalty", "Likewise, for each time that they occur", sampling.frequency_penalty,
+      {.least = -100, .most = 100});
   add_number(app, "--repeat-last-n", "The penalties see the last N tokens (default 0: all)", sampling.penalty_window);
   add_number(app, "--seed", "Makes the sampling repeatable (default: random)", sampling.seed);
   add_choice(app, "--sampling", "Where tokens are sampled", sampling.on_host, {{"device", false}, {"host", true}});
@@ -187,7 +191,9 @@ void add_chat_flags(CLI::App& app, arguments& result) {
 void add_generation_flags(CLI::App& app, arguments& result) {
   add_number(app, "-n,--max-tokens", "The most tokens in an answer (default: until it ends)",
              result.generation.max_tokens);
-  app.add_option("--stop", result.generation.stop_strings, "End an answer before this text; may be repeated")->type_name("TEXT")->allow_extra_args(false);
+  app.add_option("--stop", result.generation.stop_strings, "End an answer before this text; may be repeated")
+      ->type_name("TEXT")
+      ->allow_extra_args(false);
   add_chat_flags(app, result);
   add_sampling_flags(app, result.generation.sampling, "default: the model's, or");
 }
@@ -204,11 +210,13 @@ void add_bench_flags(CLI::App& app, arguments& result) {
       ->excludes("--sequences");
   add_number(app, "--verify", "Add a test of steps that each check N tokens and keep one", bench.verified,
              {.least = 2, .most = 16});
-  CLI::Option* requests =
-      add_number(app, "--requests", "Instead, time N requests of -p and -n tokens, with sampling", bench.requests, {.least = 1, .most = 1 << 24})
-          ->excludes("--sequences", "--depth", "--sample", "--verify");
-  add_number(app, "--concurrency", "Requests at a time (default 1)", bench.concurrency, {.least = 1, .most = 4096})->needs(requests);
-  add_number(app, "--shared", "Tokens at the start of the prompts that are the same", bench.shared, length)->needs(requests);
+  CLI::Option* requests = add_number(app, "--requests", "Instead, time N requests of -p and -n tokens, with sampling",
+                                     bench.requests, {.least = 1, .most = 1 << 24})
+                              ->excludes("--sequences", "--depth", "--sample", "--verify");
+  add_number(app, "--concurrency", "Requests at a time (default 1)", bench.concurrency, {.least = 1, .most = 4096})
+      ->needs(requests);
+  add_number(app, "--shared", "Tokens at the start of the prompts that are the same", bench.shared, length)
+      ->needs(requests);
   app.add_flag("--json", bench.json, "Print one JSON object a line");
   app.final_callback([&bench] {
     if (bench.prompt == 0 && bench.generated == 0) throw CLI::ValidationError("-p 0 and -n 0 leave no test to run");

@@ -21,7 +21,8 @@ tgraph::model load_model(const arguments& arguments, const tgraph::checkpoint& f
 tgraph::options with_longest_context(const arguments& arguments, const tgraph::checkpoint& file, int least = 0);
 
 /// Loads MODEL for an input of `needed` tokens and up to `spare` more. Without `--context` the context is just
-/// that long, within the trained length and the memory. An input that cannot fit is refused before any weight is loaded.
+/// that long, within the trained length and the memory. An input that cannot fit is refused before any weight is
+/// loaded.
 tgraph::model load_to_fit(const arguments& arguments, std::size_t needed, std::size_t spare = 0);
 
 /// For subcommands that want every token's logits, and so would otherwise never make a long step.

@@ -23,9 +23,7 @@ conversation::conversation(model& model, const tokenizer& tokenizer, const conve
 }
 
 conversation::conversation(model& model, chat_format format, const generation_options& generation, chat_options prompt)
-    : format_(std::move(format)),
-      prompt_(std::move(prompt)),
-      generator_(model, format_.tokenizer(), generation) {}
+    : format_(std::move(format)), prompt_(std::move(prompt)), generator_(model, format_.tokenizer(), generation) {}
 
 generation conversation::reply(std::string_view text, const text_callback& on_text) {
   return answer(followed_by(text), nullptr, on_text);

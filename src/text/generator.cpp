@@ -21,7 +21,9 @@ generation generator::complete(std::span<const token> prompt, const text_callbac
 
 generation generator::complete(std::string_view prompt, const generation_options& options,
                                const text_callback& on_text) {
-  return run(detail::with_text(request_for(detail::encode_prompt(tokenizer_, prompt), options, on_text), tokenizer_, true), false);
+  return run(
+      detail::with_text(request_for(detail::encode_prompt(tokenizer_, prompt), options, on_text), tokenizer_, true),
+      false);
 }
 
 request generator::request_for(std::span<const token> prompt, const generation_options& options,

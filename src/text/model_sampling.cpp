@@ -77,15 +77,17 @@ std::optional<sampling_options> supported_sampling(const sampling_source& source
   const auto repetition = source.number({"repetition_penalty", "general.sampling.penalty_repeat"}, 1e-3, 1000);
   const auto presence = source.number({"presence_penalty", nullptr}, -100, 100);
   const auto frequency = source.number({"frequency_penalty", nullptr}, -100, 100);
-  const auto window = source.number({"penalty_last_n", "general.sampling.penalty_last_n"}, -1, std::numeric_limits<int>::max());
-  const bool penalises = window != 0 && (repetition.value_or(1) != 1 || presence.value_or(0) != 0 || frequency.value_or(0) != 0);
+  const auto window =
+      source.number({"penalty_last_n", "general.sampling.penalty_last_n"}, -1, std::numeric_limits<int>::max());
+  const bool penalises =
+      window != 0 && (repetition.value_or(1) != 1 || presence.value_or(0) != 0 || frequency.value_or(0) != 0);
   if (!samples && !temperature && !top_k && !top_p && !min_p && !penalises) return std::nullopt;
 
   // A top_k of -1 keeps every token, and a top_p of 0 only the likeliest.
   sampling_options options{.temperature = samples == 0 ? 0 : static_cast<float>(temperature.value_or(1)),
-                          .top_k = std::max(static_cast<int>(top_k.value_or(50)), 0),
-                          .top_p = std::max(static_cast<float>(top_p.value_or(1)), 1e-9F),
-                          .min_p = static_cast<float>(min_p.value_or(0))};
+                           .top_k = std::max(static_cast<int>(top_k.value_or(50)), 0),
+                           .top_p = std::max(static_cast<float>(top_p.value_or(1)), 1e-9F),
+                           .min_p = static_cast<float>(min_p.value_or(0))};
   if (!penalises) return options;
   options.repetition_penalty = static_cast<float>(repetition.value_or(1));
   options.presence_penalty = static_cast<float>(presence.value_or(0));

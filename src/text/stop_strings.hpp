@@ -17,9 +17,11 @@ class stop_string_filter {
   static constexpr std::size_t most_bytes = 1024;
 
   explicit stop_string_filter(std::vector<std::string> stops) : stops_(std::move(stops)) {
-    require(stops_.size() <= most_strings, "there are ", stops_.size(), " stop strings, but at most ", most_strings, " are allowed");
+    require(stops_.size() <= most_strings, "there are ", stops_.size(), " stop strings, but at most ", most_strings,
+            " are allowed");
     for (const std::string& stop : stops_) {
-      require(!stop.empty() && stop.size() <= most_bytes, "a stop string has ", stop.size(), " bytes, but should have from 1 to ", most_bytes);
+      require(!stop.empty() && stop.size() <= most_bytes, "a stop string has ", stop.size(),
+              " bytes, but should have from 1 to ", most_bytes);
       require((stop.front() & 0xc0) != 0x80, "a stop string starts inside a UTF-8 character");
     }
   }
@@ -36,7 +38,9 @@ class stop_string_filter {
         first = std::min(first, {start + stop.size(), start});
     has_stopped_ = first.first != std::string::npos;
     std::size_t passed = has_stopped_ ? first.second : 0;
-    const auto may_start = [&](const std::string& stop) { return stop.starts_with(std::string_view(held_).substr(passed)); };
+    const auto may_start = [&](const std::string& stop) {
+      return stop.starts_with(std::string_view(held_).substr(passed));
+    };
     while (!has_stopped_ && passed < held_.size() && std::ranges::none_of(stops_, may_start)) ++passed;
     std::string ready = held_.substr(0, passed);
     held_.erase(0, has_stopped_ ? held_.size() : passed);

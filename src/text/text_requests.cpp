@@ -43,7 +43,8 @@ std::vector<int> turn_boundaries(const chat_format& format, std::span<const mess
     try {
       const std::vector<token> shorter = format.encode({messages.begin(), end}, options);
       boundaries.push_back(static_cast<int>(std::ranges::mismatch(prompt, shorter).in1 - prompt.begin()));
-    } catch (const error&) {  // NOLINT(bugprone-empty-catch): a template may refuse a part of a chat, which costs only time.
+    } catch (
+        const error&) {  // NOLINT(bugprone-empty-catch): a template may refuse a part of a chat, which costs only time.
     }
   }
   return boundaries;
@@ -64,8 +65,9 @@ request with_text(request wanted, const tokenizer& words, bool continues) {
   // The rows that pad a model's vocabulary were never trained, and stand for no text.
   int& vocabulary = options.sampling.vocabulary;
   if (vocabulary == 0 || vocabulary > words.size()) vocabulary = words.size();
-  wanted.on_event = text_adder{text_decoder(words, std::span(wanted.prompt).first(continues ? wanted.prompt.size() : 0)),
-                               stop_string_filter(std::exchange(options.stop_strings, {})), std::move(wanted.on_event)};
+  wanted.on_event =
+      text_adder{text_decoder(words, std::span(wanted.prompt).first(continues ? wanted.prompt.size() : 0)),
+                 stop_string_filter(std::exchange(options.stop_strings, {})), std::move(wanted.on_event)};
   return wanted;
 }
 

@@ -122,6 +122,14 @@ class Reports(CommandTest):
         self.assertEqual([(row["test"], row["tokens"]) for row in rows], [("tg", 8), ("sample", 8), ("verify", 8)])
         self.assertTrue(all(row["tok_s"] > 0 for row in rows))
 
+    def test_bench_serves_requests(self):
+        flags = ("-p", 70, "-n", 5, "--requests", 9, "--concurrency", 4, "--shared", 66, "--json", *CPU)
+        row = json.loads(self.output("bench", self.model, *flags))
+        self.assertEqual([row[key] for key in ("test", "requests", "context")], ["serve", 9, 75])
+        self.assertGreater(row["tok_s"], 0)
+        self.assertTrue(0 < row["first_token_ms"] <= row["first_token_p99_ms"])
+        self.assertTrue(0 < row["between_tokens_ms"] <= row["between_tokens_p99_ms"])
+
     @unittest.skipUnless(os.environ.get("TGRAPH_CONFORMANCE_DIR"), "TGRAPH_CONFORMANCE_DIR is not set")
     def test_bench_forks_a_recurrent_model_from_the_depth(self):
         model = Path(os.environ["TGRAPH_CONFORMANCE_DIR"], "models", "qwen35.gguf")

@@ -44,7 +44,8 @@ TEST_CASE("random requests at a small pool match runs alone, and no page leaks")
 
 TEST_CASE("with drafts, too, random serving matches runs alone") {
   const cache_kind kind = each_kind();
-  random_requests_match_runs_alone(load_served(kind, random_serving::small_pool(draft::lookup)), load_served(kind, {}), tolerance, 2);
+  random_requests_match_runs_alone(load_served(kind, random_serving::small_pool(draft::lookup)), load_served(kind, {}),
+                                   tolerance, 2);
 }
 
 TEST_CASE("threads submit and cancel requests while another polls") {
@@ -85,8 +86,12 @@ TEST_CASE("many requests share steps") { many_requests_share_steps(each_loader()
 TEST_CASE("a shared prompt is computed and stored once") {
   a_shared_prompt_is_computed_and_stored_once(each_loader(), each_kind(), tolerance);
 }
-TEST_CASE("an agent computes only what changed") { an_agent_computes_only_what_changed(load_queueing, each_kind(), tolerance); }
-TEST_CASE("those that are set aside go on") { requests_that_are_set_aside_go_on(each_loader(), each_kind(), tolerance); }
+TEST_CASE("an agent computes only what changed") {
+  an_agent_computes_only_what_changed(load_queueing, each_kind(), tolerance);
+}
+TEST_CASE("those that are set aside go on") {
+  requests_that_are_set_aside_go_on(each_loader(), each_kind(), tolerance);
+}
 TEST_CASE("penalties, biases and masks apply") { penalties_biases_and_masks_apply(load_served); }
 TEST_CASE("one request's failure touches no other") { one_requests_failure_touches_no_other(each_loader(), tolerance); }
 TEST_CASE("a saved sequence goes on") {

@@ -36,9 +36,13 @@ TEST_CASE("a shared prompt is computed and stored once") {
 TEST_CASE("an agent computes only what changed") {
   an_agent_computes_only_what_changed(on(each_lowering()), each_kind(), tolerance);
 }
-TEST_CASE("those that are set aside go on") { requests_that_are_set_aside_go_on(on(each_lowering()), each_kind(), tolerance); }
+TEST_CASE("those that are set aside go on") {
+  requests_that_are_set_aside_go_on(on(each_lowering()), each_kind(), tolerance);
+}
 TEST_CASE("penalties, biases and masks apply") { penalties_biases_and_masks_apply(on(each_lowering())); }
-TEST_CASE("one request's failure touches no other") { one_requests_failure_touches_no_other(on(each_lowering()), tolerance); }
+TEST_CASE("one request's failure touches no other") {
+  one_requests_failure_touches_no_other(on(each_lowering()), tolerance);
+}
 
 TEST_CASE("a saved sequence goes on, on either device") {
   const served_loader gpu = on(each_lowering());

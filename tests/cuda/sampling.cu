@@ -69,6 +69,10 @@ token digest(std::span<const candidate> kept) {
   return static_cast<token>(hash / 2);
 }
 
+void spare_few(std::span<const token> /*text*/, std::span<std::uint32_t> allowed) {
+  for (std::size_t i = 1; i < allowed.size(); ++i) allowed[i] = ~(1U << i % 31);
+}
+
 /// Returns how many samples the GPU could not finish.
 int check_against_host(const std::vector<float>& logits) {
   try {
@@ -80,22 +84,24 @@ int check_against_host(const std::vector<float>& logits) {
   const fixed_logits& back_end = *owned;
   model loaded(std::move(owned));
   const std::vector<token> any(11);
-  for (const sampling_options& kind : {sampling_options{},
-                                       {.temperature = 0.8F, .top_k = 40, .top_p = 0.95F, .min_p = 0.05F},
-                                       {.temperature = 50, .top_k = most_listed},
-                                       {.temperature = 0.01F, .top_k = 10},
-                                       {.temperature = 1, .top_k = 3, .vocabulary = 1000},
-                                       {.temperature = 1},
-                                       {.temperature = 1, .top_p = 0.9F},
-                                       {.temperature = 0.5F, .top_p = 0.5F, .min_p = 0.1F},
-                                       {.top_k = 100, .choose = digest}}) {
+  for (const sampling_options& kind :
+       {sampling_options{},
+        {.temperature = 0.8F, .top_k = 40, .top_p = 0.95F, .min_p = 0.05F},
+        {.temperature = 50, .top_k = most_listed},
+        {.temperature = 0.01F, .top_k = 10},
+        {.temperature = 1, .top_k = 3, .vocabulary = 1000},
+        {.temperature = 1},
+        {.temperature = 1, .top_p = 0.9F},
+        {.temperature = 0.5F, .top_p = 0.5F, .min_p = 0.1F},
+        {.temperature = 1, .top_k = 50, .repetition_penalty = 1.5F, .logit_bias = {{0, 3}}, .mask = spare_few},
+        {.top_k = 100, .choose = digest}}) {
     sampler on_gpu(kind);
     sampler on_host(kind);
     sequence text = loaded.start();
     const input next{.target = &text, .tokens = any, .outputs = 11, .sampler = &on_gpu};
     CAPTURE(logits.size(), kind.temperature, kind.top_k, kind.top_p);
     loaded.sample(next, [&](int /*input*/, int /*index*/, token id) {
-      CHECK(id == on_host.pick(logits));
+      CHECK(id == on_host.pick(logits, any));
       return true;
     });
   }

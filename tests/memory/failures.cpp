@@ -7,9 +7,9 @@
 #include <new>
 #include <optional>
 
-#include "support/heap.hpp"
 #include "io/gguf_writer.hpp"
 #include "io/model_folder.hpp"
+#include "support/heap.hpp"
 #include "support/synthetic_llama.hpp"
 #include "support/synthetic_nextn.hpp"
 

@@ -35,9 +35,11 @@ int check_goes_on(model& loaded, sequence& restored, cache_kind kind, double tol
 
 // The files were written when the format was made, and must never be written again.
 TEST_CASE("sequences of format version 1 are restored with their caches") {
-  const auto [kind, name] = GENERATE(std::pair(cache_kind::windowed, "windowed"), std::pair(cache_kind::recurrent, "recurrent"));
+  const auto [kind, name] =
+      GENERATE(std::pair(cache_kind::windowed, "windowed"), std::pair(cache_kind::recurrent, "recurrent"));
   model loaded = load_to_save(kind);
-  const std::filesystem::path path = std::filesystem::path(__FILE__).parent_path() / "saved" / (name + std::string("-v1.seq"));
+  const std::filesystem::path path =
+      std::filesystem::path(__FILE__).parent_path() / "saved" / (name + std::string("-v1.seq"));
   sequence restored = restore_sequence(loaded, path);
   CHECK(std::ranges::equal(restored.tokens(), served_tokens(45, 1)));
   CHECK(check_goes_on(loaded, restored, kind) == 0);
@@ -111,7 +113,8 @@ TEST_CASE("a sequence's file replaces only another, and leaves nothing behind if
   const std::filesystem::path notes = folder.write("notes.txt", "mine");
   check_failure([&] { save_sequence(loaded.start(), notes); }, error_kind::bad_file, {"notes.txt", "not replaced"});
   check_failure([&] { restore_sequence(loaded, notes); }, error_kind::bad_file, {"notes.txt", "not a saved sequence"});
-  check_failure([&] { save_sequence(loaded.start(), path.parent_path() / "no" / "x"); }, error_kind::bad_file, {"cannot write"});
+  check_failure([&] { save_sequence(loaded.start(), path.parent_path() / "no" / "x"); }, error_kind::bad_file,
+                {"cannot write"});
   CHECK(std::filesystem::file_size(notes) == 4);
   CHECK(std::distance(std::filesystem::directory_iterator(path.parent_path()), {}) == 3);
 }

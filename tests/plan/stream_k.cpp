@@ -23,7 +23,8 @@ void check_shares(const stream_k_plan& plan, int expert_blocks) {
       counts.at(index) += index / plan.share_tiles(expert_blocks) == share ? 1 : 2;  // As the fix-up reckons.
       if (!plan.advance(at)) continue;
       plan.skip_task(by_task);
-      REQUIRE((by_task.left == at.left && by_task.row_block == at.row_block && by_task.expert_block == at.expert_block));
+      REQUIRE(
+          (by_task.left == at.left && by_task.row_block == at.row_block && by_task.expert_block == at.expert_block));
     }
   }
   CHECK(std::ranges::count(counts, 1) == std::ssize(counts));
@@ -40,7 +41,8 @@ TEST_CASE("stream-K gives each tile to one block, within its scratch and shared 
     given.input.columns = 256 * (1 + random.below(60));
     const int rows = 4 * (1 + random.below(4000));
     for (matrix_view& each : given.matrices)
-      each = {nullptr, nullptr, rows, given.input.columns, supported_formats[random.below(std::size(supported_formats))]};
+      each = {nullptr, nullptr, rows, given.input.columns,
+              supported_formats[random.below(std::size(supported_formats))]};
     given.outputs[0] = {nullptr, rows, false};
     stage_needs needs{{gpu, 2048, false, 1 << 20}};
     const projection_record<ops::gated<tgraph::detail::identity>> stage(given, needs);
@@ -53,7 +55,8 @@ TEST_CASE("stream-K gives each tile to one block, within its scratch and shared 
     CHECK((plan.token_blocks * plan.block_tokens >= tokens && (plan.token_blocks - 1) * plan.block_tokens < tokens));
     CHECK((plan.input_buffers >= 2 && plan.weight_buffers >= 1));
     CHECK(1024 + plan.weights_offset(plan.weight_buffers, 0) + plan.codebooks.bytes <= gpu.shared_bytes);
-    const std::size_t later_sums = std::size_t{1} * plan.token_blocks * plan.shares * plan.block_tokens * plan.task_rows;
+    const std::size_t later_sums =
+        std::size_t{1} * plan.token_blocks * plan.shares * plan.block_tokens * plan.task_rows;
     CHECK(address_of(plan.later_sums) + sizeof(float) * later_sums <=
           needs.scratch + stream_k_plan::scratch_bytes(stage, tokens + random.below(100), gpu));
   }

@@ -20,7 +20,10 @@ enum class cache_kind { dense, windowed, recurrent };
 inline constexpr int served_vocabulary = 101;
 
 inline checkpoint served_file(cache_kind kind) {
-  if (kind == cache_kind::recurrent) return synthetic_hybrid({.state_size = 16, .key_heads = 2, .value_heads = 2, .head_size = 16, .query_heads = 1, .width = 32}).file;
+  if (kind == cache_kind::recurrent)
+    return synthetic_hybrid(
+               {.state_size = 16, .key_heads = 2, .value_heads = 2, .head_size = 16, .query_heads = 1, .width = 32})
+        .file;
   synthetic made = synthetic_llama({.group = 1, .width = 32, .feed_forward = 32});
   if (kind == cache_kind::windowed) made.set_for_each_layer("attention.sliding_window", {40, 0});
   return made.file;
@@ -37,7 +40,8 @@ class lone_runner {
   /// The logits after each token.
   std::vector<std::vector<float>> logits(std::span<const token> text) {
     std::vector<std::vector<float>> all;
-    model_.start().feed(text, [&](int /*index*/, std::span<const float> row) { all.emplace_back(row.begin(), row.end()); });
+    model_.start().feed(text,
+                        [&](int /*index*/, std::span<const float> row) { all.emplace_back(row.begin(), row.end()); });
     return all;
   }
 
@@ -56,9 +60,11 @@ class lone_runner {
     const sampling_options& sampling = asked.options.sampling;
     for (std::size_t i = 0; i < answer.tokens.size(); ++i) {
       const std::vector<float>& row = all[asked.prompt.size() + i - 1];
-      const auto likelier = std::ranges::count_if(row, [&](float other) { return other > row[answer.tokens[i]] + tolerance_; });
+      const auto likelier =
+          std::ranges::count_if(row, [&](float other) { return other > row[answer.tokens[i]] + tolerance_; });
       REQUIRE(likelier < (sampling.temperature == 0 ? 1 : sampling.top_k));
-      if (asked.options.logprobs) check_scores(answer.logprobs.at(i), row, answer.tokens[i], asked.options.top_logprobs);
+      if (asked.options.logprobs)
+        check_scores(answer.logprobs.at(i), row, answer.tokens[i], asked.options.top_logprobs);
     }
     for (std::size_t i = 0; i < answer.prompt_logprobs.size(); ++i)
       check_scores(answer.prompt_logprobs[i], all[i], text[i + 1], asked.options.top_logprobs);

@@ -186,7 +186,8 @@ TEST_CASE_METHOD(scripted_model, "an answer ends before its first stop string, o
     backend->script.clear();
     backend->say(said);
     strings streamed;
-    const generation answer = complete("x", {.stop_strings = stops}, [&](std::string_view text) { streamed.emplace_back(text); });
+    const generation answer =
+        complete("x", {.stop_strings = stops}, [&](std::string_view text) { streamed.emplace_back(text); });
     CHECK(streamed == wanted);
     CHECK(answer.text == std::accumulate(wanted.begin(), wanted.end(), std::string()));
     CHECK(answer.reason == reason);

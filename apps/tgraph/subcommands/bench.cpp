@@ -75,12 +75,14 @@ void bench_serving(const arguments& arguments) {
         << ", \"first_token_p99_ms\": " << first[1] << ", \"between_tokens_ms\": " << gaps[0]
         << ", \"between_tokens_p99_ms\": " << gaps[1] << ", \"requests\": " << bench.requests
         << ", \"concurrency\": " << bench.concurrency << ", \"prompt_tokens\": " << bench.prompt
-        << ", \"shared\": " << bench.shared << ", \"tokens\": " << bench.generated << json_ending(arguments, model.plan());
+        << ", \"shared\": " << bench.shared << ", \"tokens\": " << bench.generated
+        << json_ending(arguments, model.plan());
   } else {
-    out << "serve " << counted(bench.requests, "request") << ", " << bench.concurrency << " at a time: "
-        << fixed(figures.tokens_per_second, 1) << " tok/s (first token " << fixed(first[0], 1) << " ms, p99 "
-        << fixed(first[1], 1) << "; between tokens " << fixed(gaps[0], 1) << " ms, p99 " << fixed(gaps[1], 1) << "; "
-        << placement(model.info()) << ", " << mebibytes(model.plan().memory.total()) << ")\n";
+    out << "serve " << counted(bench.requests, "request") << ", " << bench.concurrency
+        << " at a time: " << fixed(figures.tokens_per_second, 1) << " tok/s (first token " << fixed(first[0], 1)
+        << " ms, p99 " << fixed(first[1], 1) << "; between tokens " << fixed(gaps[0], 1) << " ms, p99 "
+        << fixed(gaps[1], 1) << "; " << placement(model.info()) << ", " << mebibytes(model.plan().memory.total())
+        << ")\n";
   }
   print(out.str());
 }

@@ -60,7 +60,8 @@ serving_figures serve_round(tgraph::model& model, const arguments& arguments, in
 serving_figures serve_requests(tgraph::model& model, const arguments& arguments) {
   const bench_arguments& bench = arguments.bench;
   std::mt19937 random;
-  serve_round(model, arguments, std::min({bench.requests, bench.concurrency, 20}), std::min(bench.generated, 4), random);
+  serve_round(model, arguments, std::min({bench.requests, bench.concurrency, 20}), std::min(bench.generated, 4),
+              random);
   return serve_round(model, arguments, bench.requests, bench.generated, random);
 }
 

@@ -9,9 +9,10 @@
 #include <utility>
 #include <vector>
 
-// A sequence's cache in the form in which it is saved, which is the same for all back ends. Layer after layer, a cache is
-// [position][head] cells from the start of its window, and a state is its last few tokens' floats, oldest first. A cell
-// is halves padded to a multiple of 16, or Q8_0 blocks. No other cell of a page is saved, as it may be another user's.
+// A sequence's cache in the form in which it is saved, which is the same for all back ends. Layer after layer, a cache
+// is [position][head] cells from the start of its window, and a state is its last few tokens' floats, oldest first. A
+// cell is halves padded to a multiple of 16, or Q8_0 blocks. No other cell of a page is saved, as it may be another
+// user's.
 namespace tgraph::detail {
 
 /// One pass through a sequence's cache. Several back ends continue it in turn.
@@ -22,19 +23,20 @@ struct cache_transfer {
   byte* saved = nullptr;           ///< Gets the cache, unless it is null.
   const byte* restored = nullptr;  ///< Replaces the cache, unless it is null.
 
-  std::size_t bytes = 0;  ///< So far.
-  running_hash shapes{};  ///< Of all that decides what those mean.
+  std::size_t bytes = 0;    ///< So far.
+  running_hash shapes{};    ///< Of all that decides what those mean.
   bool is_partial = false;  ///< It has too little for a shorter sequence.
 };
 
 /// What a back end lends for that. Offsets are into its caches, and a cell is in a tile in host memory.
 template <class T>
-concept cache_memory = requires(T& memory, std::size_t offset, std::span<byte> bytes, const cache_view& cache, byte* at) {
-  memory.read(offset, bytes);
-  memory.write(offset, std::span<const byte>(bytes));
-  memory.read_cell(cache, at, 0, at);
-  memory.write_cell(cache, at, 0, at);
-};
+concept cache_memory =
+    requires(T& memory, std::size_t offset, std::span<byte> bytes, const cache_view& cache, byte* at) {
+      memory.read(offset, bytes);
+      memory.write(offset, std::span<const byte>(bytes));
+      memory.read_cell(cache, at, 0, at);
+      memory.write_cell(cache, at, 0, at);
+    };
 
 void transfer_pages(const cache_extent& extent, cache_memory auto& memory, cache_transfer& pass) {
   const cache_view& cache = extent.cache;
@@ -75,8 +77,7 @@ void transfer_state(const cache_extent& extent, cache_memory auto& memory, cache
 
 void transfer_cache(const cache_layout& layout, cache_memory auto&& memory, cache_transfer& pass) {
   for (const cache_extent& extent : layout.extents)
-    extent.kind == block_kind::state ? transfer_state(extent, memory, pass)
-                                     : transfer_pages(extent, memory, pass);
+    extent.kind == block_kind::state ? transfer_state(extent, memory, pass) : transfer_pages(extent, memory, pass);
 }
 
 }  // namespace tgraph::detail

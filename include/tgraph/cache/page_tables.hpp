@@ -70,9 +70,8 @@ class page_tables {
     for_each(to, [&](int kind, int index) {
       pools_[kind].share(entries_[entry(to, kind, index)] = entries_[entry(from, kind, index)]);
     });
-    for_each(to, [&](int kind, int index) {
-      backend_->map_page(entry(to, kind, index), entries_[entry(to, kind, index)]);
-    });
+    for_each(
+        to, [&](int kind, int index) { backend_->map_page(entry(to, kind, index), entries_[entry(to, kind, index)]); });
   }
 
   /// Releases all but the first `count`.

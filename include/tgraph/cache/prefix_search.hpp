@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <span>
 
-// Finds the sequence, open or kept, whose cache serves the most of a new text. Tokens are compared, so nothing is reused
-// by accident.
+// Finds the sequence, open or kept, whose cache serves the most of a new text. Tokens are compared, so nothing is
+// reused by accident.
 namespace tgraph::detail {
 
 inline int common_length(std::span<const token> a, std::span<const token> b) {

@@ -8,7 +8,7 @@
 #include <span>
 #include <vector>
 
-// docs/sequences.md defines the format. Every later release must read each version.
+// docs/serving.md defines the format. Every later release must read each version.
 namespace tgraph::detail {
 
 static_assert(std::endian::native == std::endian::little);

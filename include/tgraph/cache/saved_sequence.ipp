@@ -83,7 +83,8 @@ TGRAPH_COMPILED_ONCE void restore_sequence(backend& back_end, sequence_table& ta
   const bool fits = sizes.shapes.value() == header.cache_key && sizes.bytes == header.cache_bytes &&
                     (header.is_long == 0 || info.short_rope_limit < info.context);
   if (table.first_embedding(slot, table.length(slot)) < table.length(slot))
-    require(fits && header.cached == header.tokens && (header.is_long != 0) == table.is_long(slot), error_kind::bad_file,
+    require(fits && header.cached == header.tokens && (header.is_long != 0) == table.is_long(slot),
+            error_kind::bad_file,
             "the sequence was saved with another cache type, split or settings, and its embeddings or fed vectors "
             "cannot be computed again");
   if (!fits || header.cached == 0) return;

@@ -26,7 +26,9 @@ class sequence_texts {
         placements_(std::make_unique_for_overwrite<placement[]>(sizes_.size() * context)) {}
 
   int length(int slot) const { return sizes_[slot].length; }
-  std::span<const token> tokens(int slot) const { return {tokens_.get() + start_of(slot), std::size_t{1} * length(slot)}; }
+  std::span<const token> tokens(int slot) const {
+    return {tokens_.get() + start_of(slot), std::size_t{1} * length(slot)};
+  }
 
   /// The first tokens, whose positions are their indexes.
   std::span<const token> plain_tokens(int slot) const { return tokens(slot).first(sizes_[slot].plain); }

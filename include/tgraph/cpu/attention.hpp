@@ -9,8 +9,7 @@ namespace tgraph::cpu::detail {
 
 /// On the CPU a tile is one row after another, as a file would hold them.
 inline byte* cache_row(const cache_view& cache, const context& context, const step_row& row, int head, int index) {
-  return cache.tile(context.pages_of(row), head, index) +
-         index % tile_positions * (cache.tile_bytes / tile_positions);
+  return cache.tile(context.pages_of(row), head, index) + index % tile_positions * (cache.tile_bytes / tile_positions);
 }
 
 TGRAPH_COMPILED_ONCE void write_cell(const cache_view& cache, const float* values, byte* to);

@@ -43,11 +43,13 @@ inline options resolve(options wanted, const settings& known, int usual_batch) {
   wanted.hidden = wanted.hidden || wanted.draft == draft::mtp;
   if (wanted.context == 0) {
     wanted.context = lesser(known.has("context_length") ? known.count("context_length") : 4096, 4096);
-    if (wanted.cache_tokens > 0) wanted.context = static_cast<int>(lesser<std::int64_t>(wanted.context, wanted.cache_tokens));
+    if (wanted.cache_tokens > 0)
+      wanted.context = static_cast<int>(lesser<std::int64_t>(wanted.context, wanted.cache_tokens));
   }
   require(wanted.cache_tokens == 0 || wanted.cache_tokens >= wanted.context, "the option \"cache_tokens\" is ",
           wanted.cache_tokens, ", but should be 0, or at least the context of ", wanted.context);
-  if (wanted.cache_tokens == 0) wanted.cache_tokens = std::int64_t{wanted.sequences} * round_up(wanted.context, page_positions);
+  if (wanted.cache_tokens == 0)
+    wanted.cache_tokens = std::int64_t{wanted.sequences} * round_up(wanted.context, page_positions);
   require(wanted.cache_tokens <= most_cache_tokens, "the option \"cache_tokens\" is ", wanted.cache_tokens,
           ", but should be at most ", most_cache_tokens);
   wanted.cache_tokens = round_up(wanted.cache_tokens, page_positions);
@@ -61,7 +63,7 @@ inline options resolve(options wanted, const settings& known, int usual_batch) {
 struct rank_scope {
   int rank = 0;
   int first_layer = 0;
-  int end_layer = none;  ///< `none` for the rest of the model.
+  int end_layer = none;    ///< `none` for the rest of the model.
   int sliding_window = 0;  ///< The whole model's, since all ranks number their pages alike.
 };
 
@@ -72,19 +74,20 @@ class binder {
          const rank_scope& scope = {})
       : file_(file), rank_(scope.rank), cache_type_(wanted.cache_type), weights_(file, model_) {
     const settings known(file);
-    model_.info = {.architecture = known.architecture(),
-                   .device = {},
-                   .lowering = {},
-                   .layers = known.layers(),
-                   .context = wanted.context,
-                   .batch = wanted.batch,
-                   .sequences = wanted.sequences,
-                   .snapshots = wanted.snapshots,
-                   .draft = wanted.draft,
-                   .logit_rows = lesser(wanted.logit_rows, wanted.batch),
-                   .cache_tokens = wanted.cache_tokens,
-                   .cached_prefixes = wanted.cached_prefixes != 0 ? wanted.cached_prefixes : usual_prefixes(wanted, graphs),
-                   .sliding_window = scope.sliding_window};
+    model_.info = {
+        .architecture = known.architecture(),
+        .device = {},
+        .lowering = {},
+        .layers = known.layers(),
+        .context = wanted.context,
+        .batch = wanted.batch,
+        .sequences = wanted.sequences,
+        .snapshots = wanted.snapshots,
+        .draft = wanted.draft,
+        .logit_rows = lesser(wanted.logit_rows, wanted.batch),
+        .cache_tokens = wanted.cache_tokens,
+        .cached_prefixes = wanted.cached_prefixes != 0 ? wanted.cached_prefixes : usual_prefixes(wanted, graphs),
+        .sliding_window = scope.sliding_window};
     bound_value x =
         bind_section(graphs, first_graph(graphs, scope.first_layer == 0 ? embed_section : receive_section), none, {});
     const bool is_last = scope.end_layer == none;

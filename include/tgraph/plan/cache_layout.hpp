@@ -33,7 +33,8 @@ struct cache_sizes {
         table_size(info.sliding_window > 0 ? 2 * pages_each : pages_each) {
     if (info.sliding_window == 0) return;
     constexpr int kept_windows = 3;  // The end of a chat, and two turn boundaries.
-    const std::int64_t for_sequences = std::int64_t{info.sequences} * (window_reach(info.sliding_window, info.batch) + 1);
+    const std::int64_t for_sequences =
+        std::int64_t{info.sequences} * (window_reach(info.sliding_window, info.batch) + 1);
     window_pages = static_cast<int>(
         lesser<std::int64_t>(pages, for_sequences + kept_windows * (window_reach(info.sliding_window, 0) + 2)));
   }

@@ -91,12 +91,12 @@ inline stage make_stage(const bound_model& model, const bound_section& section, 
              is_in_head,
              op.joins_ranks};
   for (const int value : graph.nodes[id].inputs)
-    made.operands.push_back(locate(model, section.values[value],
-                                   op.interface->operands[static_cast<int>(made.operands.size())]));
+    made.operands.push_back(
+        locate(model, section.values[value], op.interface->operands[static_cast<int>(made.operands.size())]));
   for (const int value : graph.nodes[id].outputs)
     if (section.values[value].activation != none)
-      made.results.push_back(locate(model, section.values[value],
-                                    op.interface->results[static_cast<int>(made.results.size())]));
+      made.results.push_back(
+          locate(model, section.values[value], op.interface->results[static_cast<int>(made.results.size())]));
   return made;
 }
 

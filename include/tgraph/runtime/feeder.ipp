@@ -36,7 +36,8 @@ TGRAPH_COMPILED_ONCE std::size_t feeder::count_of(const slot_input& one) const {
   return one.embeddings.empty() ? one.tokens.size() : one.embeddings.size() / info_.embedding_size;
 }
 
-TGRAPH_COMPILED_ONCE void feeder::check_room(std::span<float> room, std::size_t each, std::size_t count, const char* what) const {
+TGRAPH_COMPILED_ONCE void feeder::check_room(std::span<float> room, std::size_t each, std::size_t count,
+                                             const char* what) const {
   if (room.empty()) return;
   require(room.size() % each == 0 && room.size() <= count * each, "room for ", room.size(),
           " values does not suit the ", what, " of up to ", count, " tokens, which have ", each, " each");
@@ -55,8 +56,8 @@ TGRAPH_COMPILED_ONCE void feeder::check(const slot_input& one) const {
   require(count > 0, "there are no tokens to feed");
   require(count <= static_cast<std::size_t>(info_.context - length), error_kind::context_full, length + count,
           " tokens do not fit the context of ", info_.context, "; shorten the input or open a longer context");
-  require(one.positions.empty() || one.positions.size() == count, "there are ", one.positions.size(),
-          " positions for ", count, " tokens");
+  require(one.positions.empty() || one.positions.size() == count, "there are ", one.positions.size(), " positions for ",
+          count, " tokens");
   require(one.fed.size() == count * info_.fed_size, "this model takes a fed vector of ", info_.fed_size,
           " values with each token, but there are ", one.fed.size(), " for ", count, " tokens");
   require(one.hidden.empty() || info_.hidden_size > 0, "hidden states need a model loaded with options::hidden");
@@ -67,8 +68,7 @@ TGRAPH_COMPILED_ONCE void feeder::check(const slot_input& one) const {
   require(one.outputs >= 0 && std::cmp_less_equal(one.outputs, count), "cannot give the logits of the last ",
           one.outputs, " of ", count, " tokens");
   for (const position& each : one.positions)
-    for (const int axis : each)
-      require(axis >= 0 && axis <= 1 << 30, "the position ", axis, " is not from 0 to 2^30");
+    for (const int axis : each) require(axis >= 0 && axis <= 1 << 30, "the position ", axis, " is not from 0 to 2^30");
   check_tokens(one.tokens);
 }
 
@@ -82,7 +82,8 @@ TGRAPH_COMPILED_ONCE void feeder::check_tokens(std::span<const token> tokens) co
 TGRAPH_COMPILED_ONCE void feeder::check_pages() const {
   const int lacking = table_.pages_lacking(inputs_, [&](const slot_input& one) { return table_.uncached(one.slot); });
   require(lacking <= 0, error_kind::context_full, "the KV cache of ", info_.cache_tokens, " tokens is ",
-          std::int64_t{lacking} * page_positions, " too small for this; destroy a sequence, or raise options::cache_tokens");
+          std::int64_t{lacking} * page_positions,
+          " too small for this; destroy a sequence, or raise options::cache_tokens");
 }
 
 TGRAPH_COMPILED_ONCE bool feeder::has_work() const {
@@ -112,7 +113,9 @@ TGRAPH_COMPILED_ONCE void feeder::fill_step(bool samples) {
     for (const step_row& row : rows.last(greater(lesser(one.outputs - (left - count), count), 0))) {
       output_owners_[step_.outputs()] = static_cast<int>(&one - inputs_.data());
       sample_plan& plan = step_.add_output(row);
-      if (samples) sampler_access::plan(*one.sampler, table_.tokens(one.slot).first(row.index + 1), info_.vocabulary, penalties_, plan);
+      if (samples)
+        sampler_access::plan(*one.sampler, table_.tokens(one.slot).first(row.index + 1), info_.vocabulary, penalties_,
+                             plan);
     }
     if (count < left) return;
   }
@@ -133,7 +136,8 @@ TGRAPH_COMPILED_ONCE void feeder::pass_vectors(const slot_input& one, std::span<
       row.token = ~embedded++;
     }
     if (const std::size_t size = info_.fed_size; size > 0)
-      std::memcpy(&backend_->fed[(step_.rows() - 1 - row.later) * size], &one.fed[in_input * size], size * sizeof(float));
+      std::memcpy(&backend_->fed[(step_.rows() - 1 - row.later) * size], &one.fed[in_input * size],
+                  size * sizeof(float));
   }
 }
 

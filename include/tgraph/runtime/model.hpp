@@ -6,11 +6,11 @@
 #include <tgraph/runtime/feeder.hpp>
 #include <tgraph/sampling/sampler.hpp>
 
+#include <cstdint>
 #include <functional>
 #include <initializer_list>
 #include <memory>
 #include <span>
-#include <cstdint>
 #include <utility>
 #include <vector>
 
@@ -202,7 +202,7 @@ class model {
       require(one.target != nullptr && one.target->feeder_ == feeder_,
               "an input's target is not a sequence of this model");
       feeder_->add({one.target->slot_, one.tokens, one.embeddings, one.positions, one.outputs, one.sampler, one.fed,
-                       one.hidden, one.taps});
+                    one.hidden, one.taps});
     }
   }
 

@@ -54,11 +54,11 @@ using request_id = std::uint64_t;
 /// A token of an answer, or its end. Each request gets exactly one end, which is its last event.
 struct event {
   request_id request = 0;
-  token id = no_token;                ///< `no_token` at the end.
-  std::string text{};                 ///< What this adds, in whole UTF-8 characters. Empty without a tokenizer.
-  token_logprobs logprobs{};          ///< If they were asked for.
+  token id = no_token;                 ///< `no_token` at the end.
+  std::string text{};                  ///< What this adds, in whole UTF-8 characters. Empty without a tokenizer.
+  token_logprobs logprobs{};           ///< If they were asked for.
   std::optional<generation> answer{};  ///< At the end: all of it.
-  std::exception_ptr failure{};       ///< At the end, if that is why.
+  std::exception_ptr failure{};        ///< At the end, if that is why.
 };
 
 struct request {

@@ -37,7 +37,8 @@ class step_builder {
     return std::span(rows_).last(count);
   }
 
-  /// Asks for the logits of a row after all that were asked for so far. Returns the plan, to be filled if it is sampled.
+  /// Asks for the logits of a row after all that were asked for so far. Returns the plan, to be filled if it is
+  /// sampled.
   sample_plan& add_output(const step_row& row) {
     outputs_.push_back(static_cast<int>(&row - rows_.data()));
     return plans_[outputs_.size() - 1];

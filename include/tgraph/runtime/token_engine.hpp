@@ -15,8 +15,8 @@
 namespace tgraph {
 
 /// Answers many requests at once, up to the model's `options::sequences`, and needs no tokenizer. Any thread may call
-/// `submit`, `cancel` and `wait`. One thread calls `poll`, which is a use of the model. Requests that are left when it is
-/// destroyed get no more events.
+/// `submit`, `cancel` and `wait`. One thread calls `poll`, which is a use of the model. Requests that are left when it
+/// is destroyed get no more events.
 class token_engine {
  public:
   explicit token_engine(model& loaded) : scheduler_(loaded) {}

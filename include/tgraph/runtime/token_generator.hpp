@@ -16,8 +16,8 @@ namespace tgraph {
 /// Receives each token of an answer, and returns false to stop generating. It must not use the model.
 using token_callback = std::function<bool(token)>;
 
-/// Answers one request at a time, and waits for the answer. Like any request, each runs only the part of its prompt that
-/// the model's cache lacks, with drafts if the model was loaded with `options::draft`.
+/// Answers one request at a time, and waits for the answer. Like any request, each runs only the part of its prompt
+/// that the model's cache lacks, with drafts if the model was loaded with `options::draft`.
 class token_generator {
  public:
   explicit token_generator(model& loaded, generation_options given = {}) : model_(loaded), options_(std::move(given)) {
@@ -30,7 +30,8 @@ class token_generator {
   }
 
   /// With other settings for this answer, whose random numbers start at their seed.
-  generation complete(std::span<const token> prompt, const generation_options& options, const token_callback& on_token) {
+  generation complete(std::span<const token> prompt, const generation_options& options,
+                      const token_callback& on_token) {
     return run(request_for(prompt, options, on_token), false);
   }
 
@@ -51,7 +52,8 @@ class token_generator {
     for (;;)
       for (event& next : engine.poll()) {
         if (!next.answer) continue;
-        if (goes_on_picking) picks_ += next.answer->tokens.size() + (next.answer->reason == stop_reason::stop_token ? 1 : 0);
+        if (goes_on_picking)
+          picks_ += next.answer->tokens.size() + (next.answer->reason == stop_reason::stop_token ? 1 : 0);
         if (next.failure) std::rethrow_exception(next.failure);
         return std::move(*next.answer);
       }

@@ -27,10 +27,10 @@ struct logit_edit {
 /// All that is to be done with one row of logits. Plans are reused, so that their vectors keep their room.
 struct sample_plan {
   sample_rule rule{};
-  std::vector<logit_edit> edits{};     ///< At most one for each token.
-  std::vector<std::uint32_t> mask{};   ///< A bit for each token that may be chosen. Empty: all may.
-  bool is_scored = false;              ///< Log-probabilities are wanted, from the logits as the model gave them.
-  token scored = no_token;             ///< Whose, if not the chosen token's.
+  std::vector<logit_edit> edits{};    ///< At most one for each token.
+  std::vector<std::uint32_t> mask{};  ///< A bit for each token that may be chosen. Empty: all may.
+  bool is_scored = false;             ///< Log-probabilities are wanted, from the logits as the model gave them.
+  token scored = no_token;            ///< Whose, if not the chosen token's.
   int top_logprobs = 0;
 
   bool changes_logits() const { return !edits.empty() || !mask.empty(); }

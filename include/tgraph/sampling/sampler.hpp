@@ -57,7 +57,8 @@ class sampler {
   /// Plans the sample after those that are planned and not yet finished.
   void plan(std::span<const token> text, int vocabulary, detail::penalty_counter& penalties, detail::sample_plan& to) {
     for (const candidate& each : options_.logit_bias)
-      require(each.id < vocabulary, "the logit bias names token ", each.id, ", but the vocabulary has ", vocabulary, " entries");
+      require(each.id < vocabulary, "the logit bias names token ", each.id, ", but the vocabulary has ", vocabulary,
+              " entries");
     to.rule = rule_for(planned_++, vocabulary);
     to.is_scored = false;
     penalties.list(options_, text, to.rule.number - first_pick_, to.rule.vocabulary, to.edits);

@@ -13,8 +13,8 @@ namespace tgraph {
 /// the tokens that must not come next.
 using mask_callback = std::function<void(std::span<const token> text, std::span<std::uint32_t> allowed)>;
 
-/// How a token is chosen. The penalties, the bias and the mask apply first, and then the others in the order given here.
-/// The default is greedy.
+/// How a token is chosen. The penalties, the bias and the mask apply first, and then the others in the order given
+/// here. The default is greedy.
 struct sampling_options {
   float temperature = 0;  ///< Divides the logits. 0: always take the likeliest token.
   int top_k = 0;          ///< Keeps the k likeliest tokens. 0: keeps all.
@@ -27,10 +27,11 @@ struct sampling_options {
   int vocabulary = 0;    ///< Ids from this one on are never chosen. 0: no limit.
   bool on_host = false;  ///< Even where a GPU could sample. It changes only the speed.
 
-  float repetition_penalty = 1;  ///< Divides the positive logits of the text's tokens, and multiplies the negative ones.
-  float presence_penalty = 0;    ///< Is taken from the logit of each token that the answer has.
-  float frequency_penalty = 0;   ///< Likewise, for each time that it has it.
-  int penalty_window = 0;        ///< The penalties see only so many of the last tokens. 0: all.
+  float repetition_penalty =
+      1;                        ///< Divides the positive logits of the text's tokens, and multiplies the negative ones.
+  float presence_penalty = 0;   ///< Is taken from the logit of each token that the answer has.
+  float frequency_penalty = 0;  ///< Likewise, for each time that it has it.
+  int penalty_window = 0;       ///< The penalties see only so many of the last tokens. 0: all.
   std::vector<candidate> logit_bias{};  ///< Added to those tokens' logits. -infinity bans a token.
   mask_callback mask{};
 

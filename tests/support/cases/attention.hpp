@@ -77,7 +77,8 @@ inline void check_many_sequences(loader load, const tolerances& limits, const ch
   for (const int prompt : {1, 30}) {
     std::vector<input> inputs;
     inputs.reserve(count);
-    for (sequence& text : texts) inputs.push_back({&text, tokens.subspan(text.size(), inputs.size() == 4 ? prompt : 1)});
+    for (sequence& text : texts)
+      inputs.push_back({&text, tokens.subspan(text.size(), inputs.size() == 4 ? prompt : 1)});
     double worst = 0;
     loaded.feed(inputs, [&](int /*input*/, int index, std::span<const float> got) {
       worst = std::max(worst, nmse({got.begin(), got.end()}, wanted[index]));

@@ -147,7 +147,8 @@ inline void check_large_activations(loader load, const tolerances& limits, int r
     for (int i = 0; i < size.columns; ++i) inputs.push_back(value * random.centred());
   }
   for (int i = 0; i < size.columns; ++i) inputs.push_back(1e-6F * random.centred());
-  for (int i = 0; i < size.columns; ++i) inputs.push_back((i < 256 ? 1e-20F : i < 512 ? 1e6F : 2e4F) * random.centred());
+  for (int i = 0; i < size.columns; ++i)
+    inputs.push_back((i < 256 ? 1e-20F : i < 512 ? 1e6F : 2e4F) * random.centred());
   for (const format_id format : supported_formats) {
     INFO(name_of(format));
     product_check check(load, format, size, inputs, false);

@@ -23,7 +23,8 @@ class random_serving {
   };
 
   static options small_pool(draft drafts = draft::none) {
-    return {.context = context, .batch = 48, .sequences = 5, .draft = drafts, .cache_tokens = 9 * 64, .cached_prefixes = 3};
+    return {
+        .context = context, .batch = 48, .sequences = 5, .draft = drafts, .cache_tokens = 9 * 64, .cached_prefixes = 3};
   }
 
   random_serving(model served, lone_runner alone, int seed)
@@ -56,7 +57,9 @@ class random_serving {
     bool is_cancelled = false;
   };
 
-  std::vector<token> some_tokens(int most) { return random_tokens(1 + random_.below(most), served_vocabulary, random_.next()); }
+  std::vector<token> some_tokens(int most) {
+    return random_tokens(1 + random_.below(most), served_vocabulary, random_.next());
+  }
 
   /// False if an allocation failed, as one sometimes is made to, or if there was no room.
   bool survives(std::invocable auto action) {
@@ -116,7 +119,8 @@ class random_serving {
     const auto feed = [&] {
       if (!own_) own_ = model_.start();
       sequence edited = own_->fork();
-      if (random_.below(2) == 0 || edited.size() > 200) edited.truncate(random_.below(std::min(edited.size(), 200) + 1));
+      if (random_.below(2) == 0 || edited.size() > 200)
+        edited.truncate(random_.below(std::min(edited.size(), 200) + 1));
       logits = edited.feed(more);
       is_kept = random_.below(4) > 0;
       if (is_kept) own_ = std::move(edited);
@@ -168,7 +172,8 @@ class random_serving {
     REQUIRE(answer.tokens == own.streamed);
     REQUIRE((own.is_cancelled || answer.reason != stop_reason::cancelled));
     if (answer.reason == stop_reason::token_limit) REQUIRE(std::ssize(answer.tokens) == options.max_tokens);
-    if (options.prompt_logprobs && !own.is_cancelled) REQUIRE(answer.prompt_logprobs.size() + 1 == own.asked.prompt.size());
+    if (options.prompt_logprobs && !own.is_cancelled)
+      REQUIRE(answer.prompt_logprobs.size() + 1 == own.asked.prompt.size());
     if (!options.shares_cache) REQUIRE(answer.cached_tokens == 0);
     alone_.check_answer(own.asked, answer);
 

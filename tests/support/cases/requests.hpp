@@ -24,7 +24,8 @@ inline void many_requests_share_steps(const served_loader& load, cache_kind kind
   lone_runner alone(load(kind, {}), tolerance);
   token_engine engine(loaded);
   std::vector<request> asked;
-  for (int i = 0; i < count; ++i) engine.submit(asked.emplace_back(request{served_tokens(1 + i % 3, i), {.max_tokens = 8}}));
+  for (int i = 0; i < count; ++i)
+    engine.submit(asked.emplace_back(request{served_tokens(1 + i % 3, i), {.max_tokens = 8}}));
   for (const auto& [id, end] : finish_all(engine)) {
     REQUIRE(end.answer->tokens.size() == 8);
     if (id % 10 == 0) alone.check_answer(asked[id], *end.answer);
@@ -39,7 +40,8 @@ inline void a_shared_prompt_is_computed_and_stored_once(const served_loader& loa
   token_engine engine(loaded);
   std::vector<request> asked;
   for (token own = 0; own < 8; ++own)
-    engine.submit(asked.emplace_back(request{served_tokens(shared, 1) + std::vector<token>(20, own), {.max_tokens = 20}}));
+    engine.submit(
+        asked.emplace_back(request{served_tokens(shared, 1) + std::vector<token>(20, own), {.max_tokens = 20}}));
   for (const auto& [id, end] : finish_all(engine)) {
     CHECK(end.answer->cached_tokens == (id == 0 ? 0 : shared));
     alone.check_answer(asked[id], *end.answer);
@@ -123,7 +125,9 @@ inline void one_requests_failure_touches_no_other(const served_loader& load, dou
   token_engine engine(loaded);
   const request good{served_tokens(9, 1), {.max_tokens = 12}};
   std::vector<request> asked(5, good);
-  asked[0].options.sampling.mask = [](auto /*text*/, std::span<std::uint32_t> allowed) { std::ranges::fill(allowed, 0); };
+  asked[0].options.sampling.mask = [](auto /*text*/, std::span<std::uint32_t> allowed) {
+    std::ranges::fill(allowed, 0);
+  };
   asked[1].options.sampling.choose = [](std::span<const candidate> /*kept*/) { return 5000; };
   asked[2].options.sampling.logit_bias = {{5000, 1}};
   asked[3].on_event = [](const event& next) { return require(next.answer.has_value(), "the client left"), true; };

@@ -64,7 +64,8 @@ TGRAPH_DEVICE void write_cell(const cache_view& cache, int head, const __half* v
     const __half scale = __float2half_rz(largest * (1.0F / 127));
     const int code = greater(-127, lesser(127, __float2int_rn(value * reciprocal(fmaxf(__half2float(scale), 1e-30F)))));
     at<std::int8_t>(tile, cache_tile::code_offset(position, first + lane)) = static_cast<std::int8_t>(code);
-    if (lane == 0) at<__half>(tile, cache_tile::scale_offset(divide_up(cache.head_size, 16), position, first / 32)) = scale;
+    if (lane == 0)
+      at<__half>(tile, cache_tile::scale_offset(divide_up(cache.head_size, 16), position, first / 32)) = scale;
   }
 }
 

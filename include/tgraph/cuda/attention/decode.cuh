@@ -107,8 +107,7 @@ struct body<ops::self_attention<Attention, KeyStore, ValueStore>> {
 
   static TGRAPH_DEVICE const byte* tile_of(const cache_view& cache, const grid_context auto& context,
                                            const attention_share& share, int tile) {
-    return cache.tile(context.pages(), share.cached_head,
-                      (share.first_tile + tile) * tile_positions);
+    return cache.tile(context.pages(), share.cached_head, (share.first_tile + tile) * tile_positions);
   }
 
   static TGRAPH_DEVICE float* partial_of(const record& stage, const grid_context auto& context,

@@ -197,7 +197,8 @@ template <int Width, cache_type Type> class prefill_block {
 template <int Width, cache_type Type>
 __global__ void __launch_bounds__(32 * prefill_warps(Width), 1)
     prefill_attention(const __grid_constant__ attention_core core, const __grid_constant__ prefill_plan plan,
-                      const __grid_constant__ step_view step, const int* prompt_starts, int prompts, int least_pages_a_split) {
+                      const __grid_constant__ step_view step, const int* prompt_starts, int prompts,
+                      int least_pages_a_split) {
   wait_for_previous_kernel();
   const query_tile tile(step, prompt_starts, prompts, core.group, 16 * prefill_warps(Width));
   if (tile.count > 0) prefill_block<Width, Type>(core, plan, step, tile).run(least_pages_a_split);

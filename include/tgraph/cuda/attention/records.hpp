@@ -39,7 +39,9 @@ struct record<ops::self_attention<Attention, KeyStore, ValueStore>>
   batch_attention_plan batch;
 
   record(const stage_operands& operands, stage_needs& needs)
-      : parameters<ops::self_attention<Attention, KeyStore, ValueStore>>(operands), plan(this->core, needs), batch(this->core, needs) {
+      : parameters<ops::self_attention<Attention, KeyStore, ValueStore>>(operands),
+        plan(this->core, needs),
+        batch(this->core, needs) {
     check_heads(this->queries);
     check_heads(this->key.source);
     check_heads(this->value.source);

@@ -31,10 +31,12 @@ struct cache_tile {
 
   // To and from the form in which a cell is saved.
   static void read_cell(const cache_view& cache, const byte* tile, int position, byte* cell) {
-    for_each_piece(cache, position, [&](int in_tile, int in_cell, int bytes) { std::memcpy(cell + in_cell, tile + in_tile, bytes); });
+    for_each_piece(cache, position,
+                   [&](int in_tile, int in_cell, int bytes) { std::memcpy(cell + in_cell, tile + in_tile, bytes); });
   }
   static void write_cell(const cache_view& cache, byte* tile, int position, const byte* cell) {
-    for_each_piece(cache, position, [&](int in_tile, int in_cell, int bytes) { std::memcpy(tile + in_tile, cell + in_cell, bytes); });
+    for_each_piece(cache, position,
+                   [&](int in_tile, int in_cell, int bytes) { std::memcpy(tile + in_tile, cell + in_cell, bytes); });
   }
 
  private:

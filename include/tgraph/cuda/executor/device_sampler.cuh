@@ -82,8 +82,10 @@ class device_sampler {
       const bool is_made = can_make(plan.rule) && words <= room.size() && !(plan.rule.lists && plan.is_scored);
       step.samples.push_back({is_made, plan.rule.lists, plan.is_scored});
       if (is_made) {
-        const sample_extras& more = extras.jobs[batch.count] = extras_for(plan, logits_of(i), batch.count, room, result(half, i), picked() + i);
-        batch.jobs[batch.count++] = {plan.rule, more.changed != nullptr ? more.changed : more.logits, result(half, i), picked() + i};
+        const sample_extras& more = extras.jobs[batch.count] =
+            extras_for(plan, logits_of(i), batch.count, room, result(half, i), picked() + i);
+        batch.jobs[batch.count++] = {plan.rule, more.changed != nullptr ? more.changed : more.logits, result(half, i),
+                                     picked() + i};
       }
       if (batch.count == memory_.at_once || (batch.count > 0 && i + 1 == std::ssize(plans))) {
         kernels_(batch, extras, launch);
@@ -126,7 +128,8 @@ class device_sampler {
     auto* const edits = reinterpret_cast<logit_edit*>(room.data());
     auto* const mask = reinterpret_cast<word*>(std::ranges::copy(plan.edits, edits).out);
     room = room.subspan(std::ranges::copy(plan.mask, mask).out - room.data());
-    float* changed = pointer_to<float>(on_device_ + memory_.changed_offset) + std::size_t{1} * place * memory_.vocabulary;
+    float* changed =
+        pointer_to<float>(on_device_ + memory_.changed_offset) + std::size_t{1} * place * memory_.vocabulary;
     return {.logits = logits,
             .changed = plan.changes_logits() ? changed : nullptr,
             .edits = edits,

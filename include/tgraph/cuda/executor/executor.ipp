@@ -116,7 +116,8 @@ class executor final : public backend {
   void await(int ticket, std::span<outcome> outcomes) override {
     const device_scope scope(device_);
     if (outcomes.empty()) check(cudaEventSynchronize(step_ends_[ticket].get()), "running a step");
-    for (int output = 0; output < std::ssize(outcomes); ++output) outcomes[output] = samples_.await(ticket, output, stream_);
+    for (int output = 0; output < std::ssize(outcomes); ++output)
+      outcomes[output] = samples_.await(ticket, output, stream_);
     if (*static_cast<volatile word*>(on_host_.alarm) != no_alarm) finish_steps();
   }
 
@@ -170,7 +171,8 @@ class executor final : public backend {
   };
 
   logits_finder logits_in(const step& step) const {
-    return {on_device_.logits, std::size_t{1} * model_.info.vocabulary, step.outputs.first(suits_persistent_kernel(step) ? step.outputs.size() : 0)};
+    return {on_device_.logits, std::size_t{1} * model_.info.vocabulary,
+            step.outputs.first(suits_persistent_kernel(step) ? step.outputs.size() : 0)};
   }
 
   bool suits_persistent_kernel(const step& step) const {
@@ -271,9 +273,9 @@ class executor final : public backend {
 
   void fetch_logits(std::size_t to, const float* from, std::size_t rows, cudaStream_t stream) const {
     const std::size_t size = model_.info.vocabulary;
-    check(cudaMemcpyAsync(on_host_.logits + to * size, from, rows * size * sizeof(float),
-                          cudaMemcpyDeviceToHost, stream),
-          "copying the logits");
+    check(
+        cudaMemcpyAsync(on_host_.logits + to * size, from, rows * size * sizeof(float), cudaMemcpyDeviceToHost, stream),
+        "copying the logits");
   }
 
   void finish_steps() try {

@@ -25,7 +25,8 @@ template <int = 0> __global__ void keep_only_outputs(float* hidden, int stride, 
   wait_for_previous_kernel();
   const std::size_t column = blockIdx.x * blockDim.x + threadIdx.x;
   for (int i = 0; i < count && column < stride; ++i)
-    if (outputs[i] != i) hidden[column + std::size_t{1} * i * stride] = hidden[column + std::size_t{1} * outputs[i] * stride];
+    if (outputs[i] != i)
+      hidden[column + std::size_t{1} * i * stride] = hidden[column + std::size_t{1} * outputs[i] * stride];
 }
 
 /// A kernel for each stage of a whole step. The head sees only the rows whose logits are wanted.

@@ -27,7 +27,7 @@ struct launcher {
   step_view step;
   int tokens = 0;
   step_signature signature{};
-  step_table table{};                      ///< On the device.
+  step_table table{};                    ///< On the device.
   detail::handover* handover = nullptr;  ///< Null if stages are launched apart.
   bool overlaps = gpu.has_dependent_launch();
 
@@ -35,7 +35,7 @@ struct launcher {
   step_kernel shared_kernel = nullptr;
   const byte* record = nullptr;  ///< On the device.
   step_kernel_needs needs{};
-  first_reads next_reads{};  ///< Of the following one.
+  first_reads next_reads{};               ///< Of the following one.
   const void* next_projection = nullptr;  ///< Its record on the host, if it is one.
 
   bool fits_step_kernel() const { return needs.least_bytes() <= gpu.shared_bytes; }

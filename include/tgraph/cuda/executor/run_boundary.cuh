@@ -12,7 +12,8 @@ namespace tgraph::gpu::detail {
 
 /// The table of a short step. It travels with the launch, so that the next step can be queued at once.
 struct short_table {
-  static constexpr int size = step_table::bytes({most_decode_tokens, 0, most_decode_tokens, most_decode_tokens}) / sizeof(word);
+  static constexpr int size =
+      step_table::bytes({most_decode_tokens, 0, most_decode_tokens, most_decode_tokens}) / sizeof(word);
   alignas(16) word words[size];
 };
 

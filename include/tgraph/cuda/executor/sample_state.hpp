@@ -11,7 +11,8 @@
 namespace tgraph::gpu::detail {
 
 inline constexpr int sample_threads = 1024;
-/// The most for each sample. Its tokens are dealt out as if it had so many, so that a thread can mind each of their warps.
+/// The most for each sample. Its tokens are dealt out as if it had so many, so that a thread can mind each of their
+/// warps.
 inline constexpr int sample_blocks = 32;
 inline constexpr int most_listed = 256;
 inline constexpr int samples_at_once = 32;
@@ -38,7 +39,7 @@ struct sample_state {
 
 /// In host memory.
 struct pinned_sample {
-  std::uint64_t ticket_and_value;  ///< The value is a token, or a shortlist's length, or -1 if the host must sample.
+  std::uint64_t ticket_and_value;   ///< The value is a token, or a shortlist's length, or -1 if the host must sample.
   std::uint64_t ticket_and_scores;  ///< How many log-probabilities are in the place of a shortlist, or -1.
   candidate shortlist[most_listed];
 };

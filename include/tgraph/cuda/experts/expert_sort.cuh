@@ -21,8 +21,7 @@ struct sorted_input : matmul_input {
 
 /// A template, so that only files that call it compile its kernel.
 template <int = 0>
-void launch_sort(const expert_choice& choice, int block_size, const expert_blocks& to,
-                 const launcher& launch);
+void launch_sort(const expert_choice& choice, int block_size, const expert_blocks& to, const launcher& launch);
 
 }  // namespace tgraph::gpu::detail
 

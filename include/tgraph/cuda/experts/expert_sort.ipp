@@ -49,8 +49,7 @@ __global__ void __launch_bounds__(sorting_threads)
 }
 
 template <int Unused>
-void launch_sort(const expert_choice& choice, int block_size, const expert_blocks& to,
-                 const launcher& launch) {
+void launch_sort(const expert_choice& choice, int block_size, const expert_blocks& to, const launcher& launch) {
   launch(sort_choices<Unused>, {dim3(1), sorting_threads}, choice, launch.tokens, block_size, to);
 }
 

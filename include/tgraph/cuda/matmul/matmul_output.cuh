@@ -102,13 +102,14 @@ template <std::derived_from<ops::projection> Op> class output_quad {
     extras found{};
     TGRAPH_UNROLL
     for (int i = 0; i < branches::most_extras; ++i)
-      if (i < branches::extras_of(branch_)) found.values[i] = __ldcg(reinterpret_cast<const float4*>(extras_[i].row(token)));
+      if (i < branches::extras_of(branch_))
+        found.values[i] = __ldcg(reinterpret_cast<const float4*>(extras_[i].row(token)));
     return found;
   }
 
   /// As `output_row::write`, and returns the results.
   TGRAPH_DEVICE float4 write(int owner, bool is_wanted, std::invocable<int> auto product, const extras& others,
-                           const token_blocks auto& blocks) const {
+                             const token_blocks auto& blocks) const {
     float4 products[branches::most_matrices];
     TGRAPH_UNROLL
     for (int i = 0; i < branches::most_matrices; ++i) products[i] = product(i) * scales_[i] + biases_[i];

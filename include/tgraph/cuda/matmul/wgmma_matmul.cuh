@@ -187,12 +187,17 @@ template <std::derived_from<ops::projection> Op, token_blocks Blocks, bool OnlyC
   TGRAPH_DEVICE void multiply(product_tile& totals, weight_tile& fragments, int buffer) const {
     if (plan_.turns) sync_at_barrier(1 + warp_ / 4, 256);
     const auto inputs = shared_operand::swizzled(shared() + buffer * shape::input_bytes, matmul_input::group_bytes);
-    multiply_as_group(totals, fragments, [&] {
-      TGRAPH_UNROLL
-      for (int step = 0; step < 16; ++step)
-        start_product<8 * shape::groups>(totals.values, fragments.squares[step],
-                                         inputs + matmul_input::offset(0, 2 * step));
-    }, [&] { if (plan_.turns) arrive_at_barrier(2 - warp_ / 4, 256); });
+    multiply_as_group(
+        totals, fragments,
+        [&] {
+          TGRAPH_UNROLL
+          for (int step = 0; step < 16; ++step)
+            start_product<8 * shape::groups>(totals.values, fragments.squares[step],
+                                             inputs + matmul_input::offset(0, 2 * step));
+        },
+        [&] {
+          if (plan_.turns) arrive_at_barrier(2 - warp_ / 4, 256);
+        });
   }
 
   /// True in the warp that ends last among those with these results. It then holds the sum of all splits, in order.

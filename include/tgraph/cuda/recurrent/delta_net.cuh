@@ -15,8 +15,8 @@ void launch_chunks(const delta_net_parameters& stage, const chunk_plan& plan, co
   constexpr int buffer_bytes = chunk_plan::buffer_bytes(Size);
   const int buffers = lesser(most_scan_buffers, launch.gpu.shared_bytes / buffer_bytes);
   launch(scan_chunks<Size>,
-         {dim3(Size / (16 * rows::warps), heads, launch.signature.prompts), 32 * rows::warps, buffers * buffer_bytes}, stage,
-         plan, buffers, launch.table.prompt_starts(launch.signature), launch.step);
+         {dim3(Size / (16 * rows::warps), heads, launch.signature.prompts), 32 * rows::warps, buffers * buffer_bytes},
+         stage, plan, buffers, launch.table.prompt_starts(launch.signature), launch.step);
 }
 
 /// The kernels find out for themselves how long each sequence is, so that one graph serves all steps of a signature.

@@ -6,8 +6,8 @@ namespace tgraph::gpu::detail {
 
 inline constexpr int changing_blocks = 4;
 
-/// Copies logits with their penalties, biases and mask, which are in host memory. x counts runs of the vocabulary, and y
-/// the samples.
+/// Copies logits with their penalties, biases and mask, which are in host memory. x counts runs of the vocabulary, and
+/// y the samples.
 template <int = 0>
 __global__ void __launch_bounds__(sample_threads) change_logits(const __grid_constant__ extras_batch batch) {
   __shared__ word allowed[sample_threads];
@@ -19,7 +19,8 @@ __global__ void __launch_bounds__(sample_threads) change_logits(const __grid_con
   for (int first = blockIdx.x * run; first < job.vocabulary; first += gridDim.x * run) {
     const int count = lesser(run, job.vocabulary - first);
     __syncthreads();
-    allowed[threadIdx.x] = job.mask != nullptr && 32 * threadIdx.x < count ? __ldcv(job.mask + first / 32 + threadIdx.x) : ~0U;
+    allowed[threadIdx.x] =
+        job.mask != nullptr && 32 * threadIdx.x < count ? __ldcv(job.mask + first / 32 + threadIdx.x) : ~0U;
     __syncthreads();
     const auto masked = [&](int index, float logit) {  // A NaN stays, to be reported.
       return (allowed[index / 32] >> index % 32 & 1) != 0 || isnan(logit) ? logit : -INFINITY;

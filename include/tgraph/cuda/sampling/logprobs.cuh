@@ -9,7 +9,8 @@ namespace tgraph::gpu::detail {
 /// The log-probabilities of a sample's token and of the likeliest, with a block for each sample. A thread minds its own
 /// best token, and looks through its tokens again only when that has been listed.
 template <int = 0>
-__global__ void __launch_bounds__(sample_threads) score_logits(const __grid_constant__ extras_batch batch, word ticket) {
+__global__ void __launch_bounds__(sample_threads)
+    score_logits(const __grid_constant__ extras_batch batch, word ticket) {
   using key_reduction = cub::BlockReduce<rank_key, sample_threads>;
   using sum_reduction = cub::BlockReduce<float, sample_threads>;
   __shared__ key_reduction::TempStorage key_storage;
@@ -27,7 +28,8 @@ __global__ void __launch_bounds__(sample_threads) score_logits(const __grid_cons
   const auto next_best = [&](rank_key last) {
     if (own == last || last == ~rank_key{0}) {
       own = 0;
-      for_own_logits([&](float logit, token id) { own = greater(own, key_of(logit, id) < last ? key_of(logit, id) : 0); });
+      for_own_logits(
+          [&](float logit, token id) { own = greater(own, key_of(logit, id) < last ? key_of(logit, id) : 0); });
     }
     __syncthreads();
     const rank_key found = key_reduction(key_storage).Reduce(own, [](rank_key a, rank_key b) { return greater(a, b); });

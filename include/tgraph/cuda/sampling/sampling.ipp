@@ -11,11 +11,13 @@
 
 namespace tgraph::gpu::detail {
 
-TGRAPH_COMPILED_ONCE void launch_samples(const sample_batch& batch, const extras_batch& extras, const launcher& launch) {
+TGRAPH_COMPILED_ONCE void launch_samples(const sample_batch& batch, const extras_batch& extras,
+                                         const launcher& launch) {
   const std::span jobs = std::span(batch.jobs).first(batch.count);
   const std::span more = std::span(extras.jobs).first(batch.count);
   const bool has_bands = std::ranges::any_of(jobs, [](const sample_job& job) { return job.rule.top_k == 0; });
-  const bool has_nucleus = std::ranges::any_of(jobs, [](const sample_job& job) { return job.rule.top_k == 0 && job.rule.top_p < 1; });
+  const bool has_nucleus =
+      std::ranges::any_of(jobs, [](const sample_job& job) { return job.rule.top_k == 0 && job.rule.top_p < 1; });
   const word blocks = std::bit_floor<word>(greater(1, launch.gpu.multiprocessors / batch.count));
   const launch_shape shape{dim3(lesser<word>(blocks, sample_blocks), batch.count), sample_threads};
 

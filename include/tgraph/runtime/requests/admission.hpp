@@ -112,7 +112,9 @@ class admission {
   bool has_room(const active_request& job, const prefix_match& found) const {
     const bool is_pinned = found.length > 0 && table_.use(found.slot) == slot_use::open;
     const int pages = divide_up(job.length(), page_positions) - (is_pinned ? found.length / page_positions : 0);
-    const auto unread = [this](const active_request& other) { return other.slot == none ? 0 : table_.uncached(other.slot); };
+    const auto unread = [this](const active_request& other) {
+      return other.slot == none ? 0 : table_.uncached(other.slot);
+    };
     const auto may_grow = [](const active_request& other) {
       return other.length() + other.left > round_up(other.length(), page_positions);
     };
@@ -124,7 +126,8 @@ class admission {
     for (active_request& other : running) {
       if (other.is_over || !other.given.options.shares_cache || !is_reading(other) || is_long(other) != is_long(job))
         continue;
-      const int common = common_length(std::span(job.text()).first(most), std::span(other.text()).first(other.length() - 1));
+      const int common =
+          common_length(std::span(job.text()).first(most), std::span(other.text()).first(other.length() - 1));
       if (common < cached + page_positions || common <= table_.cached(other.slot)) continue;
       std::vector<int>& boundaries = other.given.boundaries;
       if (has_states() && std::ranges::count(boundaries, common) == 0) boundaries.push_back(common);

@@ -60,8 +60,8 @@ class head_drafts {
     job.head->waiting.insert(job.head->waiting.end(), states.begin(), states.end());
   }
 
-  /// Appends `drafts` tokens to each request's text, of which the trunk lacks only the last. Each takes the random number
-  /// that the trunk's pick for its place will take, so the two agree wherever their distributions do.
+  /// Appends `drafts` tokens to each request's text, of which the trunk lacks only the last. Each takes the random
+  /// number that the trunk's pick for its place will take, so the two agree wherever their distributions do.
   void append(request_list& jobs, const sequence_table& trunk) {
     start_feed();
     for (active_request& job : jobs) {
@@ -120,7 +120,7 @@ class head_drafts {
     inputs_.push_back(&job);
   }
 
-  /// Replaces the last drafts by what the trunk made of them. 
+  /// Replaces the last drafts by what the trunk made of them.
   void add_waiting(active_request& job, int outputs) {
     head_sequence& own = *job.head;
     add(job, std::span(job.text()).subspan(own.settled, waiting(own)), own.waiting, outputs);

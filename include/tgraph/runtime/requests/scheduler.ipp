@@ -112,7 +112,9 @@ TGRAPH_COMPILED_ONCE void scheduler::advance() {
 
 /// A token that changes the rope factors takes more than one step, so it cannot be pending.
 TGRAPH_COMPILED_ONCE bool scheduler::can_look_ahead() const {
-  const auto can_queue = [&](const active_request& job) { return job.can_queue && job.length() != info_.short_rope_limit; };
+  const auto can_queue = [&](const active_request& job) {
+    return job.can_queue && job.length() != info_.short_rope_limit;
+  };
   return std::ranges::all_of(requests_.running, can_queue) && std::ranges::all_of(requests_.waiting, can_queue);
 }
 
@@ -183,8 +185,10 @@ TGRAPH_COMPILED_ONCE int scheduler::most_rows() const {
     }
   }
   if (answering == 0) return info_.batch;
-  const int for_prompts = 1 + static_cast<int>(std::int64_t{info_.batch / 2} * doubling_depth / (doubling_depth + depth));
-  return lesser(info_.batch, for_prompts > 2 * tile ? (answering + for_prompts) / tile * tile : answering + for_prompts);
+  const int for_prompts =
+      1 + static_cast<int>(std::int64_t{info_.batch / 2} * doubling_depth / (doubling_depth + depth));
+  return lesser(info_.batch,
+                for_prompts > 2 * tile ? (answering + for_prompts) / tile * tile : answering + for_prompts);
 }
 
 TGRAPH_COMPILED_ONCE void scheduler::share_out_rows() {
@@ -289,7 +293,8 @@ TGRAPH_COMPILED_ONCE void scheduler::take_pick(active_request& job, int index, c
 
   if (std::ranges::count(job.given.options.stop_tokens, id) > 0) return job.end(stop_reason::stop_token);
   event picked{job.id, id};
-  if (plan.is_scored) job.answer.logprobs.push_back(picked.logprobs = sampler_access::score(job.picker, plan, found, id));
+  if (plan.is_scored)
+    job.answer.logprobs.push_back(picked.logprobs = sampler_access::score(job.picker, plan, found, id));
   job.answer.tokens.push_back(id);
   deliver(job, std::move(picked));
   if (--job.left == 0) job.is_over = true;

@@ -25,8 +25,6 @@ struct step_signature {
 /// In a long step, a part of the attention of a sequence that has one token. The longer a sequence is beside the
 /// others, the more splits it gets, so that all tasks take about as long.
 struct alignas(16) decode_task {
-  static constexpr int least_pages = 4;
-
   int token;
   int split;
   int splits;  ///< 0 if the task is spare.
@@ -62,7 +60,9 @@ struct step_table {
 
   step_signature fill(const step& step, int most_extra_tasks = 0) const {
     step_signature filled{static_cast<int>(step.rows.size()), static_cast<int>(step.outputs.size())};
-    const auto decodes = [&](const step_row& row) { return filled.tokens > tunable("AT", most_decode_tokens) && row.later == 0; };
+    const auto decodes = [&](const step_row& row) {
+      return filled.tokens > tunable("AT", most_decode_tokens) && row.later == 0;
+    };
     std::memcpy(rows(), step.rows.data(), step.rows.size_bytes());
     for (int i = 0; i < filled.outputs; ++i) output_rows(filled)[i] = step.rows[outputs(filled)[i] = step.outputs[i]];
 
@@ -80,7 +80,7 @@ struct step_table {
     }
     if (pages == 0) return filled;
 
-    const auto pages_each = greater<std::int64_t>(decode_task::least_pages, pages / greater(most_extra_tasks, 1) + 1);
+    const auto pages_each = pages / greater(most_extra_tasks, 1) + 1;
     decode_task* tasks = decode_tasks(filled);
     int partials = 0;
     for (const int first : std::span(starts, filled.segments)) {

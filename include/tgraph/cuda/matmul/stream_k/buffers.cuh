@@ -2,8 +2,8 @@
 
 #include <tgraph/cuda/matmul/stream_k/input.cuh>
 
-// A stream-K block's shared memory, and the warps that fill it: a ring of inputs for all, and a ring of weights for each
-// group of four warps.
+// A stream-K block's shared memory, and the warps that fill it: a ring of inputs for all, and a ring of weights for
+// each group of four warps.
 namespace tgraph::gpu::detail {
 
 TGRAPH_DEVICE int count_expert_blocks(const stream_k_plan& plan) {
@@ -58,8 +58,8 @@ class buffer_ring {
     const int ring = 8 * threadIdx.x / barrier_bytes;
     if (ring > stream_k_plan::warps / 4) return;
     mbarrier{shared_address(shared) + 8 * threadIdx.x}.initialise(threadIdx.x % 2 == 0 ? 1
-                                                                   : ring == 0          ? stream_k_plan::warps
-                                                                                        : 4);
+                                                                  : ring == 0          ? stream_k_plan::warps
+                                                                                       : 4);
   }
 
   TGRAPH_DEVICE mbarrier full() const { return {barriers_ + 16 * buffer}; }

@@ -164,7 +164,8 @@ template <std::derived_from<ops::projection> Op, row_kind Kind> class fixed_up_t
     const int own_rank = lesser<int>(threadIdx.x % 32, job_.used - 1);
     const int own_row = __ldcg(job_.plan.experts.rows + token * job_.used + own_rank);
     const int own_place = __ldcg(job_.plan.experts.places + token * job_.used + own_rank);
-    const float own_weight = load_from_l2(job_.weights.at(token, own_rank)) * norm_factor(job_.input, read_squares(job_, own_row, 0, 1));
+    const float own_weight =
+        load_from_l2(job_.weights.at(token, own_rank)) * norm_factor(job_.input, read_squares(job_, own_row, 0, 1));
     TGRAPH_ROLLED
     for (int first = 0; first < job_.used; first += at_once) {
       partial_sums sums[2 * at_once];
@@ -196,7 +197,8 @@ __global__ void __maxnreg__(96)
   let_next_kernel_start();
   const int share_tiles = job.plan.share_tiles(job.plan.is_sorted() ? __ldcg(job.plan.experts.count) : 1);
   tile_warps::for_each(job.plan.tokens * (Kind == row_kind::choice ? job.used : 1), (stage.units + 15) >> 4,
-                       [&](int row, int tile) TGRAPH_INLINE { fixed_up_tile<Op, Kind>(stage, job, share_tiles, tile).run(row); });
+                       [&](int row, int tile)
+                           TGRAPH_INLINE { fixed_up_tile<Op, Kind>(stage, job, share_tiles, tile).run(row); });
 }
 
 }  // namespace tgraph::gpu::detail

@@ -36,7 +36,8 @@ TGRAPH_DEVICE float4 gain_at(const projection_input& input, int column) {
 }
 
 /// A warp writes a tile of a row.
-TGRAPH_DEVICE void write_tile(const tiled_input& to, int row, int tile, const float4 (&x)[2], const float4 (&gains)[2]) {
+TGRAPH_DEVICE void write_tile(const tiled_input& to, int row, int tile, const float4 (&x)[2],
+                              const float4 (&gains)[2]) {
   const int lane = threadIdx.x % 32;
   const float4 first = x[0] * gains[0];
   const float4 second = x[1] * gains[1];
@@ -62,7 +63,8 @@ template <int = 0>
 __global__ void __launch_bounds__(32 * tile_warps::each)
     prepare_tiles(const __grid_constant__ projection_input input, bool is_plain,
                   const __grid_constant__ stream_k_plan plan, int used, int input_stride) {
-  plan.is_sorted() ? wait_for_previous_kernel() : wait_behind_next_kernel();  // The product reads the sorted blocks early.
+  plan.is_sorted() ? wait_for_previous_kernel()
+                   : wait_behind_next_kernel();  // The product reads the sorted blocks early.
   tile_warps::for_each(plan.tokens * used, plan.column_tiles, [&](int choice, int tile) {
     const int token = small_quotient(choice, used);
     const input_row from{token, (choice - token * used) * input_stride,

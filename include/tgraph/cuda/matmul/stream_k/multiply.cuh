@@ -7,8 +7,8 @@
 // the blocks of tokens.
 namespace tgraph::gpu::detail {
 
-/// Unpacks a tile into registers and multiplies it, in turn, for up to `MostGroups` of eight tokens. The three groups of
-/// warps take turns at the tensor cores. Left alone they would stay in step, and never overlap the two.
+/// Unpacks a tile into registers and multiplies it, in turn, for up to `MostGroups` of eight tokens. The three groups
+/// of warps take turns at the tensor cores. Left alone they would stay in step, and never overlap the two.
 template <int MostGroups> class stream_k_warp {
  public:
   TGRAPH_DEVICE stream_k_warp(const stream_k_plan& plan, const byte* shared, int warp, const alarm& alarm)
@@ -54,8 +54,7 @@ template <int MostGroups> class stream_k_warp {
         const weight_stream source(plan_, {1, tile, start.row_block, start.expert_block}, warp_);
         unpack_tile<formats::f32>(source.next, lane_, plan_.codebooks, fragments);
       } else {
-        unpack_tile(format, shared_ + plan_.weights_offset(weights_.buffer, warp_), lane_, plan_.codebooks,
-                                fragments);
+        unpack_tile(format, shared_ + plan_.weights_offset(weights_.buffer, warp_), lane_, plan_.codebooks, fragments);
       }
       weights_.release();
 
@@ -95,7 +94,7 @@ template <int MostGroups> class stream_k_warp {
     const byte* start = shared_ + plan_.inputs_offset(inputs_.buffer);
     if constexpr (has_wgmma) {
       multiply_groups<1, MostGroups>(sums, fragments, shared_operand::swizzled(start, matmul_input::group_bytes),
-                                      groups);
+                                     groups);
     } else {
       TGRAPH_UNROLL
       for (int pair = 0; pair < MostGroups / 2; ++pair) {
@@ -186,15 +185,14 @@ __global__ void __maxnreg__(MostGroups == 8 && has_wgmma ? 104 : 128)
 
 template <int = 0> void launch_stream_k(const stream_k_plan& plan, const launcher& launch) {
   launch(plan.block_tokens <= tunable("NT", 64) ? multiply_stream_k<8> : multiply_stream_k<16>,
-         {dim3(plan.shares, plan.token_blocks), stream_k_threads, launch.gpu.shared_bytes}, plan,
-         launch.step.alarm);
+         {dim3(plan.shares, plan.token_blocks), stream_k_threads, launch.gpu.shared_bytes}, plan, launch.step.alarm);
 }
 
 template <int = 0>
 void launch_preparation(const projection_core& stage, const stream_k_plan& plan, const expert_choice& choice,
                         const launcher& launch) {
-  launch(prepare_tiles<>, tile_warps::shape(plan.tokens * greater(choice.used, 1) * plan.column_tiles, 16, launch.gpu), stage.input, stage.layout.has_plain_input, plan,
-         greater(choice.used, 1), choice.input_stride);
+  launch(prepare_tiles<>, tile_warps::shape(plan.tokens * greater(choice.used, 1) * plan.column_tiles, 16, launch.gpu),
+         stage.input, stage.layout.has_plain_input, plan, greater(choice.used, 1), choice.input_stride);
 }
 
 #ifdef TGRAPH_WITH_RUNTIME

@@ -4,9 +4,9 @@
 #include <tgraph/cuda/matmul/prefill_shapes.hpp>
 #include <tgraph/cuda/matmul/sorting_space.hpp>
 
-// A matmul of 17 to 512 tokens has too few tiles of results to fill a GPU. With stream-K, a task is 12 panels by a block
-// of tokens, the tasks' column tiles are laid end to end, and each multiprocessor takes an equal run of them. It leaves
-// partial sums, which a second kernel adds in a fixed order.
+// A matmul of 17 to 512 tokens has too few tiles of results to fill a GPU. With stream-K, a task is 12 panels by a
+// block of tokens, the tasks' column tiles are laid end to end, and each multiprocessor takes an equal run of them. It
+// leaves partial sums, which a second kernel adds in a fixed order.
 namespace tgraph::gpu::detail {
 
 /// The input as halves, laid out as a `matmul_input`. Each tile of each row has a factor of its own, so that a warp can
@@ -98,8 +98,9 @@ class stream_k_plan {
     const expert_plan* routed = stage.experts_offset != 0 ? &experts_of(stage) : nullptr;
     if (!plan.list_matrices(stage, routed) || step_tokens <= 1) return 0;
     const int tokens = lesser(step_tokens, most_tokens);
-    const int rows = lesser<std::size_t>(round_up(routed != nullptr ? sorting_space(routed->choice, tokens, 8).rows : tokens, 8),
-                                         most_first_sums_bytes / plan.first_sums_bytes(8) * 8);
+    const int rows =
+        lesser<std::size_t>(round_up(routed != nullptr ? sorting_space(routed->choice, tokens, 8).rows : tokens, 8),
+                            most_first_sums_bytes / plan.first_sums_bytes(8) * 8);
     return fixed_bytes + halves_bytes(stage, routed, rows) + plan.first_sums_bytes(rows) +
            sizeof(float) * gpu.multiprocessors * lesser(round_up(tokens, 16), 8 * most_groups(gpu)) * task_rows;
   }
@@ -162,8 +163,8 @@ class stream_k_plan {
 
   /// With room for the next stage's, which this one may write.
   static std::size_t halves_bytes(const projection_core& stage, const expert_plan* routed, int rows) {
-    const int columns = routed != nullptr ? greater(routed->columns, routed->rows)
-                                          : greater(stage.input.columns, stage.branch(0).rows);
+    const int columns =
+        routed != nullptr ? greater(routed->columns, routed->rows) : greater(stage.input.columns, stage.branch(0).rows);
     return std::size_t{2} * rows * round_up(columns, formats::tile_columns);
   }
 
@@ -210,11 +211,12 @@ class stream_k_plan {
     return token_blocks <= gpu.multiprocessors;
   }
 
-  /// Tasks of 16 panels that need not be cut save the sums' trip through memory. That pays once they are many, and their
-  /// blocks of tokens are full.
+  /// Tasks of 16 panels that need not be cut save the sums' trip through memory. That pays once they are many, and
+  /// their blocks of tokens are full.
   bool suits_whole_tasks(const device_limits& gpu) const {
     const int size = detail::block_tokens(gpu);
-    return 4 * tokens > 3 * size && divide_up(panels, 16) * divide_up(tokens, size) >= tunable("WT", 200) * gpu.multiprocessors / 100;
+    return 4 * tokens > 3 * size &&
+           divide_up(panels, 16) * divide_up(tokens, size) >= tunable("WT", 200) * gpu.multiprocessors / 100;
   }
 
   bool fits_sorting_space(const expert_plan& routed, byte* scratch) {
