@@ -10,6 +10,7 @@ GPU_TEST_CASE("an expert may be chosen twice, or be out of range") {
   repeated_and_stray_choices_work<TestType>();
 }
 GPU_TEST_CASE("many experts share a long step") { many_experts_share_a_long_step<TestType>(); }
+TEST_CASE("busy experts give the same bits each time") { busy_experts_repeat_their_bits<in_kernels>(); }
 GPU_TEST_CASE("routing follows its definition") { routing_follows_its_definition<TestType>(); }
 
 GPU_TEST_CASE("a mixture of experts matches the reference") {

@@ -39,8 +39,19 @@ TEST_CASE("the code for older GPUs gives the CPU's logits") {
   sequence on_cpu = cpu::load<models::qwen35moe>(file, {.threads = 1}).start();
   const observed expected = feed_in_chunks(on_cpu, tokens, chunks);
 
-  model loaded = gpu::load<models::qwen35moe>(file, {.lowering = GENERATE(lowering::kernels, lowering::persistent)});
+  constexpr int forks = 20;
+  model loaded = gpu::load<models::qwen35moe>(
+      file, {.lowering = GENERATE(lowering::kernels, lowering::persistent), .context = 800, .sequences = 1 + forks});
   sequence on_gpu = loaded.start();
   for (const auto& [index, logits] : feed_in_chunks(on_gpu, tokens, chunks))
     CHECK(nmse(logits, expected.at(index)) < 2e-3);
+
+  const row next = feed_in_chunks(on_cpu, std::span(tokens).first(1), {1}).at(700);
+  std::vector<sequence> texts;
+  std::vector<input> inputs;
+  texts.reserve(forks);
+  while (texts.size() < forks) inputs.push_back({&texts.emplace_back(on_gpu.fork()), std::span(tokens).first(1)});
+  loaded.feed(inputs, [&](int /*input*/, int /*index*/, std::span<const float> got) {
+    CHECK(nmse({got.begin(), got.end()}, next) < 2e-3);
+  });
 }

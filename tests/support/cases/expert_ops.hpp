@@ -164,6 +164,25 @@ inline void check_long_step(loader load, double limit) {
   CHECK(worst_product(seen, given) <= limit);
 }
 
+/// The busiest experts have several blocks of rows, whose sums stream-K cuts at different columns.
+inline void check_busy_experts(loader load, double limit) {
+  synthetic made;
+  problem given{random_experts(made, 2816, 16, 64, format_id::q4_0), random_rows(300, 2816, made.random),
+                rows(300, row(4))};
+  for (row& each : given.choices)
+    for (double& expert : each) expert = made.random.below(1 + made.random.below(1 + made.random.below(64)));
+  options wanted = sized(300);
+  wanted.logit_rows = 300;
+  model loaded = load(given.file(), wanted);
+  const auto run_once = [&] {
+    sequence text = loaded.start();
+    return feed_showing_all(text, given.tokens());
+  };
+  const observed first = run_once();
+  CHECK(worst_product(first, given) <= limit);
+  for (int again = 0; again < 3; ++again) CHECK((run_once() == first));
+}
+
 inline void check_routing(loader load) {
   for (const int experts : {5, 128, 129, 300, most_experts}) {
     INFO(experts << " experts");
@@ -207,6 +226,10 @@ template <back_end BackEnd> void repeated_and_stray_choices_work() {
 
 template <back_end BackEnd> void many_experts_share_a_long_step() {
   expert_ops::check_long_step(load_fused<BackEnd, expert_ops::side_by_side>, BackEnd::limits.quantised_model);
+}
+
+template <back_end BackEnd> void busy_experts_repeat_their_bits() {
+  expert_ops::check_busy_experts(load_fused<BackEnd, expert_ops::side_by_side>, BackEnd::limits.quantised_model);
 }
 
 template <back_end BackEnd> void routing_follows_its_definition() {
