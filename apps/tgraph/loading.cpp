@@ -74,6 +74,7 @@ tgraph::options with_longest_context(const arguments& arguments, const tgraph::c
   // CUDA's graphs and other programs need some of the memory too.
   const auto fits = [&](int context) {
     options.context = context;
+    if (!options.target.empty()) return true;
     const tgraph::plan_report plan = tgraph::describe(arguments.architectures, file, options);
     return plan.free_bytes == 0 || plan.memory.total() + (std::size_t{512} << 20) <= plan.free_bytes / 10 * 9;
   };

@@ -45,7 +45,7 @@ TEST_CASE("ops on arrays match worked examples") { array_ops_match_worked_exampl
 TEST_CASE("ops on arrays reach past 2^31 elements") {
   on_gpu device;
   constexpr std::int64_t rows = (1 << 19) + 3;
-  if (gpu::detail::free_memory() < std::size_t{5} << 30) SKIP("the GPU has too little memory");
+  if (gpu::detail::current_gpu().free_bytes < std::size_t{5} << 30) SKIP("the GPU has too little memory");
   const view y(device.allocate<float16>(4096 * rows), {4096, rows});
   arrays::map<ops::copy>(device.where, y, 3);
   arrays::map<ops::scale>(device.where, y.slice(0, 1, 4095), y.slice(0, 1, 4095), 2, 1);

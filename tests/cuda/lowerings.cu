@@ -89,7 +89,9 @@ TEST_CASE("a long prompt needs only its cache, and memory stays flat over many r
   const checkpoint file = synthetic_llama({.head_size = 64}).file;
   const memory_report short_needs = describe(file, sized(4096, 2048)).memory;
   model loaded = load(file, sized(40'000, 2048));
-  CHECK(loaded.plan().memory.total() - loaded.plan().memory.cache < short_needs.total() - short_needs.cache + 4096);
+  const std::size_t page_tables = sizeof(int) * tgraph::detail::cache_sizes(loaded.info()).table_entries();
+  CHECK(loaded.plan().memory.total() - loaded.plan().memory.cache <
+        short_needs.total() - short_needs.cache + page_tables);
 
   const std::vector<token> tokens = random_tokens(40'000, 101);
   sequence text = loaded.start();
@@ -104,7 +106,7 @@ TEST_CASE("a long prompt needs only its cache, and memory stays flat over many r
       text.feed(std::span(tokens).first(1 + random.below(i % 2 == 0 ? 60 : 3000)));
       text.feed(1);
     }
-    return gpu::detail::free_memory();
+    return gpu::detail::current_gpu().free_bytes;
   };
   const std::size_t warm = serve(300);
   CHECK(serve(1000) + (4 << 20) >= warm);  // The driver hands out memory for graphs 2 MiB at a time.
@@ -114,7 +116,7 @@ TEST_CASE("a step may have more than 2^31 activations") {
   skip_without_gpu();
   constexpr int count = 1 << 16;
   const checkpoint file = synthetic_llama({.feed_forward = 33'024, .layers = 1, .formats = {format_id::f16}}).file;
-  if (describe(file, sized(count, count)).memory.total() > gpu::detail::free_memory())
+  if (describe(file, sized(count, count)).memory.total() > gpu::detail::current_gpu().free_bytes)
     SKIP("the GPU has too little memory");
   const std::vector<token> tokens = random_tokens(count, 101);
   sequence text = load(file, sized(count, count)).start();

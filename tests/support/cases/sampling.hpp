@@ -69,15 +69,16 @@ inline void sampling_matches_picking(const options& where) {
 }
 
 inline void generating_matches_a_plain_loop(const options& where) {
-  model loaded = load_for_sampling(where);
   const std::vector<token> prompt = random_tokens(20, sampled_vocabulary);
   for (const sampling_options& kind : kinds_of_sampling()) {
+    model loaded = load_for_sampling(where);
     sampler picker(kind);
     sequence text = loaded.start();
     std::vector<token> wanted{picker.pick(text.feed(prompt))};
     while (wanted.size() < 90) wanted.push_back(picker.pick(text.feed(wanted.back())));
+    text.truncate(0);  // A prompt that is reused is cut into other steps, and so is rounded otherwise.
 
-    const generation whole = token_generator(loaded, {.sampling = kind}).complete(prompt);
+    const generation whole = token_generator(loaded, {.sampling = kind, .shares_cache = false}).complete(prompt);
     CHECK(whole.tokens == wanted);
     CHECK(whole.reason == stop_reason::context_full);
 

@@ -30,7 +30,7 @@ struct batch_attention_plan {
         queries(pointer_to<std::uint16_t>(needs.scratch)) {
     const std::size_t partials_offset = round_up(prefill_plan::query_bytes(core, needs.most_tokens), 256);
     partials = pointer_to<float>(needs.scratch + partials_offset);
-    if (needs.is_persistent || needs.most_tokens <= tunable("AT", most_decode_tokens)) return;
+    if (needs.is_persistent || needs.most_tokens <= most_decode_tokens) return;
     needs.attention_bundles = bundles;
     needs.scratch_bytes = greater(needs.scratch_bytes, partials_offset + partial_bytes());
   }
@@ -46,7 +46,7 @@ struct batch_attention_plan {
   /// Few blocks need more tiles in flight each.
   int buffers_for(int tasks, const device_limits& gpu) const {
     const int room = gpu.shared_bytes / divide_up(tasks * bundles, gpu.multiprocessors) - buffers_offset() - 1024;
-    return greater(tunable("AB", 3), lesser(most_buffers, room / buffer_bytes));
+    return greater(3, lesser(most_buffers, room / buffer_bytes));
   }
 };
 

@@ -5,7 +5,6 @@
 #include <math.h>  // NOLINT(modernize-deprecated-headers)
 
 #include <cstdint>
-#include <cstdlib>
 
 /// Marks code for kernels. In a .hpp file, the host's tests call it too.
 #ifdef __CUDACC__
@@ -22,11 +21,6 @@ namespace tgraph::gpu::detail {
 
 using namespace tgraph::detail;  // NOLINT(google-build-using-namespace)
 using word = std::uint32_t;
-
-inline int tunable(const char* name, int usual) {  // TEMPORARY
-  const char* given = getenv(name);
-  return given != nullptr ? atoi(given) : usual;
-}
 
 TGRAPH_HOST_DEVICE float reciprocal(float x) {
 #ifdef __CUDA_ARCH__

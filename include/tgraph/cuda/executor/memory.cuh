@@ -50,11 +50,4 @@ inline owned_bytes allocate_pinned(std::size_t bytes, const std::shared_ptr<allo
   return allocate(bytes, memory_kind::pinned, source);
 }
 
-inline std::size_t free_memory() {
-  std::size_t free = 0;
-  std::size_t total = 0;
-  check(cudaMemGetInfo(&free, &total), "asking for the free memory");
-  return free;
-}
-
 }  // namespace tgraph::gpu::detail

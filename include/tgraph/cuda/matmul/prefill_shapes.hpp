@@ -81,7 +81,6 @@ struct wgmma_matmul {
   int weight_buffers;
   float* partials;
   codebook_layout codebooks;
-  bool turns = tunable("TO", 0);
 
   /// Split-K costs a trip through memory, so it is used only to fill the last wave. Times are in column tiles.
   void choose_split_k(int column_tiles, int tokens, int multiprocessors) {

@@ -151,6 +151,10 @@ template <formats::float_format Format> class tile_fragments<Format> {
   const byte* own_;
 };
 
+template <class Format>
+concept six_bit_format =
+    formats::quantised_format<Format> && std::same_as<typename Format::scale_kind, formats::scales::six_bit>;
+
 /// Fragments whose products are still to be multiplied by a factor for each row.
 template <formats::weight_format Format> struct factored_fragments : tile_fragments<Format> {
   using tile_fragments<Format>::tile_fragments;
@@ -159,18 +163,20 @@ template <formats::weight_format Format> struct factored_fragments : tile_fragme
 
 /// A code's bits are a subnormal half as they are, which saves a subtraction for each pair. To scale one up without
 /// overflow, the row's two halves are divided by the larger.
-template <formats::quantised_format Format>
-  requires std::same_as<typename Format::scale_kind, formats::scales::six_bit>
-class factored_fragments<Format> {
+template <six_bit_format Format> class factored_fragments<Format> {
  public:
   TGRAPH_DEVICE factored_fragments(const byte* weights, int lane, const codebook_layout& /*books*/)
+      : factored_fragments(weights, lane, [](int /*lower*/, float larger) { return larger; }) {}
+
+  /// `divisor(lower, larger)` may choose a greater one.
+  TGRAPH_DEVICE factored_fragments(const byte* weights, int lane, std::invocable<int, float> auto divisor)
       : codes_(weights, lane) {
     TGRAPH_UNROLL
     for (int lower = 0; lower < 2; ++lower) {
       const uint4 fine = at<uint4>(weights, formats::tile<Format>::fine_offset + (8 * lower + (lane >> 2)) * 16);
       const word small = six_bit_scales(fine, lane & 3);
       const float2 large = unpack_halves(fine.x);
-      factors_[lower] = fmaxf(fmaxf(fabsf(large.x), fabsf(large.y)), 0x1p-24F);
+      factors_[lower] = divisor(lower, fmaxf(fmaxf(fabsf(large.x), fabsf(large.y)), 0x1p-24F));
       const float inverse = 1024 * reciprocal(factors_[lower]);
       const __half2 ratios = __floats2half2_rn(large.x * inverse, -large.y * inverse);
       scales_[lower] = __hmul2(__low2half2(ratios), whole_numbers(__byte_perm(small, 0, 0x4140), 6, false));
@@ -212,6 +218,26 @@ TGRAPH_DEVICE void unpack_tile(const byte* weights, int lane, const codebook_lay
   const tile_fragments<Format> tile(weights, opaque(lane), books);
   TGRAPH_UNROLL
   for (int step = 0; step < 16; ++step) fragments.squares[step] = tile[step];
+}
+
+/// For sums that run over many tiles. A `six_bit_format` gives weights in `units`, one for each row, which start at 0.
+/// They only rise, and with room to spare, so that the sums seldom have to follow. Other formats leave them alone.
+TGRAPH_DEVICE void unpack_tile(format_id format, const byte* weights, int lane, const codebook_layout& books,
+                               weight_tile& fragments, row_values& units) {
+  const bool is_known = formats::supported::visit(format, [&]<class Format>(Format) {
+    if constexpr (six_bit_format<Format>) {
+      const factored_fragments<Format> tile(weights, opaque(lane), [&](int lower, float larger) {
+        const float roomy = __uint_as_float((__float_as_uint(larger) & 0x7f800000) + (2 << 23));
+        return larger * 0x1p14F > units[lower] ? roomy : units[lower] * 0x1p-14F;
+      });
+      units = {{tile.factor(0), tile.factor(1)}};
+      TGRAPH_UNROLL
+      for (int step = 0; step < 16; ++step) fragments.squares[step] = tile[step];
+    } else {
+      unpack_tile<Format>(weights, lane, books, fragments);
+    }
+  });
+  __builtin_assume(is_known);
 }
 
 template <bool OnlyCommon = false>

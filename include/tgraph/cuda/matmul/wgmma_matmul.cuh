@@ -80,7 +80,6 @@ template <std::derived_from<ops::projection> Op, token_blocks Blocks, bool OnlyC
   }
 
   TGRAPH_DEVICE void run() {
-    if (plan_.turns && warp_ >= 4) arrive_at_barrier(1, 256);
     word done = 0;  // Column tiles, over all tasks.
     TGRAPH_ROLLED
     for (int task = blockIdx.x; task < plan_.tasks(); task += gridDim.x) {
@@ -184,20 +183,14 @@ template <std::derived_from<ops::projection> Op, token_blocks Blocks, bool OnlyC
     next_inputs_.advance(plan_, blocks_, stage_.layout.column_tiles);
   }
 
-  TGRAPH_DEVICE void multiply(product_tile& totals, weight_tile& fragments, int buffer) const {
-    if (plan_.turns) sync_at_barrier(1 + warp_ / 4, 256);
+  static TGRAPH_DEVICE void multiply(product_tile& totals, weight_tile& fragments, int buffer) {
     const auto inputs = shared_operand::swizzled(shared() + buffer * shape::input_bytes, matmul_input::group_bytes);
-    multiply_as_group(
-        totals, fragments,
-        [&] {
-          TGRAPH_UNROLL
-          for (int step = 0; step < 16; ++step)
-            start_product<8 * shape::groups>(totals.values, fragments.squares[step],
-                                             inputs + matmul_input::offset(0, 2 * step));
-        },
-        [&] {
-          if (plan_.turns) arrive_at_barrier(2 - warp_ / 4, 256);
-        });
+    multiply_as_group(totals, fragments, [&] {
+      TGRAPH_UNROLL
+      for (int step = 0; step < 16; ++step)
+        start_product<8 * shape::groups>(totals.values, fragments.squares[step],
+                                         inputs + matmul_input::offset(0, 2 * step));
+    });
   }
 
   /// True in the warp that ends last among those with these results. It then holds the sum of all splits, in order.

@@ -60,9 +60,7 @@ struct step_table {
 
   step_signature fill(const step& step, int most_extra_tasks = 0) const {
     step_signature filled{static_cast<int>(step.rows.size()), static_cast<int>(step.outputs.size())};
-    const auto decodes = [&](const step_row& row) {
-      return filled.tokens > tunable("AT", most_decode_tokens) && row.later == 0;
-    };
+    const auto decodes = [&](const step_row& row) { return filled.tokens > most_decode_tokens && row.later == 0; };
     std::memcpy(rows(), step.rows.data(), step.rows.size_bytes());
     for (int i = 0; i < filled.outputs; ++i) output_rows(filled)[i] = step.rows[outputs(filled)[i] = step.outputs[i]];
 

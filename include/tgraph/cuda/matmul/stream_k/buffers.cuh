@@ -67,8 +67,8 @@ class buffer_ring {
   TGRAPH_DEVICE void wait_until_free(const alarm& alarm) const { wait_for(free(), lap_ + 1, alarm); }
 
   /// The kernel before is still running, and its loads would queue behind those of a whole ring.
-  TGRAPH_DEVICE void pace_first_lap(int in_flight, const alarm& alarm) const {
-    if (lap_ == 0 && buffer >= in_flight) wait_for({full().address - 16 * in_flight}, 0, alarm);
+  TGRAPH_DEVICE void pace_first_lap(const alarm& alarm) const {
+    if (lap_ == 0 && buffer > 0) wait_for({full().address - 16}, 0, alarm);
   }
 
   TGRAPH_DEVICE void release() {
@@ -113,7 +113,7 @@ TGRAPH_DEVICE void fetch_weights(const stream_k_plan& plan, byte* shared, int gr
        own.advance(plan, warp), ring.advance()) {
     const int own_bytes = lesser(own.tile_bytes, plan.weight_bytes);
     ring.wait_until_free(alarm);
-    ring.pace_first_lap(plan.pace, alarm);
+    ring.pace_first_lap(alarm);
     const copy_group copies(ring.full(), warp_sum<1, 2>(own_bytes));
     TGRAPH_UNROLL
     for (int i = 0; i < 4; ++i) {

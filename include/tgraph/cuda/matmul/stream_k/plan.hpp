@@ -38,6 +38,7 @@ class stream_k_plan {
   static constexpr int warps = 12;  ///< A panel each. More would have too few registers.
   static constexpr int task_rows = warps * formats::tile_rows;
   static constexpr int most_tokens = 512;
+  static constexpr int most_narrow_tokens = 64;  ///< In a block, for the kernel that needs fewer registers.
   static constexpr int most_matrices = 12;
   static constexpr int most_buffers = 8;  ///< In a ring; half as many for inputs.
   static constexpr int factor_bytes = 512;
@@ -66,8 +67,6 @@ class stream_k_plan {
   int input_bytes = 0;  ///< Of one buffer, like `weight_bytes`.
   int weight_buffers = 0;
   int weight_bytes = 16;
-  int pace = tunable("PA", 1);
-  bool turns = tunable("TU", 1);
   codebook_layout codebooks;
 
   tiled_input input{};
@@ -106,6 +105,7 @@ class stream_k_plan {
   }
 
   bool is_chosen() const { return shares > 0; }
+  bool is_narrow() const { return block_tokens <= most_narrow_tokens; }
   TGRAPH_HOST_DEVICE bool is_sorted() const { return experts.blocks != nullptr; }
   TGRAPH_HOST_DEVICE int width() const { return row_blocks * task_rows; }
 
@@ -157,7 +157,7 @@ class stream_k_plan {
   static constexpr std::size_t fixed_bytes = sorting_bytes + 3 * sizeof(float) * tiled_input::most_tiles;
   static constexpr std::size_t most_first_sums_bytes = 48 << 20;
 
-  static int most_groups(const device_limits& gpu) { return gpu.has_wgmma ? tunable("MG", 16) : 8; }
+  static int most_groups(const device_limits& gpu) { return gpu.has_wgmma ? 16 : 8; }
 
   std::size_t first_sums_bytes(int rows) const { return sizeof(float) * rows * width(); }
 
@@ -169,7 +169,6 @@ class stream_k_plan {
   }
 
   bool list_matrices(const projection_core& stage, const expert_plan* routed) {
-    codebook_set books;
     for (int index = 0; index < stage.branch_count; ++index) {
       const projection_branch& owner = stage.branch(index);
       for (int part = 0; part < owner.matrices; ++part) {
@@ -179,10 +178,9 @@ class stream_k_plan {
                                     routed != nullptr ? routed->panel_strides[part] : 0};
         panels += routed != nullptr ? routed->units : owner.end_unit - owner.first_unit;
         if (first.format != format_id::f32) weight_bytes = greater<int>(weight_bytes, first.tile_bytes);
-        books.add(first.format);
+        books_.add(first.format);
       }
     }
-    books_ = books;
     row_blocks = divide_up(panels, warps);
     column_tiles = routed != nullptr ? routed->column_tiles : stage.layout.column_tiles;
     return stage.has_aligned_results && (routed == nullptr || routed->rows % 4 == 0);
@@ -205,7 +203,7 @@ class stream_k_plan {
       block_tokens = round_up(divide_up(tokens, token_blocks), step);
     }
     input_bytes = block_tokens / 8 * matmul_input::group_bytes;
-    const int for_inputs = lesser(tunable("IB", 64) << 10, room - 2 * warps * weight_bytes);
+    const int for_inputs = lesser(64 << 10, room - 2 * warps * weight_bytes);
     input_buffers = greater(2, lesser(most_buffers / 2, for_inputs / input_bytes));
     weight_buffers = lesser(most_buffers, (room - input_buffers * input_bytes) / (warps * weight_bytes));
     return token_blocks <= gpu.multiprocessors;
@@ -215,8 +213,7 @@ class stream_k_plan {
   /// their blocks of tokens are full.
   bool suits_whole_tasks(const device_limits& gpu) const {
     const int size = detail::block_tokens(gpu);
-    return 4 * tokens > 3 * size &&
-           divide_up(panels, 16) * divide_up(tokens, size) >= tunable("WT", 200) * gpu.multiprocessors / 100;
+    return 4 * tokens > 3 * size && divide_up(panels, 16) * divide_up(tokens, size) >= 2 * gpu.multiprocessors;
   }
 
   bool fits_sorting_space(const expert_plan& routed, byte* scratch) {

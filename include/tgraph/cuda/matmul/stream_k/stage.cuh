@@ -24,9 +24,7 @@ class stream_k_stage {
     if (const projection_core* next = reader_of(results, Kind == row_kind::choice ? &choice : nullptr))
       hand_over(*next, job);
     const int tiles = launch_.tokens * (Kind == row_kind::choice ? choice.used : 1) * divide_up(results.units, 16);
-    const bool fits_beside =
-        plan.block_tokens <= 64 && tiles <= tunable("FP", 1) * tile_warps::each * launch_.gpu.multiprocessors;
-    launch_(fix_up<Op, Kind>, tile_warps::shape(tiles, fits_beside ? 1 : 5, launch_.gpu), results, job);
+    launch_(fix_up<Op, Kind>, tile_warps::shape(tiles, 5, launch_.gpu), results, job);
   }
 
   const bool is_prepared;  ///< The stage before has written its input, and has sorted its choices.
@@ -37,8 +35,7 @@ class stream_k_stage {
   /// The next stage, if each row of its input is a row of these results.
   const projection_core* reader_of(const projection_core& results, const expert_choice* choice) const {
     const auto* next = static_cast<const projection_core*>(launch_.next_projection);
-    if (next == nullptr || launch_.handover == nullptr || results.branch_count != 1 || tunable("HO", 1) == 0)
-      return nullptr;
+    if (next == nullptr || launch_.handover == nullptr || results.branch_count != 1) return nullptr;
     const projection_branch& only = results.branch(0);
     if (next->input.x.data != only.y.data || next->input.x.token_stride != only.y.token_stride) return nullptr;
     if (next->experts_offset == 0)
