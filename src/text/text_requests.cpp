@@ -36,7 +36,8 @@ struct text_adder {
 std::vector<int> turn_boundaries(const chat_format& format, std::span<const message> messages, chat_options options,
                                  std::span<const token> prompt) {
   options.add_generation_prompt = false;
-  const auto after_user = std::ranges::find(messages.rbegin(), messages.rend(), role::user, &message::role).base();
+  const auto after_user =
+      std::ranges::find(messages.rbegin(), messages.rend(), tgraph::role::user, &message::role).base();
   std::vector<int> boundaries;
   for (const auto end : {after_user, messages.end()}) {
     if (end == messages.begin() || (!boundaries.empty() && end == after_user)) continue;

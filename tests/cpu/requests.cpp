@@ -59,6 +59,7 @@ TEST_CASE("threads submit and cancel requests while another polls") {
   std::mutex mutex;
   std::map<request_id, request> asked;
   std::vector<std::jthread> threads;
+  threads.reserve(clients);
   for (std::size_t client = 0; client < clients; ++client)
     threads.emplace_back([&, client] {
       for (int i = 0; std::cmp_less(i, each); ++i) {

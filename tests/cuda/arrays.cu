@@ -1,6 +1,7 @@
 #include "support/cases/arrays.hpp"
 
 #include <tgraph/arrays.cuh>
+#include <tgraph/cuda/executor/current_gpu.cuh>
 #include <tgraph/cuda/executor/memory.cuh>
 
 using namespace tgraph;

@@ -134,7 +134,7 @@ class split_model {
 
     // The fullest device decides.
     const auto sharers = std::ranges::count(ranks_, rank.gpu, &rank_report::gpu);
-    const double room = static_cast<double>(own.free_bytes / sharers) / static_cast<double>(rank.memory.total());
+    const double room = static_cast<double>(own.free_bytes) / static_cast<double>(sharers * rank.memory.total());
     least_room_ = report_.ranks.size() == 1 ? room : lesser(least_room_, room);
     report_.free_bytes = static_cast<std::size_t>(least_room_ * static_cast<double>(report_.memory.total()));
   }

@@ -98,7 +98,7 @@ inline void penalties_biases_and_masks_apply(const served_loader& load) {
                                     {.temperature = 1, .top_k = 5, .seed = 1, .mask = only_even},
                                     {.temperature = 1, .seed = 2, .repetition_penalty = 2, .mask = only_even}};
   model loaded = load(cache_kind::dense, {.sequences = 2});
-  for (sampling_options kind : kinds) {
+  for (const sampling_options& kind : kinds) {
     const std::vector<token> prompt = served_tokens(10, 1);
     sequence plain = loaded.start();
     sampler picker(kind);

@@ -88,7 +88,7 @@ class stream_k_plan {
     auto* const small = reinterpret_cast<float*>(stage.scratch + sorting_bytes);
     input = {stage.scratch + fixed_bytes, small, small + (1 + parity) * tiled_input::most_tiles, rows, column_tiles};
     first_sums = reinterpret_cast<float*>(input.halves + halves_bytes(stage, routed, rows));
-    later_sums = first_sums + first_sums_bytes(rows) / sizeof(float);
+    later_sums = first_sums + std::size_t{1} * rows * width();
   }
 
   /// Enough for any step of up to so many tokens.
