@@ -44,8 +44,8 @@ std::vector<int> turn_boundaries(const chat_format& format, std::span<const mess
     try {
       const std::vector<token> shorter = format.encode({messages.begin(), end}, options);
       boundaries.push_back(static_cast<int>(std::ranges::mismatch(prompt, shorter).in1 - prompt.begin()));
-    } catch (
-        const error&) {  // NOLINT(bugprone-empty-catch): a template may refuse a part of a chat, which costs only time.
+    } catch (const error&) {
+      break;  // A template may refuse a part of a chat, which costs only time.
     }
   }
   return boundaries;
