@@ -48,7 +48,6 @@ class sequence_table {
   bool keeps_cache(int slot, int wanted) const { return wanted >= slots_[slot].earliest; }
 
   bool can_open() const { return open_ < info_.sequences; }
-  int available_pages() const { return pages_.pool(block_kind::page).unpinned_pages(); }
 
   /// By how many pages the pool falls short if each of some sequences, which have a `slot`, caches `count(each)` more
   /// tokens.
