@@ -21,14 +21,15 @@ struct phase {
   int steps;
 };
 
-constexpr phase phases[] = {{"1 token", 1, 1, 5},       {"4 sequences", 4, 1, 3},   {"16 sequences", 16, 1, 2},
-                            {"32 tokens", 1, 32, 2},    {"100 tokens", 1, 100, 1},  {"prompt", 1, 512, 2},
-                            {"1 token deep", 1, 1, 5},  {"4 tokens deep", 1, 4, 3}, {"17 sequences", 17, 1, 2},
-                            {"64 sequences", 64, 1, 1}, {"mixed", 40, 150, 1},      {"128 sequences", 128, 1, 1}};
+constexpr phase phases[] = {{"1 token", 1, 1, 5},        {"4 sequences", 4, 1, 3},   {"16 sequences", 16, 1, 2},
+                            {"32 tokens", 1, 32, 2},     {"100 tokens", 1, 100, 1},  {"prompt", 1, 512, 2},
+                            {"1 token deep", 1, 1, 5},   {"4 tokens deep", 1, 4, 3}, {"17 sequences", 17, 1, 2},
+                            {"64 sequences", 64, 1, 1},  {"mixed", 40, 150, 1},      {"128 sequences", 128, 1, 1},
+                            {"140 sequences", 140, 1, 1}};
 
 /// The logits of each phase.
 std::vector<rows> run(const checkpoint& file, device where, lowering how) {
-  model loaded = load(file, {.device = where, .lowering = how, .context = 1400, .sequences = 128, .snapshots = 4});
+  model loaded = load(file, {.device = where, .lowering = how, .context = 1400, .sequences = 140, .snapshots = 4});
   std::vector<sequence> texts;
   std::vector<rows> seen;
   for (const phase& each : phases) {

@@ -1,5 +1,6 @@
 #include "back_ends.cuh"
 #include "support/cases/expert_ops.hpp"
+#include "support/cases/many_sequences.hpp"
 #include "support/cases/mixture.hpp"
 
 using namespace tgraph::testing;
@@ -19,4 +20,14 @@ GPU_TEST_CASE("a mixture of experts matches the reference") {
     return tgraph::load(file, wanted);
   };
   mixture::check(stock, TestType::limits);
+}
+
+TEST_CASE("from 13 sequences on, experts are sorted") {
+  skip_without_gpu();
+  const tgraph::checkpoint file =
+      mixture::make_file({256, 768, 16, 8, tgraph::format_id::q4_k, tgraph::format_id::q6_k});
+  for (const int count : {12, 13, 16})
+    many_sequences_match_the_cpu(tgraph::load(file, {.context = 8, .sequences = count}),
+                                 tgraph::load(file, {.device = tgraph::device::cpu, .context = 8, .sequences = count}),
+                                 count, in_kernels::limits.quantised_model);
 }

@@ -20,9 +20,9 @@ TEST_CASE("stream-K is right for every width of its blocks of tokens") {
   random_numbers random(1);
   std::vector<float> inputs(matrices::distinct_inputs * size.columns);
   for (float& each : inputs) each = random.centred();
-  for (const tgraph::format_id format : {tgraph::format_id::q6_k, tgraph::format_id::f16}) {
+  for (const tgraph::format_id format : {tgraph::format_id::q4_k, tgraph::format_id::q6_k, tgraph::format_id::f16}) {
     matrices::product_check check(load_fused<in_kernels, matrices::product_plus_row>, format, size, inputs, true);
-    for (int count = 17; count <= size.most_tokens; count += count < 140 ? 7 : 62) {
+    for (int count = 17; count <= size.most_tokens; count += count < 145 ? 7 : 62) {
       CAPTURE(count);
       CHECK(check.worst_error(random_tokens(count, matrices::distinct_inputs)) <= in_kernels::limits.exact_product);
     }

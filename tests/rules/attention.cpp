@@ -115,23 +115,21 @@ TEST_CASE("attention absorbs norms and then one rope") {
   STATIC_CHECK(is_left_alone<attends_and_adds<norm>, rules::batch>);
 }
 
-TEST_CASE("attention absorbs the last writes of its caches, and only in decode") {
+TEST_CASE("attention absorbs the last writes of its caches") {
   using whole = self_attention<attend<>, stored<>, stored<>>;
   STATIC_CHECK(fuses_to<stores_and_attends, rules::decode, whole>);
   STATIC_CHECK(fuses_to<stores_keys_twice, rules::decode, stored<turned>, whole>);
   STATIC_CHECK(fuses_to<attends_twice, rules::decode, whole, attend<>>);
-  STATIC_CHECK(is_left_alone<stores_and_attends, rules::batch>);
+  STATIC_CHECK(fuses_to<stores_and_attends, rules::batch, whole>);
   STATIC_CHECK(is_left_alone<stores_only_keys, rules::decode>);
   STATIC_CHECK(is_left_alone<stores_afterwards, rules::decode>);
   STATIC_CHECK(is_left_alone<keys_are_values, rules::decode>);
   STATIC_CHECK(is_left_alone<reads_between_writes, rules::decode>);
 }
 
-TEST_CASE("a llama layer is five stages in decode and seven in a batch") {
+TEST_CASE("a llama layer is five stages") {
   STATIC_CHECK(fuses_to<&llama::layer, rules::decode, queries_keys_values,
                         self_attention<attend<turned>, stored<turned>, stored<>>, residual, gate, residual>);
-  STATIC_CHECK(fuses_to<&llama::layer, rules::batch, queries_keys_values, stored<turned>, stored<>, attend<turned>,
-                        residual, gate, residual>);
   STATIC_CHECK(is_left_alone<&llama::layer, rules::unfused>);
   STATIC_CHECK(fuses_to<&llama::embed, rules::decode, ops::embedding>);
   STATIC_CHECK(fuses_to<&llama::head, rules::decode, normed<matmul>>);

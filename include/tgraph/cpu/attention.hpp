@@ -58,6 +58,21 @@ template <class... Step> struct body<ops::attention<Step...>> {
   }
 };
 
+template <class Attention, class KeyStore, class ValueStore>
+struct body<ops::self_attention<Attention, KeyStore, ValueStore>> {
+  using stage_type = parameters<ops::self_attention<Attention, KeyStore, ValueStore>>;
+
+  /// Keys and values have no more heads than queries.
+  static scratch_size scratch(const stage_type& stage, int tokens) { return body<Attention>::scratch(stage, tokens); }
+
+  static void run(const stage_type& stage, const context& context) {
+    body<KeyStore>::run(stage.key, context);
+    body<ValueStore>::run(stage.value, context);
+    context.threads.sync();
+    body<Attention>::run(stage, context);
+  }
+};
+
 }  // namespace tgraph::cpu::detail
 
 #ifndef TGRAPH_WITH_RUNTIME

@@ -48,7 +48,7 @@ template <weight_format... Format> struct format_list {
     return ((id == Format::id && (visit(Format{}), true)) || ...);
   }
 
-  static constexpr bool contains(format_id id) { return ((id == Format::id) || ...); }
+  static TGRAPH_HOST_DEVICE constexpr bool contains(format_id id) { return ((id == Format::id) || ...); }
 
   template <class Book> static constexpr bool has_codebook = (indexes<Format, Book> || ...);
 };

@@ -51,6 +51,7 @@ struct stage {
   bool joins_ranks;
   std::vector<stage_operand> operands{};
   std::vector<stage_operand> results{};
+  bool feeds_only_next = false;  ///< It has one result, which is one operand of the next stage and of no other.
 };
 
 /// Consecutive stages that run in one way.

@@ -100,6 +100,20 @@ inline stage make_stage(const bound_model& model, const bound_section& section, 
   return made;
 }
 
+inline void mark_single_readers(const bound_model& model, std::span<stage> stages) {
+  std::vector<int> reads(model.activation_sizes.size());
+  for (const stage& each : stages)
+    for (const stage_operand& operand : each.operands)
+      if (operand.is_activation()) ++reads[operand.activation];
+  for (std::size_t index = 0; index + 1 < stages.size(); ++index) {
+    stage& own = stages[index];
+    if (own.results.size() != 1 || !own.results[0].is_activation()) continue;
+    const int result = own.results[0].activation;
+    for (const stage_operand& operand : stages[index + 1].operands)
+      own.feeds_only_next |= operand.activation == result && reads[result] == 1 && result != model.head_input;
+  }
+}
+
 TGRAPH_COMPILED_ONCE plan make_plan(const bound_model& model, std::span<const graph_view> graphs, int tokens,
                                     memory_reuse reuse) {
   plan made;
@@ -113,6 +127,7 @@ TGRAPH_COMPILED_ONCE plan make_plan(const bound_model& model, std::span<const gr
       }
   }
 
+  mark_single_readers(model, made.stages);
   const activation_layout layout(made.stages, model.activation_sizes.size(), reuse);
   made.activation_bytes = layout.bytes();
   for (stage& each : made.stages)

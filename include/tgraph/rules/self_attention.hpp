@@ -5,8 +5,8 @@
 
 namespace tgraph::rules {
 
-/// Attention stores its token's key and value itself. For short steps: a token that attends to another of
-/// its step works that one's key and value out again.
+/// Attention stores its token's key and value itself. In a short step on a GPU, a token that attends to another
+/// of its step works that one's key and value out again.
 struct stores_into_attention {
   using from = patterns::after_writes<ops::any_attention, patterns::on<ops::any_store>>;
   template <class Attention, class KeyStore, class ValueStore>

@@ -24,12 +24,12 @@ inline constexpr auto starting_with =
     rule_set<First..., viewed_snapshots_into_state, snapshots_into_state, convolution_epilogue, length_into_convolution,
              expert_gate_up, expert_sum, expert_epilogue, gate_up, pointwise_chain, epilogue, shared_input,
              norm_into_experts, shared_norm_into_experts, route_into_experts, norm_prologue, rope_into_store,
-             norm_into_store, rope_into_attention, norm_into_attention, gate_into_norm>;
+             norm_into_store, rope_into_attention, norm_into_attention, gate_into_norm, stores_into_attention>;
 
 /// For steps of any length.
 inline constexpr auto batch = starting_with<>;
 
-/// What a GPU makes of a rule set for short steps.
+/// What a GPU makes of a rule set for short steps. The persistent kernel has attention only with its stores.
 template <const auto& Rules>
 inline constexpr auto for_decoding = boost::hana::append(
     boost::hana::append(Rules, boost::hana::type_c<stores_into_attention>), boost::hana::type_c<delta_mixer>);

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <tgraph/cuda/attention/decode.cuh>
-#include <tgraph/cuda/attention/prefill.cuh>
+#include <tgraph/cuda/attention/long_step.cuh>
 #include <tgraph/cuda/attention/store.cuh>
 
 namespace tgraph::gpu::detail {
@@ -18,8 +18,7 @@ template <class... Step> struct body<ops::attention<Step...>> {
   static void launch(const record<ops::attention<Step...>>& stage, const launcher& launch) {
     launch(prepare_queries<Step...>, head_context::shape(launch.tokens, stage.queries.shape.rows), stage.queries,
            stage.core.scale, stage.prefill.queries, launch.step);
-    if (launch.signature.decode_tasks > 0) launch_batch_attention(stage.core, stage.batch, launch);
-    if (launch.signature.prompts > 0) launch_prefill_attention(stage.core, stage.prefill, launch);
+    launch_long_attention(stage, launch);
   }
 };
 

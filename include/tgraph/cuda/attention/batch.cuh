@@ -3,6 +3,7 @@
 #include <tgraph/cuda/attention/batch_plan.hpp>
 #include <tgraph/cuda/attention/decode_tiles.cuh>
 #include <tgraph/cuda/executor/launcher.cuh>
+#include <tgraph/cuda/matmul/stream_k/input.cuh>
 
 // Attention for the sequences that have one token in a long step, once the cache has that too. x counts the bundles,
 // and y the tasks.
@@ -24,7 +25,7 @@ template <int Width, cache_type Type> class batch_attention_block {
     heads_ = lesser(bundle_heads, core.group - skipped);
   }
 
-  TGRAPH_DEVICE void run(int buffers) {
+  TGRAPH_DEVICE void run(int buffers, const tiled_input& next) {
     const int last = row_.index;
     const int first = core_.first_visible(last);
     const int all_tiles = last / tile_positions + 1 - first / tile_positions;
@@ -34,9 +35,10 @@ template <int Width, cache_type Type> class batch_attention_block {
 
     if (threadIdx.x < buffers) full(threadIdx.x).initialise(1);
     __syncthreads();
-    wait_for_previous_kernel();
+    const float sinks[] = {sink_of(0), sink_of(1)};
     TGRAPH_ROLLED
     for (int tile = warp_; tile < lesser(tiles, buffers); tile += plan_.warps) fetch(first_tile + tile, tile);
+    wait_for_previous_kernel();
     read_queries();
     __syncthreads();
 
@@ -58,7 +60,7 @@ template <int Width, cache_type Type> class batch_attention_block {
       }
     }
     state_.sum_totals();
-    if (task_.splits == 1 || gather_splits()) write();
+    if (task_.splits == 1 || gather_splits()) write(sinks, next);
   }
 
  private:
@@ -68,13 +70,18 @@ template <int Width, cache_type Type> class batch_attention_block {
     return shared_memory() + plan_.buffers_offset() + buffer * plan_.buffer_bytes;
   }
 
+  TGRAPH_DEVICE float sink_of(int own) const {
+    return load_from_l2(core_.sinks.at(0, first_head_ + lesser(2 * (lane_ & 3) + own, heads_ - 1)));
+  }
+
+  /// Only the last tile has anything of this step.
   TGRAPH_DEVICE void fetch(int tile, int buffer) const {
-    const auto source = [&](const cache_view& cache) {
-      return cache.tile(step_.pages_of(row_), cached_head_, tile * tile_positions);
-    };
+    const byte* keys = core_.keys.tile(step_.pages_of(row_), cached_head_, tile * tile_positions);
+    const byte* values = core_.values.tile(step_.pages_of(row_), cached_head_, tile * tile_positions);
+    if (tile == row_.index / tile_positions) wait_for_previous_kernel();
     const copy_group copies(full(buffer), plan_.buffer_bytes);
-    copies.copy<reuse::never>(keys_in(buffer), source(core_.keys), core_.keys.tile_bytes);
-    copies.copy<reuse::never>(keys_in(buffer) + core_.keys.tile_bytes, source(core_.values), core_.keys.tile_bytes);
+    copies.copy<reuse::never>(keys_in(buffer), keys, core_.keys.tile_bytes);
+    copies.copy<reuse::never>(keys_in(buffer) + core_.keys.tile_bytes, values, core_.keys.tile_bytes);
   }
 
   TGRAPH_DEVICE void read_queries() const {
@@ -104,19 +111,22 @@ template <int Width, cache_type Type> class batch_attention_block {
     return true;
   }
 
-  TGRAPH_DEVICE void write() const {
+  TGRAPH_DEVICE void write(const float (&sinks)[2], const tiled_input& next) const {
     TGRAPH_UNROLL
     for (int own = 0; own < 2; ++own) {
       const int head = 2 * (lane_ & 3) + own;
       if (head >= heads_) continue;
       softmax whole = state_.of_head(own);
-      const float sink = __ldg(core_.sinks.at(0, first_head_ + head)) * log2_of_e;
+      const float sink = sinks[own] * log2_of_e;
       const float rescale = whole.raise(sink);
       whole.absorb(sink);
       const float scale = rescale * reciprocal(whole.total);
-      float* to = core_.y.row(task_.token) + (first_head_ + head) * core_.keys.head_size;
+      const int first = (first_head_ + head) * core_.keys.head_size;
+      float* to = core_.y.row(task_.token) + first;
       state_.for_each_sum(own, [&](int column, float sum) {
-        if (column < core_.keys.head_size) to[column] = sum * scale;
+        if (column >= core_.keys.head_size) return;
+        to[column] = sum * scale;
+        if (next.rows > 0) write_value(next, task_.token, first + column, sum * scale);
       });
     }
   }
@@ -138,25 +148,34 @@ template <int Width, cache_type Type> class batch_attention_block {
 template <int Width, cache_type Type>
 __global__ void __launch_bounds__(32 * batch_attention_plan::warps)
     batch_attention(const __grid_constant__ attention_core core, const __grid_constant__ batch_attention_plan plan,
-                    const __grid_constant__ step_view step, const decode_task* tasks, int buffers) {
+                    const __grid_constant__ step_view step, const decode_task* tasks, int buffers,
+                    const __grid_constant__ tiled_input next) {
   const decode_task task = tasks[blockIdx.y];
-  if (task.splits > 0) batch_attention_block<Width, Type>(core, plan, step, task).run(buffers);
+  if (task.splits > 0) batch_attention_block<Width, Type>(core, plan, step, task).run(buffers, next);
+}
+
+/// The next stage's input, if this is to write it. Means of values that were cached as halves need no factors.
+inline tiled_input hand_over_results(const attention_core& core, const launcher& launch) {
+  const auto* next = static_cast<const projection_core*>(launch.next_projection);
+  if (next == nullptr || launch.handover == nullptr || launch.signature.prompts > 0) return {};
+  const int columns = core.keys.heads * core.group * core.keys.head_size;
+  if (!next->reads_plainly(core.y, columns) || next->input.gain != nullptr || columns % formats::tile_columns != 0)
+    return {};
+  const stream_k_plan planned(*next, launch.tokens, launch.gpu);
+  if (!planned.is_chosen()) return {};
+  *launch.handover = {next, launch.tokens, 0};
+  return planned.input;
 }
 
 /// A template, so that only files that call it compile its kernels.
 template <int = 0>
 void launch_batch_attention(const attention_core& core, const batch_attention_plan& plan, const launcher& launch) {
-  const auto pick = [&]<cache_type Type> {
-    return plan.width == 64    ? batch_attention<64, Type>
-           : plan.width == 128 ? batch_attention<128, Type>
-                               : batch_attention<largest_head, Type>;
-  };
-  const auto kernel = core.keys.type == cache_type::f16 ? pick.template operator()<cache_type::f16>()
-                                                        : pick.template operator()<cache_type::q8_0>();
+  const auto kernel = kernel_for(core.keys, [&]<int Width, cache_type Type> { return batch_attention<Width, Type>; });
   const int tasks = launch.signature.decode_tasks;
   const int buffers = plan.buffers_for(tasks, launch.gpu);
   launch(kernel, {dim3(plan.bundles, tasks), 32 * plan.warps, plan.buffers_offset() + buffers * plan.buffer_bytes},
-         core, plan, launch.step, launch.table.decode_tasks(launch.signature), buffers);
+         core, plan, launch.step, launch.table.decode_tasks(launch.signature), buffers,
+         hand_over_results(core, launch));
 }
 #ifdef TGRAPH_WITH_RUNTIME
 extern template void launch_batch_attention<>(const attention_core&, const batch_attention_plan&, const launcher&);

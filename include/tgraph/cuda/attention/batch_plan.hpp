@@ -27,10 +27,11 @@ struct batch_attention_plan {
         bundles(core.keys.heads * bundles_a_head),
         query_bytes(2 * round_up(core.keys.head_size, 16) + 16),
         buffer_bytes(2 * core.keys.tile_bytes),
-        queries(pointer_to<std::uint16_t>(needs.scratch)) {
-    const std::size_t partials_offset = round_up(prefill_plan::query_bytes(core, needs.most_tokens), 256);
+        queries(pointer_to<std::uint16_t>(needs.scratch + prefill_plan::queries_offset(core))) {
+    const std::size_t partials_offset =
+        prefill_plan::queries_offset(core) + round_up(prefill_plan::query_bytes(core, needs.most_tokens), 256);
     partials = pointer_to<float>(needs.scratch + partials_offset);
-    if (needs.is_persistent || needs.most_tokens <= most_decode_tokens) return;
+    if (needs.is_persistent || needs.most_tokens < least_sorted_sequences) return;
     needs.attention_bundles = bundles;
     needs.scratch_bytes = greater(needs.scratch_bytes, partials_offset + partial_bytes());
   }

@@ -3,6 +3,7 @@
 #include <tgraph/cuda/device/tiles.cuh>
 #include <tgraph/cuda/executor/cache_tiles.hpp>
 #include <tgraph/cuda/executor/context.cuh>
+#include <tgraph/ops/attention.hpp>
 
 namespace tgraph::gpu::detail {
 
@@ -44,13 +45,30 @@ template <cache_type Type> struct tile_reader : cache_tile {
   }
 };
 
-/// A warp writes one head of its token, from shared memory.
-TGRAPH_DEVICE void write_cell(const cache_view& cache, int head, const __half* values,
-                              const warp_context auto& context) {
-  const step_row& row = context.row();
-  byte* tile = cache.tile(context.pages(), head, row.index);
-  const int position = row.index & (tile_positions - 1);
-  const int lane = context.lane;
+/// Returns `pick<Width, Type>()` for a cache's type and the least width that holds its heads.
+auto kernel_for(const cache_view& cache, auto pick) {
+  const auto of_type = [&]<cache_type Type> {
+    return cache.head_size <= 64    ? pick.template operator()<64, Type>()
+           : cache.head_size <= 128 ? pick.template operator()<128, Type>()
+                                    : pick.template operator()<largest_head, Type>();
+  };
+  return cache.type == cache_type::f16 ? of_type.template operator()<cache_type::f16>()
+                                       : of_type.template operator()<cache_type::q8_0>();
+}
+
+/// Where one head of a context's token goes.
+struct cache_cell {
+  byte* tile;
+  int position;
+
+  TGRAPH_DEVICE cache_cell(const cache_view& cache, int head, const warp_context auto& context)
+      : tile(cache.tile(context.pages(), head, context.row().index)),
+        position(context.row().index & (tile_positions - 1)) {}
+};
+
+/// A warp writes it from shared memory.
+TGRAPH_DEVICE void write_cell(const cache_view& cache, cache_cell cell, const __half* values, int lane) {
+  const auto [tile, position] = cell;
   if (cache.type == cache_type::f16) {
     if (8 * lane < cache.head_size)
       at<uint4>(tile, cache_tile::halves_offset(cache.tile_bytes, position, lane)) =

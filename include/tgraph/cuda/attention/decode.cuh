@@ -1,6 +1,6 @@
 #pragma once
 
-#include <tgraph/cuda/attention/batch.cuh>
+#include <tgraph/cuda/attention/long_step.cuh>
 #include <tgraph/cuda/attention/store.cuh>
 #include <tgraph/cuda/executor/step_kernel/context.cuh>
 #include <tgraph/cuda/executor/step_kernel/producer.cuh>
@@ -17,15 +17,14 @@ struct body<ops::self_attention<Attention, KeyStore, ValueStore>> {
 
   using record = detail::record<Op>;
 
-  /// A long step has this op only if each token is of another sequence.
   static void launch(const record& stage, const launcher& launch) {
-    if (launch.signature.decode_tasks == 0 || launch.signature.prompts > 0) {
+    if (launch.is_short()) {
       const int blocks = stage.plan.blocks(launch.tokens);
       return launch.in_step_kernel(blocks * launch.tokens, blocks);
     }
     launch(prepare_heads<Op>, head_context::shape(launch.tokens, stage.queries.shape.rows + 2 * stage.core.keys.heads),
            stage, stage.batch.queries, launch.step);
-    launch_batch_attention(stage.core, stage.batch, launch);
+    launch_long_attention(stage, launch);
   }
 
   static TGRAPH_DEVICE void stream(const record& stage, producer& producer) {
@@ -138,9 +137,10 @@ struct body<ops::self_attention<Attention, KeyStore, ValueStore>> {
     context.sync();
     if (context.warp < share.heads) merge_terms<Width>(stage, context, span, share, is_last);
     const int is_value = context.warp - bundle_heads;
-    if (is_last && is_value >> 1 == 0 && share.first_head == share.cached_head * stage.core.group)
-      write_cell(is_value != 0 ? stage.core.values : stage.core.keys, share.cached_head,
-                 row_of(stage, context, context.warp), context);
+    if (is_last && is_value >> 1 == 0 && share.first_head == share.cached_head * stage.core.group) {
+      const cache_view& cache = is_value != 0 ? stage.core.values : stage.core.keys;
+      write_cell(cache, {cache, share.cached_head, context}, row_of(stage, context, context.warp), context.lane);
+    }
     context.sync();
   }
 

@@ -108,9 +108,9 @@ TGRAPH_DEVICE void read_head(const head_source<Step...>& source, int head, const
   loads<float, Width / 32> x;
   x.issue(sources);
   const prepared_steps<Width / 64, Step...> steps(source.steps, pairs, context.row(back));
+  context.receive(x, sources);
   if (pairs.count % 8 != 0 && context.lane < 8)
     to[2 * pairs.count + context.lane] = __half{};  // Products take 16 at a time.
-  context.receive(x, sources);
   steps.apply(x);
   TGRAPH_UNROLL
   for (int i = 0; i < Width / 32; ++i)

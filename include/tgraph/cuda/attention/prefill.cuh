@@ -42,10 +42,16 @@ template <int Width, cache_type Type> class prefill_block {
 
   TGRAPH_DEVICE void run(int least_pages_a_split) {
     const int first_page = core_.first_visible(index_of(0)) / page_positions;
-    const int pages = index_of(tile_.count - 1) / page_positions + 1 - first_page;
-    const int splits = lesser<int>(gridDim.z, divide_up(pages, least_pages_a_split));
-    if (blockIdx.z >= splits) return;
-    attend(first_page + pages * blockIdx.z / splits, first_page + pages * (blockIdx.z + 1) / splits);
+    const auto pages = [&] { return index_of(tile_.count - 1) / page_positions + 1 - first_page; };
+    const int splits = lesser<int>(gridDim.z, divide_up(pages(), least_pages_a_split));
+    int split = blockIdx.z;
+    if (splits == 1 && gridDim.z >= warps / 4) {  // Too few pages to share, so the blocks share the rows.
+      tile_.first += 64 * split;
+      tile_.count = lesser(64, tile_.count - 64 * split);
+      split = 0;
+    }
+    if (split >= splits || tile_.count <= 0) return;
+    attend(first_page + pages() * split / splits, first_page + pages() * (split + 1) / splits);
     if (16 * warp_ < tile_.count && (splits == 1 || gather_splits(splits))) write();
   }
 
@@ -62,14 +68,14 @@ template <int Width, cache_type Type> class prefill_block {
   static TGRAPH_DEVICE mbarrier full(int buffer) { return {shared_address(shared_memory() + 16 * buffer)}; }
   static TGRAPH_DEVICE word& readers_done(int buffer) { return at<word>(shared_memory(), 16 * buffer + 8); }
 
-  TGRAPH_DEVICE void fetch(int page, int buffer) const {
-    const step_row& row = step_.rows[tile_.first_token];
-    const auto source = [&](const cache_view& cache) {
-      return cache.tile(step_.pages_of(row), blockIdx.x, page * page_positions);
-    };
+  TGRAPH_DEVICE void fetch(int page, int buffer, std::invocable auto... before_copying) const {
+    const int* pages = step_.pages_of(step_.rows[tile_.first_token]);
+    const byte* keys = core_.keys.tile(pages, blockIdx.x, page * page_positions);
+    const byte* values = core_.values.tile(pages, blockIdx.x, page * page_positions);
+    (before_copying(), ...);
     const copy_group copies(full(buffer), 2 * page_bytes());
-    copies.copy<reuse::soon>(keys_in(buffer), source(core_.keys), page_bytes());
-    copies.copy<reuse::soon>(keys_in(buffer) + page_bytes(), source(core_.values), page_bytes());
+    copies.copy<reuse::soon>(keys_in(buffer), keys, page_bytes());
+    copies.copy<reuse::soon>(keys_in(buffer) + page_bytes(), values, page_bytes());
   }
 
   TGRAPH_DEVICE void read_queries() {
@@ -106,9 +112,10 @@ template <int Width, cache_type Type> class prefill_block {
         readers_done(warp_) = 0;
       }
       __syncwarp();
-      fetch(first_page + warp_, warp_);
+      fetch(first_page + warp_, warp_, [] { wait_for_previous_kernel(); });
     }
-    read_queries();
+    wait_for_previous_kernel();
+    if (warp_ / 4 * 64 < tile_.count) read_queries();
     __syncthreads();
 
     // Four warps multiply together, so they agree on which pages to skip.
@@ -194,12 +201,12 @@ template <int Width, cache_type Type> class prefill_block {
   flash_attention<Width, Type> state_;
 };
 
+/// The table is several kernels old, so it may read that before it waits.
 template <int Width, cache_type Type>
 __global__ void __launch_bounds__(32 * prefill_warps(Width), 1)
     prefill_attention(const __grid_constant__ attention_core core, const __grid_constant__ prefill_plan plan,
                       const __grid_constant__ step_view step, const int* prompt_starts, int prompts,
                       int least_pages_a_split) {
-  wait_for_previous_kernel();
   const query_tile tile(step, prompt_starts, prompts, core.group, 16 * prefill_warps(Width));
   if (tile.count > 0) prefill_block<Width, Type>(core, plan, step, tile).run(least_pages_a_split);
 }
@@ -207,13 +214,7 @@ __global__ void __launch_bounds__(32 * prefill_warps(Width), 1)
 /// A template, so that only files that call it compile its kernels.
 template <int = 0>
 void launch_prefill_attention(const attention_core& core, const prefill_plan& plan, const launcher& launch) {
-  const auto pick = [&]<cache_type Type> {
-    return plan.width == 64    ? prefill_attention<64, Type>
-           : plan.width == 128 ? prefill_attention<128, Type>
-                               : prefill_attention<largest_head, Type>;
-  };
-  const auto kernel = core.keys.type == cache_type::f16 ? pick.template operator()<cache_type::f16>()
-                                                        : pick.template operator()<cache_type::q8_0>();
+  const auto kernel = kernel_for(core.keys, [&]<int Width, cache_type Type> { return prefill_attention<Width, Type>; });
   const int warps = prefill_warps(plan.width);
   const step_signature& step = launch.signature;
   const int tiles = divide_up(step.prompt_tokens() * core.group, 16 * warps) + step.prompts - 1;

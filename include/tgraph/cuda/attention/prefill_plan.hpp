@@ -1,6 +1,7 @@
 #pragma once
 
 #include <tgraph/cuda/executor/record.hpp>
+#include <tgraph/cuda/matmul/stream_k/plan.hpp>
 #include <tgraph/plan/stages/attention.hpp>
 
 #include <cstdint>
@@ -29,6 +30,11 @@ struct prefill_plan {
     return sizeof(std::uint16_t) * tokens * core.keys.heads * core.group * round_up(core.keys.head_size, 16);
   }
 
+  /// Attention may write the next matmul's input while it still reads its queries.
+  static std::size_t queries_offset(const attention_core& core) {
+    return stream_k_plan::input_space(core.keys.heads * core.group * core.keys.head_size);
+  }
+
   prefill_plan(const attention_core& core, stage_needs& needs) : width(width_for(core.keys.head_size)) {
     const int buffer_bytes = 2 * page_positions / tile_positions * core.keys.tile_bytes;
     buffers = lesser(most_buffers, (needs.gpu.shared_bytes - fixed_bytes) / buffer_bytes);
@@ -37,10 +43,10 @@ struct prefill_plan {
 
     const std::size_t partial_bytes =
         4 * sizeof(float) * most_waves * needs.gpu.multiprocessors * 32 * prefill_warps(width) * (width / 8 + 1);
-    const std::size_t partials_offset = round_up(query_bytes(core, needs.most_tokens), 256);
-    queries = pointer_to<std::uint16_t>(needs.scratch);
+    const std::size_t partials_offset = queries_offset(core) + round_up(query_bytes(core, needs.most_tokens), 256);
+    queries = pointer_to<std::uint16_t>(needs.scratch + queries_offset(core));
     partials = pointer_to<float>(needs.scratch + partials_offset);
-    needs.scratch_bytes = partials_offset + partial_bytes;
+    if (!needs.is_persistent) needs.scratch_bytes = greater(needs.scratch_bytes, partials_offset + partial_bytes);
   }
 
   /// The splits that keep the GPU fullest. Where one wave of blocks would leave much of it idle, several waves of

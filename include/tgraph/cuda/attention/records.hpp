@@ -36,11 +36,13 @@ template <class Attention, class KeyStore, class ValueStore>
 struct record<ops::self_attention<Attention, KeyStore, ValueStore>>
     : parameters<ops::self_attention<Attention, KeyStore, ValueStore>> {
   attention_plan plan;
+  prefill_plan prefill;
   batch_attention_plan batch;
 
   record(const stage_operands& operands, stage_needs& needs)
       : parameters<ops::self_attention<Attention, KeyStore, ValueStore>>(operands),
         plan(this->core, needs),
+        prefill(this->core, needs),
         batch(this->core, needs) {
     check_heads(this->queries);
     check_heads(this->key.source);

@@ -16,16 +16,23 @@ struct head_context : token_context {
 
   static launch_shape shape(int tokens, int heads) { return {dim3(tokens, divide_up(heads, warps)), 32 * warps}; }
 
-  TGRAPH_DEVICE explicit head_context(const step_view& view) : token_context{view} { wait_for_previous_kernel(); }
+  TGRAPH_DEVICE explicit head_context(const step_view& view) : token_context{view} {}
+
+  /// The angles and the gains are at hand by now, so it waits only here.
+  template <int Count> TGRAPH_DEVICE void receive(loads<float, Count>& values, load_sources auto sources) const {
+    wait_for_previous_kernel();
+    values.issue(sources);
+  }
 };
 
 template <std::derived_from<ops::any_store> Store>
 TGRAPH_DEVICE void store_head(const parameters<Store>& stage, int head, const head_context& context) {
   __shared__ alignas(16) __half rows[head_context::warps][largest_head];
   __half* row = rows[threadIdx.x / 32];
+  const cache_cell cell(stage.cache, head, context);
   with_head_width(stage.cache.head_size, [&]<int Width> { read_head<Width>(stage.source, head, context, row); });
   __syncwarp();
-  write_cell(stage.cache, head, row, context);
+  write_cell(stage.cache, cell, row, context.lane);
 }
 
 /// Writes a query as the kernels of long steps read it.

@@ -62,6 +62,8 @@ struct shared_operand {
 #define TGRAPH_SUMS_14 TGRAPH_SUMS_13 ",%52,%53,%54,%55"
 #define TGRAPH_SUMS_15 TGRAPH_SUMS_14 ",%56,%57,%58,%59"
 #define TGRAPH_SUMS_16 TGRAPH_SUMS_15 ",%60,%61,%62,%63"
+#define TGRAPH_SUMS_17 TGRAPH_SUMS_16 ",%64,%65,%66,%67"
+#define TGRAPH_SUMS_18 TGRAPH_SUMS_17 ",%68,%69,%70,%71"
 
 #define TGRAPH_PRODUCT(groups, columns, left, right, transposed, ...)                                              \
   if constexpr (Columns == (columns))                                                                              \
@@ -74,42 +76,79 @@ struct shared_operand {
 #define TGRAPH_WIDE(groups, columns)                                                                        \
   TGRAPH_PRODUCT(groups, columns, "{%64,%65,%66,%67}", "{%68,%69}", "%70", TGRAPH_SIXTEEN(0), TGRAPH_SIXTEEN(4), \
                  TGRAPH_SIXTEEN(8), TGRAPH_SIXTEEN(12))
+#define TGRAPH_WIDEST(groups, columns)                                                                      \
+  TGRAPH_PRODUCT(groups, columns, "{%72,%73,%74,%75}", "{%76,%77}", "%78", TGRAPH_SIXTEEN(0), TGRAPH_SIXTEEN(4), \
+                 TGRAPH_SIXTEEN(8), TGRAPH_SIXTEEN(12), TGRAPH_FOUR(16), TGRAPH_FOUR(17))
+
+/// The columns of sums that a product of so many names in its instruction.
+TGRAPH_HOST_DEVICE constexpr int room_for(int columns) { return columns <= 128 ? round_up(columns, 64) : 144; }
 
 /// Starts `total` (64 by `Columns`) += `a` (64 by 16) times `b`. Each warp's share of `a` and of every eight columns is
-/// laid out as for `multiply_add`. `b` is columns by summed values, or the reverse if `Transposed`. `total` has room
-/// for a multiple of 64 columns.
+/// laid out as for `multiply_add`. `b` is columns by summed values, or the reverse if `Transposed`. `total` has
+/// `room_for` them.
 template <int Columns, bool Transposed = false>
 TGRAPH_DEVICE void start_product([[maybe_unused]] float (*total)[4], [[maybe_unused]] const uint4& a,
                                  [[maybe_unused]] shared_operand b) {
-  static_assert(Columns % 8 == 0 && Columns <= 128);
+  static_assert(Columns % 8 == 0 && Columns <= 144);
   TGRAPH_NARROW(1, 8); TGRAPH_NARROW(2, 16); TGRAPH_NARROW(3, 24); TGRAPH_NARROW(4, 32);
   TGRAPH_NARROW(5, 40); TGRAPH_NARROW(6, 48); TGRAPH_NARROW(7, 56); TGRAPH_NARROW(8, 64);
   TGRAPH_WIDE(9, 72); TGRAPH_WIDE(10, 80); TGRAPH_WIDE(11, 88); TGRAPH_WIDE(12, 96);
   TGRAPH_WIDE(13, 104); TGRAPH_WIDE(14, 112); TGRAPH_WIDE(15, 120); TGRAPH_WIDE(16, 128);
+  TGRAPH_WIDEST(17, 136); TGRAPH_WIDEST(18, 144);
 }
 // clang-format on
 
-/// Makes the products that `start` begins, and waits for them. The empty statements keep the compiler from moving
-/// other work on their registers in between.
-template <int Columns, int Depth>
-TGRAPH_DEVICE void multiply_as_group(register_tile<float, Columns>& sums, register_tile<__half, Depth>& left,
-                                     std::invocable auto start, std::invocable auto... meanwhile) {
+// These empty statements keep the compiler from moving other work on the registers in between the products.
+TGRAPH_DEVICE void pin(uint4& left) { asm volatile("" : "+r"(left.x), "+r"(left.y), "+r"(left.z), "+r"(left.w)); }
+template <int Columns> TGRAPH_DEVICE void pin(register_tile<float, Columns>& sums) {
   auto& total = sums.values;
-  const auto pin_totals = [&] {
-    TGRAPH_UNROLL
-    for (int i = 0; i < Columns / 8; ++i) asm volatile("" : TGRAPH_FOUR(i)::"memory");
-  };
   TGRAPH_UNROLL
-  for (uint4& each : left.squares) asm volatile("" : "+r"(each.x), "+r"(each.y), "+r"(each.z), "+r"(each.w));
-  pin_totals();
+  for (int i = 0; i < Columns / 8; ++i) asm volatile("" : TGRAPH_FOUR(i)::"memory");
+}
+
+TGRAPH_DEVICE void start_batch(std::invocable auto start) {
   TGRAPH_GROUP_ASM("wgmma.fence.sync.aligned;" :: : "memory");
   start();
   TGRAPH_GROUP_ASM("wgmma.commit_group.sync.aligned;" :: : "memory");
-  (meanwhile(), ...);
-  TGRAPH_GROUP_ASM("wgmma.wait_group.sync.aligned 0;" :: : "memory");
-  pin_totals();
 }
 
+template <int MayRemain> TGRAPH_DEVICE void wait_for_batches() {
+  TGRAPH_GROUP_ASM("wgmma.wait_group.sync.aligned %0;" ::"n"(MayRemain) : "memory");
+}
+
+/// Makes the products that `start` begins, and waits for them.
+template <int Columns, int Depth>
+TGRAPH_DEVICE void multiply_as_group(register_tile<float, Columns>& sums, register_tile<__half, Depth>& left,
+                                     std::invocable auto start, std::invocable auto... meanwhile) {
+  TGRAPH_UNROLL
+  for (uint4& each : left.squares) pin(each);
+  pin(sums);
+  start_batch(start);
+  (meanwhile(), ...);
+  wait_for_batches<0>();
+  pin(sums);
+}
+
+/// Calls `start(step, make_left(step))` for each step. A batch of left operands is made while the one before is in use.
+template <int Steps, int Batch, int Columns>
+TGRAPH_DEVICE void multiply_in_batches(register_tile<float, Columns>& sums, std::invocable<int> auto make_left,
+                                       std::invocable<int, uint4> auto start) {
+  pin(sums);
+  TGRAPH_UNROLL
+  for (int first = 0; first < Steps; first += Batch) {
+    uint4 left[Batch];
+    TGRAPH_UNROLL
+    for (int i = 0; i < Batch; ++i) pin(left[i] = make_left(first + i));
+    start_batch([&] {
+      TGRAPH_UNROLL
+      for (int i = 0; i < Batch; ++i) start(first + i, left[i]);
+    });
+    first + Batch < Steps ? wait_for_batches<1>() : wait_for_batches<0>();
+  }
+  pin(sums);
+}
+
+#undef TGRAPH_WIDEST
 #undef TGRAPH_WIDE
 #undef TGRAPH_NARROW
 #undef TGRAPH_PRODUCT

@@ -175,8 +175,13 @@ class executor final : public backend {
             step.outputs.first(suits_persistent_kernel(step) ? step.outputs.size() : 0)};
   }
 
+  bool is_short_as_long(const step& step) const {
+    return plan_.sorts_short_steps && step.rows.size() >= least_sorted_sequences &&
+           step.rows.size() <= most_decode_tokens && std::ranges::none_of(step.rows, &step_row::earlier);
+  }
+
   bool suits_persistent_kernel(const step& step) const {
-    return persistent_ && std::ssize(step.rows) <= persistent_->plan.most_tokens;
+    return persistent_ && std::ssize(step.rows) <= persistent_->plan.most_tokens && !is_short_as_long(step);
   }
 
   /// Leaves all later steps to the kernels lowering, unless the options insist on the persistent kernel.
@@ -251,7 +256,8 @@ class executor final : public backend {
 
   void start_kernels(const step& step, bool keeps_logits) {
     std::swap(on_host_.tables[0], on_host_.tables[1]);
-    step_signature& signature = last_signature_ = on_host_.tables[0].fill(step, plan_.most_extra_tasks);
+    step_signature& signature = last_signature_ =
+        on_host_.tables[0].fill(step, plan_.most_extra_tasks, is_short_as_long(step));
     signature.keeps_logits = keeps_logits;
     const bool is_short = signature.tokens <= most_decode_tokens || signature.tokens == signature.segments;
     const kernels_lowering& stages = is_short ? decode_ : prefill_;

@@ -54,7 +54,10 @@ class kernels_lowering : public placed_plan {
     launch.handover = &between_stages;
     int index = piece_starts_[piece];
     const int end = piece_starts_[piece + 1];
-    for (; index < lesser(end, first_in_head_); ++index) this->launch(index, step.keeps_logits, launch);
+    for (; index < lesser(end, first_in_head_); ++index) {
+      launch.overlaps = index > 0 && launch.gpu.has_dependent_launch();  // Kernels read the table before they wait.
+      this->launch(index, step.keeps_logits, launch);
+    }
     if (step.outputs == 0 || index == end) return;
     if (const int stride = plan.head_input.token_stride; step.outputs < step.tokens && index == first_in_head_)
       launch(keep_only_outputs<>, {dim3(divide_up(stride, 256)), 256}, values_of(plan.head_input), stride,

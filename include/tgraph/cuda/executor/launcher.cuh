@@ -37,7 +37,9 @@ struct launcher {
   step_kernel_needs needs{};
   first_reads next_reads{};               ///< Of the following one.
   const void* next_projection = nullptr;  ///< Its record on the host, if it is one.
+  bool feeds_only_next = false;           ///< Nothing else reads its results.
 
+  bool is_short() const { return tokens <= most_decode_tokens && !signature.is_short_as_long; }
   bool fits_step_kernel() const { return needs.least_bytes() <= gpu.shared_bytes; }
 
   /// Runs the stage in the step kernel. Its ring takes all the shared memory that is left, which also keeps two blocks

@@ -47,6 +47,7 @@ class placed_plan {
     launch.needs = {needs.shared_bytes_for(launch.tokens), plan.record_stride, 1, needs.codebooks};
     const byte* record = &written.bytes[index * plan.record_stride + sizeof(stage_header)];
     if (index + 1 < std::ssize(written.needs)) {
+      launch.feeds_only_next = plan.stages[index].feeds_only_next;
       launch.next_reads = written.needs[index + 1].reads;
       if (written.needs[index + 1].is_projection) launch.next_projection = record + plan.record_stride;
     }

@@ -48,7 +48,7 @@ struct body<Op> {
   using dense = typename Op::dense;
 
   static void launch(const record<Op>& stage, const launcher& launch) {
-    if (stage.can_join && launch.tokens <= most_decode_tokens && launch.fits_step_kernel()) {
+    if (stage.can_join && launch.is_short() && launch.fits_step_kernel()) {
       const int blocks = greater(1, lesser(stage.units, launch.gpu.multiprocessors / launch.tokens));
       return launch.in_step_kernel(blocks * launch.tokens, blocks);
     }

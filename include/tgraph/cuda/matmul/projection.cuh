@@ -83,7 +83,7 @@ struct body<Op> {
 
   /// Launches the first of the kernels that suits the tokens, the formats and the GPU.
   static void launch(const record<Op>& stage, const launcher& launch) {
-    const bool is_short = launch.tokens == 1 || (launch.tokens <= most_decode_tokens && stage.layout.has_plain_input);
+    const bool is_short = launch.tokens == 1 || (launch.is_short() && stage.layout.has_plain_input);
     if (is_short && launch.fits_step_kernel()) {
       if (launch.tokens > 1)
         launch(convert_batch_inputs<>, {dim3(launch.tokens, divide_up(stage.layout.column_tiles, 4)), 128}, stage,

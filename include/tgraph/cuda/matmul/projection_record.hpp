@@ -73,6 +73,13 @@ struct alignas(16) projection_core {
   TGRAPH_HOST_DEVICE const projection_branch& branch(int index) const {
     return reinterpret_cast<const projection_branch*>(this + 1)[index];
   }
+
+  /// Whether each token's input is exactly that token's row of `y`.
+  bool reads_plainly(const output_view& y, int columns) const {
+    return experts_offset == 0 && layout.has_plain_input && input.columns == columns && input.x.data == y.data &&
+           input.x.token_stride == y.token_stride;
+  }
+
   TGRAPH_DEVICE const input_view& extra(int index) const {
     return reinterpret_cast<const input_view*>(&branch(branch_count))[index];
   }

@@ -222,20 +222,26 @@ TGRAPH_DEVICE void unpack_tile(const byte* weights, int lane, const codebook_lay
 
 /// For sums that run over many tiles. A `six_bit_format` gives weights in `units`, one for each row, which start at 0.
 /// They only rise, and with room to spare, so that the sums seldom have to follow. Other formats leave them alone.
+template <formats::weight_format Format>
+TGRAPH_DEVICE auto fragments_in_units(const byte* weights, int lane, const codebook_layout& books, row_values& units) {
+  if constexpr (six_bit_format<Format>) {
+    const factored_fragments<Format> tile(weights, lane, [&](int lower, float larger) {
+      const float roomy = __uint_as_float((__float_as_uint(larger) & 0x7f800000) + (2 << 23));
+      return larger * 0x1p14F > units[lower] ? roomy : units[lower] * 0x1p-14F;
+    });
+    units = {{tile.factor(0), tile.factor(1)}};
+    return tile;
+  } else {
+    return tile_fragments<Format>(weights, lane, books);
+  }
+}
+
 TGRAPH_DEVICE void unpack_tile(format_id format, const byte* weights, int lane, const codebook_layout& books,
                                weight_tile& fragments, row_values& units) {
   const bool is_known = formats::supported::visit(format, [&]<class Format>(Format) {
-    if constexpr (six_bit_format<Format>) {
-      const factored_fragments<Format> tile(weights, opaque(lane), [&](int lower, float larger) {
-        const float roomy = __uint_as_float((__float_as_uint(larger) & 0x7f800000) + (2 << 23));
-        return larger * 0x1p14F > units[lower] ? roomy : units[lower] * 0x1p-14F;
-      });
-      units = {{tile.factor(0), tile.factor(1)}};
-      TGRAPH_UNROLL
-      for (int step = 0; step < 16; ++step) fragments.squares[step] = tile[step];
-    } else {
-      unpack_tile<Format>(weights, lane, books, fragments);
-    }
+    const auto tile = fragments_in_units<Format>(weights, opaque(lane), books, units);
+    TGRAPH_UNROLL
+    for (int step = 0; step < 16; ++step) fragments.squares[step] = tile[step];
   });
   __builtin_assume(is_known);
 }

@@ -28,6 +28,7 @@ struct model_plan {
   step_plan prefill;                    ///< For any other step.
   std::optional<step_plan> persistent;  ///< In place of `decode`, for as many tokens as it takes.
   int most_extra_tasks = decode_task::most_extra(1);
+  bool sorts_short_steps = false;  ///< See `least_sorted_sequences`.
   work_space_needs work_space{};
   plan_report report;
 

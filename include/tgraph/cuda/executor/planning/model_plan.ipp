@@ -3,6 +3,7 @@
 #include <tgraph/cuda/executor/planning/model_plan.hpp>
 #include <tgraph/plan/describe.hpp>
 
+#include <algorithm>
 #include <utility>
 
 namespace tgraph::gpu::detail {
@@ -44,6 +45,8 @@ TGRAPH_COMPILED_ONCE model_plan::model_plan(bound_model&& bound, const recorded_
   const std::string obstacle = wanted == lowering::kernels ? "" : plan_persistent_runs(code.decode, wanted);
   require(persistent || wanted != lowering::persistent, "the persistent kernel cannot run: ", obstacle);
   persistent ? report_runs() : report_kernels(report, obstacle);
+  sorts_short_steps =
+      gpu.has_wgmma && wanted != lowering::persistent && std::ranges::any_of(decode.needs, &stage_needs::has_experts);
   size_memory();
 }
 

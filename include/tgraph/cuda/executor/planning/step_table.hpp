@@ -11,16 +11,21 @@ namespace tgraph::gpu::detail {
 struct step_signature {
   int tokens = 0;
   int outputs = 0;
-  int segments = 0;           ///< Sequences.
-  int prompts = 0;            ///< Those of them that prefill attention serves.
-  int decode_tasks = 0;       ///< For the others. It is rounded up, so that steps share graphs.
-  bool keeps_logits = false;  ///< On the device, for sampling.
+  int segments = 0;               ///< Sequences.
+  int prompts = 0;                ///< Those of them that prefill attention serves.
+  int decode_tasks = 0;           ///< For the others. It is rounded up, so that steps share graphs.
+  bool is_short_as_long = false;  ///< See `least_sorted_sequences`.
+  bool keeps_logits = false;      ///< On the device, for sampling.
 
   int prompt_tokens() const { return tokens - segments + prompts; }
   int longest() const { return tokens - segments + 1; }  ///< The most tokens that one sequence can have in it.
 
   friend bool operator==(step_signature, step_signature) = default;
 };
+
+/// From so many sequences on, enough tokens choose the same experts that the kernels of long steps, which read each
+/// expert once, overtake the persistent kernel.
+inline constexpr int least_sorted_sequences = 13;
 
 /// In a long step, a part of the attention of a sequence that has one token. The longer a sequence is beside the
 /// others, the more splits it gets, so that all tasks take about as long.
@@ -58,9 +63,11 @@ struct step_table {
     return reinterpret_cast<decode_task*>(start + tasks_offset(step));
   }
 
-  step_signature fill(const step& step, int most_extra_tasks = 0) const {
+  step_signature fill(const step& step, int most_extra_tasks = 0, bool is_short_as_long = false) const {
     step_signature filled{static_cast<int>(step.rows.size()), static_cast<int>(step.outputs.size())};
-    const auto decodes = [&](const step_row& row) { return filled.tokens > most_decode_tokens && row.later == 0; };
+    filled.is_short_as_long = is_short_as_long;
+    const bool is_long = filled.tokens > most_decode_tokens || is_short_as_long;
+    const auto decodes = [&](const step_row& row) { return is_long && row.later == 0; };
     std::memcpy(rows(), step.rows.data(), step.rows.size_bytes());
     for (int i = 0; i < filled.outputs; ++i) output_rows(filled)[i] = step.rows[outputs(filled)[i] = step.outputs[i]];
 

@@ -45,7 +45,8 @@ class weight_stream {
 /// One side's place in a ring, whose buffers each have an mbarrier for "full" and then one for "free".
 class buffer_ring {
  public:
-  static constexpr int barrier_bytes = 16 * stream_k_plan::most_buffers;
+  static constexpr int barrier_bytes = 64;
+  static_assert(16 * stream_k_plan::most_buffers <= barrier_bytes);
 
   int buffer = 0;
 

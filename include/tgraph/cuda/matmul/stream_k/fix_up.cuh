@@ -17,6 +17,7 @@ struct fix_up_job {
   projection_input next_input;
   input_view weights;  ///< Of a sum's choices.
   int used;
+  bool writes_floats = true;  ///< False if the results are needed only as `next`.
 };
 
 /// The partial sums of four adjacent results.
@@ -99,19 +100,23 @@ template <std::derived_from<ops::projection> Op, row_kind Kind> class fixed_up_t
   TGRAPH_DEVICE fixed_up_tile(const projection_record<Op>& stage, const fix_up_job& job, int share_tiles, int tile)
       : stage_(stage), job_(job), share_tiles_(share_tiles), tile_(tile) {}
 
-  /// All that does not depend on the product is done before it waits for that.
+  /// All that does not depend on the product is done before it waits for that, as far as the registers allow.
   TGRAPH_DEVICE void run(int index) {
     const stream_k_plan& plan = job_.plan;
-    const output_quad<Op> outputs[] = {{stage_, unit(0), in_unit()}, {stage_, unit(1), in_unit()}};
     const int token = Kind == row_kind::choice ? small_quotient(index, job_.used) : index;
+    const int row = Kind == row_kind::choice ? __ldcg(plan.experts.rows + index) : index;
+    const auto add_sums = [&] {
+      if constexpr (Kind == row_kind::sum_of_choices) {
+        add_choices(token);
+      } else {
+        add_shares(row, Kind == row_kind::choice ? __ldcg(plan.experts.places + index) : index);
+      }
+    };
+    if constexpr (matrices > 1) add_sums();
+    const output_quad<Op> outputs[] = {{stage_, unit(0), in_unit()}, {stage_, unit(1), in_unit()}};
     const typename output_quad<Op>::extras others[] = {outputs[0].read(token), outputs[1].read(token)};
     const float4 gains[] = {gain_at(job_.next_input, column(0)), gain_at(job_.next_input, column(1))};
-    const int row = Kind == row_kind::choice ? __ldcg(plan.experts.rows + index) : index;
-    if constexpr (Kind == row_kind::sum_of_choices) {
-      add_choices(token);
-    } else {
-      add_shares(row, Kind == row_kind::choice ? __ldcg(plan.experts.places + index) : index);
-    }
+    if constexpr (matrices == 1) add_sums();
 
     float4 results[2];
     TGRAPH_UNROLL
@@ -122,7 +127,7 @@ template <std::derived_from<ops::projection> Op, row_kind Kind> class fixed_up_t
         const int owner = token << expert_blocks::rank_bits | (index - token * job_.used);
         results[run] = outputs[run].write(owner, exists, product, others[run], plan.experts);
       } else {
-        results[run] = outputs[run].write(token, exists, product, others[run], dense_blocks{});
+        results[run] = outputs[run].write(token, exists && job_.writes_floats, product, others[run], dense_blocks{});
       }
       if (!exists) results[run] = {};
     }
@@ -190,9 +195,15 @@ template <std::derived_from<ops::projection> Op, row_kind Kind> class fixed_up_t
   float4 products_[2 * matrices] = {};
 };
 
+/// Stages of several matrices are wide, and with fewer registers fewer of their warps need a second turn. The others
+/// have many terms, and need the registers to load them at once.
+template <std::derived_from<ops::projection> Op>
+inline constexpr int fix_up_registers =
+    parameters<Op>::branches::count > 1 || parameters<Op>::branches::most_matrices > 1 ? 72 : 96;
+
 /// It starts only once the product's own inputs are complete, so it may read all that is older before it waits.
 template <std::derived_from<ops::projection> Op, row_kind Kind>
-__global__ void __maxnreg__(96)
+__global__ void __maxnreg__(fix_up_registers<Op>)
     fix_up(const __grid_constant__ projection_record<Op> stage, const __grid_constant__ fix_up_job job) {
   let_next_kernel_start();
   const int share_tiles = job.plan.share_tiles(job.plan.is_sorted() ? __ldcg(job.plan.experts.count) : 1);

@@ -58,6 +58,16 @@ TGRAPH_DEVICE void write_tile(const tiled_input& to, int row, int tile, const fl
   to.squares[row * to.column_tiles + tile] = squares;
 }
 
+/// For a value that is known to fit a half, in a stage's input that has no norm.
+TGRAPH_DEVICE void write_value(const tiled_input& to, int row, int column, float value) {
+  const int tile = column >> 8;
+  const int piece = (column & 60) / 2 + (column & 1);
+  const int in_piece = (column & 128) / 16 + (column & 64) / 16 + (column & 2);
+  at<__half>(to.group(tile, row), matmul_input::offset(row % 8, piece) + in_piece) =
+      __float2half_rn(clamp_to_half(value));
+  if (column % formats::tile_columns == 0) to.factors[tile * to.rows + row] = 1;
+}
+
 /// A row is a token, or with experts each of its `used` choices, whose inputs are `input_stride` apart.
 template <int = 0>
 __global__ void __launch_bounds__(32 * tile_warps::each)

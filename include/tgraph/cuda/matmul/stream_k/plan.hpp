@@ -25,6 +25,9 @@ struct tiled_input {
   }
 };
 
+/// Their tiles are too small to hide the branches of a loop for all formats.
+using interleaved_formats = formats::format_list<formats::q4_k, formats::q6_k>;
+
 /// A place in the run of column tiles.
 struct stream_k_cursor {
   int left;  ///< In this block's share.
@@ -40,9 +43,9 @@ class stream_k_plan {
   static constexpr int most_tokens = 512;
   static constexpr int most_narrow_tokens = 64;  ///< In a block, for the kernel that needs fewer registers.
   static constexpr int most_matrices = 12;
-  static constexpr int most_buffers = 8;  ///< In a ring; half as many for inputs.
-  static constexpr int factor_bytes = 512;
-  static constexpr int control_bytes = 1024 + most_buffers * factor_bytes / 2;
+  static constexpr int most_buffers = 3;  ///< In a ring.
+  static constexpr int factor_bytes = 640;
+  static constexpr int control_bytes = 3072;
 
   struct matrix {
     const byte* data;
@@ -61,6 +64,7 @@ class stream_k_plan {
   int block_tokens = 0;  ///< A multiple of eight.
   int token_blocks = 1;  ///< Dense ones run side by side, and so share weights through L2.
   int shares = 0;        ///< For each of those. 0 if another kernel is to be used.
+  bool is_interleaved = false;
   expert_blocks experts{};
 
   int input_buffers = 0;
@@ -79,7 +83,7 @@ class stream_k_plan {
   stream_k_plan(const projection_core& stage, int step_tokens, const device_limits& gpu, int parity = 0)
       : tokens(step_tokens) {
     const expert_plan* routed = stage.experts_offset != 0 ? &experts_of(stage) : nullptr;
-    if (tokens > most_tokens || !list_matrices(stage, routed) || !fit_shared_memory(gpu, routed)) return;
+    if (tokens > most_tokens || !list_matrices(stage, routed, gpu) || !fit_shared_memory(gpu, routed)) return;
     const int rows = round_up(routed != nullptr ? sorting_space(routed->choice, tokens, block_tokens).rows : tokens, 8);
     if (rows * column_tiles > tiled_input::most_tiles || first_sums_bytes(rows) > most_first_sums_bytes) return;
     if (routed == nullptr ? suits_whole_tasks(gpu) : !fits_sorting_space(*routed, stage.scratch)) return;
@@ -95,13 +99,18 @@ class stream_k_plan {
   static std::size_t scratch_bytes(const projection_core& stage, int step_tokens, const device_limits& gpu) {
     stream_k_plan plan;
     const expert_plan* routed = stage.experts_offset != 0 ? &experts_of(stage) : nullptr;
-    if (!plan.list_matrices(stage, routed) || step_tokens <= 1) return 0;
+    if (!plan.list_matrices(stage, routed, gpu) || step_tokens <= 1) return 0;
     const int tokens = lesser(step_tokens, most_tokens);
     const int rows =
         lesser<std::size_t>(round_up(routed != nullptr ? sorting_space(routed->choice, tokens, 8).rows : tokens, 8),
                             most_first_sums_bytes / plan.first_sums_bytes(8) * 8);
     return fixed_bytes + halves_bytes(stage, routed, rows) + plan.first_sums_bytes(rows) +
-           sizeof(float) * gpu.multiprocessors * lesser(round_up(tokens, 16), 8 * most_groups(gpu)) * task_rows;
+           sizeof(float) * gpu.multiprocessors * lesser(round_up(tokens, 16), 8 * plan.most_groups(gpu)) * task_rows;
+  }
+
+  /// The start of the scratch, which the stage before must leave alone if it writes an input of so many columns.
+  static std::size_t input_space(int columns) {
+    return fixed_bytes + std::size_t{2} * most_tokens * round_up(columns, formats::tile_columns);
   }
 
   bool is_chosen() const { return shares > 0; }
@@ -157,7 +166,11 @@ class stream_k_plan {
   static constexpr std::size_t fixed_bytes = sorting_bytes + 3 * sizeof(float) * tiled_input::most_tiles;
   static constexpr std::size_t most_first_sums_bytes = 48 << 20;
 
-  static int most_groups(const device_limits& gpu) { return gpu.has_wgmma ? 16 : 8; }
+  /// Two tiles for each warp keep memory busy. Deeper queues starve some multiprocessors and delay the inputs: five
+  /// made a step of 32 tokens 7% slower on an H100.
+  static constexpr int most_weight_buffers = 2;
+
+  int most_groups(const device_limits& gpu) const { return is_interleaved ? 18 : gpu.has_wgmma ? 16 : 8; }
 
   std::size_t first_sums_bytes(int rows) const { return sizeof(float) * rows * width(); }
 
@@ -168,7 +181,8 @@ class stream_k_plan {
     return std::size_t{2} * rows * round_up(columns, formats::tile_columns);
   }
 
-  bool list_matrices(const projection_core& stage, const expert_plan* routed) {
+  bool list_matrices(const projection_core& stage, const expert_plan* routed, const device_limits& gpu) {
+    is_interleaved = gpu.has_wgmma;
     for (int index = 0; index < stage.branch_count; ++index) {
       const projection_branch& owner = stage.branch(index);
       for (int part = 0; part < owner.matrices; ++part) {
@@ -176,6 +190,8 @@ class stream_k_plan {
         const panel& first = owner.first_panels[part];
         matrices[matrix_count++] = {first.data, first.format, first.tile_bytes, panels,
                                     routed != nullptr ? routed->panel_strides[part] : 0};
+        // Four warps multiply together, so they must run the same loop.
+        is_interleaved = is_interleaved && interleaved_formats::contains(first.format) && panels % 4 == 0;
         panels += routed != nullptr ? routed->units : owner.end_unit - owner.first_unit;
         if (first.format != format_id::f32) weight_bytes = greater<int>(weight_bytes, first.tile_bytes);
         books_.add(first.format);
@@ -203,9 +219,9 @@ class stream_k_plan {
       block_tokens = round_up(divide_up(tokens, token_blocks), step);
     }
     input_bytes = block_tokens / 8 * matmul_input::group_bytes;
-    const int for_inputs = lesser(64 << 10, room - 2 * warps * weight_bytes);
-    input_buffers = greater(2, lesser(most_buffers / 2, for_inputs / input_bytes));
-    weight_buffers = lesser(most_buffers, (room - input_buffers * input_bytes) / (warps * weight_bytes));
+    const int for_inputs = lesser(96 << 10, room - 2 * warps * weight_bytes);
+    input_buffers = greater(2, lesser(most_buffers, for_inputs / input_bytes));
+    weight_buffers = lesser(most_weight_buffers, (room - input_buffers * input_bytes) / (warps * weight_bytes));
     return token_blocks <= gpu.multiprocessors;
   }
 

@@ -24,7 +24,7 @@ class stream_k_stage {
     if (const projection_core* next = reader_of(results, Kind == row_kind::choice ? &choice : nullptr))
       hand_over(*next, job);
     const int tiles = launch_.tokens * (Kind == row_kind::choice ? choice.used : 1) * divide_up(results.units, 16);
-    launch_(fix_up<Op, Kind>, tile_warps::shape(tiles, 5, launch_.gpu), results, job);
+    launch_(fix_up<Op, Kind>, tile_warps::shape(tiles, 512 / fix_up_registers<Op>, launch_.gpu), results, job);
   }
 
   const bool is_prepared;  ///< The stage before has written its input, and has sorted its choices.
@@ -37,9 +37,8 @@ class stream_k_stage {
     const auto* next = static_cast<const projection_core*>(launch_.next_projection);
     if (next == nullptr || launch_.handover == nullptr || results.branch_count != 1) return nullptr;
     const projection_branch& only = results.branch(0);
+    if (next->experts_offset == 0) return choice == nullptr && next->reads_plainly(only.y, only.rows) ? next : nullptr;
     if (next->input.x.data != only.y.data || next->input.x.token_stride != only.y.token_stride) return nullptr;
-    if (next->experts_offset == 0)
-      return choice == nullptr && next->layout.has_plain_input && next->input.columns == only.rows ? next : nullptr;
     const expert_plan& routed = experts_of(*next);
     const expert_choice& other = routed.choice;
     const bool has_same_rows = choice != nullptr && !other.routes() && other.chosen.data == choice->chosen.data &&
@@ -55,6 +54,7 @@ class stream_k_stage {
     if (!planned.is_chosen() || (planned.is_sorted() && planned.block_tokens != plan.block_tokens)) return;
     job.next = planned.input;
     job.next_input = next.input;
+    job.writes_floats = !launch_.feeds_only_next || launch_.tokens <= most_decode_tokens;
     *launch_.handover = {&next, launch_.tokens, 1 - parity};
   }
 
