@@ -94,6 +94,7 @@ TEST_CASE("those that are set aside go on") {
   requests_that_are_set_aside_go_on(each_loader(), each_kind(), tolerance);
 }
 TEST_CASE("penalties, biases and masks apply") { penalties_biases_and_masks_apply(load_served); }
+TEST_CASE("a mask works with drafts") { a_mask_works_with_drafts(load_served); }
 TEST_CASE("one request's failure touches no other") { one_requests_failure_touches_no_other(each_loader(), tolerance); }
 TEST_CASE("a saved sequence goes on") {
   const cache_type type = GENERATE(cache_type::f16, cache_type::q8_0);

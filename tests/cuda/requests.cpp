@@ -1,6 +1,7 @@
 #include "support/cases/requests.hpp"
 
 #include "gpu_options.hpp"
+#include "support/cases/many_sequences.hpp"
 #include "support/cases/random_serving.hpp"
 
 using namespace tgraph;
@@ -30,6 +31,20 @@ TEST_CASE("random requests at a small pool match runs alone, and no page leaks")
 }
 
 TEST_CASE("many requests share steps") { many_requests_share_steps(on(each_lowering()), each_kind(), tolerance); }
+TEST_CASE("attention of many sequences writes the next matmul's input") {
+  const options where = each_lowering();
+  for (const int head_size : {64, 128, 256}) {
+    const checkpoint file = synthetic_llama({.head_size = head_size,
+                                             .group = 4,
+                                             .width = 256,
+                                             .feed_forward = 512,
+                                             .formats = {format_id::q4_k, format_id::q6_k}})
+                                .file;
+    for (const int count : {17, 140})
+      many_sequences_match_the_cpu(load(file, {where.device, where.lowering, 8, 0, count}),
+                                   load(file, {.device = device::cpu, .context = 8, .sequences = count}), count, 2e-3);
+  }
+}
 TEST_CASE("a shared prompt is computed and stored once") {
   a_shared_prompt_is_computed_and_stored_once(on(each_lowering()), each_kind(), tolerance);
 }
@@ -40,6 +55,7 @@ TEST_CASE("those that are set aside go on") {
   requests_that_are_set_aside_go_on(on(each_lowering()), each_kind(), tolerance);
 }
 TEST_CASE("penalties, biases and masks apply") { penalties_biases_and_masks_apply(on(each_lowering())); }
+TEST_CASE("a mask works with drafts") { a_mask_works_with_drafts(on(each_lowering())); }
 TEST_CASE("one request's failure touches no other") {
   one_requests_failure_touches_no_other(on(each_lowering()), tolerance);
 }

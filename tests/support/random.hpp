@@ -35,4 +35,9 @@ inline std::vector<token> random_tokens(int count, int vocabulary, std::uint64_t
   return tokens;
 }
 
+inline std::vector<token> operator+(std::vector<token> first, const std::vector<token>& second) {
+  first.insert(first.end(), second.begin(), second.end());
+  return first;
+}
+
 }  // namespace tgraph::testing

@@ -7,6 +7,7 @@
 #include <tgraph/plan/step_row.hpp>
 #include <tgraph/sampling/sample_plan.hpp>
 
+#include <functional>
 #include <memory>
 #include <span>
 
@@ -23,6 +24,9 @@ inline void refuse_target(const options& wanted) {
 struct step {
   std::span<const step_row> rows;
   std::span<const int> outputs;  ///< The rows whose logits are wanted.
+  /// Fills in the samples' masks, which takes long. `sample` calls it before it reads one, best once the step has
+  /// started.
+  std::function<void()> finish_masks{};
 };
 
 /// A back end with a model's weights in it. Nothing smaller than a whole step is a virtual call.

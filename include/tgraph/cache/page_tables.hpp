@@ -42,6 +42,8 @@ class page_tables {
     return wanted - pools_[0].unpinned_pages();
   }
 
+  int pinned() const { return pools_[0].size() - pools_[0].unpinned_pages(); }
+
   /// Makes an entry the slot's own. It is the last that the slot has, or the next. `evict` frees pages, or throws.
   void own(int slot, int index, std::invocable auto evict) {
     const bool is_new = index == ranges_[slot].end;

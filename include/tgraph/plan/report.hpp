@@ -47,6 +47,9 @@ struct model_info {
   bool is_recurrent = false;
   std::uint64_t fingerprint = 0;           ///< Of the weights. A saved sequence is restored only where it is the same.
   std::uint64_t settings_fingerprint = 0;  ///< Where this differs, such a sequence is computed again.
+
+  /// Whether a sequence can go back only to places where its state was kept.
+  bool has_states() const { return is_recurrent || sliding_window > 0; }
 };
 
 /// Bytes on the device that runs the model.

@@ -113,9 +113,10 @@ TGRAPH_COMPILED_ONCE void feeder::fill_step(bool samples) {
     for (const step_row& row : rows.last(greater(lesser(one.outputs - (left - count), count), 0))) {
       output_owners_[step_.outputs()] = static_cast<int>(&one - inputs_.data());
       sample_plan& plan = step_.add_output(row);
-      if (samples)
-        sampler_access::plan(*one.sampler, table_.tokens(one.slot).first(row.index + 1), info_.vocabulary, penalties_,
-                             plan);
+      if (!samples) continue;
+      const std::span<const token> text = table_.tokens(one.slot).first(row.index + 1);
+      sampler_access::plan(*one.sampler, text, info_.vocabulary, penalties_, plan);
+      sampler_access::fill_mask(*one.sampler, text, plan);
     }
     if (count < left) return;
   }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <tgraph/plan/options.hpp>
 #include <tgraph/sampling/sampling_options.hpp>
 
 #include <cstdint>
@@ -25,6 +26,8 @@ struct generation_options {
   bool prompt_logprobs = false;             ///< And of the prompt's, which is then computed whole.
   int top_logprobs = 0;                     ///< With each of those, so many of the likeliest tokens, up to 20.
   bool shares_cache = true;                 ///< False: it reuses no prefix, and leaves none behind.
+  bool ignores_end = false;                 ///< The tokenizer's stop tokens do not end the answer.
+  progress_callback progress{};             ///< Hears before each step of the prompt how many of its tokens are done.
 };
 
 enum class stop_reason {
@@ -34,6 +37,12 @@ enum class stop_reason {
   cancelled,     ///< By `cancel`, or a callback that returned false.
   stop_string,
   failed,  ///< See `event::failure`.
+};
+
+struct tool_call {
+  std::string name;
+  std::string arguments{};  ///< A JSON object. Empty: none.
+  std::string id{};
 };
 
 struct generation {
@@ -46,6 +55,9 @@ struct generation {
   int accepted_tokens = 0;  ///< How many of those it would have picked itself.
   std::vector<token_logprobs> logprobs{};
   std::vector<token_logprobs> prompt_logprobs{};  ///< From the second token on.
+  std::string stop_string{};                      ///< The one that ended it, if any did.
+  std::string reasoning{};                        ///< If `chat_options` has it set apart from the text.
+  std::vector<tool_call> tool_calls{};            ///< If `chat_options` has tools.
 };
 
 /// An engine numbers its requests from 0, as they are submitted.
@@ -54,11 +66,20 @@ using request_id = std::uint64_t;
 /// A token of an answer, or its end. Each request gets exactly one end, which is its last event.
 struct event {
   request_id request = 0;
-  token id = no_token;                 ///< `no_token` at the end.
-  std::string text{};                  ///< What this adds, in whole UTF-8 characters. Empty without a tokenizer.
-  token_logprobs logprobs{};           ///< If they were asked for.
-  std::optional<generation> answer{};  ///< At the end: all of it.
-  std::exception_ptr failure{};        ///< At the end, if that is why.
+  token id = no_token;                  ///< `no_token` at the end.
+  std::string text{};                   ///< What this adds, in whole UTF-8 characters. Empty without a tokenizer.
+  token_logprobs logprobs{};            ///< If they were asked for.
+  std::optional<generation> answer{};   ///< At the end: all of it.
+  std::exception_ptr failure{};         ///< At the end, if that is why.
+  std::string reasoning{};              ///< What this adds to the answer's.
+  std::vector<tool_call> tool_calls{};  ///< Those that this completes.
+};
+
+/// What an engine had to do after its last `poll`.
+struct engine_load {
+  int running = 0;
+  int waiting = 0;
+  std::int64_t cache_tokens = 0;  ///< In the pages that are in use, and not merely kept for reuse.
 };
 
 struct request {

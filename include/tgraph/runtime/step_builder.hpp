@@ -49,7 +49,7 @@ class step_builder {
   const step_row& output_row(int output) const { return rows_[outputs_[output]]; }
 
   detail::step step() const { return {rows_, outputs_}; }
-  std::span<const sample_plan> plans() const { return std::span(plans_).first(outputs_.size()); }
+  std::span<sample_plan> plans() { return std::span(plans_).first(outputs_.size()); }
   std::span<outcome> outcomes() { return std::span(outcomes_).first(outputs_.size()); }
 
  private:

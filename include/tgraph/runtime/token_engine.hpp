@@ -15,8 +15,8 @@
 namespace tgraph {
 
 /// Answers many requests at once, up to the model's `options::sequences`, and needs no tokenizer. Any thread may call
-/// `submit`, `cancel` and `wait`. One thread calls `poll`, which is a use of the model. Requests that are left when it
-/// is destroyed get no more events.
+/// `submit`, `cancel`, `wait` and `load`. One thread calls `poll`, which is a use of the model. Requests that are left
+/// when it is destroyed get no more events.
 class token_engine {
  public:
   explicit token_engine(model& loaded) : scheduler_(loaded) {}
@@ -53,6 +53,7 @@ class token_engine {
     taken_cancelled_.clear();
     const std::scoped_lock lock(mutex_);
     ended_count_ += std::ranges::count(events, no_token, &event::id);
+    load_ = scheduler_.load();
     return events;
   }
 
@@ -61,6 +62,12 @@ class token_engine {
     std::unique_lock lock(mutex_);
     const auto has_work = [this] { return ended_count_ < submitted_count_; };
     return has_work() || has_work_.wait_for(lock, most, has_work);
+  }
+
+  /// Requests that no `poll` has started count as waiting.
+  engine_load load() {
+    const std::scoped_lock lock(mutex_);
+    return {load_.running, static_cast<int>(submitted_count_ - ended_count_) - load_.running, load_.cache_tokens};
   }
 
  private:
@@ -74,6 +81,7 @@ class token_engine {
   std::vector<request_id> cancelled_;
   request_id submitted_count_ = 0;
   request_id ended_count_ = 0;
+  engine_load load_;
 };
 
 }  // namespace tgraph

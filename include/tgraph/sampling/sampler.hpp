@@ -44,6 +44,7 @@ class sampler {
   token pick(std::span<const float> logits, std::span<const token> text = {}) {
     planned_ = 0;
     plan(text, static_cast<int>(logits.size()), own_penalties_, own_plan_);
+    fill_mask(text, own_plan_);
     return finish(own_plan_, {.logits = logits});
   }
 
@@ -54,7 +55,7 @@ class sampler {
   friend struct detail::sampler_access;
   using weights = detail::token_weights;
 
-  /// Plans the sample after those that are planned and not yet finished.
+  /// Plans the sample after those that are planned and not yet finished. Its mask still allows every token.
   void plan(std::span<const token> text, int vocabulary, detail::penalty_counter& penalties, detail::sample_plan& to) {
     for (const candidate& each : options_.logit_bias)
       require(each.id < vocabulary, "the logit bias names token ", each.id, ", but the vocabulary has ", vocabulary,
@@ -63,7 +64,10 @@ class sampler {
     to.is_scored = false;
     penalties.list(options_, text, to.rule.number - first_pick_, to.rule.vocabulary, to.edits);
     to.mask.assign(options_.mask ? detail::divide_up(vocabulary, 32) : 0, ~std::uint32_t{0});
-    if (options_.mask) options_.mask(text, to.mask);
+  }
+
+  void fill_mask(std::span<const token> text, detail::sample_plan& planned) const {
+    if (!planned.mask.empty()) options_.mask(text, planned.mask);
   }
 
   /// The sample that comes `later` picks after the next.
@@ -139,6 +143,9 @@ struct detail::sampler_access {
   static void plan(sampler& picker, std::span<const token> text, int vocabulary, penalty_counter& penalties,
                    sample_plan& to) {
     picker.plan(text, vocabulary, penalties, to);
+  }
+  static void fill_mask(const sampler& picker, std::span<const token> text, sample_plan& planned) {
+    picker.fill_mask(text, planned);
   }
   static token finish(sampler& picker, const sample_plan& planned, const outcome& found) {
     return picker.finish(planned, found);

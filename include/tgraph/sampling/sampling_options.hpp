@@ -10,7 +10,7 @@
 namespace tgraph {
 
 /// Gets the text so far, and a bit for each token: bit `id % 32` of word `id / 32`. All are set, and it clears those of
-/// the tokens that must not come next.
+/// the tokens that must not come next. The text may end in drafts, which a later call no longer has.
 using mask_callback = std::function<void(std::span<const token> text, std::span<std::uint32_t> allowed)>;
 
 /// How a token is chosen. The penalties, the bias and the mask apply first, and then the others in the order given

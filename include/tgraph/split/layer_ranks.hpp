@@ -30,6 +30,7 @@ class layer_ranks final : public rank_group {
   }
 
   void sample(const step& step, std::span<const sample_plan> samples, std::span<outcome> outcomes) override {
+    if (step.finish_masks) step.finish_masks();
     pass_along(step, [&](const detail::step& last) { ranks_.back()->sample(last, samples, outcomes); });
   }
 

@@ -22,7 +22,8 @@ class tensor_ranks final : public rank_group {
   }
 
   void sample(const step& step, std::span<const sample_plan> samples, std::span<outcome> outcomes) override {
-    follow(step, [&] { ranks_[0]->sample(step, samples, outcomes); });
+    if (step.finish_masks) step.finish_masks();  // On the caller's thread.
+    follow(step, [&] { ranks_[0]->sample({step.rows, step.outputs}, samples, outcomes); });
   }
 
   /// Other shares may give slices of the same sizes.

@@ -13,11 +13,6 @@ namespace tgraph::testing {
 
 inline std::vector<token> served_tokens(int count, int seed) { return random_tokens(count, served_vocabulary, seed); }
 
-inline std::vector<token> operator+(std::vector<token> first, const std::vector<token>& second) {
-  first.insert(first.end(), second.begin(), second.end());
-  return first;
-}
-
 inline void many_requests_share_steps(const served_loader& load, cache_kind kind, double tolerance) {
   constexpr int count = 300;
   model loaded = load(kind, {.context = 64, .batch = 512, .sequences = count});
@@ -118,6 +113,21 @@ inline void penalties_biases_and_masks_apply(const served_loader& load) {
     for (const float logit : raw) total += std::exp(logit);
     CHECK(std::abs(ends.at(0).answer->logprobs[0].logprob - raw[wanted[0]] + std::log(total)) < 1e-4);
   }
+}
+
+/// The mask allows one token, by the text's length, so the text repeats itself and most drafts are right.
+inline void a_mask_works_with_drafts(const served_loader& load) {
+  const auto token_at = [](std::size_t index) { return static_cast<token>(index % 17 == 0 ? 9 : index % 3); };
+  const auto allow_one = [&](std::span<const token> text, std::span<std::uint32_t> allowed) {
+    std::ranges::fill(allowed, 0);
+    allowed[0] = 1U << token_at(text.size());
+  };
+  model loaded = load(cache_kind::dense, {.draft = draft::lookup});
+  token_engine engine(loaded);
+  engine.submit({{5}, {.sampling = {.mask = allow_one}, .max_tokens = 50}});
+  const generation answer = *finish_all(engine).at(0).answer;
+  for (std::size_t i = 0; i < 50; ++i) REQUIRE(answer.tokens.at(i) == token_at(i + 1));
+  CHECK((answer.accepted_tokens > 10 && answer.accepted_tokens < answer.drafted_tokens));
 }
 
 inline void one_requests_failure_touches_no_other(const served_loader& load, double tolerance) {

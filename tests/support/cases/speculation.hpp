@@ -15,6 +15,7 @@
 #include <vector>
 
 #include "support/logits.hpp"
+#include "support/random.hpp"
 #include "support/synthetic_nextn.hpp"
 
 // Drafts and the head that makes them. `where` names the device and the lowering.
@@ -26,11 +27,6 @@ inline model load_drafting(options where, draft kind, int context = 256) {
   where.sequences = 2;
   if (where.threads == 0) where.threads = 1;
   return load(synthetic_nextn().file, where);
-}
-
-inline std::vector<token> joined(std::vector<token> first, const std::vector<token>& second) {
-  first.insert(first.end(), second.begin(), second.end());
-  return first;
 }
 
 inline void check_some_drafts_accepted(int accepted, int drafted) {
@@ -108,7 +104,7 @@ inline void greedy_drafts_change_nothing(const options& where, draft kind) {
   int accepted = 0, drafted = 0;
   for (int turn = 0; turn < 5; ++turn) {
     if (turn == 3) text.resize(20);
-    text = joined(text, random_tokens(25, 4, turn));
+    text = text + random_tokens(25, 4, turn);
     const generation answer = generator.complete(text);
     REQUIRE(answer.tokens.size() == 30);
     sequence reference = plain.start();
@@ -117,7 +113,7 @@ inline void greedy_drafts_change_nothing(const options& where, draft kind) {
       CHECK(logits[id] >= std::ranges::max(logits) - 0.01F);
       logits = reference.feed(id);
     }
-    text = joined(text, answer.tokens);
+    text = text + answer.tokens;
     accepted += answer.accepted_tokens;
     drafted += answer.drafted_tokens;
   }

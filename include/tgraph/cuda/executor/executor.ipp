@@ -85,6 +85,7 @@ class executor final : public backend {
         outcomes[output] = {.logits = {logits_of(output), size}};
       return finish_steps();
     }
+    if (step.finish_masks) step.finish_masks();
     await(samples_.start(samples, logits_of, launcher_for({})), outcomes);
 
     bool needs_host = false;

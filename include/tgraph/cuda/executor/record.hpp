@@ -45,9 +45,9 @@ struct stage_needs : stage_setting {
   int kernel_shared_bytes = 0;                         ///< The least with which its own kernels run.
   codebook_set codebooks{};
   first_reads reads{};
-  int attention_bundles = 0;   ///< The blocks that it gives each `decode_task`.
-  bool is_projection = false;  ///< The stage before it may prepare its input.
-  bool has_experts = false;
+  int attention_bundles = 0;           ///< The blocks that it gives each `decode_task`.
+  bool is_projection = false;          ///< The stage before it may prepare its input.
+  bool shares_experts = false;         ///< See `least_sorted_sequences`.
   bool needs_step_kernel = false;      ///< It has no kernel of its own.
   bool needs_kernel_boundary = false;  ///< It cannot run in the persistent kernel.
   bool takes_several_tokens = true;    ///< In the step kernel.

@@ -42,7 +42,7 @@ struct record<Op> : projection_record<typename Op::dense> {
     this->experts_offset = static_cast<std::uint16_t>(address_of(&plan) - address_of(this));
     this->plan_batches(needs, 1);  // With several tokens, each has only a few blocks.
     needs.reads = {};
-    needs.has_experts = true;
+    needs.shares_experts = 16 * plan.choice.used >= plan.choice.experts;
     needs.kernel_shared_bytes = matmul_shared_bytes(needs.gpu, needs.codebooks);
     needs.takes_several_tokens = true;
     needs.needs_kernel_boundary = !can_join;

@@ -73,7 +73,6 @@ class admission {
   bool has_failed = false;  ///< The device has, so no cache can be trusted.
 
  private:
-  bool has_states() const { return info_.is_recurrent || info_.sliding_window > 0; }
   bool is_long(const active_request& job) const { return job.length() > info_.short_rope_limit; }
   bool touch(const active_request& job, int length) {
     return touch_boundary(table_, std::span(job.text()).first(length), is_long(job));
@@ -96,8 +95,8 @@ class admission {
     if (!std::exchange(job.has_run, true)) job.answer.cached_tokens = found.length;
     job.text().reserve(job.text().size() + job.left + info_.snapshots);
     job.answer.tokens.reserve(job.answer.tokens.size() + job.left);
-    if (!shares || !has_states()) job.given.boundaries.clear();
-    if (shares && has_states() && found.common >= found.length + page_positions)
+    if (!shares || !info_.has_states()) job.given.boundaries.clear();
+    if (shares && info_.has_states() && found.common >= found.length + page_positions)
       job.given.boundaries.push_back(found.common);
 
     job.slot = open_from(table_, found);
@@ -130,7 +129,7 @@ class admission {
           common_length(std::span(job.text()).first(most), std::span(other.text()).first(other.length() - 1));
       if (common < cached + page_positions || common <= table_.cached(other.slot)) continue;
       std::vector<int>& boundaries = other.given.boundaries;
-      if (has_states() && std::ranges::count(boundaries, common) == 0) boundaries.push_back(common);
+      if (info_.has_states() && std::ranges::count(boundaries, common) == 0) boundaries.push_back(common);
       return true;
     }
     return false;

@@ -23,11 +23,17 @@ class scheduler final : step_owner {
   /// Takes the requests, and runs a step. If it throws, it has done neither.
   TGRAPH_COMPILED_ONCE std::span<event> step(request_list& submitted, std::span<const request_id> cancelled);
 
+  engine_load load() const {
+    return {static_cast<int>(requests_.running.size()), static_cast<int>(requests_.waiting.size()),
+            std::int64_t{table_.pages().pinned()} * page_positions};
+  }
+
  private:
   struct batch {
     step_builder step;
     std::vector<active_request*> owners;  ///< Of the outputs. Null once a request has ended.
     int ticket = none;                    ///< While it is queued.
+    bool has_masks = false;               ///< They have been filled in.
   };
 
   TGRAPH_COMPILED_ONCE void finish_queued_step() override;
@@ -41,6 +47,8 @@ class scheduler final : step_owner {
   TGRAPH_COMPILED_ONCE void share_out_rows();
   TGRAPH_COMPILED_ONCE void start(batch& next);
   TGRAPH_COMPILED_ONCE void add_rows(batch& next, active_request& job);
+  TGRAPH_COMPILED_ONCE void fill_masks(batch& next);
+  void in_row_order(std::invocable<active_request&> auto visit);
 
   TGRAPH_COMPILED_ONCE void finish(batch& done);
   TGRAPH_COMPILED_ONCE void take_pick(active_request& job, int index, const sample_plan& plan, const outcome& found);

@@ -128,9 +128,12 @@ TGRAPH_COMPILED_ONCE bool scheduler::choose_rows(bool is_ahead) {
   for (active_request& job : running) requests_.keep_boundary(job);
   requests_.admit(most_rows());
   for (active_request& job : running) {
-    const auto& keep_going = job.given.options.keep_going;
-    if (!job.is_over && keep_going && job.pending_pick == none && job.length() == job.answer.prompt_tokens)
-      job.attempt([&] { keep_going() ? void() : job.end(stop_reason::cancelled); });
+    if (job.is_over || job.pending_pick != none || job.length() != job.answer.prompt_tokens) continue;
+    job.attempt([&] {
+      const generation_options& options = job.given.options;
+      if (options.progress) options.progress(table_.cached(job.slot), job.length());
+      if (options.keep_going && !options.keep_going()) job.end(stop_reason::cancelled);
+    });
   }
   retire(running);
   if (info_.draft != draft::none) append_drafts();
@@ -155,8 +158,7 @@ TGRAPH_COMPILED_ONCE void scheduler::append_drafts() {
     job.drafts = lesser(lesser(info_.snapshots, job.left) - 1, spare);
     // They must not make the text so long that earlier picks get other rope factors.
     if (job.length() <= info_.short_rope_limit) job.drafts = lesser(job.drafts, info_.short_rope_limit - job.length());
-    // A mask may keep a state, so it must see only tokens that stay.
-    if (requests_.is_reading(job) || job.given.options.sampling.mask) job.drafts = 0;
+    if (requests_.is_reading(job)) job.drafts = 0;
     spare -= job.drafts = greater(job.drafts, 0);
   }
   if (requests_.head) requests_.head->append(requests_.running, table_);
@@ -205,7 +207,14 @@ TGRAPH_COMPILED_ONCE void scheduler::share_out_rows() {
     }
 }
 
-/// Runs a step, or queues it. Prompts come last, so that the outputs of the others need not be moved.
+/// Prompts come last, so that the outputs of the others need not be moved.
+void scheduler::in_row_order(std::invocable<active_request&> auto visit) {
+  for (const bool is_prompt : {false, true})
+    for (active_request& job : requests_.running)
+      if (job.rows > 0 && (job.rows > 1 + job.drafts) == is_prompt) visit(job);
+}
+
+/// Runs a step, or queues it.
 TGRAPH_COMPILED_ONCE void scheduler::start(batch& next) {
   backend& back_end = feeder_.back_end();
   next.step.clear();
@@ -215,25 +224,34 @@ TGRAPH_COMPILED_ONCE void scheduler::start(batch& next) {
     job.pending_pick = none;
     job.is_refuted = false;
   }
-  for (const bool is_prompt : {false, true})
-    for (active_request& job : requests_.running)
-      if (job.rows > 0 && (job.rows > 1 + job.drafts) == is_prompt) add_rows(next, job);
+  in_row_order([&](active_request& job) { add_rows(next, job); });
 
   ++back_end.counts.steps;
   if (can_queue) {
     next.ticket = back_end.enqueue(next.step.step(), next.step.plans());
     return;
   }
-  back_end.sample(next.step.step(), next.step.plans(), next.step.outcomes());
+  detail::step whole = next.step.step();
+  next.has_masks = false;
+  whole.finish_masks = [this, &next] { fill_masks(next); };
+  back_end.sample(whole, next.step.plans(), next.step.outcomes());
+  fill_masks(next);
   if (!requests_.head) return;
   std::span<const float> states = back_end.hidden;
-  for (const bool is_prompt : {false, true})
-    for (active_request& job : requests_.running) {
-      if (job.rows == 0 || (job.rows > 1 + job.drafts) != is_prompt) continue;
-      const std::size_t size = std::size_t{1} * job.rows * info_.hidden_size;
-      job.attempt([&] { requests_.head->follow(job, table_.cached(job.slot) - job.rows, states.first(size)); });
-      states = states.subspan(size);
-    }
+  in_row_order([&](active_request& job) {
+    const std::size_t size = std::size_t{1} * job.rows * info_.hidden_size;
+    job.attempt([&] { requests_.head->follow(job, table_.cached(job.slot) - job.rows, states.first(size)); });
+    states = states.subspan(size);
+  });
+}
+
+TGRAPH_COMPILED_ONCE void scheduler::fill_masks(batch& next) {
+  if (std::exchange(next.has_masks, true)) return;
+  for (int output = 0; output < next.step.outputs(); ++output) {
+    active_request& job = *next.owners[output];
+    const std::span<const token> text = table_.tokens(job.slot).first(next.step.output_row(output).index + 1);
+    if (!job.is_over) job.attempt([&] { sampler_access::fill_mask(job.picker, text, next.step.plans()[output]); });
+  }
 }
 
 TGRAPH_COMPILED_ONCE void scheduler::add_rows(batch& next, active_request& job) {

@@ -45,8 +45,8 @@ TGRAPH_COMPILED_ONCE model_plan::model_plan(bound_model&& bound, const recorded_
   const std::string obstacle = wanted == lowering::kernels ? "" : plan_persistent_runs(code.decode, wanted);
   require(persistent || wanted != lowering::persistent, "the persistent kernel cannot run: ", obstacle);
   persistent ? report_runs() : report_kernels(report, obstacle);
-  sorts_short_steps =
-      gpu.has_wgmma && wanted != lowering::persistent && std::ranges::any_of(decode.needs, &stage_needs::has_experts);
+  sorts_short_steps = gpu.has_wgmma && wanted != lowering::persistent && !model.info.is_recurrent &&
+                      std::ranges::any_of(decode.needs, &stage_needs::shares_experts);
   size_memory();
 }
 

@@ -23,8 +23,8 @@ struct step_signature {
   friend bool operator==(step_signature, step_signature) = default;
 };
 
-/// From so many sequences on, enough tokens choose the same experts that the kernels of long steps, which read each
-/// expert once, overtake the persistent kernel.
+/// From so many sequences on, the kernels of long steps, which read each expert once, overtake the persistent kernel.
+/// That holds if a token uses a sixteenth of the experts or more, and there is no recurrent layer.
 inline constexpr int least_sorted_sequences = 13;
 
 /// In a long step, a part of the attention of a sequence that has one token. The longer a sequence is beside the
