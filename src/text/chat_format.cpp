@@ -1,6 +1,7 @@
 #include <tgraph/text/chat_format.hpp>
 
 #include "chat_template.hpp"
+#include "replies/reply_cursor.hpp"
 #include "tokenizer_data.hpp"
 
 #include <tgraph/base/error.hpp>
@@ -80,7 +81,8 @@ token find_end_of_turn(const chat_template& program, const tokenizer& words) {
 chat_format::chat_format(std::shared_ptr<const detail::chat_template> program, tgraph::tokenizer tokenizer)
     : tokenizer_(std::move(tokenizer)),
       template_(std::move(program)),
-      end_of_turn_(detail::find_end_of_turn(*template_, tokenizer_)) {}
+      end_of_turn_(detail::find_end_of_turn(*template_, tokenizer_)),
+      syntax_(template_->syntax()) {}
 
 chat_format::chat_format(const tgraph::tokenizer& tokenizer, std::string_view name)
     : chat_format(name.empty() ? detail::compile_own_chat(*tokenizer.data_)
@@ -108,6 +110,15 @@ std::vector<std::string_view> chat_format::names() {
 std::string_view chat_format::name() const {
   return template_->built_in() != nullptr ? template_->built_in()->name : std::string_view();
 }
+
+bool chat_format::opens_reasoning(std::span<const token> prompt) const {
+  constexpr std::size_t most_tokens = 32;
+  std::string tail;
+  for (const token id : prompt.last(std::min(prompt.size(), most_tokens))) tail += tokenizer_.piece(id);
+  return !syntax_.reasoning_start.empty() && detail::trimmed(tail).ends_with(syntax_.reasoning_start);
+}
+
+std::string_view chat_format::source() const { return template_->text_of_template(); }
 
 std::vector<token> chat_format::encode(std::span<const message> messages, const chat_options& options) const {
   std::vector<token> prompt = detail::encode_rendered(tokenizer_, template_->render(messages, options));

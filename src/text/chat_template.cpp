@@ -97,10 +97,21 @@ text cut_at_continuation(const text& whole) {
   return is_trimmed ? strip(whole.slice(0, at), jinja::side::right) : whole.slice(0, at);
 }
 
+reply_syntax syntax_of(std::string_view jinja) {
+  const auto has = [&](std::string_view sign) { return jinja.find(sign) != std::string_view::npos; };
+  reply_syntax found = *std::ranges::find_if(
+      reply_syntaxes(), [&](const reply_syntax& each) { return std::ranges::all_of(each.signs, has); });
+  if (!has(found.reasoning_start) && !has(found.reasoning_end)) found.reasoning_start = found.reasoning_end = {};
+  return found;
+}
+
 }  // namespace
 
 chat_template::chat_template(const chat_settings& settings, std::string source, const built_in_format* built_in)
-    : source_(std::move(source)), built_in_(built_in) {
+    : source_(std::move(source)),
+      built_in_(built_in),
+      jinja_(settings.usual),
+      syntax_(syntax_of(settings.usual + settings.with_tools)) {
   try {
     usual_ = jinja::parse(settings.usual);
     if (!settings.with_tools.empty()) with_tools_ = jinja::parse(settings.with_tools);

@@ -30,6 +30,11 @@ class chat_template {
   /// What it writes after an answer, if it can write one: at the end of the chat, or else before the user's next turn.
   std::optional<jinja::text> closing_of_answer(bool is_last) const;
 
+  std::string_view text_of_template() const { return jinja_; }
+
+  /// The row that suits it, without the markers of reasoning if it has none.
+  const reply_syntax& syntax() const { return syntax_; }
+
   const built_in_format* built_in() const { return built_in_; }
 
  private:
@@ -50,6 +55,8 @@ class chat_template {
 
   std::string source_;
   const built_in_format* built_in_;
+  std::string jinja_;
+  reply_syntax syntax_;
   jinja::block usual_;
   std::optional<jinja::block> with_tools_;
   jinja::dict tokens_;

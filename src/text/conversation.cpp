@@ -8,11 +8,14 @@
 namespace tgraph {
 namespace {
 
-/// An answer is kept as the model wrote it, so reasoning that was begun joins the text that completes it.
-void extend(message& begun, std::string_view more) {
+/// An answer that is not sorted is kept as the model wrote it, so reasoning that was begun joins the text that
+/// completes it.
+void extend(message& begun, const generation& more, bool is_sorted) {
   std::string& text = begun.parts.empty() ? begun.text : begun.parts.back();
-  if (detail::stops_in_reasoning(begun)) text = std::exchange(begun.reasoning, {});
-  text += more;
+  if (!is_sorted && detail::stops_in_reasoning(begun)) text = std::exchange(begun.reasoning, {});
+  text += more.text;
+  begun.reasoning += more.reasoning;
+  begun.tool_calls = more.tool_calls;
 }
 
 }  // namespace
@@ -51,7 +54,7 @@ generation conversation::answer(std::vector<message> history, const generation_o
   generation result = generator_.run(
       detail::chat_request(format_, history, prompt_, std::move(wanted), generator_.info()), options == nullptr);
   if (!detail::continues_answer(history, prompt_)) history.push_back({role::assistant, ""});
-  extend(history.back(), result.text);
+  extend(history.back(), result, prompt_.sorts_answer());
   messages_ = std::move(history);
   return result;
 }

@@ -27,6 +27,7 @@ class stop_string_filter {
   }
 
   bool has_stopped() const { return has_stopped_; }
+  const std::string& found() const { return found_; }
 
   /// Of the strings that `text` completes, the one that ends first counts, so tokens do not decide it.
   std::string push(std::string_view text) {
@@ -37,6 +38,7 @@ class stop_string_filter {
       if (const std::size_t start = held_.find(stop); start != std::string::npos)
         first = std::min(first, {start + stop.size(), start});
     has_stopped_ = first.first != std::string::npos;
+    if (has_stopped_) found_ = held_.substr(first.second, first.first - first.second);
     std::size_t passed = has_stopped_ ? first.second : 0;
     const auto may_start = [&](const std::string& stop) {
       return stop.starts_with(std::string_view(held_).substr(passed));
@@ -53,6 +55,7 @@ class stop_string_filter {
  private:
   std::vector<std::string> stops_;
   std::string held_;
+  std::string found_;
   bool has_stopped_ = false;
 };
 

@@ -13,7 +13,10 @@ text_decoder::text_decoder(tgraph::tokenizer tokenizer, std::span<const token> b
 }
 
 std::string_view text_decoder::push(token id) {
-  std::string_view bytes = tokenizer_.is_special(id) ? std::string_view() : tokenizer_.piece(id);
+  return push(tokenizer_.is_special(id) ? std::string_view() : tokenizer_.piece(id));
+}
+
+std::string_view text_decoder::push(std::string_view bytes) {
   if (!bytes.empty() && std::exchange(at_start_, false) && tokenizer_.data_->opens_with_space && bytes[0] == ' ')
     bytes.remove_prefix(1);
   waiting_ += bytes;

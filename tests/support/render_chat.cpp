@@ -1,6 +1,8 @@
 // Lets a script compare chat prompts with transformers':  render_chat MODEL < REQUESTS
 // Each line is a request in JSON, and gets a line with the prompt's "text" and "tokens", or an "error".
+// The line also has the "family" of the template, and the "calls" in the request's "answer".
 #include <tgraph/text/chat_format.hpp>
+#include <tgraph/text/reply_parser.hpp>
 
 #include <iostream>
 #include <nlohmann/json.hpp>
@@ -37,7 +39,14 @@ json prompt_for(const tgraph::chat_format& format, const json& request) {
   const tgraph::chat_options options{.tools = request.value("tools", std::vector<std::string>()),
                                      .arguments = request.value("arguments", ""),
                                      .add_generation_prompt = request.value("add_generation_prompt", true)};
-  return {{"text", format.render(messages, options)}, {"tokens", format.encode(messages, options)}};
+  json calls = json::array();
+  for (const tgraph::tool_call& call :
+       tgraph::reply_parser(format.syntax(), options.tools).push(request.value("answer", "")).tool_calls)
+    calls.push_back({{"name", call.name}, {"arguments", call.arguments}});
+  return {{"text", format.render(messages, options)},
+          {"tokens", format.encode(messages, options)},
+          {"family", format.syntax().name},
+          {"calls", calls}};
 }
 
 }  // namespace

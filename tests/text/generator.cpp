@@ -231,3 +231,26 @@ TEST_CASE_METHOD(scripted_model, "a recurrent model's next turn starts at the bo
   const generation first = chat.reply("A question");
   CHECK(chat.reply("Another").cached_tokens == first.prompt_tokens - 3);
 }
+
+TEST_CASE_METHOD(scripted_model, "a conversation with tools returns calls, and keeps them for the template") {
+  const char* jinja =
+      "{# <tool_call> </think> #}{% for m in messages %}{{ m.reasoning_content }}/{{ m.content }}"
+      "{% for c in m.tool_calls or [] %}({{ c.function.arguments.a }}){% endfor %};{% endfor %}";
+  conversation chat(model, chat_format::from_template(tokenizer, jinja), {.stop_strings = {"m"}},
+                    {.tools = {R"({"name": "f"})"}});
+  backend->say(R"(<think>hm</think>So.<tool_call>{"name":"f","arguments":{"a":1}}</tool_call>)");
+  std::string streamed;
+  const generation answer = chat.reply("q", [&](std::string_view text) { streamed += text; });
+  CHECK((streamed == "So." && answer.text == "So." && answer.reasoning == "hm"));
+  REQUIRE(answer.tool_calls.size() == 1);
+  CHECK((answer.tool_calls[0].name == "f" && answer.tool_calls[0].id.size() == 9));
+  CHECK(chat.format().render(chat.messages()) == "/q;hm/So.(1);");
+}
+
+TEST_CASE_METHOD(scripted_model, "a special token that is a marker reaches the parser, and others stay hidden") {
+  chat_format format = chat_format::from_template(tokenizer, "q");
+  format.set_syntax({.reasoning_start = "<|im_start|>", .reasoning_end = "!"});
+  backend->script = {turn_start, 'a', '!', 'b'};
+  const generation answer = conversation(model, format, {}, {.separates_reasoning = true}).reply("q");
+  CHECK((answer.reasoning == "a" && answer.text == "b"));
+}

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <tgraph/runtime/request.hpp>
+#include <tgraph/text/reply_syntax.hpp>
 #include <tgraph/text/tokenizer.hpp>
 
 #include <filesystem>
@@ -18,12 +20,6 @@ class chat_template;
 
 enum class role { system, user, assistant, tool };
 
-struct tool_call {
-  std::string name;
-  std::string arguments{};  ///< A JSON object. Empty: none.
-  std::string id{};
-};
-
 struct message {
   tgraph::role role = role::user;
   std::string text;
@@ -40,6 +36,10 @@ struct chat_options {
   std::optional<bool> thinking{};     ///< Turns reasoning on or off, if the template has a switch for it.
   std::string arguments{};            ///< More variables for the template, as a JSON object.
   bool add_generation_prompt = true;  ///< False gives the messages as a finished transcript.
+  /// An answer's reasoning goes into `reasoning`, and not into its text. With tools it always does.
+  bool separates_reasoning = false;
+
+  bool sorts_answer() const { return separates_reasoning || !tools.empty(); }
 };
 
 /// Turns messages into the prompt that a model was trained to read, by running a Jinja template as transformers does.
@@ -70,6 +70,18 @@ class chat_format {
   /// The token with which the assistant ends its message, or -1 if there is none.
   token end_of_turn() const { return end_of_turn_; }
 
+  /// How the model writes its reasoning and its calls: the first of `reply_syntaxes()` whose signs the template has.
+  const reply_syntax& syntax() const { return syntax_; }
+
+  /// For a family that the table lacks. The syntax's strings must outlive the format.
+  void set_syntax(const reply_syntax& syntax) { syntax_ = syntax; }
+
+  /// Whether a prompt ends with the marker that starts reasoning.
+  bool opens_reasoning(std::span<const token> prompt) const;
+
+  /// The template's Jinja.
+  std::string_view source() const;
+
   const tgraph::tokenizer& tokenizer() const { return tokenizer_; }
 
  private:
@@ -78,6 +90,7 @@ class chat_format {
   tgraph::tokenizer tokenizer_;
   std::shared_ptr<const detail::chat_template> template_;
   token end_of_turn_;
+  reply_syntax syntax_;
 };
 
 }  // namespace tgraph

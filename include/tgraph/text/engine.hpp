@@ -29,6 +29,12 @@ class engine : public token_engine {
   request_id submit(const chat_format& format, std::span<const message> messages, generation_options options = {},
                     const chat_options& prompt = {});
 
+  /// The requests that the above submit, for a caller that wants to see their prompts or to submit them several times.
+  /// They have their text already, so they go to `token_engine::submit`.
+  request prepare(request wanted) const;
+  request prepare(const chat_format& format, std::span<const message> messages, generation_options options = {},
+                  const chat_options& prompt = {}) const;
+
  private:
   tgraph::tokenizer tokenizer_;
   const model_info& info_;

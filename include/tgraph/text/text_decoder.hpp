@@ -19,6 +19,9 @@ class text_decoder {
   /// The text that `id` completes, which may be none. It is valid until the next call.
   std::string_view push(token id);
 
+  /// The same for any bytes, such as a special token's spelling.
+  std::string_view push(std::string_view bytes);
+
   /// Ends the text: U+FFFD if it stopped inside a character, or else nothing.
   std::string_view finish();
 
