@@ -1,6 +1,9 @@
 # Each dependency is sought in .deps/ (see tools/deps.sh), then on the system, and last downloaded.
 
 include(FetchContent)
+if(SKBUILD AND NOT EXISTS ${PROJECT_SOURCE_DIR}/.deps AND EXISTS /etc/debian_version) # pip gives no chance to run it.
+  execute_process(COMMAND bash ${PROJECT_SOURCE_DIR}/tools/deps.sh)
+endif()
 list(PREPEND CMAKE_PREFIX_PATH ${PROJECT_SOURCE_DIR}/.deps/usr)
 
 function(tgraph_download name url)

@@ -27,12 +27,10 @@ if(TGRAPH_SANITIZE STREQUAL "thread" AND TGRAPH_BUILD_TESTS)
 endif()
 
 if(TARGET tgraph_command)
-  set(demo_model ${PROJECT_SOURCE_DIR}/models/SmolLM2-135M-Instruct)
   tgraph_add_parallel_goal(parallel_command tgraph_command)
   add_custom_target(demo
-    COMMAND ${PROJECT_SOURCE_DIR}/tools/download_model.sh HuggingFaceTB/SmolLM2-135M-Instruct ${demo_model}
     COMMAND ${CMAKE_COMMAND} -E echo "> Why is the sky blue?"
-    COMMAND tgraph_command run ${demo_model} -p "Why is the sky blue?" -n 200 --temp 0
+    COMMAND tgraph_command run HuggingFaceTB/SmolLM2-135M-Instruct "Why is the sky blue?" -n 200 --temp 0
     USES_TERMINAL VERBATIM)
   add_dependencies(demo parallel_command)
 endif()

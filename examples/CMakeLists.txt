@@ -29,3 +29,8 @@ if(TARGET parallel_layer)
                                                                    RESOURCE_LOCK gpu)
   endif()
 endif()
+
+if(TARGET tgraph::c)
+  tgraph_add_program(chat_in_c SOURCES chat_in_c.c LINK tgraph::c)
+  set_target_properties(chat_in_c PROPERTIES C_STANDARD 99 C_EXTENSIONS OFF)
+endif()

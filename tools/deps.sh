@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Unpacks tgraph's dependencies from Debian 12's packages into .deps/, where the build looks first.
+# Unpacks tgraph's dependencies from Debian's packages and from PyPI into .deps/, where the build looks first.
 # It needs no root, keeps its own package lists, and changes nothing on the system.
 #
 #     [DEBIAN_MIRROR=URL] tools/deps.sh
@@ -8,9 +8,14 @@ set -euo pipefail
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 keyring=/usr/share/keyrings/debian-archive-keyring.gpg
 # Debian 12 itself has only Catch2 2.
-packages=(libboost1.81-dev libcli11-dev libpcre2-dev libutf8proc-dev nlohmann-json3-dev libcatch2-dev/bookworm-backports)
+packages=(libboost1.81-dev libcli11-dev libpcre2-dev libutf8proc-dev nlohmann-json3-dev libcatch2-dev/bookworm-backports
+  libcurl4-openssl-dev libssl-dev)
+sources=(cpp-httplib isocline) # From Debian's testing suite.
+xgrammar=$(grep -o 'https://[^ ]*/xgrammar-[^ ]*\.tar\.gz' "$root/cmake/tgraph_optional_dependencies.cmake")
+xgrammar_hash=$(grep -A1 -F "$xgrammar" "$root/cmake/tgraph_optional_dependencies.cmake" | grep -oE '[0-9a-f]{64}' | tail -n 1)
+contents="${packages[*]} ${sources[*]} ${xgrammar##*/}"
 
-if [[ -f $root/.deps/packages && $(<"$root/.deps/packages") == "${packages[*]}" ]]; then
+if [[ -f $root/.deps/packages && $(<"$root/.deps/packages") == "$contents" ]]; then
   echo "The dependencies are already in $root/.deps" >&2
   exit 0
 fi
@@ -40,6 +45,7 @@ touch status
 for suite in bookworm bookworm-backports; do
   echo "deb [signed-by=$keyring] $mirror $suite main"
 done >sources.list
+echo "deb-src [signed-by=$keyring] $mirror testing main" >>sources.list
 
 # The system's settings still supply proxies, but its hooks act on the system's own lists.
 cat >apt.conf <<CONFIGURATION
@@ -60,17 +66,26 @@ APT::Sandbox::User "$(id -un 2>/dev/null || echo root)";
 CONFIGURATION
 apt-get -q -c apt.conf update --error-on=any >&2
 apt-get -q -c apt.conf download "${packages[@]}" >&2
+apt-get -q -c apt.conf source --download-only --tar-only "${sources[@]}" >&2
+curl --silent --show-error --fail --location --retry 3 --output xgrammar.tar.gz "$xgrammar"
+sha256sum --quiet --check <<<"$xgrammar_hash  xgrammar.tar.gz"
 
 for package in ./*.deb; do
   wanted=()
   # Hana is 3 of Boost's 180 MB, and stands alone.
   [[ $package != ./libboost* ]] || wanted=(./usr/include/boost/hana ./usr/include/boost/hana.hpp)
+  # The system's own libcurl and libcrypto are linked, so that they get its security updates.
+  [[ $package != ./libcurl* && $package != ./libssl* ]] || wanted=(./usr/include)
   dpkg-deb --fsys-tarfile "$package" | tar -x -C unpacked --exclude=./usr/share/{doc,man} "${wanted[@]}"
+done
+for name in "${sources[@]}" xgrammar; do
+  mkdir -p "unpacked/src/$name"
+  tar -x --strip-components=1 -C "unpacked/src/$name" -f "$(compgen -G "${name}_*.orig.tar.?z" || echo "$name.tar.gz")"
 done
 # Links to shared libraries dangle. Without them, everything links statically.
 find unpacked -xtype l -delete
 
-echo "${packages[*]}" >unpacked/packages
+echo "$contents" >unpacked/packages
 rm -rf "$root/.deps"
 mv unpacked "$root/.deps"
 echo "Unpacked the dependencies into $root/.deps" >&2

@@ -1,107 +1,35 @@
 // The only file that includes CLI11, which is slow to compile.
 #include "arguments.hpp"
 
-#include <CLI/CLI.hpp>
+#include <unistd.h>
+
 #include <algorithm>
-#include <charconv>
-#include <concepts>
-#include <functional>
-#include <limits>
 #include <random>
-#include <string_view>
-#include <utility>
 
 #include "commands.hpp"
 #include "files.hpp"
+#include "flags/habits.hpp"
+#include "flags/kinds.hpp"
 
 namespace cli {
 namespace {
 
 constexpr const char* chat_group = "Chat";
 
-template <class T>
-concept number = std::integral<T> || std::floating_point<T>;
-
-template <number Number> std::string spell(Number value) {
-  char digits[32];
-  return {digits, std::to_chars(digits, digits + sizeof digits, value).ptr};
-}
-
-template <number Number> struct bounds {
-  Number least = 0;
-  Number most = std::numeric_limits<Number>::max();
-
-  /// Stricter than CLI11, which reads "010" as 8 and lets NaN through a range check.
-  Number parse(std::string_view text) const {
-    Number value{};
-    const auto [end, status] = std::from_chars(text.data(), text.data() + text.size(), value);
-    if (status == std::errc{} && end == text.data() + text.size() && value >= least && value <= most) return value;
-    throw usage_error("\"" + std::string(text) + "\" is not a " + (std::integral<Number> ? "whole " : "") +
-                      "number from " + spell(least) + " to " + spell(most));
-  }
-};
-
-template <number Number> std::vector<Number> parse_list(std::string_view list, bounds<Number> range = {}) {
-  std::vector<Number> numbers;
-  for (std::size_t start = 0; start <= list.size();) {
-    const std::size_t end = std::min(list.find(',', start), list.size());
-    numbers.push_back(range.parse(list.substr(start, end - start)));
-    start = end + 1;
-  }
-  return numbers;
-}
-
-/// A flag with one value. If `take` throws `usage_error`, the message gains the flag's name.
-CLI::Option* add_value(CLI::App& app, const std::string& name, const std::string& kind, const std::string& help,
-                       const std::function<void(const std::string&)>& take) {
-  const CLI::callback_t callback = [name, take](const CLI::results_t& values) {
-    try {
-      take(values.front());
-    } catch (const usage_error& error) {
-      throw CLI::ValidationError(name.substr(name.find(',') + 1), error.what());
-    }
-    return true;
-  };
-  return app.add_option(name, callback, help)->type_name(kind);
-}
-
-CLI::Option* add_text(CLI::App& app, const std::string& name, const std::string& kind, const std::string& help,
-                      std::assignable_from<std::string> auto&& target) {
-  return add_value(app, name, kind, help, [&target](const std::string& text) { target = text; });
-}
-
-template <number Number>
-CLI::Option* add_number(CLI::App& app, const std::string& name, const std::string& help, Number& target,
-                        bounds<Number> range = {}) {
-  return add_value(app, name, std::integral<Number> ? "N" : "X", help,
-                   [&target, range](const std::string& text) { target = range.parse(text); });
-}
-
-template <number Number>
-void add_number_with_default(CLI::App& app, const std::string& name, const std::string& help, Number& target,
-                             bounds<Number> range = {}) {
-  add_number(app, name, help + " (default " + spell(target) + ")", target, range);
-}
-
-template <std::copyable Value>
-void add_choice(CLI::App& app, const std::string& name, const std::string& help, Value& target,
-                const std::vector<std::pair<std::string, Value>>& choices) {
-  std::string listed;
-  for (const auto& choice : choices) listed += (listed.empty() ? "" : "|") + choice.first;
-  add_value(app, name, "NAME", help + ": " + listed, [&target, choices, listed](const std::string& text) {
-    const auto found = std::ranges::find_if(choices, [&](const auto& choice) {
-      return std::ranges::equal(choice.first, text,
-                                [](unsigned char a, unsigned char b) { return std::tolower(a) == std::tolower(b); });
-    });
-    if (found == choices.end()) throw usage_error("\"" + text + "\" is not one of " + listed);
-    target = found->second;
-  });
-}
-
 CLI::App& add_command(CLI::App& app, const std::string& name, const std::string& help, arguments& result,
                       void (*command)(const arguments&)) {
   CLI::App& subcommand = *app.add_subcommand(name, help);
-  add_text(subcommand, "MODEL", "PATH", "A GGUF file or a Hugging Face folder", result.model)->required();
+  subcommand.allow_extras();  // To suggest the nearest flag.
+  add_value(subcommand, "MODEL", "", "A GGUF file, a Hugging Face folder, or OWNER/NAME[:Q4_K_M] on the hub",
+            [&result](const std::string& word) { result.loose_words.push_back(word); });
+  add_text(subcommand, "-m,--model", "MODEL", "The same", result.model);
+  add_value(subcommand, "--hf-repo", "OWNER/NAME", "The same, on the hub; also -hf",
+            [&result](const std::string& name) {
+              result.model = name;
+              result.is_on_hub = true;
+            })
+      ->excludes("--model");
+  add_text(subcommand, "--hf-file", "FILE", "A GGUF file in that repository", result.hub_file);
   subcommand.preparse_callback([&result, command](std::size_t) { result.command = command; });
   return subcommand;
 }
@@ -114,20 +42,32 @@ void add_model_flags(CLI::App& app, arguments& result, const std::string& defaul
              {{"auto", device::automatic}, {"cpu", device::cpu}, {"cuda", device::cuda}});
   add_choice(app, "--lowering", "How a GPU decodes", options.lowering,
              {{"auto", lowering::automatic}, {"persistent", lowering::persistent}, {"kernels", lowering::kernels}});
-  add_number(app, "--context", "The most tokens in a sequence (default: " + default_context + ")", options.context);
+  add_number(app, "-c,--context,--ctx-size", "The most tokens in a sequence (default: " + default_context + ")",
+             options.context);
   add_number(app, "--cache-tokens", "The size of the KV cache (default: a context for each sequence)",
              options.cache_tokens);
-  add_number(app, "--batch", "The most tokens in one step (default: 2048 on a GPU, 512 on the CPU)", options.batch,
-             {.least = 1});
-  add_number(app, "--threads", "CPU threads (default: one a core)", options.threads, {.most = 1024});
-  add_choice(app, "--cache-type", "How keys and values are kept", options.cache_type,
-             {{"f16", tgraph::cache_type::f16}, {"q8_0", tgraph::cache_type::q8_0}});
+  add_number(app, "--batch,--ubatch-size", "The most tokens in one step (default: 2048 on a GPU, 512 on the CPU)",
+             options.batch, {.least = 1});
+  add_number(app, "-t,--threads", "CPU threads (default: one a core)", options.threads,
+             {.most = 1024, .takes_minus_one = true});
+  const std::vector<std::pair<std::string, tgraph::cache_type>> caches{{"f16", tgraph::cache_type::f16},
+                                                                       {"q8_0", tgraph::cache_type::q8_0}};
+  add_choice(app, "--cache-type", "How keys and values are kept", options.cache_type, caches);
   add_choice(app, "--quantize", "Convert F32, F16 and BF16 matrices at load", result.quantize,
              {{"q8_0", format_id::q8_0}, {"q4_0", format_id::q4_0}});
 
+  app.option_defaults()->group("As in llama.cpp");
+  add_value(app, "--n-gpu-layers,--gpu-layers", "N", "0 for the CPU, or all; also -ngl",
+            [&result](const std::string& text) {
+              if (text == "0") result.options.device = device::cpu;
+              if (text != "all" && text != "auto" && text != "-1") result.gpu_layers = bounds<int>{}.parse(text);
+            });
+  add_choice(app, "--cache-type-k", "With --cache-type-v, the same as --cache-type", options.cache_type, caches);
+  add_choice(app, "--cache-type-v", "Likewise", result.value_cache_type, caches);
+
   app.option_defaults()->group("Several devices");
   add_value(
-      app, "--split", "3,1,1", "A share of the model for each GPU, or each group of CPU threads",
+      app, "--split,--tensor-split", "3,1,1", "A share of the model for each GPU, or each group of CPU threads",
       [&options](const std::string& list) { options.split = parse_list<double>(list, {.least = 1e-6, .most = 1e12}); });
   add_choice(app, "--split-mode", "What each gets: a slice of every layer, or whole layers", options.split_mode,
              {{"tensor", tgraph::split_mode::tensor}, {"layer", tgraph::split_mode::layer}});
@@ -143,14 +83,45 @@ void add_model_flags(CLI::App& app, arguments& result, const std::string& defaul
              options.snapshots, {.least = 1, .most = 16});
 }
 
-/// The text comes from exactly one of two flags.
 void add_text_flags(CLI::App& app, arguments& result) {
-  CLI::Option* text = add_text(app, "-p,--prompt", "TEXT", "The text", result.text);
-  CLI::Option* file = add_value(app, "-f,--file", "FILE", "A file with the text; - for standard input",
-                                [&result](const std::string& path) { result.text_file = path; });
-  app.final_callback([text, file] {
-    if (text->count() + file->count() != 1) throw CLI::ValidationError("give either -p TEXT or -f FILE");
-  });
+  add_value(app, "TEXT", "", "The text (default: standard input)",
+            [&result](const std::string& word) { result.loose_words.push_back(word); });
+  add_text(app, "-p,--prompt", "TEXT", "The same", result.text);
+  add_text(app, "-f,--file", "FILE", "A file with the text; - for standard input", result.text_file);
+}
+
+void add_constraint_flags([[maybe_unused]] CLI::App& app, [[maybe_unused]] arguments& result) {
+#ifdef TGRAPH_WITH_GRAMMAR
+  app.option_defaults()->group("Constraints");
+  const auto add = [&](const char* name, const std::string& kind, const char* help, constraint_kind constraint) {
+    add_value(app, name, kind, help, [&result, constraint, is_file = kind == "FILE"](const std::string& text) {
+      if (std::exchange(result.constraint, constraint) != constraint_kind::none)
+        throw usage_error("give only one constraint");
+      (is_file ? result.grammar_file.emplace() : result.grammar) = text;
+    });
+  };
+  add("-j,--json-schema", "JSON", "The answer is JSON of this schema", constraint_kind::json_schema);
+  add("--json-schema-file", "FILE", "The same, from a file", constraint_kind::json_schema);
+  add("--regex", "PATTERN", "The answer matches this", constraint_kind::regex);
+  add("--grammar", "GBNF", "The answer follows this grammar", constraint_kind::gbnf);
+  add("--grammar-file", "FILE", "The same, from a file", constraint_kind::gbnf);
+#endif
+}
+
+[[maybe_unused]] void add_server_flags(CLI::App& app, arguments& result) {
+  server_arguments& server = result.server;
+  add_text(app, "--host", "ADDRESS", "Where to listen (default 127.0.0.1)", server.host);
+  add_number_with_default(app, "--port", "0 takes any that is free", server.port, {.most = 65535});
+  add_text(app, "-a,--alias", "NAME", "The model's name in replies", server.alias);
+  add_number(app, "--parallel", "Requests at once; also -np (default: 256 on a GPU, 8 on the CPU, as memory allows)",
+             server.sequences, {.least = 1, .most = 1024, .takes_minus_one = true});
+  add_list(app, "--api-key", "KEY", "Requests need one of these", server.keys);
+  add_text(app, "--api-key-file", "FILE", "Likewise, with a key on each line", server.key_file);
+  add_list(app, "--allowed-hosts", "NAME", "Names beside localhost that the Host header may have",
+           server.allowed_hosts);
+  add_list(app, "--cors-origins", "ORIGIN", "Sites whose pages may use it, such as https://example.org",
+           server.origins);
+  app.add_flag_callback("--no-webui", [&server] { server.has_page = false; }, "Leave the chat page out");
 }
 
 /// `default_words` come before each usual value in the help.
@@ -159,7 +130,7 @@ void add_sampling_flags(CLI::App& app, tgraph::sampling_options& sampling, const
   const auto add = [&]<number Number>(const char* name, const std::string& help, Number& target, bounds<Number> range) {
     add_number(app, name, help + " (" + default_words + ' ' + spell(target) + ")", target, range);
   };
-  add("--temp", "Temperature; 0 always takes the likeliest token", sampling.temperature, {.most = 1000});
+  add("--temp,--temperature", "Temperature; 0 always takes the likeliest token", sampling.temperature, {.most = 1000});
   add("--top-k", "Keep the N likeliest tokens; 0 keeps all", sampling.top_k, {});
   add("--top-p", "Keep the likeliest tokens that sum to X", sampling.top_p, {.least = 1e-9F, .most = 1});
   add("--min-p", "Keep tokens at least X times as likely as the first", sampling.min_p, {.most = 1});
@@ -169,28 +140,31 @@ void add_sampling_flags(CLI::App& app, tgraph::sampling_options& sampling, const
       {.least = -100, .most = 100});
   add("--frequency-penalty", "Likewise, for each time that they occur", sampling.frequency_penalty,
       {.least = -100, .most = 100});
-  add_number(app, "--repeat-last-n", "The penalties see the last N tokens (default 0: all)", sampling.penalty_window);
-  add_number(app, "--seed", "Makes the sampling repeatable (default: random)", sampling.seed);
+  add_number(app, "--repeat-last-n", "The penalties see the last N tokens (default 0: all)", sampling.penalty_window,
+             {.takes_minus_one = true});
+  add_number(app, "-s,--seed", "Makes the sampling repeatable (default: random)", sampling.seed,
+             {.takes_minus_one = true});
   add_choice(app, "--sampling", "Where tokens are sampled", sampling.on_host, {{"device", false}, {"host", true}});
 }
 
 void add_chat_flags(CLI::App& app, arguments& result) {
   app.option_defaults()->group(chat_group);
-  add_text(app, "--system", "TEXT", "The system prompt (default: the chat template's)", result.system);
+  add_text(app, "--system,--system-prompt", "TEXT", "The system prompt (default: the chat template's)", result.system);
   add_choice(app, "--reasoning", "Whether a model that can think does", result.prompt.thinking,
              {{"auto", std::nullopt}, {"on", true}, {"off", false}});
   add_text(app, "--chat-template-kwargs", "JSON", "An object of variables for the chat template",
            result.prompt.arguments);
   std::vector<std::pair<std::string, std::string>> formats;
   for (const std::string_view name : tgraph::chat_format::names()) formats.emplace_back(name, name);
-  add_choice(app, "--chat-format", "A built-in template in place of the model's", result.chat_format, formats);
+  add_choice(app, "--chat-format,--chat-template", "A built-in template in place of the model's", result.chat_format,
+             formats);
   add_text(app, "--chat-template-file", "FILE", "A Jinja template in place of the model's", result.chat_template_file)
       ->excludes("--chat-format");
 }
 
 void add_generation_flags(CLI::App& app, arguments& result) {
-  add_number(app, "-n,--max-tokens", "The most tokens in an answer (default: until it ends)",
-             result.generation.max_tokens);
+  add_number(app, "-n,--max-tokens,--n-predict,--predict", "The most tokens in an answer (default: until it ends)",
+             result.generation.max_tokens, {.takes_minus_one = true});
   app.add_option("--stop", result.generation.stop_strings, "End an answer before this text; may be repeated")
       ->type_name("TEXT")
       ->allow_extra_args(false);
@@ -239,13 +213,25 @@ void add_commands(CLI::App& app, arguments& result) {
   add_generation_flags(run, result);
   for (CLI::Option* flag : run.get_options())
     if (flag->get_group() == chat_group) raw->excludes(flag);
+  add_constraint_flags(run, result);
   const std::string longest_context = "the trained length, as far as memory allows";
   add_model_flags(run, result, "the prompt and the answer, or without -n " + longest_context);
 
-  CLI::App& chat =
-      add_command(app, "chat", "Answer each line of standard input in one conversation", result, cli::chat);
+  CLI::App& chat = add_command(app, "chat", "Hold a conversation", result, cli::chat);
   add_generation_flags(chat, result);
+  add_constraint_flags(chat, result);
   add_model_flags(chat, result, longest_context);
+
+#ifdef TGRAPH_WITH_SERVER
+  CLI::App& serve = add_command(app, "serve", "Serve OpenAI's, Anthropic's and llama-server's APIs, and a chat page",
+                                result, cli::serve);
+  add_server_flags(serve, result);
+  add_generation_flags(serve, result);
+  serve.remove_option(serve.get_option("--system"));
+  add_model_flags(serve, result, longest_context);
+#endif
+
+  add_command(app, "download", "Fetch a model from the hub, and print its path", result, cli::download);
 
   CLI::App& logits = add_command(app, "logits", "Write the logits after each token", result, cli::logits);
   add_value(logits, "--tokens", "1,2,3", "Token ids", [&result](const std::string& list) {
@@ -279,6 +265,28 @@ void add_commands(CLI::App& app, arguments& result) {
   add_text_flags(add_command(app, "tokenize", "Print the token ids of a text", result, cli::tokenize), result);
 }
 
+/// Says which of the words without a flag are the model and the text, and checks what no single flag can.
+void settle(const CLI::App& command, arguments& result) {
+  const auto is_given = [&](const char* flag) { return result.given_flags.contains(flag); };
+  std::span<const std::string> words = result.loose_words;
+  if (!is_given("--model") && !result.is_on_hub) {
+    if (words.empty()) throw CLI::RequiredError("MODEL");
+    result.model = words.front();
+    words = words.subspan(1);
+  }
+  if (command.get_option_no_throw("TEXT") != nullptr) {
+    const std::size_t texts = words.size() + (is_given("--prompt") ? 1 : 0) + (is_given("--file") ? 1 : 0);
+    result.is_piped = texts == 0 && isatty(STDIN_FILENO) == 0;
+    if (texts != 1 && !result.is_piped) throw CLI::ValidationError(std::string(one_text));
+    if (!words.empty()) result.text = words.front();
+  } else if (!words.empty()) {
+    throw CLI::ValidationError("the model is given twice");
+  }
+  if ((is_given("--cache-type-k") || is_given("--cache-type-v")) &&
+      result.value_cache_type != result.options.cache_type)
+    throw CLI::ValidationError("-ctk and -ctv must name the same type");
+}
+
 }  // namespace
 
 std::optional<arguments> parse_arguments(int count, const char* const* words) {
@@ -291,24 +299,27 @@ std::optional<arguments> parse_arguments(int count, const char* const* words) {
   add_commands(app, result);
   app.footer(
       "Each subcommand has its own --help. For example:\n"
-      "  tgraph run model.gguf -p \"Why is the sky blue?\"\n"
+      "  tgraph run HuggingFaceTB/SmolLM2-135M-Instruct \"Why is the sky blue?\"\n"
+      "  tgraph serve model.gguf --port 8080\n"
       "  tgraph bench model.gguf -p 0 -n 128");
 
   try {
-    app.parse(count, words);
+    app.parse(without_habits(app, {words + std::min(count, 1), words + count}));
     if (result.command == nullptr) throw CLI::RequiredError("A subcommand");
+    refuse_extras(*app.get_subcommands().front());
     for (const CLI::Option* flag : app.get_subcommands().front()->parse_order()) {
       result.given_flags.insert(flag->get_name());
       result.asks_for_chat |= flag->get_group() == chat_group;
     }
+    settle(*app.get_subcommands().front(), result);
     return result;
   } catch (const CLI::CallForHelp&) {
     print(app.help());
   } catch (const CLI::CallForVersion& version) {
     print(std::string(version.what()) + '\n');
   } catch (const CLI::ParseError& error) {
-    const auto chosen = app.get_subcommands();
-    const std::string command = chosen.empty() ? "" : chosen.front()->get_name() + ' ';
+    const std::string command =
+        count > 1 && find_subcommand(app, words[1]) != nullptr ? std::string(words[1]) + ' ' : "";
     throw usage_error(std::string(error.what()) + "\nSee \"tgraph " + command + "--help\".");
   }
   return std::nullopt;

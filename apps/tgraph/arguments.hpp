@@ -20,6 +20,9 @@ class usage_error : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+inline constexpr std::string_view one_text =
+    "give one text: as an argument, with -p TEXT or -f FILE, or on standard input";
+
 struct bench_arguments {
   int prompt = 512;
   int generated = 128;
@@ -32,17 +35,38 @@ struct bench_arguments {
   int shared = 0;  ///< Tokens at the start of every prompt.
 };
 
+struct server_arguments {
+  std::string host = "127.0.0.1";
+  int port = 8080;
+  int sequences = 0;  ///< 0: as many as suit the device.
+  std::string alias;
+  std::vector<std::string> keys;
+  std::optional<std::string> key_file;
+  std::vector<std::string> allowed_hosts;
+  std::vector<std::string> origins;
+  bool has_page = true;
+};
+
+enum class constraint_kind { none, json_schema, regex, gbnf };
+
 /// What the command line says. Each subcommand reads the members that its flags set.
 struct arguments {
   void (*command)(const arguments&) = nullptr;
-  std::set<std::string> given_flags;  ///< By their long names.
+  std::set<std::string> given_flags;     ///< By their long names.
+  std::vector<std::string> loose_words;  ///< Those without a flag.
   tgraph::catalog architectures;
-  std::string model;
+  std::string model;       ///< Its path, once it has been fetched.
+  std::string model_name;  ///< As the hub or the file has it.
+  bool is_on_hub = false;  ///< Whatever files there are.
+  std::string hub_file;
+  int gpu_layers = 0;  ///< A number that -ngl gave, which must cover all.
   tgraph::options options;
+  tgraph::cache_type value_cache_type = tgraph::cache_type::f16;
   std::optional<tgraph::format_id> quantize;
 
   std::string text;
   std::optional<std::string> text_file;
+  bool is_piped = false;  ///< No text was given, so it is that of standard input.
 
   tgraph::generation_options generation{.sampling = {.temperature = 0.8F, .top_k = 40, .top_p = 0.95F, .min_p = 0.05F}};
   bool raw = false;
@@ -52,6 +76,9 @@ struct arguments {
   std::optional<std::string> chat_template_file;
   std::optional<std::string> system;
   tgraph::chat_options prompt;
+  constraint_kind constraint = constraint_kind::none;
+  std::string grammar;
+  std::optional<std::string> grammar_file;
 
   std::vector<tgraph::token> tokens;
   std::string out;
@@ -59,6 +86,7 @@ struct arguments {
   bool profile = false;
   int step_tokens = 1;
   bench_arguments bench;
+  server_arguments server;
 };
 
 /// Returns nothing if it has answered `--help` or `--version`. Throws `usage_error`.

@@ -7,6 +7,8 @@ namespace cli {
 
 void run(const arguments& arguments);
 void chat(const arguments& arguments);
+void serve(const arguments& arguments);
+void download(const arguments& arguments);
 void logits(const arguments& arguments);
 void perplexity(const arguments& arguments);
 void plan(const arguments& arguments);

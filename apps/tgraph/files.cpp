@@ -56,8 +56,13 @@ void print(std::string_view text) {
 void note(std::string_view text) { std::fputs(printable(text).c_str(), stderr); }
 
 std::string read_text(const arguments& arguments) {
-  if (!arguments.text_file) return arguments.text;
-  const std::string& path = *arguments.text_file;
+  if (!arguments.is_piped) return arguments.text_file ? read_file(*arguments.text_file) : arguments.text;
+  std::string text = read_file("-");
+  if (text.empty()) throw usage_error(std::string(one_text) + "\nSee the subcommand's --help.");
+  return text;
+}
+
+std::string read_file(const std::string& path) {
   if (path == "-") return read_all(stdin, "standard input");
 
   const auto close = [](std::FILE* file) { std::fclose(file); };

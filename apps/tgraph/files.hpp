@@ -19,7 +19,10 @@ void print(std::string_view text);
 /// Writes a remark to standard error, without control characters. Failing to is no reason to stop.
 void note(std::string_view text);
 
-/// The text of `-p`, or the bytes of the file that `-f` names.
+/// A file as it was typed, or standard input for "-".
+std::string read_file(const std::string& path);
+
+/// The text of the command line, of the file that it names, or of standard input.
 std::string read_text(const arguments& arguments);
 
 /// The next line of standard input without its line ending, or nothing at the end.

@@ -4,8 +4,6 @@
 
 #include <algorithm>
 #include <functional>
-#include <limits>
-#include <ranges>
 #include <set>
 #include <vector>
 
@@ -14,31 +12,28 @@
 #include "spelling.hpp"
 
 namespace cli {
-namespace {
-
-constexpr std::size_t unknown_length = std::numeric_limits<int>::max();
-
-/// A file that gives no sensible length sets no limit here. Judging it is the library's job.
-std::size_t trained_length(const tgraph::checkpoint& file) {
-  constexpr double most = unknown_length;
-  const double length = file.number(std::string(file.text("general.architecture")) + ".context_length", most);
-  return static_cast<std::size_t>(length >= 1 && length < most ? length : most);
-}
-
-}  // namespace
 
 tgraph::checkpoint open_file(const arguments& arguments) {
   std::vector<tgraph::folder_format> folders;
   for (const tgraph::compiled_architecture& each : arguments.architectures)
     folders.insert(folders.end(), each.folder_formats.begin(), each.folder_formats.end());
   progress_bar bar("Converting");
-  return tgraph::open_checkpoint(arguments.model, {arguments.quantize, std::ref(bar), folders});
+  tgraph::checkpoint file = tgraph::open_checkpoint(arguments.model, {arguments.quantize, std::ref(bar), folders});
+  if (arguments.gpu_layers > 0) {
+    const double layers = file.number(std::string(file.text("general.architecture")) + ".block_count", 0);
+    tgraph::require(arguments.gpu_layers >= layers, "-ngl ", arguments.gpu_layers, " leaves out some of the ", layers,
+                    " layers, but a model is not divided between a GPU and the CPU; give 0 or all");
+  }
+  return file;
 }
 
 tgraph::model load_model(const arguments& arguments, const tgraph::checkpoint& file, tgraph::options options) {
   tgraph::model model = [&] {
     progress_bar bar("Loading");
-    options.progress = std::ref(bar);
+    options.progress = [&bar, listener = options.progress](std::size_t done, std::size_t total) {
+      bar(done, total);
+      if (listener) listener(done, total);
+    };
     return tgraph::load(arguments.architectures, file, options);
   }();
   for (const std::string& reason : model.info().fallbacks) note("Note: " + reason + ".\n");
@@ -59,30 +54,6 @@ arguments with_logits_for_whole_steps(arguments given) {
   given.options.logit_rows =
       std::clamp(given.options.batch != 0 ? given.options.batch : usual_rows, given.options.logit_rows, 1 << 16);
   return given;
-}
-
-tgraph::options with_longest_context(const arguments& arguments, const tgraph::checkpoint& file, int least) {
-  constexpr int usual = 4096;
-  constexpr int most = 1 << 20;
-  tgraph::options options = arguments.options;
-  if (options.context != 0) return options;
-  const std::size_t trained = trained_length(file);
-  int longest = trained == unknown_length ? least + usual : static_cast<int>(std::min<std::size_t>(trained, most));
-  if (options.cache_tokens != 0) longest = static_cast<int>(std::min<std::int64_t>(longest, options.cache_tokens));
-  const int shortest = std::max(least, std::min(longest, usual));
-
-  // CUDA's graphs and other programs need some of the memory too.
-  const auto fits = [&](int context) {
-    options.context = context;
-    if (!options.target.empty()) return true;
-    const tgraph::plan_report plan = tgraph::describe(arguments.architectures, file, options);
-    return plan.free_bytes == 0 || plan.memory.total() + (std::size_t{512} << 20) <= plan.free_bytes / 10 * 9;
-  };
-  if (longest > shortest && fits(longest)) return options;
-  const auto steps = std::views::iota(1, std::max((longest - shortest) / usual, 0) + 1);
-  const auto end = std::ranges::partition_point(steps, [&](int step) { return fits(shortest + step * usual); });
-  options.context = shortest + static_cast<int>(end - steps.begin()) * usual;
-  return options;
 }
 
 tgraph::model load_to_fit(const arguments& arguments, std::size_t needed, std::size_t spare) {

@@ -8,6 +8,7 @@
 #include <string>
 
 #include "arguments.hpp"
+#include "sizing.hpp"
 
 namespace cli {
 
@@ -16,9 +17,6 @@ tgraph::checkpoint open_file(const arguments& arguments);
 
 /// Loads with a progress bar, and says why if the model runs in a slower way than it might.
 tgraph::model load_model(const arguments& arguments, const tgraph::checkpoint& file, tgraph::options options);
-
-/// The options, with the longest context that the model was trained for and that memory allows, unless one is given.
-tgraph::options with_longest_context(const arguments& arguments, const tgraph::checkpoint& file, int least = 0);
 
 /// Loads MODEL for an input of `needed` tokens and up to `spare` more. Without `--context` the context is just
 /// that long, within the trained length and the memory. An input that cannot fit is refused before any weight is

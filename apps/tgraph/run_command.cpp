@@ -7,6 +7,7 @@
 #include <string>
 
 #include "arguments.hpp"
+#include "fetching.hpp"
 #include "files.hpp"
 #include "model_files.hpp"
 
@@ -40,6 +41,7 @@ int tgraph::run_command(int count, const char* const* words, const catalog& arch
   try {
     if (auto arguments = cli::parse_arguments(count, words)) {
       arguments->architectures = architectures;
+      cli::find_model(*arguments);
       execute(*arguments);
     }
     return 0;

@@ -1,10 +1,13 @@
 """What the command does at a terminal."""
 
 import contextlib
+import json
 import os
+import select
 import signal
 import string
 import subprocess
+import termios
 
 import tiny_model
 from harness import COMMAND, CPU, CommandTest, main, tgraph
@@ -42,6 +45,27 @@ class Terminal(CommandTest):
             result = tgraph("run", model, "-p", "a", *CPU)
             self.assert_error(result, r"\x1b]0;title")
             self.assertNotRegex(result.stderr, "[\x1b\x07\x9b\x08]")
+
+    def test_a_message_can_be_edited_recalled_and_several_lines_long(self):
+        saved = self.folder / "typed.json"
+        words = [COMMAND, "chat", self.model, "-n", "1", *CPU]
+        streams = {"stdin": self.theirs, "stdout": self.theirs, "stderr": self.theirs}
+        with subprocess.Popen(words, env=os.environ | {"TERM": "xterm"}, **streams) as chat:
+            try:
+                left, up = "\x1b[D", "\x1b[A"
+                for keys in (f"ac{left}b\r", f"{up}d\r", "one\\\rtwo\r", f"/save {saved}\r", "/exit\r"):
+                    while (
+                        termios.tcgetattr(self.ours)[3] & termios.ICANON or select.select([self.ours], [], [], 0.3)[0]
+                    ):
+                        self.assertIsNone(chat.poll())
+                        if select.select([self.ours], [], [], 0.05)[0]:
+                            os.read(self.ours, 4096)
+                    os.write(self.ours, keys.encode())
+                self.assertEqual(chat.wait(20), 0)
+            finally:
+                chat.kill()
+                os.close(self.theirs)
+        self.assertEqual([turn["content"] for turn in json.loads(saved.read_text())[::2]], ["abc", "abcd", "one\ntwo"])
 
     def test_ctrl_c_stops_the_answer_and_the_chat_goes_on(self):
         words = [COMMAND, "chat", self.model, "--temp", "0", "--context", "8192", *CPU]

@@ -44,10 +44,32 @@ class Usage(CommandTest):
         self.assert_usage_error(["plan", "m", "--fast"], "--fast")
         self.assert_usage_error(["plan", "m", "extra"], "extra")
 
-    def test_the_text_comes_from_exactly_one_flag(self):
+    def test_a_typo_gets_the_nearest_name(self):
+        self.assert_usage_error(["rnu", "m"], 'did you mean "run"')
+        self.assert_usage_error(["chat", "m", "--contxet", "9"], 'did you mean "--context"')
+        self.assert_usage_error(["chat", "m", "-nlg", "9"], 'did you mean "-ngl"')
+        self.assert_usage_error(["chat", "m", "-hx"], '"-hx"')
+        self.assert_usage_error(["-hf", "a/b"], "tgraph chat -hf")
+
+    def test_llama_cpps_flags_mean_what_they_do_there(self):
+        usual = self.output("run", self.model, "-p", "-ngl", "-n", 5, "--seed", 1, "--device", "cpu")
+        habits = ("-c", 64, "-t", -1, "-ngl", 0, "-fa", "on", "-b", 512, "-ub", 64, "--jinja", "-s", 1, "-n", 5)
+        self.assertEqual(self.output("run", "-m", self.model, "-p", "-ngl", *habits), usual)
+        self.assertEqual(self.output("run", self.model, *habits, "--", "-ngl"), usual)
+        self.assertEqual(self.output("run", "-m", self.model, *habits, input="-ngl"), usual)
+        until_full = tgraph("run", "-m", self.model, "a", "-n", -1, "-c", 64, "-ngl", 99, "--temp", 0)
+        self.assertIn("context of 64 tokens is full", until_full.stderr)
+        self.assertRegex(
+            until_full.stderr, r"\d+ tokens read at [\d.]+ tokens/s, and \d+ written at [\d.]+ tokens/s .*\n$"
+        )
+        self.assert_error(tgraph("run", self.model, "a", "-ngl", 1), "-ngl 1", "2 layers")
+        self.assert_usage_error(["chat", "m", "-ctk", "q8_0"], "-ctv")
+
+    def test_the_text_comes_from_exactly_one_place(self):
         for command in ("run", "perplexity", "tokenize"):
             self.assert_usage_error([command, "m"], "-p TEXT or -f FILE")
             self.assert_usage_error([command, "m", "-p", "a", "-f", "b"], "-p TEXT or -f FILE")
+            self.assert_usage_error([command, "m", "a", "-p", "b"], "-p TEXT or -f FILE")
 
     def test_raw_text_takes_no_chat_flags(self):
         for flag in CHAT:
@@ -60,7 +82,7 @@ class Usage(CommandTest):
 
     def test_bad_numbers_name_the_flag_and_the_value(self):
         bad = {
-            "--max-tokens": ["-1", "ten", "1.5", "3x", "", "99999999999"],
+            "--max-tokens": ["-2", "ten", "1.5", "3x", "", "99999999999"],
             "--context": ["-4", "4k"],
             "--batch": ["0", "-1"],
             "--threads": ["-2", "0x10"],
@@ -68,7 +90,7 @@ class Usage(CommandTest):
             "--top-k": ["-1"],
             "--top-p": ["0", "1.5"],
             "--min-p": ["-0.1", "2"],
-            "--seed": ["-1", "18446744073709551616"],
+            "--seed": ["-2", "18446744073709551616"],
         }
         for flag, values in bad.items():
             for value in values:

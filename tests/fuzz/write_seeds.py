@@ -150,3 +150,46 @@ UNIGRAM = {"tokenizer.ggml.model": "t5", "tokenizer.ggml.precompiled_charsmap": 
 WORD_PIECE = {"tokenizer.ggml.model": "bert", "tokenizer.ggml.unknown_token_id": 0}
 for index, change in enumerate(({}, tiny_model.NO_TOKENIZER | BPE, UNIGRAM, WORD_PIECE)):
     tiny_model.write(write(f"gguf/seed{index}", b""), SMALL | change)
+
+ARGUMENTS = '{"city": "Oslo\\n", "days": [3, null]}'
+REPLIES = [
+    f"<|channel|>analysis<|message|>a<|end|><|start|>assistant to=functions.f json<|message|>{ARGUMENTS}",
+    '<|channel>thought a<channel|><|tool_call>call:f{city:<|"|>Oslo<|"|>}<tool_call|>',
+    '<｜DSML｜tool_calls><｜DSML｜invoke name="f"><｜DSML｜parameter name="a" string="false">1</｜DSML｜parameter></｜DSML｜invoke>',
+    f"<｜tool▁calls▁begin｜><｜tool▁call▁begin｜>f<｜tool▁sep｜>{ARGUMENTS}<｜tool▁call▁end｜><｜tool▁calls▁end｜>",
+    "<think>a</think>b<|tool_call_start|>[f(city='O\\x41', days=(True,)), g()]<|tool_call_end|>",
+    "<tool_call>f<arg_key>city</arg_key><arg_value>1</arg_value></tool_call>",
+    "<tool_call>\n<function=f>\n<parameter=days>\n[3]\n</parameter>\n</function>\n</tool_call>",
+    f'{{"name": "f", "arguments": {ARGUMENTS}}} <tool_call>{{"name": "f", "arguments": "{{}}"}}</tool_call>',
+    f'[TOOL_CALLS]f[CALL_ID]1[ARGS]{ARGUMENTS}[TOOL_CALLS][{{"name": "f"}}]',
+]
+for index, reply in enumerate(REPLIES):
+    for family in range(16):
+        write(f"reply/seed{index}-{family}", bytes([family]) + reply.encode())
+
+FUNCTION = {
+    "name": "f",
+    "parameters": {},
+    "input_schema": {},
+    "arguments": "{}",
+    "call_id": "c",
+    "id": "c",
+    "input": {},
+}
+BLOCKS = [{"type": "text", "text": "a"}, {"type": "tool_use"} | FUNCTION, {"type": "tool_result", "tool_use_id": "c"}]
+ITEMS = [
+    {"type": kind, "role": "user", "content": "a"} | FUNCTION for kind in ("message", "reasoning", "function_call")
+]
+BODIES = [
+    {"messages": [{"role": "assistant", "tool_calls": [{"function": FUNCTION}]}], "tools": [{"function": FUNCTION}]},
+    {"messages": [{"role": "user", "content": BLOCKS}], "system": BLOCKS[:1], "tool_choice": {"type": "any"}},
+    {"input": ITEMS, "tools": [{"type": "function"} | FUNCTION], "text": {"format": {"type": "json_object"}}},
+    {"prompt": ["a", [3]], "echo": True, "logprobs": 1, "n": 2, "logit_bias": {"3": 1}, "seed": 1, "stop": "a"},
+    {"input_prefix": "a", "input_suffix": "", "input_extra": [{"text": "a"}], "content": "a", "tokens": [3]},
+]
+for index, body in enumerate(BODIES):
+    for streams in (False, True):
+        write(f"request/seed{index}-{streams}", joined(body | {"stream": streams, "chat_template_kwargs": {"a": 1}}))
+
+PATHS = ["config.json", "model.safetensors", "a/m-Q8_0-00001-of-00001.gguf"]
+write("hub_listing/seed", joined([{"type": "file", "path": path, "oid": "a" * 40, "size": 1} for path in PATHS]))

@@ -24,13 +24,14 @@ LAYERS = [
     ["io"],
     ["models"],
     ["text"],
+    ["grammar", "hub"],
     [""],
 ]
 CUDA_LAYERS = [
     ["device"],
     ["executor"],
-    ["matmul", "attention", "recurrent", "elementwise", "collectives", "sampling"],
-    ["experts"],
+    ["matmul", "recurrent", "elementwise", "collectives", "sampling"],
+    ["attention", "experts"],
     [""],
 ]
 HEADERS = {path.relative_to(ROOT): path.read_text() for path in sorted(ROOT.rglob("*.*"))}

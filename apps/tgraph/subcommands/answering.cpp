@@ -1,5 +1,6 @@
 #include "answering.hpp"
 
+#include <tgraph/grammar/grammar.hpp>
 #include <tgraph/text/model_sampling.hpp>
 
 #include <utility>
@@ -78,6 +79,33 @@ tgraph::generation_options generation_for(const arguments& arguments) {
   adopt("--frequency-penalty", &tgraph::sampling_options::frequency_penalty);
   adopt("--repeat-last-n", &tgraph::sampling_options::penalty_window);
   return generation;
+}
+
+tgraph::mask_callback mask_for([[maybe_unused]] const arguments& arguments,
+                               [[maybe_unused]] const tgraph::tokenizer& tokenizer,
+                               [[maybe_unused]] const tgraph::chat_format* format) {
+#ifdef TGRAPH_WITH_GRAMMAR
+  if (arguments.constraint == constraint_kind::none) return {};
+  const std::string source = arguments.grammar_file ? read_file(*arguments.grammar_file) : arguments.grammar;
+  const auto compiler = format != nullptr ? tgraph::grammar_compiler(*format) : tgraph::grammar_compiler(tokenizer);
+  return arguments.constraint == constraint_kind::json_schema ? compiler.json_schema(source)
+         : arguments.constraint == constraint_kind::regex     ? compiler.regex(source)
+                                                              : compiler.gbnf(source);
+#else
+  return {};
+#endif
+}
+
+std::string answer_watch::rates(const tgraph::generation& answer) const {
+  const auto rate = [](double tokens, double seconds) {
+    return tokens > 0 ? " at " + fixed(tokens / seconds, 1) + " tokens/s" : "";
+  };
+  const int read = answer.prompt_tokens - answer.cached_tokens;
+  const auto steps =
+      std::ssize(answer.tokens) - (answer.reason == tgraph::stop_reason::stop_token ? 0 : 1);  // The prompt's gave one.
+  return counted(read, "token") + " read" + rate(read, prompt_seconds_) + ", and " +
+         std::to_string(answer.tokens.size()) + " written" +
+         rate(static_cast<double>(steps), answer_time_ ? answer_time_->seconds() : 0);
 }
 
 void explain_stop(const tgraph::generation& answer, const tgraph::model_info& model) {

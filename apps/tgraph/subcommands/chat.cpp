@@ -5,12 +5,16 @@
 #include <csignal>
 #include <optional>
 #include <ranges>
+#include <sstream>
 #include <vector>
 
 #include "answering.hpp"
+#include "chat_file.hpp"
 #include "commands.hpp"
 #include "files.hpp"
+#include "line_editor.hpp"
 #include "loading.hpp"
+#include "spelling.hpp"
 
 namespace cli {
 namespace {
@@ -66,11 +70,12 @@ bool make_room(tgraph::conversation& conversation, const std::string& line, std:
   return true;
 }
 
-tgraph::generation answer_line(tgraph::conversation& conversation, const std::string& line, bool is_interactive) {
+tgraph::generation answer_line(tgraph::conversation& conversation, const std::string& line, bool is_interactive,
+                               answer_watch& watch) {
   std::optional<interruption> listener;
   if (is_interactive) listener.emplace();
-  tgraph::generation answer = conversation.reply(line, [](std::string_view text) {
-    print(text);
+  tgraph::generation answer = conversation.reply(line, [&watch](std::string_view text) {
+    watch.show(text);
     return !interruption::has_come;
   });
   // A question that was stopped before any answer counts as taken back.
@@ -79,12 +84,42 @@ tgraph::generation answer_line(tgraph::conversation& conversation, const std::st
   return answer;
 }
 
+/// False if the line is not a command. At a terminal, one that fails costs nothing but a remark.
+bool obey(const std::string& line, std::vector<tgraph::message>& messages, const std::vector<tgraph::message>& opening,
+          bool is_interactive) try {
+  std::istringstream words(line);
+  std::string command;
+  std::string path;
+  std::getline(words >> command >> std::ws, path);
+  if (line == "/help") {
+    note(
+        "/save FILE and /load FILE keep the messages, /reset forgets them, and /exit ends the chat.\n"
+        "A \\ before Enter, or Ctrl-J, starts another line. The arrows and Ctrl-R recall earlier ones.\n");
+  } else if (line == "/reset") {
+    messages = opening;
+  } else if (command == "/save" || command == "/load") {
+    tgraph::require(!path.empty(), command, " needs the name of a file");
+    command == "/save" ? save_chat(messages, path) : void(messages = load_chat(path));
+    note((command == "/save" ? "Saved " : "Loaded ") + counted(messages.size(), "message") + ".\n");
+  } else {
+    return false;
+  }
+  return true;
+} catch (const std::runtime_error& error) {
+  if (!is_interactive) throw;
+  note(std::string(error.what()) + '\n');
+  return true;
+}
+
 }  // namespace
 
 void chat(const arguments& arguments) {
   const chat_opening opening = open_chat(arguments, tgraph::tokenizer(arguments.model), "Hello");
   tgraph::generation_options generation = generation_for(arguments);
   generation.keep_going = [] { return !interruption::has_come; };
+  generation.sampling.mask = mask_for(arguments, opening.format.tokenizer(), &opening.format);
+  answer_watch watch;
+  watch.listen_to(generation);
   tgraph::model model = [&] {
     const tgraph::checkpoint file = open_file(arguments);
     return load_model(arguments, file, with_longest_context(arguments, file));
@@ -95,12 +130,11 @@ void chat(const arguments& arguments) {
 
   const bool is_interactive = isatty(STDIN_FILENO) != 0;
   if (is_interactive)
-    note("Running on " + placement(model.info()) + ". Ctrl-C stops an answer, and Ctrl-D ends the chat.\n");
-  while (true) {
-    if (is_interactive) note("> ");
-    const std::optional<std::string> line = read_line();
-    if (!line) break;
-    if (line->empty()) continue;
+    note("Running on " + placement(model.info()) +
+         ". Ctrl-C stops an answer, Ctrl-D ends the chat, and /help lists the rest.\n");
+  while (const std::optional<std::string> line = read_message()) {
+    if (line == "/exit") break;
+    if (line->empty() || obey(*line, conversation.messages(), opening.messages, is_interactive)) continue;
     if (!make_room(conversation, *line, budget, context)) {
       const std::string cause = "the message does not fit the context of " + std::to_string(context) +
                                 " tokens; shorten it or raise --context";
@@ -108,9 +142,10 @@ void chat(const arguments& arguments) {
       note("Not sent: " + cause + ".\n");
       continue;
     }
-    const tgraph::generation answer = answer_line(conversation, *line, is_interactive);
-    print("\n");
+    const tgraph::generation answer = answer_line(conversation, *line, is_interactive, watch);
+    watch.show("\n");
     explain_stop(answer, model.info());
+    if (is_interactive) note("[" + watch.rates(answer) + "]\n");
   }
   if (is_interactive) note("\n");
 }

@@ -1,7 +1,6 @@
 #include <tgraph/text/generator.hpp>
 #include <tgraph/text/tokenizer.hpp>
 
-#include <concepts>
 #include <vector>
 
 #include "answering.hpp"
@@ -9,7 +8,6 @@
 #include "files.hpp"
 #include "loading.hpp"
 #include "spelling.hpp"
-#include "stopwatch.hpp"
 
 namespace cli {
 namespace {
@@ -30,15 +28,11 @@ std::string acceptance(const tgraph::generation& answer) {
   return counts + " accepted (" + fixed(100.0 * answer.accepted_tokens / answer.drafted_tokens, 1) + "%)\n";
 }
 
-void report_on(const tgraph::model_info& model, std::invocable auto generate) {
-  const stopwatch timer;
-  const tgraph::generation answer = generate();
-  const double seconds = timer.seconds();
-  print("\n");
+void report_on(const tgraph::generation& answer, const tgraph::model_info& model, answer_watch& watch) {
+  watch.show("\n");
   explain_stop(answer, model);
-  note(counted(answer.prompt_tokens, "token") + " read and " + std::to_string(answer.tokens.size()) + " written in " +
-       fixed(seconds, 2) + " s (" + placement(model) + ")\n");
   if (model.draft != tgraph::draft::none) note(acceptance(answer));
+  note(watch.rates(answer) + " (" + placement(model) + ")\n");
 }
 
 }  // namespace
@@ -46,17 +40,20 @@ void report_on(const tgraph::model_info& model, std::invocable auto generate) {
 void run(const arguments& arguments) {
   const std::string text = read_text(arguments);
   const tgraph::tokenizer tokenizer(arguments.model);
-  const tgraph::generation_options generation = generation_for(arguments);
+  tgraph::generation_options generation = generation_for(arguments);
+  answer_watch watch;
+  watch.listen_to(generation);
+  const auto show = [&watch](std::string_view more) { watch.show(more); };
   if (is_chat(arguments, tokenizer)) {
     const chat_opening opening = open_chat(arguments, tokenizer, text);
+    generation.sampling.mask = mask_for(arguments, tokenizer, &opening.format);
     tgraph::model model = load_for_answer(arguments, opening.prompt_tokens);
-    tgraph::conversation conversation = start_chat(arguments, opening, model, generation);
-    report_on(model.info(), [&] { return conversation.reply(text, print); });
+    report_on(start_chat(arguments, opening, model, generation).reply(text, show), model.info(), watch);
   } else {
     const std::vector<tgraph::token> prompt = tokenizer.encode(text, {.parse_special = arguments.special});
+    generation.sampling.mask = mask_for(arguments, tokenizer, nullptr);
     tgraph::model model = load_for_answer(arguments, prompt.size());
-    tgraph::generator generator(model, tokenizer, generation);
-    report_on(model.info(), [&] { return generator.complete(prompt, print); });
+    report_on(tgraph::generator(model, tokenizer, generation).complete(prompt, show), model.info(), watch);
   }
 }
 

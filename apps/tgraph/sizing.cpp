@@ -1,0 +1,82 @@
+#include "sizing.hpp"
+
+#include <algorithm>
+#include <concepts>
+#include <ranges>
+
+namespace cli {
+namespace {
+
+constexpr int usual_context = 4096;
+
+/// CUDA's graphs and other programs need some of the memory too. `share` is of what the weights leave.
+bool fits(const arguments& arguments, const tgraph::checkpoint& file, const tgraph::options& options,
+          double share = 1) {
+  if (!options.target.empty()) return true;
+  const tgraph::plan_report plan = tgraph::describe(arguments.architectures, file, options);
+  const double spare =
+      0.9 * static_cast<double>(plan.free_bytes) - static_cast<double>(plan.memory.weights + (512 << 20));
+  return plan.free_bytes == 0 || static_cast<double>(plan.memory.total() - plan.memory.weights) <= share * spare;
+}
+
+/// In steps of the usual context, and at least `least`.
+int most_tokens_that(int least, int most, std::predicate<int> auto fit) {
+  if (most > least && fit(most)) return most;
+  const auto steps = std::views::iota(1, std::max((most - least) / usual_context, 0) + 1);
+  const auto end = std::ranges::partition_point(steps, [&](int step) { return fit(least + step * usual_context); });
+  return least + static_cast<int>(end - steps.begin()) * usual_context;
+}
+
+int longest_useful_context(const tgraph::options& options, const tgraph::checkpoint& file, int least) {
+  const std::size_t trained = trained_length(file);
+  const std::int64_t longest =
+      trained == unknown_length ? least + usual_context : std::min<std::int64_t>(trained, 1 << 20);
+  return static_cast<int>(options.cache_tokens != 0 ? std::min(longest, options.cache_tokens) : longest);
+}
+
+}  // namespace
+
+std::size_t trained_length(const tgraph::checkpoint& file) {
+  constexpr double most = unknown_length;
+  const double length = file.number(std::string(file.text("general.architecture")) + ".context_length", most);
+  return static_cast<std::size_t>(length >= 1 && length < most ? length : most);
+}
+
+tgraph::options with_longest_context(const arguments& arguments, const tgraph::checkpoint& file, int least) {
+  tgraph::options options = arguments.options;
+  if (options.context != 0) return options;
+  const int longest = longest_useful_context(options, file, least);
+  options.context = most_tokens_that(std::max(least, std::min(longest, usual_context)), longest, [&](int context) {
+    options.context = context;
+    return fits(arguments, file, options);
+  });
+  return options;
+}
+
+tgraph::options with_room_for_many(const arguments& arguments, const tgraph::checkpoint& file) {
+  const tgraph::options& given = arguments.options;
+  tgraph::options options = given;
+  const auto fits_with = [&](int context, std::int64_t cache_tokens, double share) {
+    options.context = context;
+    options.cache_tokens = given.cache_tokens != 0 ? given.cache_tokens : cache_tokens;
+    return fits(arguments, file, options, share);
+  };
+  const int longest = given.context != 0 ? given.context : longest_useful_context(given, file, 0);
+  const int shortest = given.context != 0 ? given.context : std::min(longest, usual_context);
+  options.context = shortest;
+  const bool is_on_cpu = tgraph::describe(arguments.architectures, file, options).model.device == "cpu";
+  const double share = is_on_cpu ? 0.5 : 1;  // The host's memory has other uses.
+
+  // A recurrent model has a large state for each sequence.
+  options.sequences = arguments.server.sequences != 0 ? arguments.server.sequences : is_on_cpu ? 8 : 256;
+  while (arguments.server.sequences == 0 && options.sequences > 1 && !fits_with(shortest, shortest, share / 2))
+    options.sequences /= 2;
+
+  const int context = most_tokens_that(shortest, longest, [&](int tried) { return fits_with(tried, tried, share); });
+  const int whole = static_cast<int>(std::min<std::int64_t>(std::int64_t{context} * options.sequences, 1 << 24));
+  fits_with(context, most_tokens_that(context, whole, [&](int tried) { return fits_with(context, tried, share); }),
+            share);
+  return options;
+}
+
+}  // namespace cli
