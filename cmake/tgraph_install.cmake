@@ -27,7 +27,7 @@ tgraph_bundle(installed_pcre2 pcre2-8-static "${TGRAPH_PCRE2_LIBRARY}" pcre2-8)
 tgraph_bundle(installed_utf8proc utf8proc "${TGRAPH_UTF8PROC_LIBRARY}" utf8proc)
 
 install(FILES LICENSE NOTICE.md README.md DESTINATION ${CMAKE_INSTALL_DATADIR}/doc/tgraph)
-install(DIRECTORY docs DESTINATION ${CMAKE_INSTALL_DATADIR}/doc/tgraph)
+install(DIRECTORY docs licenses DESTINATION ${CMAKE_INSTALL_DATADIR}/doc/tgraph)
 
 configure_file(cmake/tgraph-config.cmake.in tgraph-config.cmake @ONLY)
 write_basic_package_version_file(tgraph-config-version.cmake COMPATIBILITY AnyNewerVersion)

@@ -1,8 +1,9 @@
 #!/usr/bin/env bash
-# Compiles each public header alone, and then all of them in two files of one program, with warnings as errors:
-# .hpp with g++ (together also with clang++-22), and .cuh with nvcc. It needs .deps/, the CUDA Toolkit, NCCL and Open MPI.
+# Compiles each header that the manual or an example names alone, and then all headers in two files of one program, with
+# warnings as errors: .hpp with g++ (together also with clang++-22), and .cuh with nvcc. With --all, every header is
+# compiled alone. It needs .deps/, the CUDA Toolkit, NCCL and Open MPI.
 #
-#     tools/check_headers.sh
+#     tools/check_headers.sh [--all]
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 work=$(mktemp -d)
@@ -16,7 +17,10 @@ device=("${common[@]}" -arch=sm_80 -Werror all-warnings -Xcompiler=-Wall,-Wextra
 
 while read -r header; do
   case $header in *.hpp) kind=cpp ;; *) kind=cu ;; esac
-  echo "#include <$header>" | tee "$work/alone_${header//\//_}.$kind" >>"$work/first.$kind"
+  echo "#include <$header>" >>"$work/first.$kind"
+  if [[ ${1:-} == --all ]] || grep -qrF "$header" README.md docs examples; then
+    echo "#include <$header>" >"$work/alone_${header//\//_}.$kind"
+  fi
 done < <(find include -name '*.hpp' -printf '%P\n' -o -name '*.cuh' -printf '%P\n')
 for kind in cpp cu; do { cat "$work/first.$kind" && echo 'int main() {}'; } >"$work/second.$kind"; done
 

@@ -38,7 +38,7 @@ try() {
 try FetchContent embedded "${small[@]}" -DMETHOD=FetchContent -DREPOSITORY="file://$work/repository"
 try add_subdirectory embedded -DMETHOD=add_subdirectory -DSOURCE="$work/embedded/_deps/tgraph-src"
 
-quietly cmake -S repository -B library "${small[@]}" -DTGRAPH_BUILD_TESTS=OFF -DTGRAPH_BUILD_EXAMPLES=OFF
+quietly cmake -S repository -B library "${small[@]}" -DTGRAPH_BUILD_{TESTS,EXAMPLES,GRAMMAR,C_API}=OFF
 quietly cmake --build library --parallel "$(nproc)"
 quietly cmake --install library --prefix "$work/prefix"
 quietly cpack --config library/CPackConfig.cmake

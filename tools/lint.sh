@@ -16,27 +16,31 @@ check() {
     xargs -r -d '\n' "${@:3}" || status=1
 }
 
-check '[.](hpp|ipp|cpp|cuh|cu)$' '^$' clang-format-22 --dry-run --Werror
-check '[.]py$' '^$' ruff check --quiet
-check '[.]py$' '^$' ruff format --check --quiet
-check '[.]py$' '^tests/' mypy --no-error-summary
+check '[.](h|c|hpp|ipp|cpp|cuh|cu)$' '^$' clang-format-22 --dry-run --Werror
+check '[.]pyi?$' '^$' ruff check --quiet
+check '[.]pyi?$' '^$' ruff format --check --quiet
+check '[.]pyi?$' '^tests/' mypy --no-error-summary
 
 # nvcc's command lines mean nothing to clang, so the flags are given here and not taken from a build.
-flags=(-std=c++20 -Iinclude -Isrc -Iapps/tgraph -Itests -isystem .deps/usr/include '-DTGRAPH_VERSION=""' -DTGRAPH_WITH_RUNTIME)
+flags=(-std=c++20 -Iinclude -Isrc -Iapps/tgraph -Ibindings -Itests '-DTGRAPH_VERSION=""' -DTGRAPH_WITH_{RUNTIME,GRAMMAR,HUB,SERVER})
+for folder in .deps/usr/include{,/*-linux-gnu} .deps/src/{cpp-httplib,isocline/include,xgrammar/{include,cpp,3rdparty/{dlpack/include,picojson}}}; do
+  flags+=(-isystem "$folder")
+done
+check '[.]c$' '^$' -I {} clang-tidy-22 --quiet {} -- -Iinclude
 tidy() { check "$1" "$2" -P "$(nproc)" -I {} clang-tidy-22 --quiet {} -- "${flags[@]}" "${@:3}"; }
 
-# The stock models' files are written by CMake. Those of one group are enough to instantiate every family of stages.
+# CMake writes the chat page's header, and the stock models' files. Those of one group instantiate every family of stages.
 generated=$(mktemp -d "$PWD/build-lint.XXXXXX")
 trap 'rm -rf "$generated"' EXIT
-if [[ "${files[*]}" == *src/models/* ]]; then
+if [[ "${files[*]}" =~ src/models/|bindings/python/|http_server ]]; then
   cmake -B "$generated" -DTGRAPH_BUILD_TESTS=OFF -DTGRAPH_BUILD_EXAMPLES=OFF -DTGRAPH_ARCHITECTURES=qwen35moe >/dev/null
-  flags+=(-I"$generated/stock")
-  files+=("$generated"/stock/qwen35moe.c*)
+  flags+=(-I"$generated/stock" -I"$generated/apps/tgraph/page")
+  [[ "${files[*]}" != *src/models/* ]] || files+=("$generated"/stock/qwen35moe.c*)
 fi
 
 # As in the build, these folders' files are read as one, since most of the time goes to their headers.
 if [[ $# == 0 ]]; then
-  for folder in apps/tgraph src/{io,jinja,text} tests/{io,memory,models,plan,runtime,text}; do
+  for folder in apps/tgraph src/{grammar,hub,io,jinja,text} tests/{io,memory,models,plan,runtime,text}; do
     joined=$generated/${folder/\//_}.cpp
     git ls-files "$folder/*.cpp" | sed "s|.*|#include \"$PWD/&\"  // NOLINT(bugprone-suspicious-include)|" >"$joined"
     mapfile -t files < <(echo "$joined" && printf '%s\n' "${files[@]}" | grep -v "^$folder/.*[.]cpp$")
@@ -44,6 +48,12 @@ if [[ $# == 0 ]]; then
 fi
 
 left_out=tests/compile_fail/
+if nanobind=$(python3 -m nanobind --include_dir 2>/dev/null); then
+  flags+=(-isystem "$nanobind" -isystem "$(python3 -c 'import sysconfig; print(sysconfig.get_path("include"))')")
+else
+  echo "lint.sh: Python has no nanobind, so clang-tidy leaves the Python module out" >&2
+  left_out+='|bindings/python/module'
+fi
 if command -v mpicxx >/dev/null; then
   for folder in $(mpicxx --showme:incdirs); do flags+=(-isystem "$folder" -DOMPI_SKIP_MPICXX); done
 else

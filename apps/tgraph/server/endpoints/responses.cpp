@@ -104,7 +104,7 @@ class response_writer final : public blocks_writer {
     if (is_cut_off(all.answers[0])) response["incomplete_details"] = {{"reason", "max_output_tokens"}};
     for (const block& each : blocks_) response["output"].push_back(item_of(each, true));
     response["usage"] = {{"input_tokens", all.prompt_tokens()},
-                         {"input_tokens_details", {{"cached_tokens", all.cached_tokens()}}},
+                         {"input_tokens_details", {{"cached_tokens", all.cached_tokens()}, {"cache_write_tokens", 0}}},
                          {"output_tokens", all.answer_tokens()},
                          {"output_tokens_details", {{"reasoning_tokens", 0}}},
                          {"total_tokens", all.prompt_tokens() + all.answer_tokens()}};
