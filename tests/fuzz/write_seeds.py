@@ -155,7 +155,8 @@ ARGUMENTS = '{"city": "Oslo\\n", "days": [3, null]}'
 REPLIES = [
     f"<|channel|>analysis<|message|>a<|end|><|start|>assistant to=functions.f json<|message|>{ARGUMENTS}",
     '<|channel>thought a<channel|><|tool_call>call:f{city:<|"|>Oslo<|"|>}<tool_call|>',
-    '<｜DSML｜tool_calls><｜DSML｜invoke name="f"><｜DSML｜parameter name="a" string="false">1</｜DSML｜parameter></｜DSML｜invoke>',
+    '<｜DSML｜tool_calls><｜DSML｜invoke name="f">'
+    '<｜DSML｜parameter name="a" string="false">1</｜DSML｜parameter></｜DSML｜invoke>',
     f"<｜tool▁calls▁begin｜><｜tool▁call▁begin｜>f<｜tool▁sep｜>{ARGUMENTS}<｜tool▁call▁end｜><｜tool▁calls▁end｜>",
     "<think>a</think>b<|tool_call_start|>[f(city='O\\x41', days=(True,)), g()]<|tool_call_end|>",
     "<tool_call>f<arg_key>city</arg_key><arg_value>1</arg_value></tool_call>",

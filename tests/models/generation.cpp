@@ -12,7 +12,7 @@ namespace {
 /// How many drafts a greedy answer should have had accepted, with the head run afresh for each step.
 int accepted_in(model& trunk, const std::vector<token>& prompt, const std::vector<token>& answer) {
   const int size = trunk.info().hidden_size;
-  const std::vector<token> text = joined(prompt, answer);
+  const std::vector<token> text = prompt + answer;
   const std::vector<float> states = all_results(trunk, text, {}, text.size()).delayed(size);
   int accepted = 0;
   for (std::size_t known = prompt.size() + 1; known < text.size(); ++known) {
@@ -50,10 +50,10 @@ TEST_CASE("the head follows its trunk through long prompts, new turns and edits"
   int total = 0;
   for (const int withdrawn : {0, 0, 2, 3, 30, 1000, 0}) {
     text.resize(std::max<int>(0, std::ssize(text) - withdrawn));
-    text = joined(text, random_tokens(12, 4, total + text.size()));
+    text = text + random_tokens(12, 4, total + text.size());
     const generation answer = generator.complete(text);
     CHECK(answer.accepted_tokens == accepted_in(loaded, text, answer.tokens));
-    text = joined(text, answer.tokens);
+    text = text + answer.tokens;
     total += answer.accepted_tokens;
   }
   CHECK(total > 5);
@@ -84,7 +84,7 @@ TEST_CASE("an answer with drafts ends where one without does, and the next turn 
       CHECK(got.reason == expected.reason);
       CHECK((got.reason == reason || prompt.size() + got.tokens.size() == 60));
       CHECK(got.cached_tokens >= cached);
-      prompt = joined(prompt, got.tokens);
+      prompt = prompt + got.tokens;
       cached = static_cast<int>(prompt.size()) - 1;
       prompt.push_back(1);
       accepted += got.accepted_tokens;
@@ -151,7 +151,7 @@ TEST_CASE("requests draft with the head in the same steps, also when they are se
   model drafting = load(synthetic_nextn().file, wanted);
   model plain = load_drafting(on_cpu, draft::none);
   token_engine engine(drafting);
-  const auto prompt_of = [](request_id id) { return joined(random_tokens(70, 4), random_tokens(5, 4, 2 + id)); };
+  const auto prompt_of = [](request_id id) { return random_tokens(70, 4) + random_tokens(5, 4, 2 + id); };
   for (request_id id = 0; id < 6; ++id) engine.submit({prompt_of(id), {.max_tokens = 70}});
   while (engine.wait())
     for (const event& next : engine.poll()) {

@@ -20,7 +20,10 @@ try:
 except ImportError as missing:
     skip(missing)
 
-TEMPLATE = "{# <think> <tool_call> #}{% for turn in messages %}{{ turn.content }}{{ turn.tool_calls | default([]) | tojson }}{% endfor %}"
+TEMPLATE = (
+    "{# <think> <tool_call> #}{% for turn in messages %}"
+    "{{ turn.content }}{{ turn.tool_calls | default([]) | tojson }}{% endfor %}"
+)
 TOOL = {
     "type": "function",
     "function": {"name": "f", "parameters": {"properties": {"a": {"const": "é"}}, "required": ["a"]}},

@@ -11,7 +11,8 @@ from harness import COMMAND, CPU, CommandTest
 CHAT = "/v1/chat/completions"
 TEMPLATE = """{# <tool_call> #}{{ tools | tojson if tools }}
 {%- for turn in messages %}<|im_start|>{{ turn.role }}:{{ turn.name }}:{{ turn.reasoning_content }}:{{ turn.content }}
-{%- for call in turn.tool_calls or [] %}({{ call.function.name }} {{ call.function.arguments | tojson }}){% endfor %}<|im_end|>
+{%- for call in turn.tool_calls or [] %}({{ call.function.name }} {{ call.function.arguments | tojson }})
+{%- endfor %}<|im_end|>
 {%- endfor %}{{ '</think>' if never }}"""
 
 

@@ -16,7 +16,10 @@ os.environ["no_proxy"] = "127.0.0.1"
 SCHEMA = {"type": "object", "properties": {"city": {"enum": ["Tromsø"]}}, "required": ["city"]}
 FUNCTION = {"name": "weather", "description": "", "parameters": SCHEMA}
 THOUGHT = {"extra_body": {"grammar": exactly("<think>Hm.</think>Hé 🦜")}}
-HISTORY = '<|im_start|>system:::s<|im_end|><|im_start|>user:::q<|im_end|><|im_start|>assistant::r:t(weather {"city": "Oslo"})<|im_end|><|im_start|>tool:weather::cold<|im_end|>'
+HISTORY = (
+    "<|im_start|>system:::s<|im_end|><|im_start|>user:::q<|im_end|>"
+    '<|im_start|>assistant::r:t(weather {"city": "Oslo"})<|im_end|><|im_start|>tool:weather::cold<|im_end|>'
+)
 
 
 class Clients(ServerTest):

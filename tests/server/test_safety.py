@@ -1,5 +1,6 @@
 """The server's defaults, its limits and its end."""
 
+import contextlib
 import json
 import socket
 
@@ -40,10 +41,8 @@ class Safety(ServerTest):
                 line.sendall(
                     f"{start} HTTP/1.1\r\nHost: localhost\r\n{origin}Content-Length: {len(inner)}\r\n\r\n".encode()
                 )
-                try:
+                with contextlib.suppress(TimeoutError):
                     line.recv(4096)
-                except TimeoutError:
-                    pass
                 try:
                     line.sendall(inner.encode())
                     while line.recv(4096):
