@@ -17,7 +17,7 @@ foreach(language CXX CUDA)
 endforeach()
 
 if(TGRAPH_SANITIZE)
-  add_compile_options(-fsanitize=${TGRAPH_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-fsanitize=${TGRAPH_SANITIZE}> -fno-sanitize-recover=all -fno-omit-frame-pointer)
   add_link_options(-fsanitize=${TGRAPH_SANITIZE})
 endif()
 

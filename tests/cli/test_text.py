@@ -74,7 +74,7 @@ class Run(CommandTest):
         words = ("run", self.model, "--raw", "-p", "abc abc abd", "-n", 60, "--top-k", 2, "--seed", 1, *CPU)
         result = tgraph(*words, "--draft", "lookup", "--snapshots", 3)
         self.assertEqual(result.stdout, self.output(*words))
-        self.assertRegex(result.stderr, r"\n[1-9]\d* of \d+ drafts accepted \([\d.]+%\)\n$")
+        self.assertRegex(result.stderr, r"^[1-9]\d* of \d+ drafts accepted \([\d.]+%\)\n")
 
     def test_a_model_without_a_head_cannot_draft_with_one(self):
         result = tgraph("run", self.model, "-p", "a", "--draft", "mtp", "--draft-sampling", "host", *CPU)

@@ -282,7 +282,7 @@ class RealModel(Comparison):
         self.compare_with_tokenizers(self.model, self.tokenizer)
 
     def test_as_gguf(self):
-        if "SmolLM" not in self.model.name:
+        if "SmolLM" not in str(self.model):
             self.skipTest("GGUF's name for this model's pre-tokenizer is not known here")
         self.check_byte_level_gguf(self.tokenizer, "smollm")
 

@@ -45,11 +45,12 @@ class ToolCalls(unittest.TestCase):
         for name, family in FAMILIES.items():
             with self.subTest(name):
                 source = (tree / "models/templates" / f"{name}.jinja").read_text()
+                source = source.replace("'function') | tojson", "'function') | list | tojson")  # As Jinja2 needs.
                 request = {"template": source, "tools": TOOLS, "messages": [QUESTION]}
                 called = [QUESTION, {"role": "assistant", "content": "", "tool_calls": [CALL]}]
                 transcript = theirs(tokenizer, request | {"messages": called, "add_generation_prompt": False})
                 shared = os.path.commonprefix([transcript, theirs(tokenizer, request)])
-                answer = transcript[len(shared.removesuffix("<").removesuffix("<t")) :]
+                answer = transcript[len(shared.removesuffix("<").removesuffix("<t").removesuffix("<|")) :]
                 (read,) = ours(tokenizer, [request | {"answer": answer}])
                 self.assertEqual(read["family"], family)
                 calls = [(call["name"], json.loads(call["arguments"])) for call in read["calls"]]
