@@ -33,7 +33,8 @@ tidy() { check "$1" "$2" -P "$(nproc)" -I {} clang-tidy-22 --quiet {} -- "${flag
 generated=$(mktemp -d "$PWD/build-lint.XXXXXX")
 trap 'rm -rf "$generated"' EXIT
 if [[ "${files[*]}" =~ src/models/|bindings/python/|http_server ]]; then
-  cmake -B "$generated" -DTGRAPH_BUILD_TESTS=OFF -DTGRAPH_BUILD_EXAMPLES=OFF -DTGRAPH_ARCHITECTURES=qwen35moe >/dev/null
+  cmake -B "$generated" -DTGRAPH_BUILD_TESTS=OFF -DTGRAPH_BUILD_EXAMPLES=OFF -DTGRAPH_BUILD_COMMAND=ON \
+    -DTGRAPH_ARCHITECTURES=qwen35moe >/dev/null
   flags+=(-I"$generated/stock" -I"$generated/apps/tgraph/page")
   [[ "${files[*]}" != *src/models/* ]] || files+=("$generated"/stock/qwen35moe.c*)
 fi

@@ -98,7 +98,7 @@ ordered_json calls_format(const reply_syntax& syntax, std::span<const std::strin
   const ordered_json more = choice.allows_several && !syntax.has_one_call
                                 ? repeated("star", in_turn({literal(syntax.separator), call}))
                                 : ordered_json();
-  const ordered_json all = in_turn({literal(syntax.opening), call, more, literal(syntax.closing)});
+  ordered_json all = in_turn({literal(syntax.opening), call, more, literal(syntax.closing)});
   if (choice.or_schema.empty()) return all;
   return one_of(
       {all, text_format(syntax, schema_format(enforceable(parse_grammar_json(choice.or_schema, "the schema"))))});

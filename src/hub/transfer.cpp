@@ -25,7 +25,7 @@ struct transfer {
   }
 
   /// Exceptions must not pass through C.
-  bool attempt(std::invocable auto action) noexcept try { return action(), true; } catch (...) {
+  bool attempt(const std::invocable auto& action) noexcept try { return action(), true; } catch (...) {
     failure = std::current_exception();
     return false;
   }

@@ -1,3 +1,5 @@
+#include <tgraph/formats/checkpoint.hpp>
+
 #include "io/ordered_json.hpp"
 #include "server/endpoints/routes.hpp"
 

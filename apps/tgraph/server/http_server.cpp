@@ -61,7 +61,8 @@ class http_server::state {
     set_limits();
     add_routes();
     errno = 0;
-    if (port == 0 ? (port = server_.bind_to_any_port(access_.host)) < 0 : !server_.bind_to_port(access_.host, port))
+    if (wanted_port == 0) port = server_.bind_to_any_port(access_.host);
+    if (wanted_port == 0 ? port < 0 : !server_.bind_to_port(access_.host, port))
       tgraph::fail("cannot listen on ", access_.host, " port ", wanted_port, ": ",
                    errno != 0 ? std::generic_category().message(errno) : "there is no such address");
     listener_ = std::jthread([this] { server_.listen_after_bind(); });

@@ -88,8 +88,8 @@ void serve(const arguments& arguments) try {
       };
       model = load_model(arguments, file, options);
     }
-    http.serve(service.emplace(std::move(facts), *model, [&](std::exception_ptr cause) {
-      failure = std::move(cause);
+    http.serve(service.emplace(std::move(facts), *model, [&](const std::exception_ptr& cause) {
+      failure = cause;
       ::kill(::getpid(), SIGTERM);
     }));
 

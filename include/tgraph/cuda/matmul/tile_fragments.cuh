@@ -225,7 +225,7 @@ TGRAPH_DEVICE void unpack_tile(const byte* weights, int lane, const codebook_lay
 template <formats::weight_format Format>
 TGRAPH_DEVICE auto fragments_in_units(const byte* weights, int lane, const codebook_layout& books, row_values& units) {
   if constexpr (six_bit_format<Format>) {
-    const factored_fragments<Format> tile(weights, lane, [&](int lower, float larger) {
+    factored_fragments<Format> tile(weights, lane, [&](int lower, float larger) {
       const float roomy = __uint_as_float((__float_as_uint(larger) & 0x7f800000) + (2 << 23));
       return larger * 0x1p14F > units[lower] ? roomy : units[lower] * 0x1p-14F;
     });
