@@ -88,6 +88,10 @@ TEST_CASE("what is not a call stays text") {
     CHECK(sorted_reply("hermes", text) == "|" + text + "|");
   for (const std::string text : {R"({"name": "Ann", "age": 3})", R"({"a": [1)", "Use {\"name\": \"f\"}."})
     CHECK(sorted_reply("llama3", text) == "|" + text + "|");
+  for (const std::string& number : {std::string("8\0x", 3), std::string("\uFEFF8")}) {
+    const std::string text = "<|tool_call_start|>[f(days=" + number + ")]<|tool_call_end|>";
+    CHECK(sorted_reply("lfm2", text) == "|" + text + "|");
+  }
   CHECK(described(parse_in_pieces(reply_parser(syntax_named("hermes"), {}), call_samples[0].text, 1)) ==
         "|" + call_samples[0].text + "|");
 }

@@ -62,7 +62,9 @@ std::optional<std::string> read_word(reply_cursor& from) {
   if (word == "True") return "true";
   if (word == "False") return "false";
   if (word == "None") return "null";
-  if (!word || word->empty() || word->front() < '-' || !nlohmann::json::accept(*word)) return std::nullopt;
+  // nlohmann/json would skip a byte-order mark, and stop at a null.
+  const auto is_plain = [](unsigned char letter) { return letter >= '+' && letter <= 'z'; };
+  if (!word || !std::ranges::all_of(*word, is_plain) || !nlohmann::json::accept(*word)) return std::nullopt;
   return std::string(*word);
 }
 
