@@ -3,7 +3,7 @@ foreach(source IN LISTS examples)
   cmake_path(GET source STEM name)
   if(name STREQUAL "parallel_layer") # It brings its own model, so it needs no stock one.
     tgraph_add_program(${name} SOURCES ${source} LINK tgraph::runtime)
-  elseif(name STREQUAL "own_architecture")
+  elseif(name MATCHES "^(own_architecture|gpt2)$")
     tgraph_add_program(${name} SOURCES ${source} LINK tgraph::command)
   elseif(name STREQUAL "several_hosts")
     if(TARGET tgraph::mpi)

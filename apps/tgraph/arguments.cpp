@@ -90,6 +90,11 @@ void add_text_flags(CLI::App& app, arguments& result) {
   add_text(app, "-f,--file", "FILE", "A file with the text; - for standard input", result.text_file);
 }
 
+CLI::Option* add_token_flag(CLI::App& app, arguments& result) {
+  return add_value(app, "--tokens", "1,2,3", "Token ids",
+                   [&result](const std::string& list) { result.tokens = parse_list<tgraph::token>(list); });
+}
+
 void add_constraint_flags([[maybe_unused]] CLI::App& app, [[maybe_unused]] arguments& result) {
 #ifdef TGRAPH_WITH_GRAMMAR
   app.option_defaults()->group("Constraints");
@@ -121,6 +126,8 @@ void add_constraint_flags([[maybe_unused]] CLI::App& app, [[maybe_unused]] argum
            server.allowed_hosts);
   add_list(app, "--cors-origins", "ORIGIN", "Sites whose pages may use it, such as https://example.org",
            server.origins);
+  app.add_flag("--embeddings,--embedding,--reranking,--rerank", result.options.embeddings,
+               "Serve a decoder's embeddings in place of text (default: if its files pool them)");
   app.add_flag_callback("--no-webui", [&server] { server.has_page = false; }, "Leave the chat page out");
 }
 
@@ -233,10 +240,17 @@ void add_commands(CLI::App& app, arguments& result) {
 
   add_command(app, "download", "Fetch a model from the hub, and print its path", result, cli::download);
 
+  CLI::App& embed = add_command(app, "embed", "Print a text's embedding, or a reranker's score", result, cli::embed);
+  add_text_flags(embed, result);
+  embed.add_flag("--lines", result.embeds_lines, "Each line is a text");
+  add_text(embed, "--query", "TEXT", "What a reranker scores each text against", result.query);
+  add_token_flag(embed, result)->excludes("--prompt", "--file", "--lines", "--query");
+  add_text(embed, "--out", "FILE", "Gets little-endian f32 [texts][size], in place of JSON on standard output",
+           result.out);
+  add_model_flags(embed, result, "the longest text");
+
   CLI::App& logits = add_command(app, "logits", "Write the logits after each token", result, cli::logits);
-  add_value(logits, "--tokens", "1,2,3", "Token ids", [&result](const std::string& list) {
-    result.tokens = parse_list<tgraph::token>(list);
-  })->required();
+  add_token_flag(logits, result)->required();
   add_text(logits, "--out", "FILE", "Gets little-endian f32 [tokens][vocabulary]", result.out)->required();
   add_model_flags(logits, result, "the tokens given");
 
@@ -275,7 +289,8 @@ void settle(const CLI::App& command, arguments& result) {
     words = words.subspan(1);
   }
   if (command.get_option_no_throw("TEXT") != nullptr) {
-    const std::size_t texts = words.size() + (is_given("--prompt") ? 1 : 0) + (is_given("--file") ? 1 : 0);
+    const std::size_t texts =
+        words.size() + std::ranges::count_if(std::array{"--prompt", "--file", "--tokens"}, is_given);
     result.is_piped = texts == 0 && isatty(STDIN_FILENO) == 0;
     if (texts != 1 && !result.is_piped) throw CLI::ValidationError(std::string(one_text));
     if (!words.empty()) result.text = words.front();

@@ -82,6 +82,8 @@ struct arguments {
 
   std::vector<tgraph::token> tokens;
   std::string out;
+  bool embeds_lines = false;
+  std::optional<std::string> query;
   bool dot = false;
   bool profile = false;
   int step_tokens = 1;

@@ -9,6 +9,7 @@ void run(const arguments& arguments);
 void chat(const arguments& arguments);
 void serve(const arguments& arguments);
 void download(const arguments& arguments);
+void embed(const arguments& arguments);
 void logits(const arguments& arguments);
 void perplexity(const arguments& arguments);
 void plan(const arguments& arguments);

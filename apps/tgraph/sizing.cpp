@@ -4,6 +4,8 @@
 #include <concepts>
 #include <ranges>
 
+#include <tgraph/formats/settings.hpp>
+
 namespace cli {
 namespace {
 
@@ -51,6 +53,25 @@ tgraph::options with_longest_context(const arguments& arguments, const tgraph::c
     return fits(arguments, file, options);
   });
   return options;
+}
+
+tgraph::options for_embeddings(const arguments& arguments, const tgraph::checkpoint& file, std::size_t longest,
+                               std::size_t texts) {
+  constexpr int most_gpu_batch = 16384;  // Encoders are narrow, so it takes many tokens to fill a GPU.
+  tgraph::options options = arguments.options;
+  options.embeddings = true;
+  if (options.context == 0)
+    options.context = static_cast<int>(std::min({longest, trained_length(file), std::size_t{1} << 20}));
+  options.sequences = static_cast<int>(std::clamp<std::size_t>(texts, 1, 256));
+  const tgraph::model_info info = tgraph::describe(arguments.architectures, file, options).model;
+  if (options.batch == 0 && info.is_encoder && info.device != "cpu") options.batch = most_gpu_batch;
+  return options;
+}
+
+bool gives_embeddings(const arguments& arguments, const tgraph::checkpoint& file) {
+  const tgraph::settings known(file);
+  return arguments.options.embeddings || known.has("pooling_type") || known.has("pooling_obstacle") ||
+         tgraph::describe(arguments.architectures, file, arguments.options).model.is_encoder;
 }
 
 tgraph::options with_room_for_many(const arguments& arguments, const tgraph::checkpoint& file) {

@@ -22,4 +22,11 @@ tgraph::options with_longest_context(const arguments& arguments, const tgraph::c
 /// Likewise for a server, with sequences and a cache that they share.
 tgraph::options with_room_for_many(const arguments& arguments, const tgraph::checkpoint& file);
 
+/// The options for so many texts at a time, of up to `longest` tokens.
+tgraph::options for_embeddings(const arguments& arguments, const tgraph::checkpoint& file, std::size_t longest,
+                               std::size_t texts);
+
+/// Whether a server should give embeddings, and not text.
+bool gives_embeddings(const arguments& arguments, const tgraph::checkpoint& file);
+
 }  // namespace cli

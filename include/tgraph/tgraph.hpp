@@ -15,11 +15,14 @@
 #include <tgraph/ops/attention.hpp>
 #include <tgraph/ops/embedding.hpp>
 #include <tgraph/ops/experts.hpp>
+#include <tgraph/ops/head_matmul.hpp>
 #include <tgraph/ops/heads.hpp>
 #include <tgraph/ops/matmul.hpp>
 #include <tgraph/ops/norm.hpp>
 #include <tgraph/ops/own_kernel.hpp>
+#include <tgraph/ops/pass_on.hpp>
 #include <tgraph/ops/pointwise.hpp>
+#include <tgraph/ops/pool.hpp>
 #include <tgraph/ops/recurrent.hpp>
 #include <tgraph/ops/rope.hpp>
 #include <tgraph/ops/rowwise.hpp>

@@ -62,11 +62,13 @@ std::vector<hub_file> folder_files(const std::vector<hub_file>& all) {
   std::vector<hub_file> files;
   for (const hub_file& each : all) {
     const std::string_view path = each.path;
-    const bool is_nested = path.find('/') != std::string_view::npos && !path.starts_with("additional_chat_templates/");
+    const bool is_nested = path.find('/') != std::string_view::npos &&
+                           !path.starts_with("additional_chat_templates/") && !path.ends_with("_Pooling/config.json");
     const bool is_weights = path.ends_with(".safetensors") && path.starts_with("model");
     const bool is_setting = path.ends_with("config.json") || path.starts_with("tokenizer") ||
                             path.find("chat_template") != std::string_view::npos || path == "special_tokens_map.json" ||
-                            path == "added_tokens.json" || path == "model.safetensors.index.json";
+                            path == "added_tokens.json" || path == "modules.json" ||
+                            path == "model.safetensors.index.json";
     if (!is_nested && (is_weights || is_setting)) files.push_back(each);
   }
   const bool has_weights =

@@ -40,6 +40,7 @@ struct piece {
 };
 
 bool lies_in_order(const scattered_matrix& matrix, std::size_t size) {
+  if (matrix.read_row) return false;
   const std::size_t run_bytes = size / matrix.row_runs.size();
   const auto is_gap = [&](const byte* run, const byte* next) { return run + run_bytes != next; };
   return matrix.column_order.empty() && std::ranges::adjacent_find(matrix.row_runs, is_gap) == matrix.row_runs.end();
@@ -49,7 +50,12 @@ bool lies_in_order(const scattered_matrix& matrix, std::size_t size) {
 std::span<const byte> input_row(const piece& work, std::int64_t row, std::vector<byte>& scratch) {
   const std::size_t size = bytes_of(work.from.format, work.from.columns());
   if (work.scattered == nullptr) return {work.from.row(row), size};
-  const auto& [runs, column_order] = *work.scattered;
+  const auto& [runs, column_order, read_row] = *work.scattered;
+  if (read_row) {
+    scratch.resize(size);
+    read_row(row, scratch.data());
+    return scratch;
+  }
   const std::int64_t run_rows = work.from.rows() / std::ssize(runs);
   const byte* start = runs[row / run_rows] + row % run_rows * size;
   if (column_order.empty()) return {start, size};
@@ -62,8 +68,8 @@ std::span<const byte> input_row(const piece& work, std::int64_t row, std::vector
 }
 
 bool can_quantize(std::string_view name, const stored_tensor& tensor) {
-  // Routers and convolution kernels are tiny, and always read as floats.
-  for (const char* kept : {"ffn_gate_inp", "ssm_conv1d"})
+  // These are small, and results are sensitive to them.
+  for (const char* kept : {"ffn_gate_inp", "ssm_conv1d", ".bias", "position_embd", "token_types"})
     if (name.find(kept) != std::string_view::npos) return false;
   return is_float(tensor.format) && tensor.rows() > 1 && tensor.columns() % encoded_block_values == 0;
 }

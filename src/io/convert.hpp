@@ -4,6 +4,7 @@
 #include <tgraph/io/open.hpp>
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <string>
 #include <vector>
@@ -15,8 +16,9 @@ using part_order = std::vector<std::int64_t>;
 
 /// Where the values of a matrix are, when the files do not hold them in one piece and in order.
 struct scattered_matrix {
-  std::vector<const std::uint8_t*> row_runs;  ///< The start of each of its equal runs of rows.
-  part_order column_order{};                  ///< Empty if each row is in order.
+  std::vector<const std::uint8_t*> row_runs;                           ///< The start of each of its equal runs of rows.
+  part_order column_order{};                                           ///< Empty if each row is in order.
+  std::function<void(std::int64_t row, std::uint8_t* to)> read_row{};  ///< In place of both.
 };
 
 /// By the name of a tensor that has its format and extents, but no bytes yet.

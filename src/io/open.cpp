@@ -28,7 +28,9 @@ checkpoint open_folder(const std::string& folder, const open_options& options) {
     require(!detail::path_exists(folder + "/hadamard_packing.json"), folder,
             ": hadamard_packing.json says that the weights are rotated, which is not supported");
     detail::translation found = detail::translate_config(detail::config(config_path), options.folder_formats);
-    detail::translate_tensors(found, detail::read_safetensors_folder(folder, detail::is_text_tensor));
+    detail::translate_pooling(found, folder);
+    const auto is_wanted = [&](std::string_view name) { return detail::is_text_tensor(name, found.ignored); };
+    detail::translate_tensors(found, detail::read_safetensors_folder(folder, is_wanted));
     return found;
   });
   detail::convert_matrices(result.model, result.scattered, options);

@@ -60,6 +60,7 @@ struct entry_reader {
     if (json_text(type) == "F32") return format_id::f32;
     if (json_text(type) == "F16") return format_id::f16;
     if (json_text(type) == "BF16") return format_id::bf16;
+    if (json_text(type) == "U8" && (name.ends_with("_blocks") || name.ends_with("_scales"))) return byte_format;
     refuse(concatenate("has the dtype ", json_excerpt(type), "; only F32, F16 and BF16 are supported"));
   }
 

@@ -2,12 +2,16 @@
 
 #include <tgraph/formats/checkpoint.hpp>
 
+#include <functional>
 #include <string>
 #include <string_view>
 
 namespace tgraph::detail {
 
-using tensor_filter = bool (*)(std::string_view name);
+using tensor_filter = const std::function<bool(std::string_view name)>&;
+
+/// That of the codes and exponents of packed weights.
+inline constexpr format_id byte_format{24};
 
 /// Maps a folder's safetensors files. The tensors keep their own names, with extents fastest first. Those that are not
 /// wanted may have any type and shape.

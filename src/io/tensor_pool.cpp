@@ -1,5 +1,7 @@
 #include "tensor_pool.hpp"
 
+#include "safetensors.hpp"
+
 #include <tgraph/base/error.hpp>
 #include <tgraph/formats/checks.hpp>
 #include <tgraph/formats/quantize.hpp>
@@ -15,8 +17,17 @@ using extents = decltype(stored_tensor::extents);
 
 /// The wrappers around the text model vary with the class that saved it, and with its version.
 std::string_view without_wrappers(std::string_view name) {
-  while (name.starts_with("model.") || name.starts_with("language_model.")) name.remove_prefix(name.find('.') + 1);
+  constexpr std::string_view wrappers[] = {"model.", "language_model.", "bert.", "roberta.", "transformer."};
+  while (std::ranges::any_of(wrappers, [&](std::string_view start) { return name.starts_with(start); }))
+    name.remove_prefix(name.find('.') + 1);
   return name;
+}
+
+/// Early BERTs have other endings for a norm's tensors, which transformers changes too.
+std::string with_usual_ending(std::string_view name) {
+  const std::string_view stem = name.substr(0, name.rfind('.'));
+  if (name.ends_with("LayerNorm.gamma")) return concatenate(stem, ".weight");
+  return name.ends_with("LayerNorm.beta") ? concatenate(stem, ".bias") : std::string(name);
 }
 
 std::string shape_text(const extents& sizes) {
@@ -34,15 +45,16 @@ std::vector<float> widened(const stored_tensor& tensor) {
 
 }  // namespace
 
-bool is_text_tensor(std::string_view name) {
+bool is_text_tensor(std::string_view name, std::span<const std::string> ignored) {
   name = without_wrappers(name);
+  if (std::ranges::any_of(ignored, [&](std::string_view start) { return name.starts_with(start); })) return false;
   return !name.starts_with("vision_tower.") && !name.starts_with("multi_modal_projector.") &&
          !name.starts_with("visual.") && !name.ends_with("rotary_emb.inv_freq");
 }
 
 tensor_pool::tensor_pool(const checkpoint& stored) : source_(stored.source) {
   for (const auto& [full_name, tensor] : stored.tensors) {
-    const std::string_view name = without_wrappers(full_name);
+    const std::string name = with_usual_ending(without_wrappers(full_name));
     if (!remaining_.emplace(name, tensor).second) fail(source_, ": tensor ", in_quotes(name), " appears twice");
   }
 }
@@ -60,6 +72,12 @@ stored_tensor tensor_pool::take(const std::string& name, std::initializer_list<s
   if (tensor.extents != wanted)
     fail(source_, ": tensor \"", name, "\" has the shape ", shape_text(tensor.extents), ", but config.json calls for ",
          shape_text(wanted));
+  return tensor;
+}
+
+stored_tensor tensor_pool::take_bytes(const std::string& name, std::initializer_list<std::int64_t> shape) {
+  const stored_tensor tensor = take(name, shape);
+  require(tensor.format == byte_format, source_, ": tensor \"", name, "\" should have the dtype U8");
   return tensor;
 }
 

@@ -7,6 +7,7 @@
 #include <utility>
 #include <vector>
 
+#include "config_reader.hpp"
 #include "translation.hpp"
 
 namespace tgraph::detail {
@@ -41,22 +42,29 @@ const folder_format& find_architecture(const config& file, std::span<const folde
   std::vector<std::span<const folder_format>> lists = stock_folder_formats();
   lists.insert(lists.begin(), own_formats);
   std::string known;
+  const folder_format* wrapped = nullptr;
   for (const std::span<const folder_format> list : lists)
-    for (const folder_format& architecture : list)
-      for (const std::string_view name : {architecture.model_type, architecture.multimodal_type}) {
-        if (name.empty()) continue;
-        if (name == type) return architecture;
-        known.append(known.empty() ? "" : ", ").append(name);
-      }
+    for (const folder_format& architecture : list) {
+      if (architecture.model_type == type) return architecture;
+      if (!type.empty() && architecture.multimodal_type == type &&
+          (wrapped == nullptr || file.section("text_config").text("model_type", "") == architecture.model_type) &&
+          (wrapped == nullptr || wrapped->model_type != architecture.model_type))
+        wrapped = &architecture;
+      for (const std::string_view name : {architecture.model_type, architecture.multimodal_type})
+        if (!name.empty() && !known.ends_with(concatenate(" ", name)))
+          known.append(known.empty() ? "" : ", ").append(name);
+    }
+  if (wrapped != nullptr) return *wrapped;
   file.refuse("model_type", concatenate("the supported architectures are ", known));
 }
 
 void reject_untranslated(const config& settings, const folder_format& architecture) {
+  const auto is_own = [&](std::string_view key) { return std::ranges::count(architecture.own_keys, key) > 0; };
   for (const auto& [key, value] : neutral_values)
-    if (std::ranges::count(architecture.settings, key, &folder_setting::config_key) == 0)
+    if (!is_own(key) && std::ranges::count(architecture.settings, key, &folder_setting::config_key) == 0)
       settings.allow_only(key, value);
   for (const char* key : {"quantization_config", "quantization"})
-    if (settings.has(key))
+    if (!is_own(key) && settings.has(key))
       settings.refuse(key, "quantised folders are not supported. Use the original, or a GGUF file.");
   if (settings.section("auto_map").has("AutoModelForCausalLM") && !architecture.ignores_own_code)
     settings.refuse("auto_map", "a model that brings its own code is not supported");
@@ -87,7 +95,7 @@ void translate_sizes(translation& result) {
   result.set("block_count", result.blocks);
   result.set("context_length", result.context);
   result.set("embedding_length", result.width);
-  if (!fallback.has_experts() || settings.has("intermediate_size"))
+  if ((!fallback.has_experts() && fallback.translate == nullptr) || settings.has("intermediate_size"))
     result.set("feed_forward_length", settings.count("intermediate_size"));
   result.set("attention.head_count", result.heads);
   result.set("attention.head_count_kv", result.kv_heads);
@@ -167,6 +175,15 @@ int full_attention_interval(const std::vector<bool>& others) {
   return static_cast<int>(period);
 }
 
+void translate_decoder(translation& result) {
+  translate_sizes(result);
+  translate_window(result);
+  translate_rope(result);
+  if (result.architecture->is_hybrid()) translate_delta_net_settings(result);
+  if (result.architecture->has_experts()) translate_expert_settings(result);
+  translate_scales(result);
+}
+
 translation translate_config(const config& file, std::span<const folder_format> own_formats) {
   const folder_format& architecture = find_architecture(file, own_formats);
   const bool is_multimodal = file.text("model_type") == architecture.multimodal_type;
@@ -174,15 +191,13 @@ translation translate_config(const config& file, std::span<const folder_format> 
   if (is_multimodal) reject_untranslated(file, architecture);
   reject_untranslated(result.settings, architecture);
 
+  result.model.source = file.source();
   result.model.set("general.architecture", architecture.gguf_name);
   result.tied = file.flag("tie_word_embeddings", result.settings.flag("tie_word_embeddings", architecture.tied));
-  translate_sizes(result);
-  translate_window(result);
-  translate_rope(result);
+  config_reader reader(result);
+  architecture.translate != nullptr ? architecture.translate(reader) : translate_decoder(result);
+  result.blocks = settings(result.model).layers();
   result.recurrent.resize(result.blocks);
-  if (architecture.is_hybrid()) translate_delta_net_settings(result);
-  if (architecture.has_experts()) translate_expert_settings(result);
-  translate_scales(result);
   return result;
 }
 

@@ -9,23 +9,6 @@
 namespace tgraph::detail {
 namespace {
 
-/// Stacks one matrix of each expert.
-void add_stacked(translation& result, tensor_pool& pool, const block_names& block, std::string_view matrix,
-                 std::int64_t rows, std::int64_t columns) {
-  const std::string name = concatenate(block.gguf, "ffn_", matrix, "_exps.weight");
-  stored_tensor& stack = result.model.tensors[name];
-  stack.extents = {columns, rows, result.experts.count, 1};
-  for (std::int64_t expert = 0; expert < result.experts.count; ++expert) {
-    const std::string from = concatenate(block.folder, "mlp.experts.", expert, ".", matrix, "_proj.weight");
-    const stored_tensor slice = pool.take(from, {rows, columns});
-    if (expert == 0) stack.format = slice.format;
-    if (slice.format != stack.format)
-      fail(pool.source(), ": tensor \"", from, "\" is ", find_format(slice.format)->name,
-           ", but the first expert's is ", find_format(stack.format)->name);
-    result.scattered[name].row_runs.push_back(slice.bytes.data());
-  }
-}
-
 void add_shared_expert(translation& result, tensor_pool& pool, const block_names& block) {
   const std::int64_t width = result.width;
   const std::int64_t inner = result.experts.shared_width;
@@ -75,9 +58,9 @@ void translate_experts(translation& result, tensor_pool& pool, const block_names
     tensors[block.gguf + "ffn_gate_up_exps.weight"] = pool.take(packed + "gate_up_proj", {count, 2 * inner, width});
     tensors[block.gguf + "ffn_down_exps.weight"] = pool.take(packed + "down_proj", {count, width, inner});
   } else {
-    add_stacked(result, pool, block, "gate", inner, width);
-    add_stacked(result, pool, block, "up", inner, width);
-    add_stacked(result, pool, block, "down", width, inner);
+    result.add_stacked(pool, block.gguf + "ffn_gate_exps.weight", packed, ".gate_proj.weight", count, inner, width);
+    result.add_stacked(pool, block.gguf + "ffn_up_exps.weight", packed, ".up_proj.weight", count, inner, width);
+    result.add_stacked(pool, block.gguf + "ffn_down_exps.weight", packed, ".down_proj.weight", count, width, inner);
   }
   if (shared_width != 0) add_shared_expert(result, pool, block);
 }

@@ -20,6 +20,7 @@ struct rope_settings {
   double base;
   int dimensions;
   bool has_sections = false;
+  std::span<const std::string_view> translated_elsewhere{};
 
   /// An unknown rope key is taken to matter.
   void allow_keys(std::initializer_list<std::string_view> own) const {
@@ -27,6 +28,7 @@ struct rope_settings {
         "rope_type", "type", "rope_theta", "partial_rotary_factor", "original_max_position_embeddings", "finetuned"};
     for (const std::string& key : parameters.keys()) {
       if (has_sections && (key == "mrope_section" || key == "mrope_interleaved")) continue;
+      if (std::ranges::count(translated_elsewhere, key) > 0) continue;
       if (std::ranges::find(shared, key) == std::end(shared) && std::ranges::find(own, key) == own.end())
         parameters.refuse(key, "that setting is not supported with this kind of rope");
     }
@@ -120,6 +122,9 @@ void translate_scaling(translation& result, const rope_settings& rope) {
     translate_linear(result, rope);
   } else if (type == "yarn") {
     translate_yarn(result, rope);
+  } else if (type == "proportional") {
+    rope.allow_keys({});
+    result.set("rope.turned_share", rope.parameters.positive("partial_rotary_factor", 1));
   } else if (type == "llama3") {
     translate_llama3(result, rope);
   } else {
@@ -129,6 +134,7 @@ void translate_scaling(translation& result, const rope_settings& rope) {
 
 int rotated_dimensions(const translation& result, const config& parameters) {
   constexpr std::string_view key = "partial_rotary_factor";
+  if (parameters.text("rope_type", "") == "proportional") return result.head_size;  // It pairs them all, and turns few.
   const config& holder = parameters.has(key) ? parameters : result.settings;
   if (!result.architecture->partial_rope) holder.allow_only(key, "1");
   const double share = holder.positive(key, result.architecture->rotated_share);
@@ -155,6 +161,13 @@ void set_sections(translation& result, int pairs) {
 
 }  // namespace
 
+config rope_section(const translation& result) {
+  // People add "rope_scaling" by hand to lengthen the context, so it wins over the newer spelling.
+  if (config older = result.settings.section("rope_scaling"); !older.keys().empty()) return older;
+  const config current = result.settings.section("rope_parameters");
+  return result.architecture->windows == window_rule::alternating ? current.section("full_attention") : current;
+}
+
 void translate_rope(translation& result) {
   const config& settings = result.settings;
   config current = settings.section("rope_parameters");
@@ -167,11 +180,9 @@ void translate_rope(translation& result) {
   }
   base = current.positive("rope_theta", base);
 
-  // People add "rope_scaling" by hand to lengthen the context, so it wins over the newer spelling.
-  const config older = settings.section("rope_scaling");
-  const config& parameters = older.keys().empty() ? current : older;
+  const config parameters = rope_section(result);
   const rope_settings rope{parameters, parameters.positive("rope_theta", base), rotated_dimensions(result, parameters),
-                           result.architecture->rope_sections};
+                           result.architecture->rope_sections, result.architecture->own_keys};
   result.set("rope.freq_base", rope.base);
   result.set("rope.dimension_count", rope.dimensions);
   if (rope.has_sections) set_sections(result, rope.dimensions / 2);

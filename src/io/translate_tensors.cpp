@@ -29,7 +29,9 @@ class tensor_translator {
 
   void run() {
     add_embeddings();
-    add_norm("norm.weight", "output_norm.weight");
+    translate_renamed(result_, pool_);
+    if (!architecture_.final_norm.empty())
+      add_norm(concatenate(architecture_.final_norm, ".weight"), "output_norm.weight");
     for (int block = 0; block < result_.blocks; ++block)
       add_block({concatenate("layers.", block, "."), concatenate("blk.", block, ".")}, result_.recurrent[block]);
     if (architecture_.is_hybrid()) {
@@ -42,14 +44,15 @@ class tensor_translator {
 
  private:
   void add_embeddings() {
-    const std::string input = "embed_tokens.weight";
+    const std::string input = concatenate(architecture_.token_table, ".weight");
     const std::string output = "lm_head.weight";
     // A tied matrix may be saved under either name, or under both.
     const bool only_output = result_.tied && pool_.has(output) && !pool_.has(input);
     const stored_tensor embedding = pool_.take(only_output ? output : input);
     result_.model.tensors["token_embd.weight"] = embedding;
     result_.set("vocab_size", static_cast<double>(embedding.rows()));
-    if (result_.tied && !pool_.has(output)) return;
+    const bool needs_output = !result_.tied && !settings(result_.model).has("pooling_type");
+    if (!needs_output && !pool_.has(output)) return;
 
     const stored_tensor head = pool_.take(output);
     if (!result_.tied || head.format != embedding.format || !std::ranges::equal(head.bytes, embedding.bytes))
@@ -61,6 +64,7 @@ class tensor_translator {
       for (const layer_tensor& entry : group)
         if (!is_recurrent || !entry.folder_name.starts_with("self_attn.")) add_block_tensor(block, entry);
     if (is_recurrent) translate_delta_net(result_, pool_, block);
+    if (architecture_.interleaves_experts) translate_interleaved_experts(result_, pool_, block);
     if (architecture_.has_experts()) translate_experts(result_, pool_, block);
   }
 

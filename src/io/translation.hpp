@@ -2,6 +2,7 @@
 
 #include <tgraph/base/error.hpp>
 #include <tgraph/formats/checkpoint.hpp>
+#include <tgraph/formats/settings.hpp>
 #include <tgraph/io/folder_format.hpp>
 
 #include <algorithm>
@@ -57,7 +58,8 @@ struct translation {
   float query_gain = 1;  ///< For the query norm: makes up for an attention scale that GGUF has no key for.
   expert_sizes experts{};
   delta_net_sizes delta_net{};
-  std::vector<bool> recurrent{};  ///< For each block, whether its mixer is a delta net.
+  std::vector<bool> recurrent{};       ///< For each block, whether its mixer is a delta net.
+  std::vector<std::string> ignored{};  ///< The starts of tensors' names.
 
   template <class Value>
     requires std::convertible_to<Value, double> || std::convertible_to<Value, std::string_view>
@@ -75,6 +77,14 @@ struct translation {
     model.add_tensor(name, format_id::f32, {std::ssize(values) / rows, rows, 1, 1},
                      {bytes, bytes + values.size_bytes()});
   }
+
+  /// Stacks the matrices `start`, a number from 0 on, and `ending`. They must all have this shape.
+  void add_stacked(tensor_pool& pool, const std::string& name, std::string_view start, std::string_view ending,
+                   std::int64_t count, std::int64_t rows, std::int64_t columns);
+
+  /// Adds the matrices whose rows are columns `first`, `first + step` and so on of those of `from`.
+  void add_transposed(const std::string& name, const stored_tensor& from, std::int64_t first = 0,
+                      std::int64_t step = 1);
 
   /// Adds the matrix made of some runs of `run_rows` rows of `from`.
   void add_rows(const std::string& name, const stored_tensor& from, std::int64_t run_rows, const part_order& runs) {
@@ -104,7 +114,14 @@ std::vector<bool> blocks_of_type(const translation& result, std::string_view typ
 /// The n for which just every n-th block has full attention, given those that do not; 0 if there is no such n.
 int full_attention_interval(const std::vector<bool>& others);
 
+/// The object that has rope's settings, of the layers without a window if they differ.
+config rope_section(const translation& result);
+
+/// Reads how sentence-transformers pools the folder's results, if it says so.
+void translate_pooling(translation& result, const std::string& folder);
+
 // Parts of `translate_config`.
+void translate_decoder(translation& result);
 void translate_rope(translation& result);
 void translate_expert_settings(translation& result);
 void translate_delta_net_settings(translation& result);
@@ -114,6 +131,8 @@ void translate_tensors(translation& result, const checkpoint& stored);
 
 // Parts of `translate_tensors`.
 void translate_experts(translation& result, tensor_pool& pool, const block_names& block);
+void translate_renamed(translation& result, tensor_pool& pool);
+void translate_interleaved_experts(translation& result, tensor_pool& pool, const block_names& block);
 void translate_delta_net(translation& result, tensor_pool& pool, const block_names& block);
 
 /// Says which blocks are delta nets, once the tensors have shown whether a prediction block follows the trunk.

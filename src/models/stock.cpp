@@ -17,9 +17,15 @@ template <class Architecture> detail::architecture_code code_of() {
   }
 }
 
+template <class Architecture> compiled_architecture entry_for() {
+  compiled_architecture entry{Architecture::gguf_name, Architecture::hugging_face, code_of<Architecture>(),
+                              code_of<typename detail::stock_entry<Architecture>::drafter>()};
+  if constexpr (requires { &Architecture::claims; }) entry.claims = Architecture::claims;
+  return entry;
+}
+
 template <class... Architecture> catalog catalog_of(detail::type_list<Architecture...> /*all*/) {
-  return {{Architecture::gguf_name, Architecture::hugging_face, code_of<Architecture>(),
-           code_of<typename detail::stock_entry<Architecture>::drafter>()}...};
+  return {entry_for<Architecture>()...};
 }
 
 }  // namespace

@@ -51,6 +51,10 @@ json read_body(const Request& request, Response& reply, const httplib::ContentRe
 
 }  // namespace
 
+std::string in_base64(std::span<const std::byte> bytes) {
+  return httplib::detail::base64_encode({reinterpret_cast<const char*>(bytes.data()), bytes.size()});
+}
+
 class http_server::state {
  public:
   int port;
@@ -147,6 +151,13 @@ class http_server::state {
                      const json body = read_body(request, reply, read);
                      reply.set_content(spelled(route.second(field(body), ready().model)), json_type);
                    });
+    for (const auto& route : embedding_routes)
+      server_.Post(route.first, [this, route](const Request& request, Response& reply,
+                                              const httplib::ContentReader& read) {
+        const json body = read_body(request, reply, read);
+        reply.set_content(spelled(route.second(field(body), ready().model, std::bind_front(&service::embed, &ready()))),
+                          json_type);
+      });
     for (const auto& route : generating_routes)
       server_.Post(route.first,
                    [this, route](const Request& request, Response& reply, const httplib::ContentReader& read) {

@@ -68,6 +68,8 @@ class stop_signals {
   sigset_t signals_{};
 };
 
+constexpr int most_embedded_at_once = 256;
+
 struct stopped_while_loading {};
 
 }  // namespace
@@ -82,7 +84,11 @@ void serve(const arguments& arguments) try {
     server::served_model facts = model_facts(arguments);
     {
       const tgraph::checkpoint file = open_file(arguments);
-      tgraph::options options = with_room_for_many(arguments, file);
+      constexpr std::size_t longest_embedded = 8192;
+      const int texts = arguments.server.sequences != 0 ? arguments.server.sequences : most_embedded_at_once;
+      tgraph::options options = gives_embeddings(arguments, file)
+                                    ? for_embeddings(arguments, file, longest_embedded, texts)
+                                    : with_room_for_many(arguments, file);
       options.progress = [&](std::size_t /*done*/, std::size_t /*total*/) {
         if (signals.has_come()) throw stopped_while_loading();
       };

@@ -1,5 +1,6 @@
 #include "service.hpp"
 
+#include <iterator>
 #include <utility>
 
 #include "endpoints/reading.hpp"
@@ -25,11 +26,41 @@ void check_length(std::size_t tokens, int context, bool needs_room) {
 }  // namespace
 
 service::service(served_model facts, tgraph::model& loaded, std::function<void(std::exception_ptr)> on_failure)
-    : model(std::move(facts)),
-      info_(loaded.info()),
-      constraints_(model),
-      engine_(loaded, model.tokenizer),
-      dispatcher_(engine_, info_.sequences, check_weights, std::move(on_failure)) {}
+    : model(std::move(facts)), info_(loaded.info()) {
+  if (info_.pooling == tgraph::pooling::none) {
+    generating_.emplace(model, loaded, std::move(on_failure));
+  } else {
+    embedder_.emplace(loaded);
+  }
+}
+
+service::generating_parts::generating_parts(const served_model& facts, tgraph::model& loaded,
+                                            std::function<void(std::exception_ptr)> on_failure)
+    : constraints(facts),
+      engine(loaded, facts.tokenizer),
+      dispatcher(engine, loaded.info().sequences, check_weights, std::move(on_failure)) {}
+
+std::vector<std::vector<float>> service::embed(std::span<const tgraph::encoder_input> inputs, bool wants_scores) {
+  if (!embedder_)
+    throw api_error(400, "this server generates text; start it with --embeddings, or with an embedding model");
+  const bool ranks = info_.pooling == tgraph::pooling::rank;
+  if (ranks != wants_scores || (ranks && info_.vocabulary != 1))
+    throw api_error(
+        400, wants_scores ? "this model is not a reranker with one score" : "this model is a reranker; use /v1/rerank");
+  for (const tgraph::encoder_input& one : inputs) check_length(one.tokens.size(), info_.context, false);
+
+  std::vector<std::vector<float>> results;
+  while (!inputs.empty()) {  // A long request leaves the others their turns.
+    const std::span some = inputs.first(std::min<std::size_t>(inputs.size(), info_.sequences));
+    inputs = inputs.subspan(some.size());
+    const std::scoped_lock lock(embedding_);
+    if (is_stopping_) throw api_error(503, "the server is stopping");
+    std::ranges::move(embedder_->embed(some), std::back_inserter(results));
+    check_weights();
+    for (const tgraph::encoder_input& one : some) embedded_tokens_ += std::ssize(one.tokens);
+  }
+  return results;
+}
 
 json service::models() const {
   const json only{{"id", model.name},
@@ -53,26 +84,34 @@ json service::properties() const {
 }
 
 std::string service::metrics() {
-  const tgraph::engine_load load = engine_.load();
+  const tgraph::engine_load load = generating_ ? generating_->engine.load() : tgraph::engine_load();
   std::string text;
   const auto add = [&](const std::string& name, const char* help, std::int64_t value) {
     text += "# HELP llamacpp:" + name + ' ' + help + "\n# TYPE llamacpp:" + name +
             (name.ends_with("_total") ? " counter" : " gauge") + "\nllamacpp:" + name + ' ' + std::to_string(value) +
             '\n';
   };
-  add("prompt_tokens_total", "Tokens of prompts that were computed.", dispatcher_.prompt_tokens());
-  add("tokens_predicted_total", "Tokens that were generated.", dispatcher_.answer_tokens());
+  add("prompt_tokens_total", "Tokens of prompts that were computed.",
+      generating_ ? generating_->dispatcher.prompt_tokens() : embedded_tokens_.load());
+  add("tokens_predicted_total", "Tokens that were generated.",
+      generating_ ? generating_->dispatcher.answer_tokens() : 0);
   add("requests_processing", "Requests that are running.", load.running);
   add("requests_deferred", "Requests that are waiting.", load.waiting);
   add("kv_cache_tokens", "Room in the KV cache that running requests hold.", load.cache_tokens);
   return text;
 }
 
-std::vector<tgraph::request> service::requests_for(const job& wanted) const {
+service::generating_parts& service::generating() {
+  if (!generating_) throw api_error(400, "this server gives embeddings or scores, and generates no text");
+  return *generating_;
+}
+
+std::vector<tgraph::request> service::requests_for(const job& wanted) {
+  const tgraph::engine& engine = generating().engine;
   if (wanted.prompts.size() * wanted.choices > most_answers)
     throw api_error(400, "a request may ask for at most " + std::to_string(most_answers) + " answers", "n");
   tgraph::generation_options options = wanted.options;
-  options.sampling.mask = constraints_.mask_for(wanted);
+  options.sampling.mask = generating().constraints.mask_for(wanted);
 
   std::vector<tgraph::request> requests;
   const auto add_choices = [&](tgraph::request one) {
@@ -85,27 +124,30 @@ std::vector<tgraph::request> service::requests_for(const job& wanted) const {
     for (int choice = 0; choice < wanted.choices; ++choice)
       requests.emplace_back(one).first_pick = std::uint64_t{1} * choice << 32;
   };
-  if (!wanted.messages.empty())
-    add_choices(engine_.prepare(model.chat_format(), wanted.messages, options, wanted.chat));
-  for (const std::vector<tgraph::token>& prompt : wanted.prompts) add_choices(engine_.prepare({prompt, options}));
+  if (!wanted.messages.empty()) add_choices(engine.prepare(model.chat_format(), wanted.messages, options, wanted.chat));
+  for (const std::vector<tgraph::token>& prompt : wanted.prompts) add_choices(engine.prepare({prompt, options}));
   return requests;
 }
 
 running_job::running_job(service& owner, job wanted, const char* path)
-    : owner_(owner), job_(std::move(wanted)), path_(path), mail_(std::make_shared<mailbox>(job_.streams)) {
+    : owner_(owner),
+      engine_(owner.generating().engine),
+      job_(std::move(wanted)),
+      path_(path),
+      mail_(std::make_shared<mailbox>(job_.streams)) {
   std::vector<tgraph::request> requests = owner.requests_for(job_);
   results_.choices = job_.choices;
   results_.answers.resize(requests.size());
   for (std::size_t first = 0; first < requests.size(); first += job_.choices)
     results_.prompts.push_back(requests[first].prompt);
   start_ = clock::now();
-  ids_ = owner.dispatcher_.submit(std::move(requests), mail_);
+  ids_ = owner.generating().dispatcher.submit(std::move(requests), mail_);
 }
 
 running_job::~running_job() {
   try {
     if (ended_ < ids_.size())
-      for (const tgraph::request_id id : ids_) owner_.engine_.cancel(id);
+      for (const tgraph::request_id id : ids_) engine_.cancel(id);
     note(std::string(path_) + ": " + counted(results_.prompt_tokens(), "token") + " read, " +
          std::to_string(results_.cached_tokens()) + " of them cached, and " + std::to_string(results_.answer_tokens()) +
          " written in " + fixed(seconds_of(clock::now() - start_), 2) + " s; " + ending_ + '\n');

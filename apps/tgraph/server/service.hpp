@@ -1,9 +1,11 @@
 #pragma once
 
+#include <tgraph/text/embedder.hpp>
 #include <tgraph/text/engine.hpp>
 
 #include <atomic>
 #include <functional>
+#include <mutex>
 #include <string>
 
 #include "constraints.hpp"
@@ -23,20 +25,39 @@ class service {
   json properties() const;
   std::string metrics();
 
+  /// Threads take turns. Throws `api_error` unless the model gives scores just if they are wanted.
+  std::vector<std::vector<float>> embed(std::span<const tgraph::encoder_input> inputs, bool wants_scores);
+
   /// Makes the jobs that are under way fail.
   void stop() { is_stopping_ = true; }
 
  private:
   friend class running_job;
 
-  std::vector<tgraph::request> requests_for(const job& wanted) const;
+  struct generating_parts;
+
+  /// Throws `api_error` if there are none.
+  generating_parts& generating();
+  std::vector<tgraph::request> requests_for(const job& wanted);
 
   const tgraph::model_info info_;
   const std::time_t started_ = std::time(nullptr);
   std::atomic<bool> is_stopping_ = false;
-  constraints constraints_;
-  tgraph::engine engine_;
-  dispatcher dispatcher_;
+
+  struct generating_parts {
+    server::constraints constraints;
+    tgraph::engine engine;
+    server::dispatcher dispatcher;
+
+    generating_parts(const served_model& facts, tgraph::model& loaded,
+                     std::function<void(std::exception_ptr)> on_failure);
+  };
+
+  // It has one of the two.
+  std::optional<generating_parts> generating_;
+  std::optional<tgraph::embedder> embedder_;
+  std::mutex embedding_;
+  std::atomic<std::int64_t> embedded_tokens_ = 0;
 };
 
 /// A job from its submission until its reply is written. If it is destroyed before that, it is cancelled.
@@ -63,6 +84,7 @@ class running_job {
   std::string advance();
 
   service& owner_;
+  tgraph::engine& engine_;
   job job_;
   const char* path_;
   const char* ending_ = "the client left";

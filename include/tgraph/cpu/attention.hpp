@@ -36,8 +36,12 @@ template <class... Step> struct body<ops::store<Step...>> {
   }
 };
 
-template <class... Step> struct body<ops::attention<Step...>> {
-  using stage_type = parameters<ops::attention<Step...>>;
+template <> struct body<ops::no_store> {
+  static void run(const parameters<ops::no_store>& /*stage*/, const context& /*context*/) {}
+};
+
+template <class Cache, class Visible, class... Step> struct body<ops::attention_of<Cache, Visible, Step...>> {
+  using stage_type = parameters<ops::attention_of<Cache, Visible, Step...>>;
 
   static scratch_size scratch(const stage_type& stage, int /*tokens*/) {
     return {0, stage.queries.shape.size() * sizeof(float)};

@@ -11,7 +11,7 @@ template <> struct body<ops::embedding> {
     const matrix_view& table = stage.table;
     const auto [begin, end] = context.share(context.tokens);
     for (int token = begin; token < end; ++token) {
-      const int id = context.rows[token].token;
+      const int id = stage.id_of(context.rows[token]);
       if (!stage.has(id)) {
         memset(stage.y.row(token), 0, table.columns * sizeof(float));
       } else if (id < 0) {
@@ -21,6 +21,15 @@ template <> struct body<ops::embedding> {
                             stage.y.row(token));
       }
     }
+  }
+};
+
+template <> struct body<ops::position_embedding> : body<ops::embedding> {};
+
+template <> struct body<ops::token_number> {
+  static void run(const parameters<ops::token_number>& stage, const context& context) {
+    const auto [begin, end] = context.share(context.tokens);
+    for (int token = begin; token < end; ++token) *stage.y.row(token) = stage.of(context.rows[token]);
   }
 };
 

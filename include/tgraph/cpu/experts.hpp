@@ -1,35 +1,12 @@
 #pragma once
 
 #include <tgraph/cpu/projection.hpp>
+#include <tgraph/cpu/route.hpp>
 #include <tgraph/plan/stages/experts.hpp>
 
 #include <cmath>
 
 namespace tgraph::cpu::detail {
-
-inline void route_token(const parameters<ops::route>& stage, int token) {
-  float left[most_experts];
-  for (int i = 0; i < stage.experts; ++i) left[i] = fmaxf(*stage.logits.at(token, i), -3e38F);
-  float* weights = stage.weights.row(token);
-  float top = 0;
-  float total = 0;
-  for (int rank = 0; rank < stage.used; ++rank) {
-    int best = 0;
-    for (int i = 1; i < stage.experts; ++i) best = left[i] > left[best] ? i : best;
-    if (rank == 0) top = left[best];
-    stage.chosen.row(token)[rank] = static_cast<float>(best);
-    total += weights[rank] = expf(left[best] - top);
-    left[best] = -INFINITY;
-  }
-  for (int rank = 0; rank < stage.used; ++rank) weights[rank] /= total;
-}
-
-template <> struct body<ops::route> {
-  static void run(const parameters<ops::route>& stage, const context& context) {
-    const auto [begin, end] = context.share(context.tokens);
-    for (int token = begin; token < end; ++token) route_token(stage, token);
-  }
-};
 
 /// A step's choices, sorted by expert. A choice goes by the number `token * used + rank`.
 struct sorted_choices {
@@ -107,6 +84,7 @@ struct body<Op> {
     for (int i = 0; i < dense::branches::matrices; ++i) {
       matrix_view weights = stage.dense.matrices[i];
       weights.data += (weights.first_row + expert * weights.expert_stride) * row_bytes(weights);
+      if (weights.bias != nullptr) weights.bias += expert * weights.rows;
       input_of(stage, context, sorted, expert).multiply(weights, rows, products + i * each_matrix);
     }
     for (int i = 0; i < count; ++i) {

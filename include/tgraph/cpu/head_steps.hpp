@@ -13,17 +13,25 @@ struct token_heads {
   const step_row& row;
 };
 
-inline void apply(const step_parameters<ops::rms_norm>& norm, const token_heads& heads) {
-  const auto [size, count] = heads.shape;
-  for (float* x = heads.values; x < heads.values + size * count; x += size) {
+/// Of the first `size` values of each head.
+inline void normalise(const step_parameters<ops::rms_norm>& norm, const token_heads& heads, int size) {
+  for (float* x = heads.values; x < heads.values + heads.shape.size(); x += heads.shape.columns) {
     const float scale = inverse_root_mean_square(x, size, norm.epsilon);
     for (int i = 0; i < size; ++i) x[i] *= scale * norm.gain[i];
   }
 }
 
+inline void apply(const step_parameters<ops::rms_norm>& norm, const token_heads& heads) {
+  normalise(norm, heads, heads.shape.columns);
+}
+
+inline void apply(const step_parameters<ops::leading_rms_norm>& norm, const token_heads& heads) {
+  normalise(norm, heads, norm.size);
+}
+
 template <std::derived_from<ops::any_rope> Rope>
 void apply(const step_parameters<Rope>& rope, const token_heads& heads) {
-  for (int pair = 0; pair < rope.pairs; ++pair) {
+  for (int pair = rope.first_pair; pair < rope.first_pair + rope.pairs; ++pair) {
     const auto [first, second] = rope.elements(pair);
     const auto [cosine, sine] = rope.turn(pair, heads.row);
     for (float* x = heads.values; x < heads.values + heads.shape.size(); x += heads.shape.columns) {

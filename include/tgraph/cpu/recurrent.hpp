@@ -20,7 +20,7 @@ template <> struct body<ops::store_state> {
 };
 
 template <operation Op>
-  requires std::derived_from<Op, ops::any_convolution> || std::derived_from<Op, ops::any_unit_convolution>
+  requires ops::convolves<Op>
 struct body<Op> {
   static void run(const parameters<Op>& stage, const context& context) {
     const convolution_source& source = stage.source;
@@ -41,6 +41,8 @@ struct body<Op> {
         for (int i = begin; i < end; ++i) y[i] += *source.tap(i, back) * past[i];
       }
       for (int i = begin; i < end; ++i) y[i] = Op::activation_type::apply(y[i]);
+      if constexpr (std::derived_from<Op, ops::any_gated_convolution>)
+        for (int i = begin; i < end; ++i) y[i] *= *stage.gate.at(token, i);
       for (int first = begin; stage.is_unit && first < end; first += span) make_unit(y + first, span, stage.epsilon);
     }
   }

@@ -85,7 +85,16 @@ class builder {
 
   /// Each layer has its own. It takes the shape of what is stored in it.
   constexpr tgraph::cache cache(const char* name) { return {this, leaf({detail::role::cache, name})}; }
+  /// That of the layer whose number is the setting `owner`: this layer, or an earlier one.
+  constexpr tgraph::cache cache(const char* name, const char* owner) {
+    return {this, leaf({.role = detail::role::cache, .name = name, .owner = owner})};
+  }
   constexpr tgraph::state state(const char* name) { return {this, leaf({detail::role::state, name})}; }
+
+  /// What was last given to `pass_on` under this name, or what the layer whose number is the setting `owner` gave.
+  constexpr tensor passed_on(const char* name, const char* owner = "") {
+    return {this, leaf({.role = detail::role::activation, .name = name, .owner = owner})};
+  }
 
  private:
   friend struct detail::builder_access;
@@ -96,7 +105,8 @@ class builder {
     for (int id = 0; id < wires_.slots.size; ++id) {
       const detail::slot& known = wires_.slots[id];
       if (known.role == wanted.role && std::string_view(known.name) == wanted.name &&
-          known.has_default == wanted.has_default && known.default_number == wanted.default_number)
+          known.has_default == wanted.has_default && known.default_number == wanted.default_number &&
+          std::string_view(known.owner) == wanted.owner && known.producer == detail::none)
         return id;
     }
     return wires_.slots.push(wanted);

@@ -40,6 +40,8 @@ struct op_facts {
   const char* name = "";
   bool reinterprets = false;
   bool indexes_by_token = false;
+  bool indexes_by_position = false;
+  bool sees_ahead = false;  ///< A token's result depends on later tokens.
   bool is_pointwise = false;
   bool joins_ranks = false;
   bool counts_once = false;
@@ -68,6 +70,8 @@ template <operation Op, int... Index> constexpr void erase_rules(op_facts& facts
 
 template <operation Op> constexpr op_facts facts_of() {
   op_facts facts{Op::name, std::derived_from<Op, reinterprets>, std::derived_from<Op, indexes_by_token>};
+  facts.indexes_by_position = std::derived_from<Op, indexes_by_position>;
+  facts.sees_ahead = requires { requires Op::sees_ahead; };
   facts.is_pointwise = requires { &Op::apply; };
   facts.joins_ranks = std::derived_from<Op, joins_ranks>;
   facts.counts_once = std::derived_from<Op, counts_once>;
@@ -86,7 +90,15 @@ inline constexpr op_facts table_facts<op_table<Op...>>[sizeof...(Op) + 1] = {fac
 
 /// The parts of a model, in the order that they run, and those that pass a step on between ranks that have whole
 /// layers.
-enum section_kind { embed_section, layer_section, hidden_section, head_section, receive_section, send_section };
+enum section_kind {
+  embed_section,
+  layer_section,
+  pool_section,
+  hidden_section,
+  head_section,
+  receive_section,
+  send_section
+};
 
 /// A graph type as plain data, for the code that binds and prints it.
 struct graph_view {

@@ -56,6 +56,9 @@ struct counts_once {};
 /// Marks an op that indexes the rows of its first operand by token id.
 struct indexes_by_token {};
 
+/// Marks an op that indexes the rows of its first operand by position, on the axis that is its second.
+struct indexes_by_position {};
+
 }  // namespace detail
 
 /// What a shape rule learns about an operand when the model loads.

@@ -45,7 +45,7 @@ template <graph Graph, const auto& Policy> struct split_inference {
     bool is_legal = result != split::illegal;
     wires.order.push(id);
     for (const int value : current.outputs) {
-      if (wires.is_cache(value)) {
+      if (wires.is_cache(value) || wires.is_passed_on(value)) {
         is_legal = is_legal && of[value] == result;
         continue;
       }

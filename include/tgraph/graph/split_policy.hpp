@@ -19,7 +19,7 @@ struct placement {
   std::string_view segments{};
 };
 
-/// A policy with more rows.
+/// A policy with more rows. Of those with one name, the last counts.
 template <std::size_t Count, std::size_t More>
 constexpr std::array<placement, Count + More> extend(const std::array<placement, Count>& policy,
                                                      const placement (&more)[More]) {

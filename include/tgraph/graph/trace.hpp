@@ -31,7 +31,7 @@ class canonical_order : public trace_result {
     const slot& old = source_->slots[value];
     if (old.producer != none) visit_node(old.producer);
     if (renamed_[value] == 0)
-      renamed_[value] = 1 + wires.slots.push({old.role, old.name, old.has_default, old.default_number});
+      renamed_[value] = 1 + wires.slots.push({old.role, old.name, old.has_default, old.default_number, old.owner});
     return renamed_[value] - 1;
   }
 
@@ -57,15 +57,16 @@ class canonical_order : public trace_result {
     }
   }
 
-  /// Writes that nothing reads in this step come last, by the name of their cache.
+  /// Writes that nothing here reads come last, by the name of their cache or of what is passed on.
   constexpr int first_unvisited_write() const {
-    const auto cache_name = [this](int id) {
+    const auto name_of = [this](int id) {
       return std::string_view(source_->slots[source_->nodes[id].outputs[0]].name);
     };
     int first = none;
     for (int id = 0; id < source_->nodes.size; ++id)
-      if (!is_visited_[id] && source_->is_cache(source_->nodes[id].outputs[0]) &&
-          (first == none || cache_name(id) < cache_name(first)))
+      if (const int written = source_->nodes[id].outputs[0];
+          !is_visited_[id] && (source_->is_cache(written) || source_->is_passed_on(written)) &&
+          (first == none || name_of(id) < name_of(first)))
         first = id;
     return first;
   }

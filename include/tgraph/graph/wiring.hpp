@@ -50,6 +50,7 @@ struct slot {
   const char* name = "";
   bool has_default = false;
   double default_number = 0;
+  const char* owner = "";  ///< The setting that says which layer has it.
   int producer = none;
   int uses = 0;
 };
@@ -72,6 +73,11 @@ template <int Nodes, int Slots> struct wiring {
 
   constexpr bool is_cache(int value) const {
     return slots[value].role == role::cache || slots[value].role == role::state;
+  }
+
+  /// Whether it crosses from one of a model's functions to a later one: out if it has a producer, and in if not.
+  constexpr bool is_passed_on(int value) const {
+    return slots[value].role == role::activation && *slots[value].name != 0;
   }
 
   constexpr int add(const node& added) {

@@ -50,6 +50,28 @@ inline constexpr layer_tensor feed_forward[] = {
 
 }  // namespace layer_tensors
 
+/// A tensor that a folder may have, by its names there and in GGUF. Its ".weight" and ".bias" come along. A "{}" stands
+/// for a layer's number, and a second in the folder's name for that of an expert, whose matrices are then stacked.
+struct renamed_tensor {
+  std::string_view folder_name;
+  std::string_view gguf_name;
+  bool is_transposed = false;  ///< The folder's matrix has a row for each input.
+};
+
+namespace renamed_tensors {
+
+// clang-format off
+inline constexpr renamed_tensor attention[] = {
+    {"layers.{}.self_attn.q_proj", "blk.{}.attn_q"},
+    {"layers.{}.self_attn.k_proj", "blk.{}.attn_k"},
+    {"layers.{}.self_attn.v_proj", "blk.{}.attn_v"},
+    {"layers.{}.self_attn.o_proj", "blk.{}.attn_output"}};
+// clang-format on
+
+}  // namespace renamed_tensors
+
+class folder_config;
+
 /// A positive number of config.json that becomes a setting as it is.
 struct folder_setting {
   std::string_view config_key;
@@ -117,6 +139,14 @@ struct folder_format {
   double query_scalar = 0;
   bool tied = false;
   expert_fallbacks experts{};
+
+  // For what the above cannot describe.
+  void (*translate)(folder_config&) = nullptr;  ///< Takes the place of the usual translation of the config.
+  std::string_view own_keys[3] = {};            ///< Keys, also of rope, that would be refused, but that it deals with.
+  std::span<const renamed_tensor> renamed[3] = {};  ///< Loading says which of these a layer lacks.
+  std::string_view token_table = "embed_tokens";
+  std::string_view final_norm = "norm";  ///< Empty if it is among the `renamed`, or there is none.
+  bool interleaves_experts = false;      ///< Gate and up rows alternate, and are transposed or in MXFP4.
 
   constexpr bool has_experts() const { return experts.count != 0; }
 

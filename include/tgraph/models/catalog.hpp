@@ -43,9 +43,11 @@ struct compiled_architecture {
   std::span<const folder_format> folder_formats;
   detail::architecture_code code;
   detail::architecture_code drafter{};
+  bool (*claims)(const checkpoint&) = nullptr;  ///< Null if it takes every file of its name.
 };
 
-/// The architectures that a program can load. The first with a file's name is used.
+/// The architectures that a program can load. Of those with a file's name, one that claims it is used, or else the
+/// first.
 using catalog = std::vector<compiled_architecture>;
 
 /// Loads a checkpoint of any architecture in the catalog.

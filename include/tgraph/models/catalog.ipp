@@ -13,8 +13,11 @@ namespace detail {
 
 inline const compiled_architecture& find_in(const catalog& known, const checkpoint& file) {
   const std::string_view name = file.text("general.architecture");
+  for (const compiled_architecture& each : known)
+    if (each.gguf_name == name && each.claims != nullptr && each.claims(file)) return each;
   std::string names;
   for (const compiled_architecture& each : known) {
+    if (each.claims != nullptr) continue;
     if (each.gguf_name == name) return each;
     names.append(names.empty() ? "" : ", ").append(each.gguf_name);
   }

@@ -9,7 +9,8 @@
 namespace tgraph {
 
 /// An architecture that says which files are its own. It may also list kinds of folder, as
-/// `static constexpr folder_format hugging_face[]`.
+/// `static constexpr folder_format hugging_face[]`. One that is for only some files of its name has
+/// `static bool claims(const checkpoint&)`.
 template <class T>
 concept named_architecture = architecture<T> && requires {
   { T::gguf_name } -> std::convertible_to<std::string_view>;
@@ -46,6 +47,7 @@ template <architecture Architecture, const auto& Rules, bool HasSplits> architec
 template <named_architecture Architecture> compiled_architecture with_names(const architecture_code& code) {
   compiled_architecture named{Architecture::gguf_name, {}, code};
   if constexpr (requires { Architecture::hugging_face; }) named.folder_formats = Architecture::hugging_face;
+  if constexpr (requires { &Architecture::claims; }) named.claims = Architecture::claims;
   return named;
 }
 

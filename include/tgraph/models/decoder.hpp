@@ -26,6 +26,10 @@ inline void rename_setting(checkpoint& file, std::string_view from, std::string_
   if (!entry.empty()) file.metadata.try_emplace(known.full_key(to), std::move(entry.mapped()));
 }
 
+inline void set_default(checkpoint& file, std::string_view key, double value) {
+  if (const settings known(file); !known.has(key)) file.set(known.full_key(key), value);
+}
+
 /// What files may leave out: a tied output matrix, the sizes of a head, and today's key for linear rope scaling.
 inline void fill_in_defaults(checkpoint& file) {
   const stored_tensor* table = file.find_tensor("token_embd.weight");
@@ -84,8 +88,8 @@ struct decoder {
       {"attn_k",      split::rows,    key_heads},
       {"attn_v",      split::rows,    key_heads},
       {"attn_output", split::columns, key_heads},
-      {"keys",        split::rows},
-      {"values",      split::rows},
+      {"keys",        split::rows,    key_heads},
+      {"values",      split::rows,    key_heads},
       {"ffn_gate",    split::rows,    "feed-forward"},
       {"ffn_up",      split::rows,    "feed-forward"},
       {"ffn_down",    split::columns, "feed-forward"},

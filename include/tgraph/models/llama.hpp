@@ -7,11 +7,14 @@ namespace tgraph::models {
 /// Llama's layer, with either pairing of rope's dimensions.
 template <rope_mode Mode> struct llama_like : stock_decoder {
   static constexpr tensor layer(builder& g, tensor x) {
-    const auto h = norm(g, x, "attn_norm");
+    x = x + mix(g, norm(g, x, "attn_norm"), attention_settings(g));
+    return x + feed_forward(g, norm(g, x, "ffn_norm"));
+  }
+
+  static constexpr tensor mix(builder& g, tensor h, const attention_options& options) {
     const auto queries = rope<Mode>(project_heads(g, "attn_q", h), g.angles());
     const auto keys = rope<Mode>(project_heads(g, "attn_k", h), g.angles());
-    x = x + attend(g, queries, keys, project_heads(g, "attn_v", h), attention_settings(g));
-    return x + feed_forward(g, norm(g, x, "ffn_norm"));
+    return attend(g, queries, keys, project_heads(g, "attn_v", h), options);
   }
 };
 
@@ -33,7 +36,7 @@ struct llama : llama_like<rope_mode::normal> {
 
   static void prepare(checkpoint& file, const options& wanted) {
     require(settings(file).number("expert_count", 0) == 0, error_kind::bad_file, file.source,
-            ": llama models with experts are not supported");
+            ": a llama with experts is the architecture \"mixtral\", which this program lacks");
     stock_decoder::prepare(file, wanted);
   }
 };

@@ -2,11 +2,14 @@
 
 #include <tgraph/base/error.hpp>
 #include <tgraph/formats/checkpoint.hpp>
+#include <tgraph/formats/supported.hpp>
 
 #include <cstdint>
+#include <cstring>
 #include <initializer_list>
 #include <memory>
 #include <string>
+#include <utility>
 #include <vector>
 
 // For `prepare`: giving names to the parts of tensors that files pack together.
@@ -23,6 +26,21 @@ inline std::string name_in_layer(int layer, const char* name, const char* ending
 
 inline bool has_matrix(const checkpoint& file, int layer, const char* name) {
   return file.find_tensor(name_in_layer(layer, name)) != nullptr;
+}
+
+/// All of a tensor's values, row after row.
+inline std::vector<float> values_of(const checkpoint& file, const std::string& name) {
+  const stored_tensor* found = file.find_tensor(name);
+  require(found != nullptr, error_kind::bad_file, file.source, ": the tensor \"", name, "\" is missing");
+  const format_info* format = find_format(found->format);
+  const std::int64_t size = found->columns() * found->rows();
+  require(detail::formats::supported::contains(found->format) && size <= 1 << 30 && size % format->block_values == 0 &&
+              std::cmp_equal(found->bytes.size(), size / format->block_values * format->block_bytes),
+          error_kind::bad_file, file.source, ": the tensor \"", name,
+          "\" has a size or a format that is not supported");
+  std::vector<float> values(size);
+  detail::formats::decode_row(found->format, found->bytes.data(), static_cast<int>(size), values.data());
+  return values;
 }
 
 /// Names a part of a layer's packed tensor, which from then on may go unused. A part can take the name of the whole.
@@ -81,6 +99,20 @@ inline void cut_rows(checkpoint& file, int layer, const char* whole, std::initia
   }
   if (const stored_tensor* scale = file.find_tensor(name_in_layer(layer, whole, ".scale")))
     for (const row_range& part : parts) add_part(file, layer, whole, part.name, ".scale", *scale);
+}
+
+/// Transposes each of the `count` matrices that a tensor has one below another. The result is halves.
+inline void transpose_each(checkpoint& file, const std::string& name, std::int64_t count) {
+  const std::vector<float> values = values_of(file, name);
+  const std::int64_t columns = file.tensors.at(name).columns();
+  const std::int64_t rows = file.tensors.at(name).rows() / count;
+  std::vector<std::uint8_t> halves(2 * values.size());
+  for (std::int64_t row = 0; row < count * rows; ++row)
+    for (std::int64_t column = 0; column < columns; ++column) {
+      const std::uint16_t bits = detail::narrow_to_half(values[row * columns + column]);
+      std::memcpy(&halves[2 * ((row / rows * columns + column) * rows + row % rows)], &bits, sizeof bits);
+    }
+  file.add_tensor(name, format_id::f16, {rows, count * columns, 1, 1}, std::move(halves));
 }
 
 /// If a layer has `whole`, names the first and the second half of each of its experts. It copies nothing.

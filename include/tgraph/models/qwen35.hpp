@@ -47,9 +47,8 @@ template <bool HasExperts, rope_mode Mode> struct qwen_hybrid : stock_decoder {
   }
 
   static constexpr tensor shared_expert(builder& g, tensor h) {
-    const auto inner = glu<ops::silu>(g.matrix("ffn_gate_shexp") * h, g.matrix("ffn_up_shexp") * h);
     const auto weight = sigmoid(g.matrix("ffn_gate_inp_shexp") * h);
-    return (g.matrix("ffn_down_shexp") * inner) * repeat(weight, g.number("embedding_length"));
+    return models::shared_expert(g, h) * repeat(weight, g.number("embedding_length"));
   }
 
   static constexpr tensor hidden(builder& g, tensor x) { return norm(g, x, "output_norm"); }
@@ -73,15 +72,12 @@ template <bool HasExperts, rope_mode Mode> struct qwen_hybrid : stock_decoder {
       {"ssm_a",          split::columns, delta_heads, rounds},
       {"ssm_out",        split::columns, delta_heads, rounds},
       {"matrices",       split::rows},
-      {"ffn_gate_shexp", split::rows,    "shared expert"},
-      {"ffn_up_shexp",   split::rows,    "shared expert"},
-      {"ffn_down_shexp", split::columns, "shared expert"},
   });
   // clang-format on
 
   static void prepare(checkpoint& file, const options& /*wanted*/) {
     prepare_settings(file);
-    qwen3moe::prepare_experts(file);
+    prepare_experts(file);
     if (Mode == rope_mode::interleaved) turn_every_pair(file);
     const settings known(file);
     if (known.number("ssm.v_head_reordered", 1) == 0) file.set(known.full_key("ssm.is_grouped"), 1);  // From Ollama.

@@ -1,7 +1,7 @@
 #pragma once
 
+#include <tgraph/models/mixture.hpp>
 #include <tgraph/models/qwen.hpp>
-#include <tgraph/ops/experts.hpp>
 
 namespace tgraph::models {
 
@@ -12,19 +12,10 @@ struct qwen3moe : stock_decoder {
   }
 
   static constexpr tensor consult_experts(builder& g, tensor h) {
-    const auto [chosen, weights] = route(g.matrix("ffn_gate_inp") * h, g.number("expert_used_count"));
-    const auto inner = glu<ops::silu>(expert_matmul(g.experts("ffn_gate_exps"), chosen, h),
-                                      expert_matmul(g.experts("ffn_up_exps"), chosen, h));
-    return weighted_sum(weights, expert_matmul(g.experts("ffn_down_exps"), chosen, inner));
+    return mix_experts(g, h, route(g.matrix("ffn_gate_inp") * h, g.number("expert_used_count")));
   }
 
-  // clang-format off
-  static constexpr auto tensor_parallel = extend(decoder::tensor_parallel, {
-      {"ffn_gate_exps", split::rows,    "experts"},
-      {"ffn_up_exps",   split::rows,    "experts"},
-      {"ffn_down_exps", split::columns, "experts"},
-  });
-  // clang-format on
+  static constexpr auto tensor_parallel = mixture_policy;
 
   static constexpr const char* gguf_name = "qwen3moe";
 
@@ -39,19 +30,6 @@ struct qwen3moe : stock_decoder {
   static void prepare(checkpoint& file, const options& wanted) {
     stock_decoder::prepare(file, wanted);
     prepare_experts(file);
-  }
-
-  static void prepare_experts(checkpoint& file) {
-    for (int layer = 0; layer < settings(file).layers(); ++layer) {
-      halve_experts(file, layer, "ffn_gate_up_exps", "ffn_gate_exps", "ffn_up_exps");
-      const stored_tensor* router = file.find_tensor(name_in_layer(layer, "ffn_gate_inp"));
-      for (const char* name : {"ffn_gate_exps", "ffn_up_exps", "ffn_down_exps"})
-        if (const stored_tensor* found = file.find_tensor(name_in_layer(layer, name));
-            found != nullptr && router != nullptr)
-          require(found->extents[2] == router->extents[1], error_kind::bad_file, file.source, ": the tensor \"",
-                  name_in_layer(layer, name), "\" has ", found->extents[2], " experts, but its router chooses among ",
-                  router->extents[1]);
-    }
   }
 };
 

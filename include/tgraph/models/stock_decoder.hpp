@@ -86,6 +86,13 @@ inline void read_rope_factors(checkpoint& file) {
   }
 }
 
+/// Makes YaRN leave rotated values as long as they were, as Mistral 3 and DeepSeek do, unless the file says otherwise.
+inline void cancel_yarn_magnitude(checkpoint& file) {
+  const settings known(file);
+  if (known.text("rope.scaling.type", "") == "yarn" && !known.has("rope.scaling.attn_factor"))
+    set_default(file, "rope.scaling.yarn_attn_factor", 1);
+}
+
 /// Names the queries, keys and values in a layer's "attn_qkv", if it has one. A query may come with a gate.
 inline void cut_qkv(checkpoint& file, int layer, int query_parts = 1) {
   if (!has_matrix(file, layer, "attn_qkv")) return;

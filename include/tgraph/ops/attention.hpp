@@ -2,14 +2,13 @@
 
 #include <tgraph/base/error.hpp>
 #include <tgraph/graph/interface.hpp>
+#include <tgraph/ops/attention_forms.hpp>
 #include <tgraph/ops/norm.hpp>
 
 #include <concepts>
 #include <type_traits>
 
 namespace tgraph {
-
-inline constexpr int largest_head = 256;
 
 namespace ops {
 
@@ -29,11 +28,16 @@ struct store : std::conditional_t<sizeof...(Step) == 0, bare_store, any_store> {
   static constexpr std::array operand_names{"x", "cache"};
 
   static shape result(const operand& x, const operand& to) {
-    require(x.shape.columns <= largest_head && x.shape.columns % 8 == 0, "heads of ", x.shape.columns,
-            " values are not supported: the size must be a multiple of 8, up to ", largest_head);
+    require(x.shape.columns <= widest_head && x.shape.columns % 8 == 0, "heads of ", x.shape.columns,
+            " values are not supported: the size must be a multiple of 8, up to ", widest_head);
     require(to.shape.rows == 0 || to.shape == x.shape, to.name, " already holds heads of another shape");
     return x.shape;
   }
+};
+
+/// Stands for the store of values where those are a part of the keys.
+struct no_store : any_store {
+  static constexpr const char* name = "no_store";
 };
 
 struct any_attention : op {
@@ -43,36 +47,57 @@ struct any_attention : op {
 /// An attention into which nothing has been fused.
 struct bare_attention : any_attention {};
 
-/// Causal attention over the token's sequence. Consecutive query heads share a cached head.
+/// Attention over the token's sequence. Consecutive query heads share a cached head.
 ///
 ///     s[n] = scale * (query . key[n]),  then softcap * tanh(s[n] / softcap)
 ///     y    = sum(exp(s[n]) * value[n]) / (sum(exp(s[n])) + exp(sink))
 ///
-/// The operands are the queries, each fused step's, and then the rest of the signature.
-template <std::derived_from<head_step>... Step>
-struct attention : std::conditional_t<sizeof...(Step) == 0, bare_attention, any_attention> {
+/// The operands are the queries, each fused step's, and then the rest of the signature. With latent rows, `values` is
+/// their size.
+template <forms::cache_form Cache, forms::visibility Visible, std::derived_from<head_step>... Step>
+struct attention_of : std::conditional_t<sizeof...(Step) == 0, bare_attention, any_attention> {
+  using cache_form = Cache;
+  static constexpr bool sees_ahead = Visible::sees_ahead;
   static constexpr const char* name = "attention";
   static constexpr int window_operand = 4;
-  using signature = tensor(tensor queries, cache keys, cache values, number scale, number window, number softcap,
+  using signature = tensor(tensor queries, cache keys, std::conditional_t<Cache::is_latent, number, cache> values,
+                           number scale, number window, number softcap, number temperature, number temperature_span,
                            tensor sinks);
-  static constexpr std::array operand_names{"queries", "keys", "values", "scale", "window", "softcap", "sinks"};
+  static constexpr std::array operand_names{"queries", "keys",        "values",           "scale", "window",
+                                            "softcap", "temperature", "temperature_span", "sinks"};
 
   static shape result(const operand& queries, const operand& keys, const operand& values, const operand& /*scale*/,
-                      const operand& window, const operand& /*softcap*/, const operand& sinks) {
+                      const operand& window, const operand& /*softcap*/, const operand& temperature,
+                      const operand& temperature_span, const operand& sinks) {
     require(keys.shape.rows > 0 && values.shape.rows > 0, "store this token's keys and values before attending");
-    require(keys.shape == values.shape, "there are ", keys.shape.rows, " key heads of ", keys.shape.columns, " but ",
-            values.shape.rows, " value heads of ", values.shape.columns);
     require(queries.shape.columns == keys.shape.columns && queries.shape.rows % keys.shape.rows == 0,
             queries.shape.rows, " query heads of ", queries.shape.columns, " cannot share ", keys.shape.rows,
             " key heads of ", keys.shape.columns);
     require(window.number >= 0 && window.number <= 1 << 30 && window.number == static_cast<int>(window.number),
             window.name, " is ", window.number, ", but a window is a whole number of tokens");
+    require(window.number == 0 || !sees_ahead, "attention to a whole text has no window");
+    if (temperature.number != 0) temperature_span.whole_number(1, 1 << 30);
     require(sinks.shape == shape{} || sinks.shape == shape{queries.shape.rows}, sinks.name, " has ", sinks.shape.size(),
             " values, but there are ", queries.shape.rows, " query heads");
     require(sinks.is_constant, "sinks must be the same for every token");
-    return queries.shape;
+    return {value_size(keys, values), queries.shape.rows};
+  }
+
+ private:
+  static int value_size(const operand& keys, const operand& values) {
+    const int size = keys.shape.columns;
+    require(size <= Cache::most_size, "heads of ", size,
+            " values are not supported: the size must be a multiple of 8, up to ", Cache::most_size);
+    require(Cache::is_latent || keys.shape == values.shape, "there are ", keys.shape.rows, " key heads of ", size,
+            " but ", values.shape.rows, " value heads of ", values.shape.columns);
+    const int own = Cache::is_latent ? values.whole_number(1, detail::lesser(size, widest_values)) : size;
+    require((!Cache::is_latent && size <= largest_head) || (size % 32 == 0 && own % 32 == 0), "keys of ", size,
+            " and values of ", own, " are not supported: wide heads and latent rows must be a multiple of 32");
+    return own;
   }
 };
+
+template <class... Step> using attention = attention_of<forms::usual_heads, forms::causal, Step...>;
 
 /// Attention that first stores its own token's key and value. The operands are those of the three, in turn.
 template <std::derived_from<any_attention> Attention, std::derived_from<any_store> KeyStore,
@@ -89,8 +114,12 @@ template <class... Step> struct interface_for<ops::store<Step...>> {
   static constexpr op_interface value = interface_after_steps<ops::store<>, Step...>();
 };
 
-template <class... Step> struct interface_for<ops::attention<Step...>> {
-  static constexpr op_interface value = interface_after_steps<ops::attention<>, Step...>();
+template <> struct interface_for<ops::no_store> {
+  static constexpr op_interface value{};
+};
+
+template <class Cache, class Visible, class... Step> struct interface_for<ops::attention_of<Cache, Visible, Step...>> {
+  static constexpr op_interface value = interface_after_steps<ops::attention_of<Cache, Visible>, Step...>();
 };
 
 template <class Attention, class KeyStore, class ValueStore>
@@ -108,16 +137,38 @@ struct attention_options {
   number window{};   ///< A token sees this many tokens, itself included. 0: all.
   number softcap{};  ///< Bounds the scores smoothly. 0: no bound.
   vector sinks{};    ///< For each query head, a score that takes weight but has no value.
+  /// Multiplies the scores by `1 + temperature * ln(1 + floor(position / temperature_span))`.
+  number temperature{};
+  number temperature_span{};
 };
 
-constexpr void store(cache to, tensor_operand x) { function<ops::store<>>{}(x, to); }
+namespace detail {
 
-constexpr tensor attention(tensor_operand queries, cache keys, cache values, const attention_options& options = {}) {
+template <std::derived_from<ops::bare_attention> Op>
+constexpr tensor emit_attention(tensor_operand queries, cache keys, auto values, const attention_options& options) {
   builder& graph = *queries.graph;
   const auto or_zero = [&](number given) { return given.graph != nullptr ? given : graph.literal(0); };
   const tensor sinks{&graph, options.sinks.graph != nullptr ? options.sinks.id : graph.literal(-1e30).id};
-  return function<ops::attention<>>{}(queries, keys, values, or_zero(options.scale), or_zero(options.window),
-                                      or_zero(options.softcap), sinks);
+  return function<Op>{}(queries, keys, values, or_zero(options.scale), or_zero(options.window),
+                        or_zero(options.softcap), or_zero(options.temperature), or_zero(options.temperature_span),
+                        sinks);
+}
+
+}  // namespace detail
+
+constexpr void store(cache to, tensor_operand x) { function<ops::store<>>{}(x, to); }
+
+template <forms::cache_form Cache = forms::usual_heads, forms::visibility Visible = forms::causal>
+  requires(!Cache::is_latent)
+constexpr tensor attention(tensor_operand queries, cache keys, cache values, const attention_options& options = {}) {
+  return detail::emit_attention<ops::attention_of<Cache, Visible>>(queries, keys, values, options);
+}
+
+/// Attention to one cache, whose rows are the keys. The values are the first `value_size` of each.
+template <forms::visibility Visible = forms::causal>
+constexpr tensor latent_attention(tensor_operand queries, cache rows, number value_size,
+                                  const attention_options& options = {}) {
+  return detail::emit_attention<ops::attention_of<forms::latent_rows, Visible>>(queries, rows, value_size, options);
 }
 
 }  // namespace tgraph

@@ -2,6 +2,7 @@
 
 #include <tgraph/base/error.hpp>
 #include <tgraph/ops/matmul.hpp>
+#include <tgraph/ops/route.hpp>
 #include <tgraph/ops/rowwise.hpp>
 
 #include <array>
@@ -9,24 +10,7 @@
 
 namespace tgraph {
 
-inline constexpr int most_experts = 512;
-inline constexpr int most_experts_used = 32;
-
 namespace ops {
-
-/// The indices of the `used` largest logits, as `top_k` gives them, and a softmax over just those logits.
-struct route : op {
-  static constexpr const char* name = "route";
-  using signature = std::array<tensor, 2>(tensor logits, number used);
-  static constexpr std::array operand_names{"logits", "used"};
-  static constexpr std::array result_names{"chosen", "weights"};
-  static std::array<shape, 2> result(const operand& logits, const operand& used) {
-    require(logits.shape.rows == 1 && logits.shape.columns <= most_experts, logits.name, " is ", logits.shape.columns,
-            " by ", logits.shape.rows, ", but should be one row, for at most ", most_experts, " experts");
-    const shape each{used.whole_number(1, detail::lesser(logits.shape.columns, most_experts_used))};
-    return {each, each};
-  }
-};
 
 /// The sum of the rows of `x`, each times its weight.
 struct weighted_sum : rowwise {
@@ -52,6 +36,7 @@ struct weighted_sum : rowwise {
 struct expert_projection : op {
   static constexpr bool is_summed = false;
   static constexpr bool routes = false;
+  using router = void;
 };
 
 /// One with a row for each choice, which can still take in its `route`.
@@ -60,8 +45,8 @@ struct unrouted_experts : expert_projection {};
 /// One that can also still take a norm.
 struct bare_experts : unrouted_experts {};
 
-/// Row `u` is matrix `chosen[u]` times `x`, or times row `u` of `x` if it has several. A choice may repeat, and one
-/// that is out of range means the nearest expert.
+/// Row `u` is matrix `chosen[u]` times `x`, or times row `u` of `x` if it has several, plus that expert's bias if they
+/// have any. A choice may repeat, and one that is out of range means the nearest expert.
 struct expert_matmul : bare_experts {
   static constexpr const char* name = "expert_matmul";
   using signature = tensor(tensor chosen, tensor x, experts weights);
@@ -86,15 +71,22 @@ template <std::derived_from<activation> Activation> struct gated_experts : bare_
   using dense = gated<Activation>;
 };
 
+template <std::derived_from<gated_unit> Unit> struct unit_experts : bare_experts {
+  static constexpr const char* name = "gated_expert_matmul";
+  using dense = both<Unit>;
+};
+
 template <std::derived_from<bare_experts> Experts> struct normed_experts : unrouted_experts {
   static constexpr const char* name = "normed_expert_matmul";
   using dense = normed<typename Experts::dense>;
 };
 
 /// It also writes the results of `route`, after its own.
-template <std::derived_from<unrouted_experts> Experts> struct routed_experts : expert_projection {
+template <std::derived_from<unrouted_experts> Experts, std::derived_from<any_route> Route = route>
+struct routed_experts : expert_projection {
   static constexpr const char* name = "routed_expert_matmul";
   static constexpr bool routes = true;
+  using router = Route;
   using dense = typename Experts::dense;
 };
 
@@ -112,14 +104,21 @@ template <std::derived_from<single_projection> Dense> struct expert_sum : any_ex
 
 namespace detail {
 
+template <std::derived_from<ops::expert_projection> Op> constexpr op_interface choice_interface() {
+  if constexpr (Op::routes) {
+    return interface_of<typename Op::router>;
+  } else {
+    return op_interface{}.take(role::activation, "chosen");
+  }
+}
+
 template <operation Op>
   requires std::derived_from<Op, ops::expert_projection>
 struct interface_for<Op> {
   static constexpr op_interface value =
       op_interface{}
           .take(role::activation, "weights", Op::is_summed ? 1 : 0)
-          .take(role::activation, Op::routes ? "logits" : "chosen")
-          .take(role::number, "used", Op::routes ? 1 : 0)
+          .take(choice_interface<Op>())
           .take(projection_interface(Op::dense::is_normed, role::experts, typename Op::dense::branches{}))
           .give("y")
           .give("chosen", Op::routes ? 1 : 0)
@@ -128,8 +127,6 @@ struct interface_for<Op> {
 
 }  // namespace detail
 
-/// `const auto [chosen, weights] = route(logits, used);`
-inline constexpr function<ops::route> route;
 inline constexpr function<ops::weighted_sum> weighted_sum;
 
 constexpr tensor expert_matmul(experts weights, tensor_operand chosen, tensor_operand x) {

@@ -9,11 +9,6 @@
 namespace tgraph {
 namespace detail {
 
-struct identity : activation {
-  static constexpr const char* name = "identity";
-  static TGRAPH_HOST_DEVICE float apply(float x) { return x; }
-};
-
 /// One result of a projection: a formula whose first `Matrices` operands are products with the projection's input.
 template <int Matrices, std::derived_from<pointwise> Formula> struct branch {
   static constexpr int matrices = Matrices;
@@ -61,6 +56,11 @@ struct matmul : projection_of<1, detail::identity> {
 
 /// `Activation(gate x) * (up x)`
 template <std::derived_from<activation> Activation> struct gated : projection_of<2, chain<multiply, 0, Activation>> {
+  static constexpr const char* name = "gated_matmul";
+};
+
+/// `Unit(gate x, up x)`
+template <std::derived_from<gated_unit> Unit> struct both : projection_of<2, Unit> {
   static constexpr const char* name = "gated_matmul";
 };
 

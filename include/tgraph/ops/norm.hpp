@@ -3,8 +3,11 @@
 #include <tgraph/base/error.hpp>
 #include <tgraph/graph/builder.hpp>
 #include <tgraph/graph/split_rules.hpp>
+#include <tgraph/ops/pointwise.hpp>
 
 #include <math.h>  // NOLINT(modernize-deprecated-headers)
+
+#include <type_traits>
 
 namespace tgraph {
 namespace ops {
@@ -35,8 +38,50 @@ struct rms_norm : head_step, detail::makes_rows {
   }
 };
 
+/// `rms_norm` of as many of each row's first values as there are gains. The others are copied.
+struct leading_rms_norm : head_step, detail::makes_rows {
+  static constexpr const char* name = "leading_rms_norm";
+  using signature = rms_norm::signature;
+  static constexpr std::array operand_names = rms_norm::operand_names;
+
+  static shape result(const operand& x, const operand& gain, const operand& epsilon) {
+    rms_norm::result({x.name, {detail::lesser(x.shape.columns, gain.shape.size())}}, gain, epsilon);
+    return x.shape;
+  }
+
+  static TGRAPH_HOST_DEVICE void compute(auto& y, auto x, auto gain, auto epsilon) {
+    const int size = gain.columns;
+    const float scale = 1 / sqrtf(y.sum(size, [&](int i) { return x(y.row, i) * x(y.row, i); }) / size + epsilon(0, 0));
+    y.fill([&](int i) { return x(y.row, i) * (i < size ? scale * gain(0, i) : 1); });
+  }
+};
+
+/// `Epilogue` with its operand `Position` computed by `rms_norm`, whose operands come first.
+template <std::derived_from<pointwise> Epilogue, int Position> struct norm_then : op, detail::makes_rows {
+  static constexpr const char* name = "norm_with_epilogue";
+  using formula = detail::formula<chain<Epilogue, Position, detail::identity>>;
+
+  template <int> using other = tensor;
+  template <int... Index>
+  static auto with_others(detail::indices<Index...>) -> tensor (*)(tensor, vector, number, other<Index>...);
+  using signature = std::remove_pointer_t<decltype(with_others(detail::indices_below<formula::arity - 1>))>;
+
+  static shape result(const operand& x, const std::same_as<operand> auto&... /*others*/) { return x.shape; }
+
+  static TGRAPH_HOST_DEVICE void compute(auto& y, auto x, auto gain, auto epsilon, auto... others) {
+    const float scale =
+        1 / sqrtf(y.sum(x.columns, [&](int i) { return x(y.row, i) * x(y.row, i); }) / x.columns + epsilon(0, 0));
+    y.fill([&](int i) {
+      const float operands[] = {x(y.row, i) * scale * gain(0, i),
+                                others(others.rows == 1 ? 0 : y.row, others.columns == 1 ? 0 : i)...};
+      return formula::evaluate(operands);
+    });
+  }
+};
+
 }  // namespace ops
 
 inline constexpr function<ops::rms_norm> rms_norm;
+inline constexpr function<ops::leading_rms_norm> leading_rms_norm;
 
 }  // namespace tgraph

@@ -43,6 +43,11 @@ struct activation : pointwise {
   using signature = tensor(tensor);
 };
 
+/// A pointwise op of a gate and a value, such as a SwiGLU that clamps both. Experts' two products fuse with it.
+struct gated_unit : pointwise {
+  using signature = tensor(tensor gate, tensor up);
+};
+
 namespace ops {
 
 struct add : pointwise, commutative, detail::sums_operands {
@@ -84,6 +89,11 @@ struct chain : pointwise {
 }  // namespace ops
 
 namespace detail {
+
+struct identity : activation {
+  static constexpr const char* name = "identity";
+  static TGRAPH_HOST_DEVICE float apply(float x) { return x; }
+};
 
 /// Evaluates a pointwise op, fused or not, on an array with a float for each operand.
 template <std::derived_from<pointwise> Op> struct formula {

@@ -64,6 +64,18 @@ template <std::derived_from<activation> Activation> struct unit_convolution : an
   static constexpr const char* name = "unit_convolution";
 };
 
+struct any_gated_convolution : op {};
+
+/// `convolution * gate`, with the operands in that order.
+template <std::derived_from<activation> Activation> struct gated_convolution : any_gated_convolution {
+  using activation_type = Activation;
+  static constexpr const char* name = "gated_convolution";
+};
+
+template <class T>
+concept convolves = std::derived_from<T, any_convolution> || std::derived_from<T, any_unit_convolution> ||
+                    std::derived_from<T, any_gated_convolution>;
+
 /// Each value head has a matrix `M`, with a row for each value and a column for each key. For each token in turn:
 ///
 ///     M[j][i] *= exp(gates[i])
@@ -144,6 +156,10 @@ namespace detail {
 
 template <class Activation> struct interface_for<ops::unit_convolution<Activation>> {
   static constexpr op_interface value = op_interface{interface_of<ops::convolution<>>}.take(role::number, "epsilon");
+};
+
+template <class Activation> struct interface_for<ops::gated_convolution<Activation>> {
+  static constexpr op_interface value = op_interface{interface_of<ops::convolution<>>}.take(role::activation, "gate");
 };
 
 template <> struct interface_for<ops::stored_delta_net> {

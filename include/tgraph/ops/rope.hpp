@@ -52,7 +52,19 @@ struct rope : any_rope {
   }
 };
 
+/// A `normal` rope on each head's last values.
+struct trailing_rope : any_rope {
+  static constexpr const char* name = "trailing_rope";
+  using signature = tensor(tensor, angles);
+  static constexpr std::array operand_names{"x", "angles"};
+  static shape result(const operand& x, const operand& settings) {
+    return rope<rope_mode::normal>::result(x, settings);
+  }
+};
+
 }  // namespace ops
+
+inline constexpr function<ops::trailing_rope> trailing_rope;
 
 template <rope_mode Mode, rope_direction Direction = rope_direction::forward>
 constexpr tensor rope(tensor_operand x, operand_must_be<kinds::angles> settings) {

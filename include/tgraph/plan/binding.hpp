@@ -4,6 +4,8 @@
 #include <tgraph/formats/settings.hpp>
 #include <tgraph/formats/types/q8_0.hpp>
 #include <tgraph/ops/recurrent.hpp>
+#include <tgraph/plan/earlier_values.hpp>
+#include <tgraph/plan/embeddings.hpp>
 #include <tgraph/plan/fingerprint.hpp>
 #include <tgraph/plan/options.hpp>
 #include <tgraph/plan/preparation.hpp>
@@ -11,6 +13,7 @@
 #include <tgraph/plan/unused_tensors.hpp>
 #include <tgraph/plan/weight_finder.hpp>
 
+#include <algorithm>
 #include <span>
 #include <string>
 #include <utility>
@@ -48,13 +51,16 @@ inline options resolve(options wanted, const settings& known, int usual_batch) {
   }
   require(wanted.cache_tokens == 0 || wanted.cache_tokens >= wanted.context, "the option \"cache_tokens\" is ",
           wanted.cache_tokens, ", but should be 0, or at least the context of ", wanted.context);
-  if (wanted.cache_tokens == 0)
+  if (wanted.batch == 0) wanted.batch = usual_batch;
+  if (wanted.cache_tokens == 0) {
     wanted.cache_tokens = std::int64_t{wanted.sequences} * round_up(wanted.context, page_positions);
+    const std::int64_t one_step = greater(wanted.context, wanted.batch) + wanted.sequences * page_positions;
+    if (wanted.embeddings) wanted.cache_tokens = lesser(wanted.cache_tokens, one_step);  // Nothing is kept.
+  }
   require(wanted.cache_tokens <= most_cache_tokens, "the option \"cache_tokens\" is ", wanted.cache_tokens,
           ", but should be at most ", most_cache_tokens);
   wanted.cache_tokens = round_up(wanted.cache_tokens, page_positions);
   wanted.logit_rows = greater(wanted.logit_rows, lesser(wanted.sequences * wanted.snapshots, most_segments));
-  if (wanted.batch == 0) wanted.batch = usual_batch;
   if (wanted.context < most_batch) wanted.batch = lesser(wanted.batch, wanted.context * wanted.sequences);
   return wanted;
 }
@@ -66,6 +72,13 @@ struct rank_scope {
   int end_layer = none;    ///< `none` for the rest of the model.
   int sliding_window = 0;  ///< The whole model's, since all ranks number their pages alike.
 };
+
+inline bool is_encoder(std::span<const graph_view> graphs) {
+  for (const graph_view& graph : graphs)
+    for (const int id : graph.order)
+      if (graph.ops[id].sees_ahead) return true;
+  return false;
+}
 
 /// Joins the unfused graphs to a file: runs every op's shape rule, and places the caches. The options are resolved.
 class binder {
@@ -87,12 +100,17 @@ class binder {
         .logit_rows = lesser(wanted.logit_rows, wanted.batch),
         .cache_tokens = wanted.cache_tokens,
         .cached_prefixes = wanted.cached_prefixes != 0 ? wanted.cached_prefixes : usual_prefixes(wanted, graphs),
-        .sliding_window = scope.sliding_window};
+        .sliding_window = scope.sliding_window,
+        .is_encoder = is_encoder(graphs)};
+    if (wanted.embeddings || model_.info.is_encoder) read_pooling(known, model_.info);
+    if (model_.info.is_encoder) fit_whole_texts();
     bound_value x =
         bind_section(graphs, first_graph(graphs, scope.first_layer == 0 ? embed_section : receive_section), none, {});
     const bool is_last = scope.end_layer == none;
     for (int layer = scope.first_layer; layer < (is_last ? model_.info.layers : scope.end_layer); ++layer)
       x = bind_section(graphs, graph_of_layer(graphs, layer), layer, x);
+    if (is_last && std::ranges::count(graphs, pool_section, &graph_view::section) > 0)
+      x = bind_section(graphs, first_graph(graphs, pool_section), none, x);
     require(x.activation != none, "a model's last layer must give a tensor for each token, not the constant ", x.name);
     model_.head_input = x.activation;
     if (wanted.hidden || !is_last) {
@@ -111,6 +129,12 @@ class binder {
   bound_model take() && { return std::move(model_); }
 
  private:
+  void fit_whole_texts() {
+    model_info& info = model_.info;
+    require(info.context <= most_batch, "an encoder's context is at most ", most_batch, ", not ", info.context);
+    info.batch = greater(info.batch, info.context);
+  }
+
   /// Without a state, each costs only a page table and the room for a context's tokens.
   static int usual_prefixes(const options& wanted, std::span<const graph_view> graphs) {
     for (const graph_view& graph : graphs)
@@ -159,6 +183,7 @@ class binder {
       for (std::size_t id = 0; id < values.size(); ++id) {
         const slot& leaf = graph.slots[id];
         weights_.bind(leaf, layer, values[id]);
+        bind_earlier(graphs, graph, leaf, layer, values[id]);
         if (leaf.role == role::matrix && !reads_vector(graph, scale_name_of(leaf.name)))
           weights_.bind_scale(values[id]);
       }
@@ -181,10 +206,25 @@ class binder {
       require(graph.section != head_section,
               "a model's head runs only for tokens whose logits are wanted, so it cannot keep the cache \"",
               values[id].name, "\"; use a layer");
-      kept == role::cache ? place_cache(values[id], greater(windows[id], 1)) : place_state(values[id]);
+      if (values[id].owner != none) {
+        require(windows[id] <= model_.cache.extents[values[id].extent].window, error_kind::bad_file, file_.source,
+                ": layer ", layer, " sees further back than layer ", values[id].owner, ", whose cache it uses");
+      } else {
+        kept == role::cache ? place_cache(values[id], greater(windows[id], 1)) : place_state(values[id]);
+      }
     }
     model_.sections.push_back({index, graph.section, layer, std::move(values)});
     return model_.sections.back().values[graph.output];
+  }
+
+  void bind_earlier(std::span<const graph_view> graphs, const graph_view& graph, const slot& leaf, int layer,
+                    bound_value& value) const {
+    const int owner = owner_of(leaf, file_, layer);
+    const bool is_passed_in = leaf.role == role::activation && *leaf.name != 0 && leaf.producer == none;
+    if (!is_passed_in && (owner == none || owner == layer)) return;
+    require(graph.section != head_section, "a model's head sees only its input, and not \"", leaf.name, "\"");
+    value = find_earlier(model_, graphs, leaf, owner, file_.source);
+    if (leaf.role == role::cache) value.owner = owner;
   }
 
   void infer(const graph_view& graph, int id, std::vector<bound_value>& values, std::vector<int>& windows) {
@@ -201,11 +241,16 @@ class binder {
     for (const int input : current.inputs)
       if (graph.slots[input].role == role::state) size_state(values[input], facts.keeps(operands));
     const bound_value& first = values[current.inputs[0]];
-    if (facts.indexes_by_token) {
+    if (facts.indexes_by_token || facts.indexes_by_position) {
       require(first.offset == absent, "the table ", first.name, " cannot have the bias ", bias_name_of(first.name));
       require(first.scale == 1, "the table ", first.name, " cannot have the scale ", scale_name_of(first.name));
+    }
+    if (facts.indexes_by_position && operands[1]->number == 0)
+      require(model_.info.context <= first.shape.rows, "the table ", first.name, " has ", first.shape.rows,
+              " positions, which is fewer than the context of ", model_.info.context);
+    if (facts.indexes_by_token) {
       model_.token_limit = lesser(model_.token_limit, first.share.whole > 0 ? first.share.whole : first.shape.rows);
-      model_.info.embedding_size = ++token_lookups_ == 1 ? first.shape.columns : 0;
+      model_.info.embedding_size = ++token_lookups_ == 1 && !model_.info.is_encoder ? first.shape.columns : 0;
     }
 
     if (facts.is_fed) {
@@ -319,6 +364,7 @@ inline bound_model prepare_and_bind(checkpoint& file, preparation how, const opt
   refuse_adapter(file);
   const std::uint64_t weights = fingerprint_weights(file);
   const std::uint64_t own_settings = fingerprint_settings(file, settings(file).architecture());
+  if (wanted.embeddings && !is_encoder(graphs)) make_output_the_identity(file);
   if (how.prepare != nullptr) how.prepare(file, wanted);
   binder whole(file, wanted, graphs);
   if (how.uses_whole_file) refuse_unused_settings(file, whole.used());

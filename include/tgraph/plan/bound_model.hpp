@@ -19,6 +19,7 @@ struct bound_value : operand {
   int matrix = none;            ///< For a matrix, its place among the model's.
   std::size_t offset = absent;  ///< Bytes into the constants, for a vector, number, table or bias.
   int extent = none;            ///< For a cache or a state, its place among the model's.
+  int owner = none;             ///< For a cache of an earlier layer, that layer.
   selection part{};
   angles_view angles{};  ///< Without its pointer.
   cache_view cache{};    ///< Likewise.
@@ -29,7 +30,7 @@ struct bound_value : operand {
 };
 
 inline std::string section_name(const graph_view& graph) {
-  constexpr const char* names[] = {"embed", "layer", "hidden", "head", "receive", "send"};
+  constexpr const char* names[] = {"embed", "layer", "pool", "hidden", "head", "receive", "send"};
   return graph.kind != nullptr ? concatenate(graph.kind, " layer") : names[graph.section];
 }
 

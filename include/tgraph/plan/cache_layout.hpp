@@ -50,7 +50,7 @@ struct cache_extent {
   block_kind kind;
   std::size_t block_bytes;
   cache_view cache{};  ///< Without its pointer.
-  int window = 0;      ///< 0 if attention sees all of it.
+  int window = 0;      ///< How many tokens attention sees at most.
   state_size state{};
   std::size_t offset = 0;
 };

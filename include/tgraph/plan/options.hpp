@@ -85,6 +85,9 @@ struct options {
   /// a recurrent model, where each takes the memory of its state, 3 and one for every 8 sequences.
   int cached_prefixes = 0;
 
+  /// The model gives a vector for each text, for an `embedder`, in place of logits. An encoder always does.
+  bool embeddings = false;
+
   bool is_split() const { return !split.empty() || !ranks.empty(); }
 };
 

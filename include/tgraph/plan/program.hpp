@@ -28,6 +28,11 @@ concept has_layer_kinds = requires(builder& graph, tensor x) {
   { T::layer(graph, x, 0) } -> std::same_as<tensor>;
 };
 template <class T>
+concept has_pool = requires(builder& graph, tensor x) {
+  { T::pool(graph, x) } -> std::same_as<tensor>;
+};
+
+template <class T>
 concept has_hidden = requires(builder& graph, tensor x) {
   { T::hidden(graph, x) } -> std::same_as<tensor>;
 };
@@ -55,6 +60,9 @@ template <class T> struct architecture_check : std::true_type {
 ///
 /// `static constexpr tensor hidden(builder&, tensor)`, if there is one, makes each token's hidden state from the last
 /// layer's result. It runs only with `options::hidden`.
+///
+/// An encoder has `static constexpr tensor pool(builder&, tensor)` in its place. That comes before the head, and sees
+/// all of a text's tokens.
 template <class T>
 concept architecture = detail::architecture_check<T>::value;
 
@@ -75,7 +83,9 @@ template <has_layer_kinds Architecture, int Kind> constexpr tensor layer_of_kind
 template <architecture Architecture, class... Layer> constexpr auto sections_around() {
   using embed = section<&Architecture::embed, embed_section>;
   using head = section<&Architecture::head, head_section>;
-  if constexpr (has_hidden<Architecture>) {
+  if constexpr (has_pool<Architecture>) {
+    return type_list<embed, Layer..., section<&Architecture::pool, pool_section>, head>{};
+  } else if constexpr (has_hidden<Architecture>) {
     return type_list<embed, Layer..., section<&Architecture::hidden, hidden_section>, head>{};
   } else {
     return type_list<embed, Layer..., head>{};

@@ -18,6 +18,15 @@ struct tap_info {
   int columns = 1;
 };
 
+/// How the vectors of a text's tokens become one. The numbers are GGUF's.
+enum class pooling {
+  none,  ///< The model gives logits.
+  mean,
+  first,
+  last,
+  rank,  ///< It gives a reranker's score.
+};
+
 /// What a loaded model is, with every `automatic` and 0 among its options resolved.
 struct model_info {
   std::string architecture;
@@ -48,6 +57,11 @@ struct model_info {
   std::uint64_t fingerprint = 0;           ///< Of the weights. A saved sequence is restored only where it is the same.
   std::uint64_t settings_fingerprint = 0;  ///< Where this differs, such a sequence is computed again.
 
+  /// Unless it is `none`, the model's "logits" are a vector of `vocabulary` values.
+  tgraph::pooling pooling = pooling::none;
+  bool has_unit_embeddings = false;  ///< Its folder says to scale them to length 1.
+  bool is_encoder = false;           ///< A token sees its whole text, so that is fed at once and has one output.
+
   /// Whether a sequence can go back only to places where its state was kept.
   bool has_states() const { return is_recurrent || sliding_window > 0; }
 };
@@ -66,7 +80,7 @@ struct memory_report {
 };
 
 struct stage_report {
-  std::string section;               ///< "embed", "layer", "hidden" or "head". A layer's kind comes first.
+  std::string section;               ///< "embed", "layer", "pool", "hidden" or "head". A layer's kind comes first.
   int repeats = 1;                   ///< How many times it runs in a step.
   std::string name;                  ///< The fused op, such as "normed_matmul".
   std::vector<std::string> fused;    ///< The traced ops that it stands for.

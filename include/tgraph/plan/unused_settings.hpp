@@ -41,7 +41,8 @@ inline constexpr std::string_view followed_keys[] = {
     "rope.dimension_count_swa", "rope.freq_base_swa", "ssm.is_grouped", "ssm.rounds",
     "ssm.v_head_reordered",
     // The tensors have these sizes too.
-    "attention.head_count", "attention.head_count_kv", "attention.key_length", "attention.value_length*",
+    "attention.head_count", "attention.head_count_kv", "attention.key_length", "attention.q_lora_rank",
+    "attention.value_length*",
     "expert_count", "expert_feed_forward_length", "expert_shared_*", "expert_used_count", "ssm.conv_kernel",
     "ssm.group_count", "ssm.inner_size", "ssm.state_size", "ssm.time_step_rank",
     // These make no difference to text.

@@ -30,7 +30,7 @@ struct output_view {
 
 struct matrix_view {
   const byte* data;   ///< In the back end's own arrangement.
-  const float* bias;  ///< Null if there is none.
+  const float* bias;  ///< Null if there is none. Experts' lie one after another.
   int rows;
   int columns;
   format_id format;

@@ -95,8 +95,6 @@ class weight_finder {
             " experts, but at most ", most_experts, " are supported");
     require(tensor.used_rows.first >= 0 && rows > 0 && rows <= tensor.extents[1] - tensor.used_rows.first, file_.source,
             ": the tensor \"", value.name, "\" lacks some of the rows that it is said to use");
-    require(file_.find_tensor(bias_name_of(value.name)) == nullptr, file_.source, ": the tensor \"",
-            bias_name_of(value.name), "\" is a bias for experts, which is not supported");
     if (tensor.used_rows.first % expert_row_multiple != 0 || tensor.extents[1] % expert_row_multiple != 0)
       tensor = padded_experts(tensor, rows);
     value.shape = {static_cast<int>(tensor.columns()), static_cast<int>(rows)};
@@ -104,6 +102,7 @@ class weight_finder {
     value.first_row = static_cast<int>(tensor.used_rows.first);
     value.expert_stride = static_cast<int>(tensor.extents[1]);
     value.matrix = add_matrix(tensor);
+    bind_bias(value, static_cast<int>(count));
   }
 
   /// A copy in which each expert starts a tile. Zero bytes are zeros in every format.
@@ -124,12 +123,18 @@ class weight_finder {
     value.share = {static_cast<int>(tensor.share.first), static_cast<int>(tensor.share.whole)};
     value.first_row = value.share.first;
     value.matrix = add_matrix(tensor);
+    bind_bias(value, 1);
+  }
+
+  void bind_bias(bound_value& value, int matrices) {
     const std::string bias_name = bias_name_of(value.name);
     if (const stored_tensor* found = file_.find_tensor(bias_name)) {
       bound_value bias;
       bind_vector(check_tensor(bias.name = bias_name, found), bias);
-      require(bias.shape == shape{value.shape.rows}, file_.source, ": the tensor \"", bias_name, "\" has ",
-              bias.shape.size(), " values, but its matrix has ", value.shape.rows, " rows");
+      require(bias.shape == shape{value.shape.rows, matrices}, file_.source, ": the tensor \"", bias_name, "\" has ",
+              bias.shape.size(), " values, but ",
+              matrices == 1 ? "its matrix has " : concatenate("each of ", matrices, " experts has "), value.shape.rows,
+              " rows");
       value.offset = bias.offset;
     }
   }

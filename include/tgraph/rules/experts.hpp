@@ -14,6 +14,11 @@ struct expert_gate_up {
   static auto to(ops::multiply, Activation, ops::expert_matmul, ops::expert_matmul) -> ops::gated_experts<Activation>;
 };
 
+struct expert_gated_unit {
+  using from = patterns::on<gated_unit, expert_gate_up::product, expert_gate_up::product>;
+  template <class Unit> static auto to(Unit, ops::expert_matmul, ops::expert_matmul) -> ops::unit_experts<Unit>;
+};
+
 /// The weighted sum of experts' products is one long product.
 struct expert_sum {
   using from = patterns::on<ops::weighted_sum, patterns::any, patterns::on<ops::expert_matmul>>;
@@ -38,8 +43,8 @@ using shared_norm_into_experts = expert_norm<patterns::repeated<ops::rms_norm>>;
 
 /// The first matmul to use a choice of experts makes it, so that no stage stands between it and the router.
 struct route_into_experts {
-  using from = patterns::on<ops::unrouted_experts, patterns::kept<patterns::on<ops::route>>>;
-  template <class Experts> static auto to(Experts, ops::route) -> ops::routed_experts<Experts>;
+  using from = patterns::on<ops::unrouted_experts, patterns::kept<patterns::on<ops::any_route>>>;
+  template <class Experts, class Route> static auto to(Experts, Route) -> ops::routed_experts<Experts, Route>;
 };
 
 }  // namespace tgraph::rules

@@ -13,4 +13,10 @@ struct gate_up {
   static auto to(ops::multiply, Activation, ops::matmul, ops::matmul) -> ops::gated<Activation>;
 };
 
+/// Likewise without an activation.
+struct product_of_matmuls {
+  using from = patterns::on<ops::multiply, gate_up::product, gate_up::product>;
+  static auto to(ops::multiply, ops::matmul, ops::matmul) -> ops::gated<detail::identity>;
+};
+
 }  // namespace tgraph::rules

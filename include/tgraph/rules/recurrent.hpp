@@ -19,6 +19,12 @@ struct length_into_convolution {
   static auto to(ops::l2_norm, ops::convolution<Activation>) -> ops::unit_convolution<Activation>;
 };
 
+struct gate_into_convolution {
+  using from = patterns::on<ops::multiply, patterns::on<ops::any_convolution>>;
+  template <class Activation>
+  static auto to(ops::multiply, ops::convolution<Activation>) -> ops::gated_convolution<Activation>;
+};
+
 /// A delta net writes its snapshots straight into their slots of the state, and no copy remains.
 template <class Stored> struct snapshots_into {
   using from = patterns::on<ops::store_state, Stored>;

@@ -5,6 +5,7 @@
 #include <tgraph/rules/experts.hpp>
 #include <tgraph/rules/gate_up.hpp>
 #include <tgraph/rules/head_prologue.hpp>
+#include <tgraph/rules/norm_epilogue.hpp>
 #include <tgraph/rules/norm_prologue.hpp>
 #include <tgraph/rules/pointwise_chain.hpp>
 #include <tgraph/rules/recurrent.hpp>
@@ -22,9 +23,10 @@ inline constexpr auto unfused = rule_set<>;
 template <rule... First>
 inline constexpr auto starting_with =
     rule_set<First..., viewed_snapshots_into_state, snapshots_into_state, convolution_epilogue, length_into_convolution,
-             expert_gate_up, expert_sum, expert_epilogue, gate_up, pointwise_chain, epilogue, shared_input,
-             norm_into_experts, shared_norm_into_experts, route_into_experts, norm_prologue, rope_into_store,
-             norm_into_store, rope_into_attention, norm_into_attention, gate_into_norm, stores_into_attention>;
+             gate_into_convolution, expert_gate_up, expert_gated_unit, expert_sum, expert_epilogue, gate_up,
+             product_of_matmuls, pointwise_chain, epilogue, shared_input, norm_into_experts, shared_norm_into_experts,
+             route_into_experts, norm_prologue, rope_into_store, norm_into_store, leading_norm_into_store,
+             rope_into_attention, norm_into_attention, gate_into_norm, norm_epilogue, stores_into_attention>;
 
 /// For steps of any length.
 inline constexpr auto batch = starting_with<>;

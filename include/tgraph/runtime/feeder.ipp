@@ -56,6 +56,8 @@ TGRAPH_COMPILED_ONCE void feeder::check(const slot_input& one) const {
   require(count > 0, "there are no tokens to feed");
   require(count <= static_cast<std::size_t>(info_.context - length), error_kind::context_full, length + count,
           " tokens do not fit the context of ", info_.context, "; shorten the input or open a longer context");
+  require(!info_.is_encoder || (length == 0 && one.outputs <= 1),
+          "an encoder takes a whole text at once, and gives one vector for it; use an embedder");
   require(one.positions.empty() || one.positions.size() == count, "there are ", one.positions.size(), " positions for ",
           count, " tokens");
   require(one.fed.size() == count * info_.fed_size, "this model takes a fed vector of ", info_.fed_size,
@@ -106,7 +108,7 @@ TGRAPH_COMPILED_ONCE void feeder::fill_step(bool samples) {
     if (!one.embeddings.empty() && !one.is_on_device)
       count = lesser(count, greater(one.length_before - table_.cached(one.slot), 0) +
                                 static_cast<int>(room.size() / info_.embedding_size));
-    if (count == 0 || ++segments > most_segments) return;
+    if (count == 0 || (count < left && info_.is_encoder) || ++segments > most_segments) return;
 
     const std::span rows = step_.add(table_, one.slot, count);
     pass_vectors(one, rows, embedded, room);

@@ -4,9 +4,11 @@
 #include <tgraph/cpu/embedding.hpp>
 #include <tgraph/cpu/executor.hpp>
 #include <tgraph/cpu/experts.hpp>
+#include <tgraph/cpu/head_matmul.hpp>
 #include <tgraph/cpu/head_steps.hpp>
 #include <tgraph/cpu/own_kernel.hpp>
 #include <tgraph/cpu/pointwise.hpp>
+#include <tgraph/cpu/pool.hpp>
 #include <tgraph/cpu/projection.hpp>
 #include <tgraph/cpu/recurrent.hpp>
 #include <tgraph/cpu/rowwise.hpp>

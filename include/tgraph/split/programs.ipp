@@ -93,6 +93,7 @@ class split_model {
   /// A rank that would get no layer is left out.
   void share_layers() {
     require(whole_.info.fed_size == 0, "a model that takes a fed vector cannot be split by layers");
+    require(!whole_.info.is_encoder, "an encoder cannot be split by layers; give each GPU a copy");
     const double total = std::accumulate(wanted_.split.begin(), wanted_.split.end(), 0.0);
     double so_far = 0;
     for (int rank = 0, first = 0; rank < std::ssize(wanted_.split); ++rank) {

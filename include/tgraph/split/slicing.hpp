@@ -36,10 +36,16 @@ class slicing {
   slicing(const checkpoint& file, const bound_model& whole, std::span<const graph_view> graphs,
           std::span<const placement> policy, std::span<const double> shares)
       : file_(&file) {
-    std::map<std::pair<int, std::string_view>, cutter> cutters;  // By kind of layer.
+    std::map<std::pair<int, std::string_view>, cutter> cutters;   // By kind of layer.
+    std::map<std::pair<int, std::string_view>, boundaries> made;  // By layer.
     const auto cut_groups = [&](const groups& found, int kind, int layer) {
-      for (const auto& [along, members] : found)
-        cut_group(members, settings(file, layer), cutters.try_emplace({kind, along}, shares).first->second);
+      for (const auto& [along, own] : found) {
+        const auto owners = own.owner == none ? made.end() : made.find({own.owner, along});
+        if (own.members.empty()) continue;
+        cutter& knife = cutters.try_emplace({kind, along}, shares).first->second;
+        made[{layer, along}] =
+            cut_group(own.members, settings(file, layer), knife, owners != made.end() ? &owners->second : nullptr);
+      }
     };
     groups outside;
     int layer = 0;
@@ -89,20 +95,29 @@ class slicing {
     const placement* row;
     bool is_matrix;
   };
-  using groups = std::map<std::string_view, std::vector<member>>;
+
+  struct group {
+    std::vector<member> members;
+    int owner = none;  ///< An earlier layer whose cache they use, so that they must be cut as its weights are.
+  };
+  using groups = std::map<std::string_view, group>;
 
   static void collect(const graph_view& graph, const bound_section& section, std::span<const placement> policy,
                       groups& found) {
     for (std::size_t id = 0; id < graph.slots.size(); ++id) {
       const slot& leaf = graph.slots[id];
       const bool is_matrix = leaf.role == role::matrix || leaf.role == role::experts;
-      for (const placement& row : policy)
-        if ((is_matrix || leaf.role == role::vector) && row.name == leaf.name && row.how != split::mirrored)
-          found[row.along].push_back({section.values[id].name, &row, is_matrix});
+      const placement* row = nullptr;
+      for (const placement& each : policy) row = each.name == leaf.name ? &each : row;
+      if (row == nullptr || row->how == split::mirrored) continue;
+      if (leaf.role == role::cache) found[row->along].owner = section.values[id].owner;
+      if (is_matrix || leaf.role == role::vector)
+        found[row->along].members.push_back({section.values[id].name, row, is_matrix});
     }
   }
 
-  void cut_group(const std::vector<member>& members, const settings& known, cutter& knife) {
+  boundaries cut_group(const std::vector<member>& members, const settings& known, cutter& knife,
+                       const boundaries* given) {
     const std::string_view along = members[0].row->along;
     const bool is_counted = known.has(along);
     std::int64_t parts = is_counted ? known.count(along) : 0;
@@ -123,13 +138,14 @@ class slicing {
       extents.push_back({tensor.extents[axis] / segments, axis == 0 ? find_format(tensor.format)->block_values : 1});
     }
     for (linked_extent& each : extents) each.each_part /= parts;
-    const boundaries bounds = knife.cut(parts, extents);
+    boundaries bounds = given != nullptr && given->bounds.back() == parts ? *given : knife.cut(parts, extents);
     for (std::size_t i = 0; i < members.size(); ++i) {
       cuts[i].parts = bounds;
       const auto known_cut = cuts_.try_emplace(members[i].name, cuts[i]).first;
       require(known_cut->second.parts.bounds == bounds.bounds, file_->source, ": layers share the tensor \"",
               members[i].name, "\", but would cut it at different places");
     }
+    return bounds;
   }
 
   static stored_tensor slice(checkpoint& owner, stored_tensor tensor, const tensor_cut& cut, int rank, bool copies) {

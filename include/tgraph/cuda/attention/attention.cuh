@@ -1,24 +1,65 @@
 #pragma once
 
 #include <tgraph/cuda/attention/decode.cuh>
+#include <tgraph/cuda/attention/decode_wide.cuh>
 #include <tgraph/cuda/attention/long_step.cuh>
 #include <tgraph/cuda/attention/store.cuh>
 
+// Chooses attention's kernels.
 namespace tgraph::gpu::detail {
 
-template <class... Step>
+template <std::derived_from<ops::any_attention> Op>
 __global__ void __launch_bounds__(32 * head_context::warps)
-    prepare_queries(const __grid_constant__ head_source<Step...> queries, float scale, std::uint16_t* to,
+    prepare_queries(const __grid_constant__ parameters<Op> stage, std::uint16_t* to,
                     const __grid_constant__ step_view step) {
   const head_context context(step);
-  if (context.head < queries.shape.rows) prepare_query(queries, scale, to, context);
+  if (context.head < stage.queries.shape.rows) prepare_query(stage, to, context);
 }
 
-template <class... Step> struct body<ops::attention<Step...>> {
-  static void launch(const record<ops::attention<Step...>>& stage, const launcher& launch) {
-    launch(prepare_queries<Step...>, head_context::shape(launch.tokens, stage.queries.shape.rows), stage.queries,
-           stage.core.scale, stage.prefill.queries, launch.step);
-    launch_long_attention(stage, launch);
+template <operation Op>
+  requires std::derived_from<Op, ops::any_attention>
+struct body<Op> {
+  static void launch(const record<Op>& stage, const launcher& launch) {
+    launch(prepare_queries<Op>, head_context::shape(launch.tokens, stage.queries.shape.rows), stage,
+           stage.prefill.queries, launch.step);
+    launch_long_attention<typename Op::cache_form>(stage, launch);
+  }
+};
+
+inline ops::no_store with_any_rope(ops::no_store store) { return store; }
+
+template <class Attention, class KeyStore, class ValueStore>
+struct body<ops::self_attention<Attention, KeyStore, ValueStore>> {
+  using form = typename Attention::cache_form;
+  using same_code_as = ops::self_attention<decltype(with_any_rope(Attention{})), decltype(with_any_rope(KeyStore{})),
+                                           decltype(with_any_rope(ValueStore{}))>;
+  using record = detail::record<ops::self_attention<Attention, KeyStore, ValueStore>>;
+
+  static void launch(const record& stage, const launcher& launch) {
+    if (launch.is_short() && !Attention::sees_ahead) {
+      const int blocks = stage.plan.blocks(launch.tokens);
+      return launch.in_step_kernel(blocks * launch.tokens, blocks);
+    }
+    const int heads = stage.queries.shape.rows + (form::is_latent ? 1 : 2) * stage.core.keys.heads;
+    launch(prepare_heads<Attention, KeyStore, ValueStore>, head_context::shape(launch.tokens, heads), stage,
+           stage.batch.queries, launch.step);
+    launch_long_attention<form>(stage, launch);
+  }
+
+  static TGRAPH_DEVICE void stream(const record& stage, producer& producer) {
+    with_decoder(stage, [&]<class Decoder>() TGRAPH_INLINE { Decoder::stream(stage, producer); });
+  }
+
+  static TGRAPH_DEVICE void run(const record& stage, consumer& context) {
+    with_decoder(stage, [&]<class Decoder>() TGRAPH_INLINE { run_splits<Decoder>(stage, context); });
+  }
+
+ private:
+  static TGRAPH_DEVICE void with_decoder(const record& stage, auto visit) {
+    if constexpr (form::most_size > largest_head) {
+      if (form::is_latent || stage.core.is_wide) return visit.template operator()<wide_decoder<record, form>>();
+    }
+    if constexpr (!form::is_latent) visit.template operator()<ring_decoder<record>>();
   }
 };
 

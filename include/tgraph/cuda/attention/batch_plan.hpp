@@ -31,7 +31,7 @@ struct batch_attention_plan {
     const std::size_t partials_offset =
         prefill_plan::queries_offset(core) + round_up(prefill_plan::query_bytes(core, needs.most_tokens), 256);
     partials = pointer_to<float>(needs.scratch + partials_offset);
-    if (needs.is_persistent || needs.most_tokens < least_sorted_sequences) return;
+    if (core.is_wide || needs.is_persistent || needs.most_tokens < least_sorted_sequences) return;
     needs.attention_bundles = bundles;
     needs.scratch_bytes = greater(needs.scratch_bytes, partials_offset + partial_bytes());
   }

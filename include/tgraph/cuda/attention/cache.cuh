@@ -56,23 +56,26 @@ auto kernel_for(const cache_view& cache, auto pick) {
                                        : of_type.template operator()<cache_type::q8_0>();
 }
 
-/// Where one head of a context's token goes.
+/// Where one head of a context's token goes, or of the token `back` before it.
 struct cache_cell {
   byte* tile;
   int position;
 
-  TGRAPH_DEVICE cache_cell(const cache_view& cache, int head, const warp_context auto& context)
-      : tile(cache.tile(context.pages(), head, context.row().index)),
-        position(context.row().index & (tile_positions - 1)) {}
+  TGRAPH_DEVICE cache_cell(const cache_view& cache, int head, const warp_context auto& context, int back = 0)
+      : tile(cache.tile(context.pages(), head, context.row().index - back)),
+        position((context.row().index - back) & (tile_positions - 1)) {}
 };
 
 /// A warp writes it from shared memory.
+template <int MostSize = largest_head>
 TGRAPH_DEVICE void write_cell(const cache_view& cache, cache_cell cell, const __half* values, int lane) {
   const auto [tile, position] = cell;
   if (cache.type == cache_type::f16) {
-    if (8 * lane < cache.head_size)
-      at<uint4>(tile, cache_tile::halves_offset(cache.tile_bytes, position, lane)) =
-          reinterpret_cast<const uint4*>(values)[lane];
+    TGRAPH_UNROLL
+    for (int first = 0; 8 * first < MostSize; first += 32)
+      if (const int eighth = first + lane; 8 * eighth < cache.head_size)
+        at<uint4>(tile, cache_tile::halves_offset(cache.tile_bytes, position, eighth)) =
+            reinterpret_cast<const uint4*>(values)[eighth];
     return;
   }
   TGRAPH_ROLLED

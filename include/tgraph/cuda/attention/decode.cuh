@@ -1,30 +1,21 @@
 #pragma once
 
-#include <tgraph/cuda/attention/long_step.cuh>
+#include <tgraph/cuda/attention/decode_splits.cuh>
+#include <tgraph/cuda/attention/decode_tiles.cuh>
 #include <tgraph/cuda/attention/store.cuh>
 #include <tgraph/cuda/executor/step_kernel/context.cuh>
 #include <tgraph/cuda/executor/step_kernel/producer.cuh>
 
 namespace tgraph::gpu::detail {
 
-/// Attention for one token, split over the blocks. The keys and values of its own step are not in the cache yet, so
-/// they join the result as one more term. It writes its own on the way.
-template <class Attention, class KeyStore, class ValueStore>
-struct body<ops::self_attention<Attention, KeyStore, ValueStore>> {
-  using Op = ops::self_attention<Attention, KeyStore, ValueStore>;
-  using same_code_as = ops::self_attention<decltype(with_any_rope(Attention{})), decltype(with_any_rope(KeyStore{})),
-                                           decltype(with_any_rope(ValueStore{}))>;
+/// Attention for one token, with heads of up to 256, whose cache comes through the ring. The keys and values of its own
+/// step are not in the cache yet, so they join the result as one more term. It writes its own on the way.
+template <class Record> struct ring_decoder {
+  using record = Record;
 
-  using record = detail::record<Op>;
-
-  static void launch(const record& stage, const launcher& launch) {
-    if (launch.is_short()) {
-      const int blocks = stage.plan.blocks(launch.tokens);
-      return launch.in_step_kernel(blocks * launch.tokens, blocks);
-    }
-    launch(prepare_heads<Op>, head_context::shape(launch.tokens, stage.queries.shape.rows + 2 * stage.core.keys.heads),
-           stage, stage.batch.queries, launch.step);
-    launch_long_attention(stage, launch);
+  static TGRAPH_DEVICE attention_span span_of(const record& stage, const grid_context auto& context) {
+    const int index = context.row().index;
+    return {stage.plan, stage.core.first_visible(index), index - 1 - context.row().earlier, context.blocks};
   }
 
   static TGRAPH_DEVICE void stream(const record& stage, producer& producer) {
@@ -42,77 +33,16 @@ struct body<ops::self_attention<Attention, KeyStore, ValueStore>> {
     });
   }
 
-  static TGRAPH_DEVICE void run(const record& stage, consumer& context) {
-    const attention_span span = span_of(stage, context);
-    const int pieces_a_head = stage.queries.shape.columns / 8;
-    for_each_share(stage, span, context, [&](const attention_share& share) TGRAPH_INLINE {
-      with_head_width(stage.core.keys.head_size,
-                      [&]<int Width>() TGRAPH_INLINE { run_share<Width>(stage, context, span, share); });
-    });
-    if (span.splits == 1) return;
-
-    // Where blocks can poll they share the merging. Otherwise it falls to each bundle's last block.
-    int first = context.warp * context.blocks + context.block;
-    int end = pieces_a_head * stage.queries.shape.rows;
-    int stride = block_warps * context.blocks;
-    if (!context.is_persistent()) {
-      const attention_share share(stage.plan, span, stage.core.group, context.blocks - 1 - context.block);
-      if (share.split >= span.splits ||
-          !context.is_last_block(context.token * stage.plan.bundles + share.bundle, span.splits))
-        return;
-      first = share.first_head * pieces_a_head + context.warp;
-      end = (share.first_head + share.heads) * pieces_a_head;
-      stride = block_warps;
-    }
-    merge_splits(stage, context, span, first, end, stride);
+  static TGRAPH_DEVICE void run(const record& stage, consumer& context, const attention_span& span,
+                                const attention_share& share) {
+    with_head_width(stage.core.keys.head_size,
+                    [&]<int Width>() TGRAPH_INLINE { run_share<Width>(stage, context, span, share); });
   }
 
  private:
-  /// A warp for every piece of eight outputs, and a lane for each split.
-  static TGRAPH_DEVICE void merge_splits(const record& stage, consumer& context, const attention_span& span,
-                                         int first_piece, int pieces, int stride) {
-    const bool has_split = context.lane < span.splits;
-    TGRAPH_ROLLED
-    for (int piece = first_piece; piece < pieces; piece += stride) {
-      float* partial = partial_of(stage, context, span, piece, context.lane);
-      auto x = read<float4, 3>(context, [&](int i) { return load_source{partial + 4 * i, has_split, false}; });
-      const float logarithm = has_split ? x[2].x : no_score;
-      const float weight = softmax{warp_max(logarithm)}.absorb(logarithm);
-
-      // In the end lanes 4i to 4i + 3 share output i.
-      const float4 low = x[0] * weight;
-      const float4 high = x[1] * weight;
-      const float4 four{fold(low.x, high.x, 16), fold(low.y, high.y, 16), fold(low.z, high.z, 16),
-                        fold(low.w, high.w, 16)};
-      const float one = warp_sum<1, 2>(fold(fold(four.x, four.z, 8), fold(four.y, four.w, 8), 4));
-      const float result = one * reciprocal(warp_sum(weight));
-      if (context.lane % 4 == 0) context.write(stage.core.y, 8 * piece + context.lane / 4, result);
-      if (has_split) context.retire(partial, partial_floats);
-    }
-  }
-
-  static TGRAPH_DEVICE attention_span span_of(const record& stage, const grid_context auto& context) {
-    const int index = context.row().index;
-    return {stage.plan, stage.core.first_visible(index), index - 1 - context.row().earlier, context.blocks};
-  }
-
-  /// The last blocks go first, as they have the fewest rows of the stages around this one.
-  static TGRAPH_DEVICE void for_each_share(const record& stage, const attention_span& span,
-                                           const grid_context auto& context, auto visit) {
-    TGRAPH_ROLLED
-    for (int task = context.blocks - 1 - context.block; task < span.splits * stage.plan.bundles; task += context.blocks)
-      visit(attention_share(stage.plan, span, stage.core.group, task));
-  }
-
   static TGRAPH_DEVICE const byte* tile_of(const cache_view& cache, const grid_context auto& context,
                                            const attention_share& share, int tile) {
     return cache.tile(context.pages(), share.cached_head, (share.first_tile + tile) * tile_positions);
-  }
-
-  static TGRAPH_DEVICE float* partial_of(const record& stage, const grid_context auto& context,
-                                         const attention_span& span, int piece, int split) {
-    const int pieces = stage.queries.shape.columns / 8 * stage.queries.shape.rows;
-    return stage.plan.partials + ((context.token * pieces + piece) * span.splits_allowed + split) * partial_floats;
   }
 
   static TGRAPH_DEVICE __half* row_of(const record& stage, const consumer& context, int index) {
@@ -144,18 +74,13 @@ struct body<ops::self_attention<Attention, KeyStore, ValueStore>> {
     context.sync();
   }
 
-  /// How many of the step's tokens this one sees, itself included.
-  static TGRAPH_DEVICE int fresh_tokens(const record& stage, const grid_context auto& context) {
-    return lesser(context.row().earlier + 1, stage.core.window > 0 ? stage.core.window : most_decode_tokens);
-  }
-
   /// A warp for each query. The others take the fresh keys and values in turn.
   template <int Width>
   static TGRAPH_DEVICE void read_heads(const record& stage, consumer& context, const attention_share& share,
                                        bool is_last) {
     if (context.warp < share.heads)
       return read_head<Width>(stage.queries, share.first_head + context.warp, context,
-                              row_of(stage, context, context.warp), stage.core.scale * log2_of_e);
+                              row_of(stage, context, context.warp), stage.core.scale_for(context.row()) * log2_of_e);
     if (!is_last || context.warp < bundle_heads) return;
     if (context.warp == block_warps - 1 && context.lane < share.heads)
       at<float>(context.shared, stage.plan.layout.sink(context.lane)) =

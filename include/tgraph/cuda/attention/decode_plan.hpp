@@ -1,5 +1,6 @@
 #pragma once
 
+#include <tgraph/cuda/attention/wide_layout.hpp>
 #include <tgraph/cuda/executor/step_kernel/layout.hpp>
 #include <tgraph/plan/stages/attention.hpp>
 
@@ -51,12 +52,15 @@ struct attention_plan {
       : layout(fitting_layout(core, needs.gpu.shared_bytes)),
         bundles_a_head(divide_up(core.group, layout.heads)),
         bundles(core.keys.heads * bundles_a_head),
-        chunk_shift(lesser(2, chunk_shift_for(2 * core.keys.tile_bytes))),  // A chunk stays within a page.
+        chunk_shift(core.is_wide ? 0 : lesser(2, chunk_shift_for(2 * core.keys.tile_bytes))),  // Within a page.
         multiprocessors(needs.gpu.multiprocessors),
         partials(pointer_to<float>(needs.scratch)) {
-    needs.share_memory([this](int tokens) { return layout.fresh(tokens, 0); });
+    if (core.sees_ahead) return;
+    const wide_decode_layout wide(core);
+    const int wide_bytes = wide.bytes() + (block_warps - bundle_heads) * wide.row_bytes;  // With rows to be stored.
+    needs.share_memory([&](int tokens) { return core.is_wide ? wide_bytes : layout.fresh(tokens, 0); });
     needs.needs_step_kernel = true;
-    const std::size_t pieces = core.keys.heads * core.group * core.keys.head_size / 8;
+    const std::size_t pieces = core.keys.heads * core.group * core.value_size / 8;
     needs.scratch_bytes = multiprocessors / bundles * pieces * partial_floats * sizeof(float);
   }
 
@@ -66,7 +70,7 @@ struct attention_plan {
     constexpr int most_record_bytes = 2048;
     const int room = most_shared_bytes - step_kernel_needs{0, most_record_bytes}.least_bytes();
     attention_layout layout{2 * round_up(core.keys.head_size, 16) + 16, lesser(core.group, bundle_heads)};
-    while (layout.heads > 1 && layout.fresh(most_decode_tokens, 0) > room) --layout.heads;
+    while (!core.is_wide && layout.heads > 1 && layout.fresh(most_decode_tokens, 0) > room) --layout.heads;
     layout.heads = divide_up(core.group, divide_up(core.group, layout.heads));
     return layout;
   }

@@ -25,9 +25,12 @@ template <int Pairs> struct lane_pairs {
   TGRAPH_DEVICE int element(int i) const { return i % 2 == 0 ? elements[i / 2].first : elements[i / 2].second; }
 };
 
-/// Calls `visit<Width>()` with the least of 64, 128 and 256 that holds a head. Code that is unrolled for no more than
-/// it needs is much shorter.
-TGRAPH_DEVICE void with_head_width(int size, auto visit) {
+/// Calls `visit<Width>()` with the least of 64, 128, 256 and `MostSize` that holds a head. Code that is unrolled for no
+/// more than it needs is much shorter.
+template <int MostSize = largest_head> TGRAPH_DEVICE void with_head_width(int size, auto visit) {
+  if constexpr (MostSize > largest_head) {
+    if (size > largest_head) return visit.template operator()<MostSize>();
+  }
   if (size > 64 && size <= 128) return visit.template operator()<128>();
   if (size <= 64) return visit.template operator()<64>();
   visit.template operator()<largest_head>();
@@ -71,6 +74,33 @@ template <int Pairs> struct prepared_step<ops::rms_norm, Pairs> {
     const float scale = rsqrtf(fmaf(warp_sum(squares), inverse_size, epsilon));
     TGRAPH_UNROLL
     for (int i = 0; i < 2 * Pairs; ++i) x[i] *= scale * gains[i];
+  }
+};
+
+template <int Pairs> struct prepared_step<ops::leading_rms_norm, Pairs> {
+  float gains[2 * Pairs];
+  float epsilon;
+  float inverse_size;
+  word normed = 0;  ///< A bit for each of this lane's values.
+
+  TGRAPH_DEVICE prepared_step(const step_parameters<ops::leading_rms_norm>& norm, const lane_pairs<Pairs>& pairs,
+                              const step_row& /*row*/)
+      : epsilon(norm.epsilon), inverse_size(reciprocal(static_cast<float>(norm.size))) {
+    TGRAPH_UNROLL
+    for (int i = 0; i < 2 * Pairs; ++i) {
+      const bool is_normed = pairs.element(i) < norm.size;
+      gains[i] = is_normed ? __ldg(norm.gain + pairs.element(i)) : 0;
+      normed |= word{is_normed} << i;
+    }
+  }
+
+  TGRAPH_DEVICE void apply(loads<float, 2 * Pairs>& x) const {
+    float squares = 0;
+    TGRAPH_UNROLL
+    for (int i = 0; i < 2 * Pairs; ++i) squares += (normed >> i & 1) != 0 ? x[i] * x[i] : 0;
+    const float scale = rsqrtf(fmaf(warp_sum(squares), inverse_size, epsilon));
+    TGRAPH_UNROLL
+    for (int i = 0; i < 2 * Pairs; ++i) x[i] *= (normed >> i & 1) != 0 ? scale * gains[i] : 1;
   }
 };
 

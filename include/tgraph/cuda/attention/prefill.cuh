@@ -15,6 +15,10 @@ struct query_tile {
   int first = 0;
   int count = 0;
 
+  /// Some queries of a sequence's only token.
+  TGRAPH_DEVICE query_tile(int token, int first_row, int rows)
+      : first_token(token), tokens(1), first(first_row), count(rows) {}
+
   TGRAPH_DEVICE query_tile(const step_view& step, const int* prompt_starts, int prompts, int group, int most_rows) {
     first = (gridDim.y - 1 - blockIdx.y) * most_rows;  // Later tiles see more, so they start first.
     for (int prompt = 0; prompt < prompts; ++prompt) {
@@ -58,7 +62,8 @@ template <int Width, cache_type Type> class prefill_block {
  private:
   TGRAPH_DEVICE int own_row(int lower) const { return 16 * warp_ + 8 * lower + (lane_ >> 2); }
   TGRAPH_DEVICE int token_of(int row) const { return (tile_.first + lesser(row, tile_.count - 1)) / core_.group; }
-  TGRAPH_DEVICE int index_of(int row) const { return start_ + token_of(row); }
+  /// The last position that a row sees.
+  TGRAPH_DEVICE int index_of(int row) const { return start_ + (core_.sees_ahead ? tile_.tokens - 1 : token_of(row)); }
   TGRAPH_DEVICE int head_of(int row) const { return blockIdx.x * core_.group + (tile_.first + row) % core_.group; }
 
   TGRAPH_DEVICE int page_bytes() const { return page_positions / tile_positions * core_.keys.tile_bytes; }

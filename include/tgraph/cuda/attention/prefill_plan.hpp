@@ -1,5 +1,6 @@
 #pragma once
 
+#include <tgraph/cuda/attention/wide_layout.hpp>
 #include <tgraph/cuda/executor/record.hpp>
 #include <tgraph/cuda/matmul/stream_k/plan.hpp>
 #include <tgraph/plan/stages/attention.hpp>
@@ -20,9 +21,9 @@ struct prefill_plan {
   static constexpr int fixed_bytes = control_bytes + 16 * largest_head;  // Products run on past a narrow head.
 
   int width;
-  int buffers;  ///< For a page of keys and values each.
-  int shared_bytes;
-  float* partials;
+  int buffers = 0;  ///< For a page of keys and values each.
+  int shared_bytes = 0;
+  float* partials = nullptr;
   std::uint16_t* queries;  ///< [token][head][padded size], as halves that are already scaled.
 
   static int width_for(int head_size) { return head_size <= 64 ? 64 : head_size <= 128 ? 128 : largest_head; }
@@ -36,6 +37,13 @@ struct prefill_plan {
   }
 
   prefill_plan(const attention_core& core, stage_needs& needs) : width(width_for(core.keys.head_size)) {
+    if (core.is_wide) {
+      queries = pointer_to<std::uint16_t>(needs.scratch + queries_offset(core));
+      needs.kernel_shared_bytes = wide_prefill_layout(core).bytes();
+      if (!needs.is_persistent)
+        needs.scratch_bytes = greater(needs.scratch_bytes, queries_offset(core) + query_bytes(core, needs.most_tokens));
+      return;
+    }
     const int buffer_bytes = 2 * page_positions / tile_positions * core.keys.tile_bytes;
     buffers = lesser(most_buffers, (needs.gpu.shared_bytes - fixed_bytes) / buffer_bytes);
     shared_bytes = fixed_bytes + buffers * buffer_bytes;

@@ -22,19 +22,24 @@ template <class... Step> struct record<ops::store<Step...>> : parameters<ops::st
   }
 };
 
-template <class... Step> struct record<ops::attention<Step...>> : parameters<ops::attention<Step...>>, kernel_boundary {
+template <operation Op>
+  requires std::derived_from<Op, ops::any_attention>
+struct record<Op> : parameters<Op>, kernel_boundary {
   prefill_plan prefill;
   batch_attention_plan batch;
 
   record(const stage_operands& operands, stage_needs& needs)
-      : parameters<ops::attention<Step...>>(operands), prefill(this->core, needs), batch(this->core, needs) {
+      : parameters<Op>(operands), prefill(this->core, needs), batch(this->core, needs) {
     check_heads(this->queries);
   }
 };
 
+struct runs_anywhere {};
+
 template <class Attention, class KeyStore, class ValueStore>
 struct record<ops::self_attention<Attention, KeyStore, ValueStore>>
-    : parameters<ops::self_attention<Attention, KeyStore, ValueStore>> {
+    : parameters<ops::self_attention<Attention, KeyStore, ValueStore>>,
+      std::conditional_t<Attention::sees_ahead, kernel_boundary, runs_anywhere> {
   attention_plan plan;
   prefill_plan prefill;
   batch_attention_plan batch;
@@ -46,7 +51,7 @@ struct record<ops::self_attention<Attention, KeyStore, ValueStore>>
         batch(this->core, needs) {
     check_heads(this->queries);
     check_heads(this->key.source);
-    check_heads(this->value.source);
+    if constexpr (!Attention::cache_form::is_latent) check_heads(this->value.source);
   }
 };
 

@@ -25,24 +25,25 @@ struct head_context : token_context {
   }
 };
 
-template <std::derived_from<ops::any_store> Store>
+template <int MostSize, std::derived_from<ops::any_store> Store>
 TGRAPH_DEVICE void store_head(const parameters<Store>& stage, int head, const head_context& context) {
-  __shared__ alignas(16) __half rows[head_context::warps][largest_head];
+  __shared__ alignas(16) __half rows[head_context::warps][MostSize];
   __half* row = rows[threadIdx.x / 32];
   const cache_cell cell(stage.cache, head, context);
-  with_head_width(stage.cache.head_size, [&]<int Width> { read_head<Width>(stage.source, head, context, row); });
+  with_head_width<MostSize>(stage.cache.head_size,
+                            [&]<int Width> { read_head<Width>(stage.source, head, context, row); });
   __syncwarp();
-  write_cell(stage.cache, cell, row, context.lane);
+  write_cell<MostSize>(stage.cache, cell, row, context.lane);
 }
 
 /// Writes a query as the kernels of long steps read it.
-template <class... Step>
-TGRAPH_DEVICE void prepare_query(const head_source<Step...>& queries, float scale, std::uint16_t* to,
-                                 const head_context& context) {
-  const auto [size, heads] = queries.shape;
+template <std::derived_from<ops::any_attention> Attention>
+TGRAPH_DEVICE void prepare_query(const parameters<Attention>& stage, std::uint16_t* to, const head_context& context) {
+  const auto [size, heads] = stage.queries.shape;
   to += (static_cast<std::size_t>(context.token) * heads + context.head) * round_up(size, 16);
-  with_head_width(size, [&]<int Width> {
-    read_head<Width>(queries, context.head, context, reinterpret_cast<__half*>(to), scale * log2_of_e);
+  const float scale = stage.core.scale_for(context.row()) * log2_of_e;
+  with_head_width<Attention::cache_form::most_size>(size, [&]<int Width> {
+    read_head<Width>(stage.queries, context.head, context, reinterpret_cast<__half*>(to), scale);
   });
 }
 
@@ -50,20 +51,23 @@ template <std::derived_from<ops::any_store> Store>
 __global__ void __launch_bounds__(32 * head_context::warps)
     store_heads(const __grid_constant__ parameters<Store> stage, const __grid_constant__ step_view step) {
   const head_context context(step);
-  if (context.head < stage.cache.heads) store_head(stage, context.head, context);
+  if (context.head < stage.cache.heads) store_head<widest_head>(stage, context.head, context);
 }
 
 /// All that comes before the attention itself. The heads are the queries, then the keys and then the values.
-template <class Op>
+template <class Attention, class KeyStore, class ValueStore>
 __global__ void __launch_bounds__(32 * head_context::warps)
-    prepare_heads(const __grid_constant__ parameters<Op> stage, std::uint16_t* queries,
-                  const __grid_constant__ step_view step) {
+    prepare_heads(const __grid_constant__ parameters<ops::self_attention<Attention, KeyStore, ValueStore>> stage,
+                  std::uint16_t* queries, const __grid_constant__ step_view step) {
+  using form = typename Attention::cache_form;
   const head_context context(step);
   const int key = context.head - stage.queries.shape.rows;
   const int value = key - stage.key.cache.heads;
-  if (key < 0) return prepare_query(stage.queries, stage.core.scale, queries, context);
-  if (value < 0) return store_head(stage.key, key, context);
-  if (value < stage.value.cache.heads) store_head(stage.value, value, context);
+  if (key < 0) return prepare_query<Attention>(stage, queries, context);
+  if (value < 0) return store_head<form::most_size>(stage.key, key, context);
+  if constexpr (!form::is_latent) {
+    if (value < stage.value.cache.heads) store_head<form::most_size>(stage.value, value, context);
+  }
 }
 
 template <class... Step> struct body<ops::store<Step...>> {

@@ -6,8 +6,11 @@
 
 namespace tgraph::gpu::detail {
 
-template <> struct body<ops::embedding> {
-  using record = detail::record<ops::embedding>;
+template <operation Op>
+  requires std::same_as<Op, ops::embedding> || std::same_as<Op, ops::position_embedding>
+struct body<Op> {
+  using same_code_as = ops::embedding;
+  using record = detail::record<Op>;
 
   static int blocks(const record& stage, int /*tokens*/) { return divide_up(stage.table.columns, block_threads); }
 
@@ -16,7 +19,7 @@ template <> struct body<ops::embedding> {
     const matrix_view& table = stage.table;
     for_each_element(context, table.columns, [&](int column) {
       if (column >= table.columns) return;
-      token id = context.row().token;
+      token id = stage.id_of(context.row());
       if (is_pending(id)) id = __ldcg(stage.picked + (id - last_pick));
       if (!stage.has(id)) return context.write(stage.y, column, 0.0F);
       if (id < 0) {
@@ -33,6 +36,16 @@ template <> struct body<ops::embedding> {
       });
       context.write(stage.y, column, value);
     });
+  }
+};
+
+template <> struct body<ops::token_number> {
+  using record = detail::record<ops::token_number>;
+
+  static int blocks(const record& /*stage*/, int /*tokens*/) { return 1; }
+
+  static TGRAPH_DEVICE void run(const record& stage, block_context auto& context) {
+    if (context.block == 0 && threadIdx.x == 0) context.write(stage.y, 0, stage.of(context.row()));
   }
 };
 

@@ -4,6 +4,7 @@
 #include <tgraph/plan/stages/embedding.hpp>
 #include <tgraph/plan/stages/own_kernel.hpp>
 #include <tgraph/plan/stages/pointwise.hpp>
+#include <tgraph/plan/stages/pool.hpp>
 #include <tgraph/plan/stages/rowwise.hpp>
 #include <tgraph/plan/stages/tap.hpp>
 
@@ -11,6 +12,7 @@ namespace tgraph::gpu::detail {
 
 template <operation Op>
   requires std::derived_from<Op, pointwise> || std::same_as<Op, ops::embedding> || std::same_as<Op, ops::fed_vector> ||
+           std::same_as<Op, ops::position_embedding> || std::same_as<Op, ops::token_number> ||
            std::same_as<Op, ops::tap>
 struct record<Op> : plain_record<Op> {
   using plain_record<Op>::plain_record;
@@ -25,7 +27,7 @@ struct record<Op> : parameters<Op> {
 };
 
 template <operation Op>
-  requires std::derived_from<Op, own_kernel>
+  requires std::derived_from<Op, own_kernel> || std::same_as<Op, ops::pool_text>
 struct record<Op> : plain_record<Op>, kernel_boundary {
   using plain_record<Op>::plain_record;
 };

@@ -31,7 +31,6 @@ __global__ void sum_experts(const __grid_constant__ projection_record<Dense> sta
 template <std::derived_from<ops::projection> Each>
 void multiply_experts(const projection_record<Each>& each, const expert_plan& plan, const launcher& launch) {
   const expert_choice& choice = plan.choice;
-  if (choice.routes()) body<ops::route>::launch(choice.router, launch);
   const sorting_space space(choice, launch.tokens, block_tokens(launch.gpu));
   byte* scratch = each.scratch;
   const expert_blocks blocks = space.place(scratch, plan);
@@ -49,23 +48,30 @@ struct body<Op> {
 
   static void launch(const record<Op>& stage, const launcher& launch) {
     if (stage.can_join && launch.is_short() && launch.fits_step_kernel()) {
+      if (stage.has_expert_biases) route(stage, launch);  // Without tags, a block cannot wait for the choices.
       const int blocks = greater(1, lesser(stage.units, launch.gpu.multiprocessors / launch.tokens));
       return launch.in_step_kernel(blocks * launch.tokens, blocks);
     }
     if (stream_k_stage product(stage, launch); product.plan.is_chosen()) {
       const expert_choice& choice = stage.plan.choice;
       if (!product.is_prepared) {
-        if (choice.routes()) body<ops::route>::launch(choice.router, launch);
+        route(stage, launch);
         launch_sort(choice, product.plan.block_tokens, product.plan.experts, launch);
       }
       const auto& results = std::get<Op::is_summed ? 0 : 1>(std::tie(stage, stage.each));
       return product.template run<dense, Op::is_summed ? row_kind::sum_of_choices : row_kind::choice>(
-          results, stage.each, choice);
+          results, stage.each, stage.plan);
     }
+    route(stage, launch);
     multiply_experts(stage.each, stage.plan, launch);
     if constexpr (Op::is_summed)
       launch(sum_experts<dense>, {dim3(launch.tokens, divide_up(stage.plan.rows, 256)), 256}, stage, stage.plan.choice,
              stage.each.own_branches[0].y.data);
+  }
+
+ private:
+  static void route([[maybe_unused]] const record<Op>& stage, [[maybe_unused]] const launcher& launch) {
+    if constexpr (Op::routes) body<typename Op::router>::launch(stage.plan.choice.router, launch);
   }
 };
 

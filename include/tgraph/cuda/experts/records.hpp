@@ -33,8 +33,11 @@ struct record<Op> : projection_record<typename Op::dense> {
              given.dense.input.x.layout.is_dense()},
         each(one_expert(given, needs)),
         can_join(Op::is_summed ? given.dense.input.x.layout.is_dense() : given.choice.input_stride == 0) {
-    for (int part = 0; part < this->most_matrices; ++part)
+    for (int part = 0; part < this->most_matrices; ++part) {
       plan.panel_strides[part] = given.dense.matrices[part].expert_stride / formats::tile_rows;
+      plan.biases[part] = given.dense.matrices[part].bias;
+      this->has_expert_biases |= plan.biases[part] != nullptr;
+    }
     plan.plan_early_reads(this->own_branches[0], needs.gpu.multiprocessors);
     if (!Op::is_summed) this->own_branches[0].rows = plan.choice.used * plan.rows;
     this->is_weighted = Op::is_summed;
@@ -62,6 +65,7 @@ struct record<Op> : projection_record<typename Op::dense> {
   static parameters<dense> joined(const parameters<Op>& given) {
     parameters<dense> all = given.dense;
     const expert_choice& choice = given.choice;
+    for (matrix_view& weights : all.matrices) weights.bias = nullptr;
     if constexpr (Op::is_summed) {
       const int padded = round_up(all.input.columns, formats::tile_columns);
       if (choice.input_stride != padded) all.input.x.layout = {padded, choice.input_stride, 1};

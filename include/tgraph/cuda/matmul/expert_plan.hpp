@@ -15,6 +15,7 @@ struct expert_plan {
   int column_tiles;
   int panel_strides[projection_branch::most_matrices];  ///< From one expert to the next.
   bool has_dense_input;
+  const float* biases[projection_branch::most_matrices] = {};  ///< For one expert after another.
   int early_choices = 0;  ///< How many go to L2 while the rest are made, when memory would otherwise be idle.
   int early_bytes[projection_branch::most_matrices] = {};  ///< A block's share of one expert.
 

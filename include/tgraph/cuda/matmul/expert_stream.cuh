@@ -7,6 +7,7 @@
 // The producer's part in a projection by experts.
 namespace tgraph::gpu::detail {
 
+template <bool MayBeScored>
 TGRAPH_DEVICE int route_in_producer(const projection_core& stage, const producer& producer, int early) {
   const expert_plan& plan = experts_of(stage);
   const byte* starts[projection_branch::most_matrices];
@@ -19,22 +20,23 @@ TGRAPH_DEVICE int route_in_producer(const projection_core& stage, const producer
     starts[part] = first.data + producer.block * bytes[part];
     strides[part] = plan.panel_strides[part] * plan.column_tiles * first.tile_bytes;
   }
-  const lane_choice own = choose_experts(plan.choice.router, producer, [&](int rank, word expert) {
+  const lane_choice own = choose_experts<MayBeScored>(plan.choice.router, producer, [&](int rank, word expert) {
     if (rank >= early) return;
     TGRAPH_UNROLL
     for (int part = 0; part < projection_branch::most_matrices; ++part)
       if (bytes[part] > 0) prefetch_to_l2(starts[part] + std::size_t{expert} * strides[part], bytes[part]);
   });
-  if (producer.block == producer.blocks - 1) write_choices(plan.choice.router, producer, own);
+  if (producer.block == producer.blocks - 1) write_choices<MayBeScored>(plan.choice.router, producer, own);
   return own.expert;
 }
 
 /// Every block works the choices out for itself, which is quicker than waiting for one to pass them on.
+template <bool MayBeScored>
 TGRAPH_DEVICE int find_experts(const projection_core& stage, producer& producer, int early) {
   const expert_plan& plan = experts_of(stage);
   const float* row = plan.choice.chosen.row(producer.token);
   if (!producer.is_persistent()) wait_for_previous_kernel();
-  if (plan.choice.routes()) producer.remembered = {row, route_in_producer(stage, producer, early)};
+  if (plan.choice.routes()) producer.remembered = {row, route_in_producer<MayBeScored>(stage, producer, early)};
   if (producer.remembered.row == row && plan.choice.chosen.layout.is_dense())
     return lesser(producer.remembered.value, plan.choice.experts - 1);
   return plan.choice.expert_for(read<float, 1>(producer, [&](int /*only*/) {
@@ -42,13 +44,13 @@ TGRAPH_DEVICE int find_experts(const projection_core& stage, producer& producer,
   })[0]);
 }
 
-TGRAPH_DEVICE void stream_experts(const projection_core& stage, producer& producer) {
+template <bool MayBeScored> TGRAPH_DEVICE void stream_experts(const projection_core& stage, producer& producer) {
   const expert_plan& plan = experts_of(stage);
   prefetch_gain(stage, producer);
   const int early = producer.tokens() == 1 && producer.is_persistent() ? plan.early_choices : 0;
   // What is already on its way to L2 needs no time in the pace.
   const float share_of_pace = producer.tokens() - early * reciprocal(plan.choice.used);
-  const int own_expert = find_experts(stage, producer, early);
+  const int own_expert = find_experts<MayBeScored>(stage, producer, early);
   const auto panel_of = [&](const projection_branch& owner, int part, int rank, int unit) {
     panel found = owner.first_panels[part];
     const unsigned index = __shfl_sync(all_lanes, own_expert, rank) * plan.panel_strides[part] + unit;

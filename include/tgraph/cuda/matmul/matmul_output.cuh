@@ -16,7 +16,8 @@ template <std::derived_from<ops::projection> Op> class output_row {
     float values[greater(branches::most_extras, 1)];
   };
 
-  TGRAPH_DEVICE output_row(const projection_record<Op>& stage, int unit, int in_unit) : branch_(stage.branch_of(unit)) {
+  TGRAPH_DEVICE output_row(const projection_record<Op>& stage, int unit, int in_unit, int expert = 0)
+      : branch_(stage.branch_of(unit)) {
     const projection_branch& owner = stage.own_branches[branch_];
     const int wanted = (unit - owner.first_unit) * formats::tile_rows + in_unit;
     const int row = lesser(wanted, owner.rows - 1);
@@ -25,7 +26,7 @@ template <std::derived_from<ops::projection> Op> class output_row {
     TGRAPH_UNROLL
     for (int i = 0; i < branches::most_matrices; ++i) {
       scales_[i] = owner.scales[i];
-      biases_[i] = owner.biases[i] != nullptr ? __ldg(owner.biases[i] + row) : 0;
+      biases_[i] = owner.biases[i] != nullptr ? __ldg(owner.biases[i] + expert * owner.rows + row) : 0;
     }
     TGRAPH_UNROLL
     for (int i = 0; i < branches::most_extras; ++i) {
@@ -78,7 +79,7 @@ template <std::derived_from<ops::projection> Op> class output_quad {
     float4 values[greater(branches::most_extras, 1)];
   };
 
-  TGRAPH_DEVICE output_quad(const projection_record<Op>& stage, int unit, int in_unit)
+  TGRAPH_DEVICE output_quad(const projection_record<Op>& stage, int unit, int in_unit, int expert = 0)
       : branch_(stage.branch_of(unit)) {
     const projection_branch& owner = stage.own_branches[branch_];
     const int row = (unit - owner.first_unit) * formats::tile_rows + in_unit;
@@ -87,7 +88,7 @@ template <std::derived_from<ops::projection> Op> class output_quad {
     TGRAPH_UNROLL
     for (int i = 0; i < branches::most_matrices; ++i) {
       scales_[i] = owner.scales[i];
-      if (owner.biases[i] != nullptr && exists) biases_[i] = load_constant(owner.biases[i] + row);
+      if (owner.biases[i] != nullptr && exists) biases_[i] = load_constant(owner.biases[i] + expert * owner.rows + row);
     }
     TGRAPH_UNROLL
     for (int i = 0; i < branches::most_extras; ++i) {
@@ -170,7 +171,7 @@ TGRAPH_DEVICE void write_products(const projection_record<Op>& stage, int first_
   if (!stage.has_aligned_results) {
     const int row = lane % rows;
     const int unit = first_unit + row / formats::tile_rows;
-    const output_row<Op> own(stage, lesser(unit, stage.units - 1), row % formats::tile_rows);
+    const output_row<Op> own(stage, lesser(unit, stage.units - 1), row % formats::tile_rows, block.expert);
     const int end = own.exists && unit < stage.units ? block.end : 0;
     TGRAPH_UNROLL
     for (int round = 0; round < rounds; ++round) {
@@ -191,7 +192,7 @@ TGRAPH_DEVICE void write_products(const projection_record<Op>& stage, int first_
   const int row = 4 * lane % rows;
   const int own_token = 4 * lane / rows;
   const int unit = first_unit + row / formats::tile_rows;
-  const output_quad<Op> own(stage, lesser(unit, stage.units - 1), row % formats::tile_rows);
+  const output_quad<Op> own(stage, lesser(unit, stage.units - 1), row % formats::tile_rows, block.expert);
   const int end = own.exists && unit < stage.units ? block.end : 0;
 
   // Reads run some rounds ahead of the writes, which they could not pass. Many epilogues are too long to unroll for

@@ -16,8 +16,12 @@ template <operation... Op> class epilogue_table {
     }
   }
 
+  template <operation One>
+  static constexpr bool is_scored = requires { requires std::same_as<typename One::router, ops::scored_route>; };
+
  public:
   static constexpr bool has_experts = (std::derived_from<Op, ops::expert_projection> || ...);
+  static constexpr bool has_scored_routes = (is_scored<Op> || ...);
   static constexpr int most_branches = most_of(decltype(branches_of<Op>())::count...);
   static constexpr int most_extras = most_of(1, decltype(branches_of<Op>())::most_extras...);
 
@@ -50,6 +54,7 @@ template <class Epilogues> class output_element {
     TGRAPH_UNROLL
     for (int part = 0; part < projection_branch::most_matrices; ++part)
       biases_[part] = owner.biases[part] != nullptr && row_ < owner.rows ? __ldg(owner.biases[part] + row_) : 0;
+    if (Epilogues::has_experts && stage.has_expert_biases) read_expert_biases(stage, context, unit);
   }
 
   /// A whole warp calls this and then `finish`, which is left with only what needs the products.
@@ -72,6 +77,33 @@ template <class Epilogues> class output_element {
   }
 
  private:
+  /// That of the unit's expert, or in a sum those of all the chosen ones, by their weights.
+  TGRAPH_DEVICE void read_expert_biases(const projection_core& stage, const warp_context auto& context, int unit) {
+    const expert_plan& plan = experts_of(stage);
+    const expert_choice& choice = plan.choice;
+    auto own = read<float, 2>(context, [&](int i) {
+      return source_in(i == 0 ? choice.chosen : choice.weights, context.token, context.lane,
+                       context.lane < choice.used && (i == 0 || choice.is_summed));
+    });
+    const int own_start = choice.expert_for(own[0]) * plan.rows;
+    const int first = choice.is_summed ? 0 : small_quotient(unit, plan.units);
+    const int row = lesser((unit - first * plan.units) * formats::tile_rows + (context.lane & 15), plan.rows - 1);
+    const auto bias = [&](int part, int rank) {
+      const int start = __shfl_sync(all_lanes, own_start, rank);
+      return plan.biases[part] != nullptr ? __ldg(plan.biases[part] + start + row) : 0;
+    };
+    if (!choice.is_summed) {
+      TGRAPH_UNROLL
+      for (int part = 0; part < projection_branch::most_matrices; ++part) biases_[part] = bias(part, first);
+      return;
+    }
+    TGRAPH_ROLLED
+    for (int done = 0; done < choice.used; done += 4) {
+      TGRAPH_UNROLL
+      for (int rank = done; rank < done + 4; ++rank) biases_[0] += bias(0, rank) * __shfl_sync(all_lanes, own[1], rank);
+    }
+  }
+
   TGRAPH_DEVICE auto sources(const projection_core& stage, const warp_context auto& context) const {
     return [&stage, &context, &owner = stage.branch(branch_), row = row_](int i) {
       return source_in(stage.extra(i < owner.extras ? owner.first_extra + i : 0), context.token, row,

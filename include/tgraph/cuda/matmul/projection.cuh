@@ -59,7 +59,7 @@ template <class Epilogues> struct short_projection {
   static TGRAPH_DEVICE void stream(const record& stage, producer& producer) {
     if constexpr (Epilogues::has_experts) {
       if (stage.experts_offset != 0) {
-        if (producer.take_one_token()) stream_experts(stage, producer);
+        if (producer.take_one_token()) stream_experts<Epilogues::has_scored_routes>(stage, producer);
         return;
       }
     }

@@ -66,6 +66,7 @@ struct alignas(16) projection_core {
   bool has_extras;
   bool is_weighted = false;  ///< Its input is a sum's, with a weight for each expert.
   bool has_padded_experts = false;
+  bool has_expert_biases = false;   ///< They are in its `expert_plan`.
   bool has_aligned_results = true;  ///< They, their biases and their other operands can be moved four floats at a time.
   std::uint16_t experts_offset = 0;  ///< Bytes from here to its `expert_plan`, if it has one.
   byte* scratch;

@@ -3,6 +3,7 @@
 #include <tgraph/cuda/matmul/small_batch_layout.hpp>
 #include <tgraph/cuda/matmul/stream_k/plan.hpp>
 #include <tgraph/plan/stages/experts.hpp>
+#include <tgraph/plan/stages/head_matmul.hpp>
 
 namespace tgraph::gpu::detail {
 
@@ -23,8 +24,28 @@ struct record<Op> : projection_record<Op> {
   }
 };
 
-template <> struct record<ops::route> : plain_record<ops::route> {
-  using plain_record::plain_record;
+/// A task is some units of one head, for up to 16 tokens. Their inputs are in shared memory, as right operands of mma.
+template <> struct record<ops::head_matmul> : parameters<ops::head_matmul> {
+  static constexpr int task_tokens = 16;
+  static constexpr int step_bytes = 2 * 256 + 8;  ///< For 16 columns, with padding that spreads them over the banks.
+
+  int column_tiles;
+  int tile_bytes;
+
+  record(const stage_operands& operands, stage_needs& needs)
+      : parameters(operands),
+        column_tiles(divide_up(weights.columns, formats::tile_columns)),
+        tile_bytes(formats::tile_bytes(weights.format)) {
+    needs.share_memory([this](int /*tokens*/) { return 16 * column_tiles * step_bytes; });
+    needs.codebooks.add(weights.format);
+    needs.needs_step_kernel = true;
+  }
+};
+
+template <operation Op>
+  requires std::derived_from<Op, ops::any_route>
+struct record<Op> : plain_record<Op> {
+  using plain_record<Op>::plain_record;
 };
 
 }  // namespace tgraph::gpu::detail

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <tgraph/cuda/executor/step_kernel/context.cuh>
+#include <tgraph/cuda/recurrent/channel_window.cuh>
 #include <tgraph/cuda/recurrent/store_state.cuh>
 #include <tgraph/cuda/recurrent/token_run.cuh>
 
@@ -62,7 +64,7 @@ template <std::derived_from<activation> Activation> struct convolved_piece {
 };
 
 /// Convolves the channels from `begin` to `end`, which are a row if that is to have unit length.
-template <std::derived_from<activation> Activation>
+template <std::derived_from<activation> Activation, bool IsGated>
 TGRAPH_DEVICE void convolve_span(const convolution_parameters& stage, const token_run& run, int begin, int end) {
   using piece = convolved_piece<Activation>;
   const int pieces = divide_up(end - begin, piece::channels);
@@ -82,7 +84,8 @@ TGRAPH_DEVICE void convolve_span(const convolution_parameters& stage, const toke
       TGRAPH_UNROLL
       for (int i = 0; i < piece::channels_a_lane; ++i)
         if (token < run.count && piece::channel(first, i) < end)
-          stage.y.row(run.token + token)[piece::channel(first, i)] = own.y[token][i] * scale;
+          stage.y.row(run.token + token)[piece::channel(first, i)] =
+              own.y[token][i] * (IsGated ? *stage.gate.at(run.token + token, piece::channel(first, i)) : scale);
     }
   }
 }
@@ -90,7 +93,7 @@ TGRAPH_DEVICE void convolve_span(const convolution_parameters& stage, const toke
 inline constexpr int convolution_warps = 4;
 
 /// x counts a piece's worth of tokens, and y and the warps count spans of channels.
-template <std::derived_from<activation> Activation>
+template <std::derived_from<activation> Activation, bool IsGated>
 __global__ void __launch_bounds__(32 * convolution_warps, 3)
     convolve_tokens(const __grid_constant__ convolution_parameters stage, int span, int tokens,
                     const __grid_constant__ step_view step) {
@@ -103,15 +106,17 @@ __global__ void __launch_bounds__(32 * convolution_warps, 3)
   for (int token = first_token; token < end_token && begin < end;) {
     const step_row& row = step.rows[token];
     const token_run run{row.sequence, token, row.index, row.earlier, lesser(row.later + 1, end_token - token)};
-    convolve_span<Activation>(stage, run, begin, end);
+    convolve_span<Activation, IsGated>(stage, run, begin, end);
     token += run.count;
   }
 }
 
 template <operation Op>
-  requires std::derived_from<Op, ops::any_convolution> || std::derived_from<Op, ops::any_unit_convolution>
+  requires ops::convolves<Op>
 struct body<Op> {
   using piece = convolved_piece<typename Op::activation_type>;
+  static constexpr bool is_gated = std::derived_from<Op, ops::any_gated_convolution>;
+  static constexpr bool takes_all_tokens = true;
 
   /// A long step's last tokens may replace the history that its first ones read, so that is left to a second kernel.
   static void launch(const record<Op>& stage, const launcher& launch) {
@@ -119,9 +124,44 @@ struct body<Op> {
     const int span = stage.is_unit ? source.shape.columns : piece::channels;
     const dim3 blocks(divide_up(launch.tokens, piece::tokens),
                       divide_up(divide_up(source.history.size, span), convolution_warps));
-    launch(convolve_tokens<typename Op::activation_type>, {blocks, 32 * convolution_warps}, stage, span, launch.tokens,
-           launch.step);
+    launch(convolve_tokens<typename Op::activation_type, is_gated>, {blocks, 32 * convolution_warps}, stage, span,
+           launch.tokens, launch.step);
     launch_state_copy(source.x, source.history, launch);
+  }
+
+  /// In the persistent kernel, a warp takes 32 channels of a sequence through all its tokens.
+  static TGRAPH_DEVICE void run(const record<Op>& stage, consumer& context) {
+    const int size = stage.source.history.size;
+    const int tasks_each = (size + 31) >> 5;
+    const int tasks = count_short_segments(context) * tasks_each;
+    TGRAPH_ROLLED
+    for (int task = context.warp * context.blocks + context.block; task < tasks; task += block_warps * context.blocks) {
+      const int segment = small_quotient(task, tasks_each);
+      const int channel = 32 * (task - segment * tasks_each) + context.lane;
+      TGRAPH_ROLLED
+      for (token_run run = short_segment(context, segment); run.count > 0; run.skip(channel_window::tokens))
+        convolve_few(stage, context, run, channel, channel < size);
+    }
+  }
+
+ private:
+  static TGRAPH_DEVICE void convolve_few(const record<Op>& stage, consumer& context, const token_run& run, int channel,
+                                         bool exists) {
+    float totals[channel_window::tokens] = {};
+    const auto gate_sources = [&](int ahead) {
+      return source_in(stage.gate, run.token + ahead, channel, is_gated && exists && ahead < run.count);
+    };
+    loads<float, channel_window::tokens> gates;
+    gates.issue(gate_sources);
+    channel_window(stage.source, channel, exists, run).convolve(context, true, [&](int ahead, float total) {
+      totals[ahead] = Op::activation_type::apply(total);
+    });
+    context.receive(gates, gate_sources);
+    TGRAPH_UNROLL
+    for (int ahead = 0; ahead < channel_window::tokens; ++ahead) {
+      context.token = run.token + ahead;
+      if (exists && ahead < run.count) context.write(stage.y, channel, totals[ahead] * (is_gated ? gates[ahead] : 1));
+    }
   }
 };
 

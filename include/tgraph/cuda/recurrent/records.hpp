@@ -10,7 +10,13 @@ template <> struct record<ops::store_state> : plain_record<ops::store_state>, ke
 };
 
 template <operation Op>
-  requires std::derived_from<Op, ops::any_convolution> || std::derived_from<Op, ops::any_unit_convolution>
+  requires std::derived_from<Op, ops::any_convolution> || std::derived_from<Op, ops::any_gated_convolution>
+struct record<Op> : plain_record<Op> {
+  using plain_record<Op>::plain_record;
+};
+
+template <operation Op>
+  requires std::derived_from<Op, ops::any_unit_convolution>
 struct record<Op> : plain_record<Op>, kernel_boundary {
   using plain_record<Op>::plain_record;
 };

@@ -5,12 +5,34 @@
 
 namespace tgraph::detail {
 
+/// What `ops::scored_route` adds to a route.
+struct route_rule {
+  const float* bias = nullptr;
+  const float* factors = nullptr;
+  int bias_stride = 0;
+  int factor_stride = 0;
+  route_score score{};
+  int groups = 0;
+  int groups_used = 0;
+  bool normalises = false;
+  float scale = 1;
+
+  TGRAPH_HOST_DEVICE bool ranks_by_two() const { return score != route_score::softmax; }
+
+  /// `total` is that of the chosen scores.
+  TGRAPH_HOST_DEVICE float weight(int expert, float own_score, float total) const {
+    return own_score * scale * factors[expert * factor_stride] / (normalises ? total + 1e-20F : 1);
+  }
+};
+
 template <> struct parameters<ops::route> {
   int experts = 0;
   int used = 0;
   input_view logits{};
   output_view chosen{};
   output_view weights{};
+  bool is_scored = false;
+  route_rule rule{};
 
   parameters() = default;
   explicit parameters(const stage_operands& operands)
@@ -19,6 +41,24 @@ template <> struct parameters<ops::route> {
         logits(operands.input("logits")),
         chosen(operands.output("chosen")),
         weights(operands.output("weights")) {}
+};
+
+template <> struct parameters<ops::scored_route> : parameters<ops::route> {
+  explicit parameters(const stage_operands& operands) : parameters<ops::route>(operands) {
+    const auto stride_of = [&](const char* name) { return operands[name].shape.size() > 1 ? 1 : 0; };
+    const float scale = operands.number("scale");
+    is_scored = true;
+    rule = {operands.vector("bias"),
+            operands.vector("factors"),
+            stride_of("bias"),
+            stride_of("factors"),
+            route_score{operands.number<int>("score")},
+            operands.number<int>("groups"),
+            0,
+            operands.number<bool>("normalises"),
+            scale != 0 ? scale : 1};
+    if (rule.groups > 1) rule.groups_used = operands.number<int>("groups_used");
+  }
 };
 
 /// All of an expert projection but its dense part.
@@ -51,7 +91,7 @@ struct parameters<Op> {
               " experts, but another has ", each.experts);
     if constexpr (Op::is_summed) choice.weights = operands.input("weights");
     if constexpr (Op::routes) {
-      choice.router = parameters<ops::route>(operands);
+      choice.router = static_cast<const parameters<ops::route>&>(parameters<typename Op::router>(operands));
       require(choice.router.experts == choice.experts, error_kind::bad_file, "the router chooses among ",
               choice.router.experts, " experts, but there are ", choice.experts);
       choice.used = choice.router.used;

@@ -16,8 +16,15 @@ template <> struct step_parameters<ops::rms_norm> {
   const float* gain;
   float epsilon;
 
-  step_parameters(const stage_operands& operands, int step)
+  step_parameters(const stage_operands& operands, int step, int /*head_size*/)
       : gain(operands.vector({"gain", step})), epsilon(operands.number({"epsilon", step})) {}
+};
+
+template <> struct step_parameters<ops::leading_rms_norm> : step_parameters<ops::rms_norm> {
+  int size;
+
+  step_parameters(const stage_operands& operands, int step, int head_size)
+      : step_parameters<ops::rms_norm>(operands, step, head_size), size(operands[{"gain", step}].shape.columns) {}
 };
 
 /// Ropes differ only in these values, so one kernel can run them all.
@@ -25,6 +32,7 @@ template <> struct step_parameters<ops::any_rope> {
   const rope_pair* table;
   const float* factors;
   int pairs;
+  int first_pair;
   int distant_pairs;  ///< Those whose values are not neighbours.
   int sign;
   float magnitude;
@@ -32,7 +40,8 @@ template <> struct step_parameters<ops::any_rope> {
   TGRAPH_HOST_DEVICE element_pair elements(int pair) const { return elements_of<rope_mode::neox>(pair, distant_pairs); }
 
   TGRAPH_HOST_DEVICE rotation turn(int pair, const step_row& row) const {
-    const bool is_turned = pair < pairs;
+    pair -= first_pair;
+    const bool is_turned = static_cast<unsigned>(pair) < static_cast<unsigned>(pairs);
     pair = is_turned ? pair : 0;  // Without a branch, the loads for several pairs overlap.
     const rope_pair own = table[pair];
     const float factor = (factors != nullptr ? factors[pair] : 1) * (row.is_long ? own.long_divisor : 1);
@@ -44,14 +53,22 @@ template <> struct step_parameters<ops::any_rope> {
 
 template <rope_mode Mode, bool HasFactors, rope_direction Direction>
 struct step_parameters<ops::rope<Mode, HasFactors, Direction>> : step_parameters<ops::any_rope> {
-  step_parameters(const stage_operands& operands, int step) {
+  step_parameters(const stage_operands& operands, int step, int /*head_size*/) {
     const angles_view angles = operands.angles({"angles", step});
     table = angles.pairs + run_of(Mode) * angles.dimensions;
     factors = HasFactors ? operands.vector({"factors", step}) : nullptr;
     pairs = ops::rope<Mode>::pairs(angles.dimensions);
+    first_pair = 0;
     distant_pairs = Mode == rope_mode::normal ? 0 : pairs;
     sign = Direction == rope_direction::forward ? 1 : -1;
     magnitude = angles.magnitude;
+  }
+};
+
+template <> struct step_parameters<ops::trailing_rope> : step_parameters<ops::rope<rope_mode::normal>> {
+  step_parameters(const stage_operands& operands, int step, int head_size)
+      : step_parameters<ops::rope<rope_mode::normal>>(operands, step, head_size) {
+    first_pair = head_size / 2 - pairs;
   }
 };
 
@@ -62,7 +79,7 @@ auto with_any_rope(Reader<Step...>)
 
 /// Heads, and the steps to apply to each as it is read.
 template <std::derived_from<ops::head_step>... Step> struct step_list {
-  step_list(const stage_operands& /*operands*/, int /*step*/) {}
+  step_list(const stage_operands& /*operands*/, int /*step*/, int /*head_size*/) {}
   TGRAPH_HOST_DEVICE element_pair elements(int pair) const { return {2 * pair, 2 * pair + 1}; }
 };
 
@@ -70,7 +87,8 @@ template <class First, class... Rest> struct step_list<First, Rest...> {
   step_parameters<First> first;
   step_list<Rest...> rest;
 
-  step_list(const stage_operands& operands, int step) : first(operands, step), rest(operands, step + 1) {}
+  step_list(const stage_operands& operands, int step, int head_size)
+      : first(operands, step, head_size), rest(operands, step + 1, head_size) {}
 
   TGRAPH_HOST_DEVICE element_pair elements(int pair) const {
     if constexpr (std::derived_from<First, ops::any_rope>) {
@@ -87,7 +105,7 @@ template <std::derived_from<ops::head_step>... Step> struct head_source {
   step_list<Step...> steps;
 
   head_source(const stage_operands& operands, operand_name heads)
-      : shape(operands[heads].shape), x(operands.input(heads)), steps(operands, 0) {}
+      : shape(operands[heads].shape), x(operands.input(heads)), steps(operands, 0, shape.columns) {}
 };
 
 template <operation Op>

@@ -36,6 +36,7 @@ struct convolution_parameters {
   bool is_unit;  ///< Each row is then divided by its length, or by `epsilon` if that is greater.
   float epsilon;
   output_view y;
+  input_view gate{};
 
   convolution_parameters(const stage_operands& operands, bool has_norm)
       : source(operands), is_unit(has_norm), epsilon(has_norm ? operands.number("epsilon") : 0), y(operands.output()) {}
@@ -47,6 +48,12 @@ template <class Activation> struct parameters<ops::convolution<Activation>> : co
 
 template <class Activation> struct parameters<ops::unit_convolution<Activation>> : convolution_parameters {
   explicit parameters(const stage_operands& operands) : convolution_parameters(operands, true) {}
+};
+
+template <class Activation> struct parameters<ops::gated_convolution<Activation>> : convolution_parameters {
+  explicit parameters(const stage_operands& operands) : convolution_parameters(operands, false) {
+    gate = operands.input("gate", source.shape);
+  }
 };
 
 /// All of a delta net but its queries, keys and values. A state is [value head][value][key].

@@ -17,6 +17,7 @@ TGRAPH_COMPILED_ONCE scheduler::scheduler(model& loaded)
       oldest_{step_builder(info_), std::vector<active_request*>(info_.logit_rows)},
       newest_{step_builder(info_), std::vector<active_request*>(info_.logit_rows)} {
   require(info_.fed_size == 0, "this model takes a fed vector with each token, so it cannot generate by itself");
+  require(info_.pooling == pooling::none, "this model gives embeddings, so it cannot generate");
   if (info_.draft != draft::mtp) return;
   require(loaded.drafter() != nullptr, "the model was loaded with draft::mtp, but model::set_drafter gave it no head");
   requests_.head.emplace(model_access::feeder_of(*loaded.drafter()), info_);

@@ -42,6 +42,7 @@ TGRAPH_COMPILED_ONCE model_plan::model_plan(bound_model&& bound, const recorded_
     report.model.fallbacks.push_back(
         "prefill does without wgmma, as this program was not built with -DCMAKE_CUDA_ARCHITECTURES=90a");
 
+  if (model.info.is_encoder) wanted = lowering::kernels;  // It never decodes.
   const std::string obstacle = wanted == lowering::kernels ? "" : plan_persistent_runs(code.decode, wanted);
   require(persistent || wanted != lowering::persistent, "the persistent kernel cannot run: ", obstacle);
   persistent ? report_runs() : report_kernels(report, obstacle);

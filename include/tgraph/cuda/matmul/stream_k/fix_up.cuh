@@ -15,9 +15,9 @@ struct fix_up_job {
   tiled_input next;  ///< Without rows if there is nothing to hand over.
   projection_input input;
   projection_input next_input;
-  input_view weights;  ///< Of a sum's choices.
-  int used;
-  bool writes_floats = true;  ///< False if the results are needed only as `next`.
+  expert_choice choice;
+  const float* summed_biases;  ///< Of a sum's experts, if they have any.
+  bool writes_floats = true;   ///< False if the results are needed only as `next`.
 };
 
 /// The partial sums of four adjacent results.
@@ -103,7 +103,7 @@ template <std::derived_from<ops::projection> Op, row_kind Kind> class fixed_up_t
   /// All that does not depend on the product is done before it waits for that, as far as the registers allow.
   TGRAPH_DEVICE void run(int index) {
     const stream_k_plan& plan = job_.plan;
-    const int token = Kind == row_kind::choice ? small_quotient(index, job_.used) : index;
+    const int token = Kind == row_kind::choice ? small_quotient(index, job_.choice.used) : index;
     const int row = Kind == row_kind::choice ? __ldcg(plan.experts.rows + index) : index;
     const auto add_sums = [&] {
       if constexpr (Kind == row_kind::sum_of_choices) {
@@ -113,7 +113,10 @@ template <std::derived_from<ops::projection> Op, row_kind Kind> class fixed_up_t
       }
     };
     if constexpr (matrices > 1) add_sums();
-    const output_quad<Op> outputs[] = {{stage_, unit(0), in_unit()}, {stage_, unit(1), in_unit()}};
+    const projection_branch& first = stage_.own_branches[0];
+    const bool needs_expert = Kind == row_kind::choice && (first.biases[0] != nullptr || first.biases[1] != nullptr);
+    const int expert = needs_expert ? expert_of(token, index - token * job_.choice.used) : 0;
+    const output_quad<Op> outputs[] = {{stage_, unit(0), in_unit(), expert}, {stage_, unit(1), in_unit(), expert}};
     const typename output_quad<Op>::extras others[] = {outputs[0].read(token), outputs[1].read(token)};
     const float4 gains[] = {gain_at(job_.next_input, column(0)), gain_at(job_.next_input, column(1))};
     if constexpr (matrices == 1) add_sums();
@@ -124,7 +127,7 @@ template <std::derived_from<ops::projection> Op, row_kind Kind> class fixed_up_t
       const bool exists = outputs[run].exists && column(run) < stage_.units * formats::tile_rows;
       const auto product = [&](int part) { return products_[run * matrices + part]; };
       if constexpr (Kind == row_kind::choice) {
-        const int owner = token << expert_blocks::rank_bits | (index - token * job_.used);
+        const int owner = token << expert_blocks::rank_bits | (index - token * job_.choice.used);
         results[run] = outputs[run].write(owner, exists, product, others[run], plan.experts);
       } else {
         results[run] = outputs[run].write(token, exists && job_.writes_floats, product, others[run], dense_blocks{});
@@ -141,6 +144,22 @@ template <std::derived_from<ops::projection> Op, row_kind Kind> class fixed_up_t
   TGRAPH_DEVICE int column(int run) const { return tile_warps::column(tile_, run); }
   TGRAPH_DEVICE int unit(int run) const { return lesser(column(run) >> 4, stage_.units - 1); }
   static TGRAPH_DEVICE int in_unit() { return threadIdx.x % 4 * 4; }
+
+  TGRAPH_DEVICE int expert_of(int token, int rank) const {
+    return job_.choice.expert_for(load_from_l2(job_.choice.chosen.at(token, rank)));
+  }
+
+  TGRAPH_DEVICE void add_biases(int token) {
+    const int rows = stage_.own_branches[0].rows;
+    TGRAPH_ROLLED
+    for (int rank = 0; rank < job_.choice.used; ++rank) {
+      const float* biases = job_.summed_biases + expert_of(token, rank) * rows;
+      const float weight = load_from_l2(job_.choice.weights.at(token, rank));
+      TGRAPH_UNROLL
+      for (int run = 0; run < 2; ++run)
+        if (column(run) < rows) products_[run] = products_[run] + load_constant(biases + column(run)) * weight;
+    }
+  }
 
   TGRAPH_DEVICE partial_sums sums_of(int row, int place, int run, int part) const {
     const int branch = stage_.branch_of(unit(run));
@@ -166,13 +185,14 @@ template <std::derived_from<ops::projection> Op, row_kind Kind> class fixed_up_t
   /// Lane `r` looks up choice `r`.
   TGRAPH_DEVICE void add_choices(int token) {
     constexpr int at_once = 4;
-    const int own_rank = lesser<int>(threadIdx.x % 32, job_.used - 1);
-    const int own_row = __ldcg(job_.plan.experts.rows + token * job_.used + own_rank);
-    const int own_place = __ldcg(job_.plan.experts.places + token * job_.used + own_rank);
-    const float own_weight =
-        load_from_l2(job_.weights.at(token, own_rank)) * norm_factor(job_.input, read_squares(job_, own_row, 0, 1));
+    if (job_.summed_biases != nullptr) add_biases(token);
+    const int own_rank = lesser<int>(threadIdx.x % 32, job_.choice.used - 1);
+    const int own_row = __ldcg(job_.plan.experts.rows + token * job_.choice.used + own_rank);
+    const int own_place = __ldcg(job_.plan.experts.places + token * job_.choice.used + own_rank);
+    const float own_weight = load_from_l2(job_.choice.weights.at(token, own_rank)) *
+                             norm_factor(job_.input, read_squares(job_, own_row, 0, 1));
     TGRAPH_ROLLED
-    for (int first = 0; first < job_.used; first += at_once) {
+    for (int first = 0; first < job_.choice.used; first += at_once) {
       partial_sums sums[2 * at_once];
       float weights[at_once];
       TGRAPH_UNROLL
@@ -180,7 +200,7 @@ template <std::derived_from<ops::projection> Op, row_kind Kind> class fixed_up_t
         const int rank = first + i / 2;
         sums[i] = sums_of(__shfl_sync(all_lanes, own_row, rank), __shfl_sync(all_lanes, own_place, rank), i % 2, 0);
         weights[i / 2] = __shfl_sync(all_lanes, own_weight, rank);
-        if (rank >= job_.used) sums[i].count = 0;
+        if (rank >= job_.choice.used) sums[i].count = 0;
       }
       wait_for_product(sums);
       for_each_term(job_.plan, sums,
@@ -207,7 +227,7 @@ __global__ void __maxnreg__(fix_up_registers<Op>)
     fix_up(const __grid_constant__ projection_record<Op> stage, const __grid_constant__ fix_up_job job) {
   let_next_kernel_start();
   const int share_tiles = job.plan.share_tiles(job.plan.is_sorted() ? __ldcg(job.plan.experts.count) : 1);
-  tile_warps::for_each(job.plan.tokens * (Kind == row_kind::choice ? job.used : 1), (stage.units + 15) >> 4,
+  tile_warps::for_each(job.plan.tokens * (Kind == row_kind::choice ? job.choice.used : 1), (stage.units + 15) >> 4,
                        [&](int row, int tile)
                            TGRAPH_INLINE { fixed_up_tile<Op, Kind>(stage, job, share_tiles, tile).run(row); });
 }

@@ -17,10 +17,11 @@ class stream_k_stage {
 
   /// `results` has the epilogue, and `reader` the input. They differ only for experts.
   template <std::derived_from<ops::projection> Op, row_kind Kind>
-  void run(const projection_record<Op>& results, const projection_core& reader, const expert_choice& choice) const {
+  void run(const projection_record<Op>& results, const projection_core& reader, const expert_plan& experts) const {
+    const expert_choice& choice = experts.choice;
     if (!is_prepared) launch_preparation(reader, plan, choice, launch_);
     launch_stream_k(plan, launch_);
-    fix_up_job job{plan, {}, reader.input, {}, choice.weights, choice.used};
+    fix_up_job job{plan, {}, reader.input, {}, choice, experts.biases[0]};
     if (const projection_core* next = reader_of(results, Kind == row_kind::choice ? &choice : nullptr))
       hand_over(*next, job);
     const int tiles = launch_.tokens * (Kind == row_kind::choice ? choice.used : 1) * divide_up(results.units, 16);

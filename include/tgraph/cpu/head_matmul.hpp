@@ -1,0 +1,45 @@
+#pragma once
+
+#include <tgraph/cpu/projection.hpp>
+#include <tgraph/plan/stages/head_matmul.hpp>
+
+namespace tgraph::cpu::detail {
+
+template <> struct body<ops::head_matmul> {
+  using stage_type = parameters<ops::head_matmul>;
+  static constexpr int rows_at_once = prepared_input::rows_at_once;
+
+  static scratch_size scratch(const stage_type& stage, int tokens) {
+    const int columns = stage.weights.columns;
+    return {prepared_input::bytes_each(columns) * tokens * stage.shape.rows,
+            coded_row::bytes(columns) + sizeof(float) * rows_at_once * tokens};
+  }
+
+  static void run(const stage_type& stage, const context& context) {
+    const projection_input input{stage.x, nullptr, 0, stage.weights.columns};
+    const auto input_of = [&](int head) {
+      return prepared_input(input, context, head * context.tokens, context.tokens);
+    };
+    const range heads = context.share(stage.shape.rows * context.tokens);
+    for (int index = heads.begin; index < heads.end; ++index) {
+      const int head = index / context.tokens;
+      const int token = index % context.tokens;
+      input_of(head).prepare_row(input, token, token, head * stage.shape.columns);
+      for (int i = 0; i < stage.copied; ++i)
+        stage.y.row(token)[head * stage.result_size + stage.rows + i] =
+            *stage.x.at(token, head * stage.shape.columns + input.columns + i);
+    }
+    context.threads.sync();
+
+    auto* products = reinterpret_cast<float*>(context.own_scratch + coded_row::bytes(input.columns));
+    const range units = context.share(stage.weights.rows / rows_at_once);
+    for (int first = units.begin * rows_at_once; first < units.end * rows_at_once; first += rows_at_once) {
+      const int head = first / stage.rows;
+      input_of(head).multiply(stage.weights, {first, first + rows_at_once}, products);
+      for (int i = 0; i < context.tokens * rows_at_once; ++i)
+        stage.y.row(i / rows_at_once)[first + head * stage.copied + i % rows_at_once] = products[i];
+    }
+  }
+};
+
+}  // namespace tgraph::cpu::detail

@@ -1,0 +1,132 @@
+#pragma once
+
+#include <tgraph/cuda/executor/stage_kernel.cuh>
+#include <tgraph/cuda/executor/step_kernel/context.cuh>
+#include <tgraph/cuda/matmul/records.hpp>
+#include <tgraph/cuda/matmul/tile_fragments.cuh>
+
+namespace tgraph::gpu::detail {
+
+/// The matrices are small, so warps read them from L2 and not through the ring. Steps of any length run it in the step
+/// kernel, so that the code for all the formats exists once.
+template <std::same_as<ops::head_matmul> Op> struct body<Op> {
+  using record = detail::record<Op>;
+  static constexpr bool takes_all_tokens = true;
+
+  static void launch(const record& /*stage*/, const launcher& launch) {
+    launch.in_step_kernel(launch.gpu.multiprocessors, 0);
+  }
+
+  static TGRAPH_DEVICE void stream(const record& stage, producer& producer) {
+    const int bytes = (stage.weights.rows >> 4) * stage.column_tiles * stage.tile_bytes;
+    const int share = bytes / producer.blocks & ~127;
+    if (share > 0) prefetch_to_l2(stage.weights.data + producer.block * share, share);
+  }
+
+  static TGRAPH_DEVICE void run(const record& stage, consumer& context) {
+    const int units = stage.rows >> 4;
+    const int pairs = stage.shape.rows * divide_up(context.tokens(), record::task_tokens);  // Of a head and tokens.
+    const int parts = lesser(units, greater(1, small_quotient(context.blocks, pairs)));
+    TGRAPH_ROLLED
+    for (int task = context.block; task < pairs * parts; task += context.blocks) {
+      context.forget();
+      const int pair = small_quotient(task, parts);
+      const int part = task - pair * parts;
+      const int batch = small_quotient(pair, stage.shape.rows);
+      const head_task own{pair - batch * stage.shape.rows, batch * record::task_tokens,
+                          lesser(record::task_tokens, context.tokens() - batch * record::task_tokens)};
+      read_inputs(stage, context, own);
+      context.sync();
+      context.mark();
+      TGRAPH_ROLLED
+      for (int unit = part + parts * context.warp; unit < units; unit += parts * block_warps)
+        multiply(stage, context, own, unit);
+      if (part == parts - 1) copy_others(stage, context, own);
+      context.sync();
+    }
+  }
+
+ private:
+  struct head_task {
+    int head;
+    int first_token;
+    int tokens;
+  };
+
+  /// A thread keeps its column, and each half of the block takes every other tile of the tokens.
+  static TGRAPH_DEVICE void read_inputs(const record& stage, consumer& context, const head_task& task) {
+    constexpr int at_once = 8;
+    const int column = context.warp % 8 * 32 + context.lane;
+    const int place = column % 64 / 4 * record::step_bytes + column / 64 * 8 + column % 2 * 4 + (column & 2);
+    const int tiles = task.tokens * stage.column_tiles;
+    TGRAPH_ROLLED
+    for (int first = context.warp / 8; first < tiles; first += 2 * at_once) {
+      const auto token_of = [&](int i) { return small_quotient(first + 2 * i, stage.column_tiles); };
+      const auto tile_of = [&](int i) { return first + 2 * i - token_of(i) * stage.column_tiles; };
+      auto x = read<float, at_once>(context, [&](int i) {
+        const int own = tile_of(i) * formats::tile_columns + column;
+        return source_in(stage.x, task.first_token + token_of(i), task.head * stage.shape.columns + own,
+                         first + 2 * i < tiles && own < stage.weights.columns);
+      });
+      TGRAPH_UNROLL
+      for (int i = 0; i < at_once; ++i)
+        if (first + 2 * i < tiles)
+          at<__half>(context.shared, 16 * tile_of(i) * record::step_bytes + 32 * token_of(i) + place) =
+              __float2half_rn(clamp_to_half(x[i]));
+    }
+  }
+
+  /// Tokens that the task lacks are whatever is in shared memory, and spoil only their own columns.
+  static TGRAPH_DEVICE void multiply(const record& stage, consumer& context, const head_task& task, int unit) {
+    const int lane = context.lane;
+    const int first_row = task.head * stage.rows + unit * formats::tile_rows;
+    const byte* tiles =
+        stage.weights.data + std::size_t{1} * (first_row >> 4) * (stage.column_tiles * stage.tile_bytes);
+    float totals[2][4] = {};
+    formats::supported::visit(stage.weights.format, [&]<class Format>(Format) TGRAPH_INLINE {
+      TGRAPH_ROLLED
+      for (int tile = 0; tile < stage.column_tiles; ++tile) {
+        const tile_fragments<Format> weights(tiles + tile * formats::tile<Format>::bytes, opaque(lane),
+                                             context.arguments.layout.codebooks);
+        TGRAPH_UNROLL
+        for (int step = 0; step < 16; ++step) {
+          const uint4 fragment = weights[step];
+          TGRAPH_UNROLL
+          for (int group = 0; group < 2; ++group) {
+            const uint2 x = at<uint2>(context.shared, (16 * tile + step) * record::step_bytes + 256 * group + 8 * lane);
+            multiply_add(totals[group], fragment, x.x, x.y);
+          }
+        }
+      }
+    });
+    TGRAPH_UNROLL
+    for (int i = 0; i < 8; ++i) {
+      const int token = i / 4 * 8 + 2 * (lane & 3) + i % 2;
+      const int row = first_row + (i & 2) * 4 + (lane >> 2);
+      const float bias = stage.weights.bias != nullptr ? __ldg(stage.weights.bias + row) : 0;
+      context.token = task.first_token + token;
+      if (token < task.tokens)
+        context.write(stage.y, row + task.head * stage.copied, fmaf(totals[i / 4][i % 4], stage.weights.scale, bias));
+    }
+  }
+
+  /// A warp for each token, from the last, since those have the fewest units.
+  static TGRAPH_DEVICE void copy_others(const record& stage, consumer& context, const head_task& task) {
+    const int token = block_warps - 1 - context.warp;
+    context.token = task.first_token + token;
+    TGRAPH_ROLLED
+    for (int first = 0; token < task.tokens && first < stage.copied; first += 64) {
+      const auto index = [&](int i) { return first + 32 * i + context.lane; };
+      auto x = read<float, 2>(context, [&](int i) {
+        return source_in(stage.x, context.token, task.head * stage.shape.columns + stage.weights.columns + index(i),
+                         index(i) < stage.copied);
+      });
+      TGRAPH_UNROLL
+      for (int i = 0; i < 2; ++i)
+        if (index(i) < stage.copied)
+          context.write(stage.y, task.head * stage.result_size + stage.rows + index(i), x[i]);
+    }
+  }
+};
+
+}  // namespace tgraph::gpu::detail
