@@ -1,5 +1,6 @@
 """Checks logits against the conformance models:  conformance.py TGRAPH cpu|kernels|persistent [FLAG...]"""
 
+import importlib.util
 import os
 import subprocess
 import sys
@@ -8,6 +9,8 @@ from pathlib import Path
 from harness import COMMAND, compute_capability, skip
 
 PARTS = ("models", "formats")
+FAMILIES = ["deepseek2-*", "gemma4-dense", "gemma4-moe", "glm4moe", "gpt-oss*", "lfm2*", "llama", "mi*", "qwen3"]
+UNSPLIT_BY_LAYER = ["bert-*", "gemma4-e", "xlm-*"]
 
 
 def main(back_end, flags):
@@ -21,6 +24,12 @@ def main(back_end, flags):
         skip("there is no GPU of compute capability 8.0 or later")
     device = ["--device", "cpu"] if back_end == "cpu" else ["--device", "cuda", "--lowering", back_end]
     checks = [[sys.executable, checker, COMMAND, Path(folder, part), "--", *device, *flags] for part in PARTS]
+    families = FAMILIES if "layer" in flags else FAMILIES + UNSPLIT_BY_LAYER
+    if importlib.util.find_spec("numpy"):
+        folders = [checker.with_name("check_folders.py"), COMMAND, Path(folder, "folders"), "--only", *families]
+        checks.append([sys.executable, *folders, "--", *device, *flags])
+    else:
+        print("The folders are left out, as numpy is missing")
     return max(abs(subprocess.run(words, check=False).returncode) for words in checks)
 
 

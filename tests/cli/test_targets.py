@@ -56,6 +56,7 @@ class Targets(CommandTest):
         except ImportError as missing:
             self.skipTest(f"it needs the conformance data and numpy: {missing}")
         stock = {sizes.architecture for sizes in hollow_model.MODELS.values()}
+        stock |= {"deepseek2", "gemma4", "gpt-oss", "lfm2moe"}
         for name, preset in synth.PRESETS.items():
             table = list(synth.tensors(preset, preset.layers))
             with (self.folder / "preset.gguf").open("wb") as file:

@@ -51,6 +51,10 @@ extern "C" int LLVMFuzzerTestOneInput(const char* data, std::size_t size) {
     const json body = tgraph::parse_ordered_json({data, size}, "the body");
     for (const auto& route : query_routes) attempt([&] { spelled(route.second(field(body), model)); });
     for (const auto& route : generating_routes) attempt([&] { answer(route.second(field(body), model)); });
+    const auto embed = [](std::span<const tgraph::encoder_input> inputs, bool /*ranks*/) {
+      return std::vector(inputs.size(), std::vector<float>{1, 2, 3});
+    };
+    for (const auto& route : embedding_routes) attempt([&] { spelled(route.second(field(body), model, embed)); });
   });
   return 0;
 }

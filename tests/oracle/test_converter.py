@@ -10,6 +10,8 @@ import functools
 import io
 import json
 import logging
+import os
+import shutil
 import sys
 from pathlib import Path
 
@@ -39,6 +41,12 @@ MODELS = {
 }
 
 
+# Of the conformance folders.
+FOLDERS = (
+    "deepseek2-v2 deepseek2-v3 gemma4-dense gemma4-e gemma4-moe glm4moe gpt-oss-mxfp4 lfm2 lfm2moe mistral3 mixtral"
+)
+
+
 def convert(folder: Path, to: Path, fuses: bool) -> None:
     """As convert_hf_to_gguf.py does, but without a tokenizer."""
     import conversion
@@ -53,7 +61,8 @@ def convert(folder: Path, to: Path, fuses: bool) -> None:
     model = converter(
         folder, gguf.LlamaFileType.ALL_F32, to, fuse_qkv=fuses, fuse_gate_up_exps=fuses and can_fuse_experts
     )
-    model.set_vocab = model._set_vocab_none
+    writer = getattr(model, "impl", model)  # Mistral 3's only chooses among others.
+    writer.set_vocab = writer._set_vocab_none
     with contextlib.redirect_stderr(io.StringIO()):  # Its progress bar.
         model.write()
 
@@ -72,6 +81,20 @@ def check_converted(tiny: Tiny, command: Command, scratch: Path) -> str:
     return ", ".join(reports)
 
 
+def check_folder(name: str, command: Command, scratch: Path) -> str:
+    source = Path(os.environ.get("TGRAPH_CONFORMANCE_DIR", "absent"), "folders", name)
+    if not source.exists():
+        raise oracle.Skipped("TGRAPH_CONFORMANCE_DIR is not set")
+    folder = shutil.copytree(source, scratch / "model", copy_function=shutil.copyfile)
+    folder.chmod(0o700)
+    convert(folder, scratch / "model.gguf", False)
+    tokens = json.loads((folder / "expected.json").read_text())["tokens"][0]
+    command.run("logits", source, "--tokens", ",".join(map(str, tokens)), "--out", scratch / "folder.f32")
+    return oracle.compare_logits(
+        command, scratch / "model.gguf", tokens, oracle.np.fromfile(scratch / "folder.f32", "<f4")
+    )
+
+
 if __name__ == "__main__":
     tree = llama_cpp.source_tree()
     if tree is None:
@@ -79,4 +102,6 @@ if __name__ == "__main__":
         sys.exit(oracle.SKIPPED)
     sys.path[:0] = [str(tree), str(tree / "gguf-py")]
     logging.disable(logging.WARNING)
-    sys.exit(oracle.main(__doc__, {name: functools.partial(check_converted, tiny) for name, tiny in MODELS.items()}))
+    checks = {name: functools.partial(check_converted, tiny) for name, tiny in MODELS.items()}
+    checks |= {name: functools.partial(check_folder, name) for name in FOLDERS.split()}
+    sys.exit(oracle.main(__doc__, checks))

@@ -15,12 +15,17 @@ namespace {
 using turned = ops::rope<rope_mode::normal>;
 using halves_turned = ops::rope<rope_mode::neox>;
 using norm = ops::rms_norm;
+using leading_norm = ops::leading_rms_norm;
 template <class... Step> using stored = ops::store<Step...>;
 template <class... Step> using attend = ops::attention<Step...>;
 
 constexpr tensor apply(turned /*step*/, builder& g, tensor x) { return rope<rope_mode::normal>(x, g.angles()); }
 constexpr tensor apply(halves_turned /*step*/, builder& g, tensor x) { return rope<rope_mode::neox>(x, g.angles()); }
 constexpr tensor apply(norm /*step*/, builder& g, tensor x) { return rms_norm(x, g.vector("gain"), g.literal(0)); }
+
+constexpr tensor apply(leading_norm /*step*/, builder& g, tensor x) {
+  return leading_rms_norm(x, g.vector("gain"), g.literal(0));
+}
 
 template <class... Step> constexpr tensor stores(builder& g, tensor x) {
   tensor heads = x;
@@ -81,6 +86,11 @@ constexpr tensor writes_between(builder& g, tensor x) {
   return attends(g, queries);
 }
 
+template <bool Stores> constexpr tensor attends_latently(builder& g, tensor x) {
+  if (Stores) store(g.cache("rows"), trailing_rope(apply(leading_norm{}, g, x), g.angles()));
+  return latent_attention(x, g.cache("rows"), g.literal(32));
+}
+
 using llama = models::llama;
 
 constexpr tensor factored_attention(builder& g, tensor x) {
@@ -125,6 +135,14 @@ TEST_CASE("attention absorbs the last writes of its caches") {
   STATIC_CHECK(is_left_alone<stores_afterwards, rules::decode>);
   STATIC_CHECK(is_left_alone<keys_are_values, rules::decode>);
   STATIC_CHECK(is_left_alone<reads_between_writes, rules::decode>);
+}
+
+TEST_CASE("latent attention absorbs the one write of its cache, with its norm and rope") {
+  STATIC_CHECK(fuses_to<attends_latently<true>, rules::decode,
+                        self_attention<ops::attention_of<forms::latent_rows, forms::causal>,
+                                       stored<leading_norm, ops::trailing_rope>, ops::no_store>>);
+  STATIC_CHECK(is_left_alone<attends_latently<false>, rules::decode>);
+  STATIC_CHECK(is_left_alone<stores_output<leading_norm>, rules::decode>);
 }
 
 TEST_CASE("a llama layer is five stages") {

@@ -1,3 +1,4 @@
+#include <tgraph/models/gpt_oss.hpp>
 #include <tgraph/models/qwen35.hpp>
 #include <tgraph/rules/sets.hpp>
 
@@ -26,6 +27,11 @@ constexpr tensor gate_of_two_choices(builder& g, tensor x) {
   return silu(product(g, "gate", x)) * expert_matmul(g.experts("up"), g.vector("others"), x);
 }
 
+using unit = models::gpt_oss::clamped_swiglu;
+template <bool HasOneInput> constexpr tensor gated_by_unit(builder& g, tensor x) {
+  return function<unit>{}(product(g, "gate", x), product(g, "up", HasOneInput ? x : relu(x)));
+}
+
 constexpr tensor sum(builder& g, tensor x) { return weighted_sum(g.vector("weights"), product(g, "down", x)); }
 constexpr tensor product_as_weights(builder& g, tensor x) { return weighted_sum(product(g, "down", x), x); }
 constexpr tensor sum_with_second_reader(builder& g, tensor x) {
@@ -47,6 +53,9 @@ constexpr tensor shared_norm(builder& g, tensor x) {
 }
 
 constexpr tensor routed(builder& g, tensor x) { return expert_matmul(g.experts("up"), route(x, g.literal(2))[0], x); }
+constexpr tensor scored(builder& g, tensor x) {
+  return expert_matmul(g.experts("up"), route(x, g.literal(2), {.score = g.literal(2)})[0], x);
+}
 constexpr tensor weights_as_choices(builder& g, tensor x) {
   return expert_matmul(g.experts("up"), route(x, g.literal(2))[1], x);
 }
@@ -68,6 +77,11 @@ TEST_CASE("expert_gate_up joins two products of one input and one choice") {
   STATIC_CHECK(fuses_to<gate, only<rules::expert_gate_up>, gated_experts<ops::silu>>);
   STATIC_CHECK(is_left_alone<gate_of_two_inputs, only<rules::expert_gate_up>>);
   STATIC_CHECK(is_left_alone<gate_of_two_choices, only<rules::expert_gate_up>>);
+}
+
+TEST_CASE("expert_gated_unit joins two products of one input") {
+  STATIC_CHECK(fuses_to<gated_by_unit<true>, only<rules::expert_gated_unit>, ops::unit_experts<unit>>);
+  STATIC_CHECK(is_left_alone<gated_by_unit<false>, only<rules::expert_gated_unit>>);
 }
 
 TEST_CASE("expert_sum takes products that nothing else reads") {
@@ -94,6 +108,8 @@ TEST_CASE("experts take in the norm of their input, and leave it to its other re
 
 TEST_CASE("experts make their own choices, unless their input depends on them") {
   STATIC_CHECK(fuses_to<routed, only<rules::route_into_experts>, routed_experts<ops::expert_matmul>>);
+  STATIC_CHECK(
+      fuses_to<scored, only<rules::route_into_experts>, routed_experts<ops::expert_matmul, ops::scored_route>>);
   STATIC_CHECK(is_left_alone<weights_as_choices, only<rules::route_into_experts>>);
   STATIC_CHECK(is_left_alone<routing_in_cycle, only<rules::route_into_experts>>);
 }

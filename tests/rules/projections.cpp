@@ -41,6 +41,11 @@ constexpr tensor gate_that_is_output(builder& g, tensor x) {
   return keeping(g, opening * (g.matrix("up") * x), opening);
 }
 
+constexpr tensor bare_gate(builder& g, tensor x) { return (g.matrix("gate") * x) * (g.matrix("up") * x); }
+constexpr tensor bare_gate_of_two_inputs(builder& g, tensor x) {
+  return (g.matrix("gate") * x) * (g.matrix("up") * relu(x));
+}
+
 constexpr tensor three_steps(builder& /*g*/, tensor x) { return x - silu(x * 2.0); }
 constexpr tensor commuted_step(builder& /*g*/, tensor x) { return x + silu(x); }
 constexpr tensor forked_steps(builder& /*g*/, tensor x) {
@@ -96,6 +101,12 @@ constexpr tensor norm_of_heads(builder& g, tensor x) {
 }
 constexpr tensor norm_as_residual(builder& g, tensor x) { return g.matrix("w") * x + norm(g, x); }
 
+constexpr tensor post_norm(builder& g, tensor x) { return x - norm(g, x); }
+constexpr tensor post_norm_that_is_output(builder& g, tensor x) {
+  const tensor h = norm(g, x);
+  return keeping(g, x + h, h);
+}
+
 }  // namespace
 
 TEST_CASE("gate_up joins two products of one input") {
@@ -105,6 +116,17 @@ TEST_CASE("gate_up joins two products of one input") {
   STATIC_CHECK(is_left_alone<gate_of_one_product, only<rules::gate_up>>);
   STATIC_CHECK(is_left_alone<gate_with_second_reader, only<rules::gate_up>>);
   STATIC_CHECK(is_left_alone<gate_that_is_output, only<rules::gate_up>>);
+}
+
+TEST_CASE("product_of_matmuls joins two products of one input") {
+  STATIC_CHECK(fuses_to<bare_gate, only<rules::product_of_matmuls>, gated<detail::identity>>);
+  STATIC_CHECK(is_left_alone<bare_gate_of_two_inputs, only<rules::product_of_matmuls>>);
+}
+
+TEST_CASE("norm_epilogue absorbs the only reader of a norm") {
+  STATIC_CHECK(fuses_to<post_norm, only<rules::norm_epilogue>, ops::norm_then<subtract, 1>>);
+  STATIC_CHECK(is_left_alone<post_norm_that_is_output, only<rules::norm_epilogue>>);
+  STATIC_CHECK(is_left_alone<norm_with_second_reader, only<rules::norm_epilogue>>);
 }
 
 TEST_CASE("pointwise_chain absorbs what only it reads") {

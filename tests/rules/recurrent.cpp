@@ -35,6 +35,11 @@ constexpr tensor normalises_and_shows(builder& g, tensor x) {
   return concat(unit_length(g, x), x);
 }
 
+template <bool Shows> constexpr tensor gates_convolution(builder& g, tensor x) {
+  const tensor y = convolved(g, x, "x");
+  return Shows ? concat(x * y, y) : x * y;
+}
+
 constexpr tensor gates(builder& g, tensor x) { return normed(g, x) * x; }
 constexpr tensor gates_from_the_left(builder& g, tensor x) { return x * normed(g, x); }
 constexpr tensor gates_and_shows(builder& g, tensor x) {
@@ -82,6 +87,11 @@ TEST_CASE("a convolution absorbs an l2 norm, and nothing after it") {
   STATIC_CHECK(fuses_to<normalises, rules::batch, unit>);
   STATIC_CHECK(fuses_to<activates_afterwards, rules::batch, ops::unit_convolution<detail::identity>, ops::silu>);
   STATIC_CHECK(is_left_alone<normalises_and_shows, rules::batch>);
+}
+
+TEST_CASE("a convolution absorbs its gate") {
+  STATIC_CHECK(fuses_to<gates_convolution<false>, rules::batch, ops::gated_convolution<detail::identity>>);
+  STATIC_CHECK(is_left_alone<gates_convolution<true>, rules::batch>);
 }
 
 TEST_CASE("a norm absorbs its gate") {

@@ -26,8 +26,6 @@ struct body<Op> {
   }
 };
 
-inline ops::no_store with_any_rope(ops::no_store store) { return store; }
-
 template <class Attention, class KeyStore, class ValueStore>
 struct body<ops::self_attention<Attention, KeyStore, ValueStore>> {
   using form = typename Attention::cache_form;

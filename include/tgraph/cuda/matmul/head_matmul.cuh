@@ -9,7 +9,9 @@ namespace tgraph::gpu::detail {
 
 /// The matrices are small, so warps read them from L2 and not through the ring. Steps of any length run it in the step
 /// kernel, so that the code for all the formats exists once.
-template <std::same_as<ops::head_matmul> Op> struct body<Op> {
+template <operation Op>
+  requires std::same_as<Op, ops::head_matmul>
+struct body<Op> {
   using record = detail::record<Op>;
   static constexpr bool takes_all_tokens = true;
 

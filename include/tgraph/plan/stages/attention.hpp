@@ -16,6 +16,8 @@ template <> struct parameters<ops::no_store> {
   explicit parameters(const stage_operands& /*operands*/) {}
 };
 
+inline ops::no_store with_any_rope(ops::no_store store) { return store; }
+
 /// All of attention but its queries.
 struct attention_core {
   cache_view keys;

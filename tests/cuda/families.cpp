@@ -1,0 +1,43 @@
+#include "support/cases/families.hpp"
+
+#include "gpu_options.hpp"
+
+using namespace tgraph;
+using namespace tgraph::testing;
+
+namespace {
+
+constexpr double family_limit = 2e-5;
+
+}  // namespace
+
+TEST_CASE("families with latent rows match the CPU") {
+  const options wanted = each_lowering();
+  family_serves_batches(families::deepseek2(20, 512), wanted, 300, family_limit);
+  family_serves_batches(families::deepseek2(3, 32), wanted, 1100, family_limit);
+}
+
+TEST_CASE("families with wide heads match the CPU") {
+  const options wanted = each_lowering();
+  for (const int size : {64, 288, 512}) family_serves_batches(families::gemma4(size), wanted, 700, family_limit);
+}
+
+TEST_CASE("families with wide rows in a Q8_0 cache match the CPU") {
+  options wanted = each_lowering();
+  wanted.cache_type = cache_type::q8_0;
+  for (const checkpoint& file : {families::deepseek2(4, 512), families::gemma4(512)})
+    family_serves_batches(file, wanted, 200, 2e-3);  // Values near a step of the cache's may round either way.
+}
+
+TEST_CASE("families with expert biases and short convolutions match the CPU") {
+  const options wanted = each_lowering();
+  for (const checkpoint& file : {families::gpt_oss(), families::lfm2moe()})
+    family_serves_batches(file, wanted, 300, family_limit);
+}
+
+TEST_CASE("families that embed match the CPU") {
+  options wanted = each_lowering();
+  texts_share_steps(synthetic_llama().file, wanted, family_limit);
+  wanted.lowering = lowering::automatic;
+  texts_share_steps(families::bert(), wanted, family_limit);
+}

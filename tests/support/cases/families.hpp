@@ -1,0 +1,65 @@
+#pragma once
+
+#include <tgraph/models/stock.hpp>
+#include <tgraph/text/embedder.hpp>
+
+#include <catch2/catch_test_macros.hpp>
+#include <vector>
+
+#include "support/errors.hpp"
+#include "support/examination.hpp"
+#include "support/synthetic_families.hpp"
+#include "support/synthetic_llama.hpp"
+
+// However a family's tokens are put into steps, it gives what the CPU gives for each text alone. The conformance
+// folders hold that to transformers.
+namespace tgraph::testing {
+
+/// The first text has `longest` tokens, and the others a few.
+inline void family_serves_batches(const checkpoint& file, options wanted, int longest, double limit) {
+  INFO(file.text("general.architecture"));
+  constexpr int sequences = 20;
+  wanted.context = longest + 80;
+  model alone = load(file, {.device = device::cpu, .context = wanted.context, .cache_type = wanted.cache_type});
+  wanted.sequences = sequences;
+  wanted.snapshots = 4;
+  examination exam(load(file, wanted), families::vocabulary, [&](std::span<const token> tokens) {
+    sequence text = alone.start();
+    rows all;
+    for (const auto& entry : feed_showing_all(text, tokens)) all.push_back(entry.second);
+    return all;
+  });
+  for (const int count : {1, 1, 3, longest, 1, 1, 4}) exam.feed({count});
+  exam.withdraw(0, 3);
+  exam.add_fork_of(0);
+  for (const std::vector<int>& counts : {std::vector{1, 1}, {2, 1, 35}, {1, 1, 1, 1, 1, 1}, {1, 0, 1, 17}})
+    exam.feed(counts);
+  exam.feed(std::vector(12, 1));
+  exam.feed(std::vector(sequences, 1));
+  CHECK(exam.error() <= limit);
+}
+
+inline void texts_share_steps(const checkpoint& file, options wanted, double limit) {
+  std::vector<encoder_input> inputs;
+  for (int i = 0; i < 24; ++i)
+    inputs.push_back({random_tokens(i % 7 == 3 ? 300 - 11 * i : 1 + i, families::vocabulary, i + 1), 5});
+  wanted.context = 300;
+  wanted.sequences = 16;
+  wanted.embeddings = true;
+  embedder shared(load(file, wanted));
+  embedder alone(load(file, {.device = device::cpu, .context = 300, .embeddings = true}));
+  const std::vector<std::vector<float>> together = shared.embed(inputs);
+  const auto widened = [](const std::vector<float>& floats) { return row(floats.begin(), floats.end()); };
+  REQUIRE(together.size() == inputs.size());
+  CHECK(nmse(widened(together[0]), widened(together[1])) > 100 * limit);
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    INFO("text " << i);
+    const row expected = widened(alone.embed({&inputs[i], 1})[0]);
+    CHECK(nmse(widened(together[i]), expected) <= limit);
+    CHECK(nmse(widened(shared.embed({&inputs[i], 1})[0]), expected) <= limit);
+  }
+  inputs.back().tokens.resize(301);
+  check_error([&] { shared.embed(inputs); }, {"301", "300"});
+}
+
+}  // namespace tgraph::testing
