@@ -55,6 +55,7 @@ std::size_t embedder::embed_some(std::span<const encoder_input> inputs, std::spa
 
   const bool averages = info().pooling == pooling::mean && !info().is_encoder;  // An encoder pools on the device.
   std::vector<input> all;
+  all.reserve(texts.size());
   for (std::size_t i = 0; i < texts.size(); ++i)
     all.push_back({.target = &texts[i],
                    .tokens = inputs[i].tokens,

@@ -33,7 +33,7 @@ TEST_CASE("experts that do not fit together are refused by name") {
   };
   refuses([](checkpoint& file) { file.set("qwen3moe.expert_used_count", 5); }, {"expert_used_count", "1 to 4"});
   refuses([](checkpoint& file) { file.add_floats("blk.0.ffn_up_exps.bias", {1}); },
-          {"ffn_up_exps.bias", "not supported"});
+          {"ffn_up_exps.bias", "4 experts has 32 rows"});
   refuses(keep_half("blk.0.ffn_gate_inp.weight", 1), {"ffn_gate_exps", "4 experts", "among 2"});
   refuses(keep_half("blk.0.ffn_down_exps.weight", 2), {"ffn_down_exps", "2 experts", "among 4"});
   refuses(keep_half("blk.0.ffn_down_exps.weight", 0), {"ffn_down_exps", "rows of 16"});

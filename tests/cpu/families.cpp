@@ -32,6 +32,8 @@ checkpoint file_of_parts() {
                                 {"attention.kv_lora_rank", 32},
                                 {"rope.dimension_count", 32},
                                 {"expert_gating_func", 2}});
+  made.set("block_count", 1);
+  made.start_layer(0);
   made.gains({"ffn_norm"});
   made.gains({"attn_kv_a_norm"}, 32);
   made.matrix("attn_q", width, 2 * 48);
@@ -40,8 +42,8 @@ checkpoint file_of_parts() {
   for (const char* name :
        {"attn_kv_a_mqa", "attn_output", "shortconv.b", "shortconv.c", "shortconv.u", "shortconv.out_proj"})
     made.matrix(name, width, width);
-  made.add_random("shortconv.conv.weight", 3, width);
-  made.add_gain("exp_probs_b.bias", families::experts);
+  made.add_random("blk.0.shortconv.conv.weight", 3, width);
+  made.add_gain("blk.0.exp_probs_b.bias", families::experts);
   made.has_biases = true;
   made.mixture();
   return made.as_decoder();

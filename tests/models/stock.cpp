@@ -27,7 +27,7 @@ TEST_CASE("what the stock models cannot run is refused by name") {
   synthetic made = synthetic_llama();
   check_error([&] { load(made.file, {.device = device::cpu, .lowering = lowering::persistent}); }, {"GPU", "CPU"});
   made.set("expert_count", 8);
-  check_error([&] { load(made.file); }, {"experts"});
+  check_error([&] { load(made.file); }, {"ffn_gate_inp", "missing"});
 }
 
 TEST_CASE("a model too large for memory is described, but not loaded") {

@@ -22,13 +22,14 @@ bool is_each_once(const std::vector<int>& counts) { return std::ranges::count(co
 /// Only the sizes matter.
 attention_core attention_of(int key_heads, int group, int head_size) {
   stage own{};
-  for (const char* name : {"keys", "values", "scale", "window", "softcap", "sinks"}) {
+  for (const char* name : {"keys", "values", "scale", "window", "softcap", "temperature", "sinks"}) {
     stage_operand& added = own.operands.emplace_back();
     added.key = name;
     added.cache = {nullptr, key_heads, head_size, tile_positions * 2 * round_up(head_size, 16), 0, cache_type::f16};
   }
   own.results.emplace_back().key = "y";
-  return {{own, buffer_table(bound_model{}), nullptr}, {head_size, key_heads * group}};
+  own.results.back().shape = {head_size, key_heads * group};
+  return {{own, buffer_table(bound_model{}), nullptr}, {head_size, key_heads * group}, false, false};
 }
 
 }  // namespace

@@ -40,9 +40,9 @@ inline void family_serves_batches(const checkpoint& file, options wanted, int lo
 }
 
 inline void texts_share_steps(const checkpoint& file, options wanted, double limit) {
-  std::vector<encoder_input> inputs;
-  for (int i = 0; i < 24; ++i)
-    inputs.push_back({random_tokens(i % 7 == 3 ? 300 - 11 * i : 1 + i, families::vocabulary, i + 1), 5});
+  std::vector<encoder_input> inputs(24);
+  for (int i = 0; i < std::ssize(inputs); ++i)
+    inputs[i] = {random_tokens(i % 7 == 3 ? 300 - 11 * i : 1 + i, families::vocabulary, i + 1), 5};
   wanted.context = 300;
   wanted.sequences = 16;
   wanted.embeddings = true;

@@ -60,6 +60,7 @@ json answer_rerank(const field& body, const served_model& model, const embed_fun
   body["query"].check(query.size() * documents.size() <= most_tokens, "shorter, for so many documents");
   std::vector<std::string> texts;
   std::vector<tgraph::encoder_input> inputs;
+  inputs.reserve(documents.size());
   for (const field& each : documents)
     inputs.push_back(tgraph::encode_pair(model.tokenizer, query,
                                          texts.emplace_back(each->is_object() ? each["text"].text() : each.text())));

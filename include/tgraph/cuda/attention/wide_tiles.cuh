@@ -17,7 +17,7 @@ struct cache_piece {
 
   template <cache_type Type, bool IsShared>
   static TGRAPH_DEVICE cache_piece read(const cache_view& cache, const byte* tile, int piece, int lane) {
-    const auto load = []<class T>(const T* from) { return IsShared ? __ldca(from) : __ldcg(from); };
+    const auto load = []<class T>(const T* from) { return IsShared ? *from : __ldcg(from); };
     if constexpr (Type == cache_type::f16) {
       const byte* own = tile + (4 * piece + (lane & 3)) * 128 + (lane >> 2) * 16;
       return {load(reinterpret_cast<const uint4*>(own)),
