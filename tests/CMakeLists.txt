@@ -36,7 +36,9 @@ foreach(folder IN LISTS folders)
     tgraph_add_program(test_${folder} SOURCES ${sources}
                        LINK tgraph::tgraph ${libraries_for_${folder}} Catch2::Catch2WithMain)
     target_include_directories(test_${folder} PRIVATE .)
-    target_compile_options(test_${folder} PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-O1>) # They run for less than they compile.
+    if(NOT TGRAPH_SANITIZE) # They run for less than they compile. The sanitizers' presets optimise still less.
+      target_compile_options(test_${folder} PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-O1>)
+    endif()
     if(folder MATCHES "^(io|memory|models|plan|runtime|text)$") # The others' time goes to their own graphs.
       tgraph_join_sources(test_${folder})
     endif()
