@@ -17,8 +17,8 @@ TOPICS = {
     " text/conversation.hpp text/model_sampling.hpp text/embedder.hpp",
     "Tool calls and grammars": "text/reply_syntax.hpp text/reply_parser.hpp grammar/grammar.hpp",
     "Your own architectures": "runtime/load.hpp runtime/load.cuh models/compile.hpp models/compile.cuh"
-    " models/catalog.hpp command.hpp io/folder_format.hpp io/folder_config.hpp formats/checkpoint.hpp formats/settings.hpp"
-    " models/decoder.hpp ops/own_kernel.hpp",
+    " models/catalog.hpp command.hpp io/folder_format.hpp io/folder_config.hpp formats/checkpoint.hpp"
+    " formats/settings.hpp models/decoder.hpp ops/own_kernel.hpp",
     "Several devices": "split/load.hpp split/load.cuh graph/split_policy.hpp backend/communicator.hpp",
 }
 INTRODUCTION = """# Reference
