@@ -12,7 +12,7 @@ namespace tgraph::gpu::detail {
 
 template void launch_batch_attention<>(const attention_core&, const batch_attention_plan&, const launcher&);
 template void launch_prefill_attention<>(const attention_core&, const prefill_plan&, const launcher&);
-template void launch_wide_attention<>(const attention_core&, const std::uint16_t*, const launcher&);
+template void launch_wide_attention<>(const attention_core&, const prefill_plan&, const launcher&);
 template void launch_sort<>(const expert_choice&, int, const expert_blocks&, const launcher&);
 template void launch_state_copy<>(const input_view&, const state_view&, const launcher&);
 template void launch_delta_net<>(const delta_net_parameters&, const chunk_plan&, const launcher&);

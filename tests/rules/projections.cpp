@@ -124,7 +124,7 @@ TEST_CASE("product_of_matmuls joins two products of one input") {
 }
 
 TEST_CASE("norm_epilogue absorbs the only reader of a norm") {
-  STATIC_CHECK(fuses_to<post_norm, only<rules::norm_epilogue>, ops::norm_then<subtract, 1>>);
+  STATIC_CHECK(fuses_to<post_norm, only<rules::norm_epilogue>, ops::norm_then<ops::rms_norm, subtract, 1>>);
   STATIC_CHECK(is_left_alone<post_norm_that_is_output, only<rules::norm_epilogue>>);
   STATIC_CHECK(is_left_alone<norm_with_second_reader, only<rules::norm_epilogue>>);
 }

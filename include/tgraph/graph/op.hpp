@@ -41,6 +41,9 @@ struct reinterprets {};
 /// Marks an op with the `compute` that `rowwise` describes.
 struct makes_rows {};
 
+/// Marks such an op that keeps the promises of `normalisation`.
+struct normalises {};
+
 /// Marks an op that has a result, and also writes the state that is its last operand.
 struct updates_state {};
 

@@ -4,10 +4,7 @@
 #include <tgraph/graph/builder.hpp>
 #include <tgraph/graph/split_rules.hpp>
 #include <tgraph/ops/pointwise.hpp>
-
-#include <math.h>  // NOLINT(modernize-deprecated-headers)
-
-#include <type_traits>
+#include <tgraph/ops/row_access.hpp>
 
 namespace tgraph {
 namespace ops {
@@ -20,7 +17,7 @@ struct head_step : op {
 /// Scales each row to unit root mean square, then by a learned gain.
 ///
 ///     y[i] = gain[i] * x[i] / sqrt(mean(x^2) + epsilon)
-struct rms_norm : head_step, detail::makes_rows {
+struct rms_norm : head_step, detail::makes_rows, detail::normalises {
   static constexpr const char* name = "rms_norm";
   using signature = tensor(tensor x, vector gain, number epsilon);
   static constexpr std::array operand_names{"x", "gain", "epsilon"};
@@ -32,8 +29,8 @@ struct rms_norm : head_step, detail::makes_rows {
     return x.shape;
   }
   static TGRAPH_HOST_DEVICE void compute(auto& y, auto x, auto gain, auto epsilon) {
-    const float scale =
-        1 / sqrtf(y.sum(x.columns, [&](int i) { return x(y.row, i) * x(y.row, i); }) / x.columns + epsilon(0, 0));
+    const float squares = y.sum(x.columns, [&](int i) { return x(y.row, i) * x(y.row, i); });
+    const float scale = detail::inverse_root_of_mean(squares, x.columns, epsilon(0, 0));
     y.fill([&](int i) { return x(y.row, i) * scale * gain(0, i); });
   }
 };
@@ -51,31 +48,9 @@ struct leading_rms_norm : head_step, detail::makes_rows {
 
   static TGRAPH_HOST_DEVICE void compute(auto& y, auto x, auto gain, auto epsilon) {
     const int size = gain.columns;
-    const float scale = 1 / sqrtf(y.sum(size, [&](int i) { return x(y.row, i) * x(y.row, i); }) / size + epsilon(0, 0));
+    const float squares = y.sum(size, [&](int i) { return x(y.row, i) * x(y.row, i); });
+    const float scale = detail::inverse_root_of_mean(squares, size, epsilon(0, 0));
     y.fill([&](int i) { return x(y.row, i) * (i < size ? scale * gain(0, i) : 1); });
-  }
-};
-
-/// `Epilogue` with its operand `Position` computed by `rms_norm`, whose operands come first.
-template <std::derived_from<pointwise> Epilogue, int Position> struct norm_then : op, detail::makes_rows {
-  static constexpr const char* name = "norm_with_epilogue";
-  using formula = detail::formula<chain<Epilogue, Position, detail::identity>>;
-
-  template <int> using other = tensor;
-  template <int... Index>
-  static auto with_others(detail::indices<Index...>) -> tensor (*)(tensor, vector, number, other<Index>...);
-  using signature = std::remove_pointer_t<decltype(with_others(detail::indices_below<formula::arity - 1>))>;
-
-  static shape result(const operand& x, const std::same_as<operand> auto&... /*others*/) { return x.shape; }
-
-  static TGRAPH_HOST_DEVICE void compute(auto& y, auto x, auto gain, auto epsilon, auto... others) {
-    const float scale =
-        1 / sqrtf(y.sum(x.columns, [&](int i) { return x(y.row, i) * x(y.row, i); }) / x.columns + epsilon(0, 0));
-    y.fill([&](int i) {
-      const float operands[] = {x(y.row, i) * scale * gain(0, i),
-                                others(others.rows == 1 ? 0 : y.row, others.columns == 1 ? 0 : i)...};
-      return formula::evaluate(operands);
-    });
   }
 };
 

@@ -9,6 +9,15 @@
 // What a `rowwise` op's `compute` is given.
 namespace tgraph::detail {
 
+/// `1 / sqrt(squares / count + epsilon)`. A GPU's exact division and root would be calls on a step's critical path.
+TGRAPH_HOST_DEVICE float inverse_root_of_mean(float squares, int count, float epsilon) {
+#ifdef __CUDA_ARCH__
+  return rsqrtf(__fdividef(squares, static_cast<float>(count)) + epsilon);
+#else
+  return 1 / sqrtf(squares / static_cast<float>(count) + epsilon);
+#endif
+}
+
 /// An operand of a `rowwise` op.
 template <std::invocable<int, int> Read> struct operand_rows {
   int rows;
@@ -59,15 +68,16 @@ template <class Team, std::invocable<int, float> Write> struct result_row {
       TGRAPH_UNROLL
       for (int i = 0; i < Team::batch; ++i) use(first + i * team.size, values[i]);
     }
-    if constexpr (Team::batch > 1) {
+    if constexpr (Team::size > 1) {
+      constexpr int few = lesser(Team::batch, 4);
       TGRAPH_ROLLED
-      for (; done < count; done += 4 * team.size) {
+      for (; done < count; done += few * team.size) {
         const int first = done + team.index;
-        float values[4];
+        float values[few];
         TGRAPH_UNROLL
-        for (int i = 0; i < 4; ++i) values[i] = value(lesser(first + i * team.size, count - 1));
+        for (int i = 0; i < few; ++i) values[i] = value(lesser(first + i * team.size, count - 1));
         TGRAPH_UNROLL
-        for (int i = 0; i < 4; ++i)
+        for (int i = 0; i < few; ++i)
           if (first + i * team.size < count) use(first + i * team.size, values[i]);
       }
     }

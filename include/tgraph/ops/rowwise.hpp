@@ -2,6 +2,7 @@
 
 #include <tgraph/graph/builder.hpp>
 #include <tgraph/graph/split_rules.hpp>
+#include <tgraph/ops/row_access.hpp>
 
 #include <math.h>  // NOLINT(modernize-deprecated-headers)
 
@@ -20,6 +21,10 @@ namespace tgraph {
 ///     y.set(column, value)
 struct rowwise : op, detail::makes_rows {};
 
+/// The base of a `rowwise` op that fuses as the norms do. Its result has the shape of its first operand, it ends in its
+/// only `fill`, and each `f(i)` reads only numbers and column `i` of its own row.
+struct normalisation : rowwise, detail::normalises {};
+
 namespace detail {
 
 /// Indices travel as floats, whose last two bits the persistent kernel takes.
@@ -35,7 +40,7 @@ inline void check_indexable(const operand& x, int count) {
 namespace ops {
 
 /// `gain * (x - mean(x)) / sqrt(variance(x) + epsilon) + bias`
-struct layer_norm : rowwise {
+struct layer_norm : normalisation {
   static constexpr const char* name = "layer_norm";
   using signature = tensor(tensor x, vector gain, vector bias, number epsilon);
 
@@ -49,13 +54,13 @@ struct layer_norm : rowwise {
   static TGRAPH_HOST_DEVICE void compute(auto& y, auto x, auto gain, auto bias, auto epsilon) {
     const float mean = y.sum(x.columns, [&](int i) { return x(y.row, i); }) / x.columns;
     const float squares = y.sum(x.columns, [&](int i) { return (x(y.row, i) - mean) * (x(y.row, i) - mean); });
-    const float scale = 1 / sqrtf(squares / x.columns + epsilon(0, 0));
+    const float scale = detail::inverse_root_of_mean(squares, x.columns, epsilon(0, 0));
     y.fill([&](int i) { return (x(y.row, i) - mean) * scale * gain(0, i) + bias(0, i); });
   }
 };
 
 /// `x / max(|x|, epsilon)`
-struct l2_norm : rowwise {
+struct l2_norm : normalisation {
   static constexpr const char* name = "l2_norm";
   using signature = tensor(tensor x, number epsilon);
 

@@ -26,7 +26,8 @@ inline constexpr auto starting_with =
              gate_into_convolution, expert_gate_up, expert_gated_unit, expert_sum, expert_epilogue, gate_up,
              product_of_matmuls, pointwise_chain, epilogue, shared_input, norm_into_experts, shared_norm_into_experts,
              route_into_experts, norm_prologue, rope_into_store, norm_into_store, leading_norm_into_store,
-             rope_into_attention, norm_into_attention, gate_into_norm, norm_epilogue, stores_into_attention>;
+             rope_into_attention, norm_into_attention, gate_into_norm, norm_epilogue, norm_into_norm,
+             stores_into_attention>;
 
 /// For steps of any length.
 inline constexpr auto batch = starting_with<>;

@@ -10,18 +10,19 @@ namespace tgraph::gpu::detail {
 
 template <std::derived_from<ops::any_attention> Op>
 __global__ void __launch_bounds__(32 * head_context::warps)
-    prepare_queries(const __grid_constant__ parameters<Op> stage, std::uint16_t* to,
+    prepare_queries(const __grid_constant__ parameters<Op> stage, std::uint16_t* to, head_groups groups,
                     const __grid_constant__ step_view step) {
-  const head_context context(step);
-  if (context.head < stage.queries.shape.rows) prepare_query(stage, to, context);
+  head_context context(step, groups);
+  prepare_queries_of(stage, to, context);
 }
 
 template <operation Op>
   requires std::derived_from<Op, ops::any_attention>
 struct body<Op> {
   static void launch(const record<Op>& stage, const launcher& launch) {
-    launch(prepare_queries<Op>, head_context::shape(launch.tokens, stage.queries.shape.rows), stage,
-           stage.prefill.queries, launch.step);
+    const head_groups groups(stage.queries.shape.columns, launch.tokens);
+    launch(prepare_queries<Op>, head_context::shape(launch.tokens, groups.of(stage.queries.shape.rows)), stage,
+           stage.prefill.queries, groups, launch.step);
     launch_long_attention<typename Op::cache_form>(stage, launch);
   }
 };
@@ -38,9 +39,11 @@ struct body<ops::self_attention<Attention, KeyStore, ValueStore>> {
       const int blocks = stage.plan.blocks(launch.tokens);
       return launch.in_step_kernel(blocks * launch.tokens, blocks);
     }
-    const int heads = stage.queries.shape.rows + (form::is_latent ? 1 : 2) * stage.core.keys.heads;
-    launch(prepare_heads<Attention, KeyStore, ValueStore>, head_context::shape(launch.tokens, heads), stage,
-           stage.batch.queries, launch.step);
+    const head_groups groups(stage.queries.shape.columns, launch.tokens);
+    const int warps =
+        groups.of(stage.queries.shape.rows) + (form::is_latent ? 1 : 2) * groups.of(stage.core.keys.heads);
+    launch(prepare_heads<Attention, KeyStore, ValueStore>, head_context::shape(launch.tokens, warps), stage,
+           stage.batch.queries, groups, launch.step);
     launch_long_attention<form>(stage, launch);
   }
 

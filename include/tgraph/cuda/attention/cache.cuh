@@ -64,6 +64,12 @@ struct cache_cell {
   TGRAPH_DEVICE cache_cell(const cache_view& cache, int head, const warp_context auto& context, int back = 0)
       : tile(cache.tile(context.pages(), head, context.row().index - back)),
         position((context.row().index - back) & (tile_positions - 1)) {}
+
+  TGRAPH_DEVICE cache_cell of_later_head(const cache_view& cache, int heads) const {
+    cache_cell other = *this;
+    other.tile += heads * (page_positions / tile_positions) * cache.tile_bytes;
+    return other;
+  }
 };
 
 /// A warp writes it from shared memory.

@@ -13,11 +13,6 @@ namespace tgraph::gpu::detail {
 template <class Record> struct ring_decoder {
   using record = Record;
 
-  static TGRAPH_DEVICE attention_span span_of(const record& stage, const grid_context auto& context) {
-    const int index = context.row().index;
-    return {stage.plan, stage.core.first_visible(index), index - 1 - context.row().earlier, context.blocks};
-  }
-
   static TGRAPH_DEVICE void stream(const record& stage, producer& producer) {
     const attention_core& core = stage.core;
     const attention_span span = span_of(stage, producer);

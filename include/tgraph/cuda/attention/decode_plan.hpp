@@ -1,6 +1,5 @@
 #pragma once
 
-#include <tgraph/cuda/attention/wide_layout.hpp>
 #include <tgraph/cuda/executor/step_kernel/layout.hpp>
 #include <tgraph/plan/stages/attention.hpp>
 
@@ -39,6 +38,17 @@ struct attention_layout {
   }
 };
 
+/// The same for wide heads: a round's scores, the sinks, and rows of queries and then of fresh keys and values.
+struct wide_round_layout {
+  static constexpr int tiles = 8;  ///< From the cache. The step's own tokens are one more.
+
+  int row_bytes;
+
+  static TGRAPH_HOST_DEVICE int scores(int tile, int lane) { return 16 * (32 * tile + lane); }
+  static TGRAPH_HOST_DEVICE int sink(int head) { return scores(tiles + 1, 0) + 4 * head; }
+  TGRAPH_HOST_DEVICE int row(int index) const { return sink(bundle_heads) + index * row_bytes; }
+};
+
 struct attention_plan {
   attention_layout layout;
   int bundles_a_head;
@@ -56,9 +66,10 @@ struct attention_plan {
         multiprocessors(needs.gpu.multiprocessors),
         partials(pointer_to<float>(needs.scratch)) {
     if (core.sees_ahead) return;
-    const wide_decode_layout wide(core);
-    const int wide_bytes = wide.bytes() + (block_warps - bundle_heads) * wide.row_bytes;  // With rows to be stored.
-    needs.share_memory([&](int tokens) { return core.is_wide ? wide_bytes : layout.fresh(tokens, 0); });
+    needs.share_memory([&](int tokens) {
+      const int rows = bundle_heads + (core.is_latent ? 1 : 2) * tokens;
+      return core.is_wide ? wide_round_layout{layout.row_bytes}.row(rows) : layout.fresh(tokens, 0);
+    });
     needs.needs_step_kernel = true;
     const std::size_t pieces = core.keys.heads * core.group * core.value_size / 8;
     needs.scratch_bytes = multiprocessors / bundles * pieces * partial_floats * sizeof(float);

@@ -12,6 +12,11 @@ TGRAPH_DEVICE int fresh_tokens(const auto& stage, const grid_context auto& conte
   return lesser(context.row().earlier + 1, stage.core.window > 0 ? stage.core.window : most_decode_tokens);
 }
 
+TGRAPH_DEVICE attention_span span_of(const auto& stage, const grid_context auto& context) {
+  const int index = context.row().index;
+  return {stage.plan, stage.core.first_visible(index), index - 1 - context.row().earlier, context.blocks};
+}
+
 /// The last blocks go first, as they have the fewest rows of the stages around this one.
 TGRAPH_DEVICE void for_each_share(const auto& stage, const attention_span& span, const grid_context auto& context,
                                   auto visit) {
@@ -50,7 +55,7 @@ TGRAPH_DEVICE void merge_splits(const auto& stage, consumer& context, const atte
 }
 
 template <class Decoder> TGRAPH_DEVICE void run_splits(const auto& stage, consumer& context) {
-  const attention_span span = Decoder::span_of(stage, context);
+  const attention_span span = span_of(stage, context);
   const int pieces_a_head = stage.core.value_size / 8;
   for_each_share(stage, span, context,
                  [&](const attention_share& share) TGRAPH_INLINE { Decoder::run(stage, context, span, share); });

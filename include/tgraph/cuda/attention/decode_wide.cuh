@@ -3,28 +3,91 @@
 #include <tgraph/cuda/attention/cache.cuh>
 #include <tgraph/cuda/attention/decode_splits.cuh>
 #include <tgraph/cuda/attention/head_steps.cuh>
-#include <tgraph/cuda/attention/wide_tiles.cuh>
 #include <tgraph/cuda/executor/step_kernel/producer.cuh>
 
 namespace tgraph::gpu::detail {
 
-/// Attention for one token, with wide heads or latent rows. A block that needs keys and values of its own step first
-/// writes them to the cache itself. Other blocks may write the same bytes there, so none waits for another.
-template <class Record, forms::cache_form Form> struct wide_decoder {
-  static TGRAPH_DEVICE attention_span span_of(const Record& stage, const grid_context auto& context) {
-    const int index = context.row().index;
-    return {stage.plan, stage.core.first_visible(index), index, context.blocks};
+/// Reads the rows of a step's own tokens as `tile_reader` does a tile.
+struct fresh_reader {
+  int stride;
+  int count;
+  int lane;
+
+  template <bool Transposed> TGRAPH_DEVICE uint4 fragment(const byte* rows, int group) const {
+    const int late = Transposed ? lane >> 4 : lane >> 3 & 1;
+    const int high = Transposed ? lane >> 3 & 1 : lane >> 4;
+    return load_matrices<Transposed>(rows + lesser(8 * late + (lane & 7), count - 1) * stride + 32 * group + 16 * high);
+  }
+};
+
+/// One warp's running softmax with 32 of the values. The products' eight columns are the bundle's heads, and lane
+/// (g, t) holds heads 2t and 2t + 1. All warps of a block see the same scores, so they agree on the weights.
+struct wide_sums {
+  softmax heads[2];  ///< Their totals are still to be summed over g.
+  float sums[2][4] = {};
+
+  /// A tile's scores, as an accumulator holds them.
+  static TGRAPH_DEVICE float4 scores_of(const attention_core& core, const auto& reader, const byte* keys,
+                                        const byte* own_query, position_range visible) {
+    float scores[2][4] = {};
+#pragma unroll 3
+    for (int pair = 0; pair < core.keys.head_size >> 5; ++pair) {
+      const uint4 query = load_matrices(own_query + 64 * pair);
+      multiply_add(scores[0], reader.template fragment<false>(keys, 2 * pair), query.x, query.y);
+      multiply_add(scores[1], reader.template fragment<false>(keys, 2 * pair + 1), query.z, query.w);
+    }
+    const auto one = [&](int i) {
+      const float score = capped(scores[0][i] + scores[1][i], core.softcap * log2_of_e);
+      return visible.has((reader.lane >> 2) + 8 * (i / 2)) ? score : -INFINITY;
+    };
+    return {one(0), one(1), one(2), one(3)};
   }
 
-  /// Brings each share's first round to L2.
+  TGRAPH_DEVICE void raise(float2 highest) {
+    const float rescale[] = {heads[0].raise(highest.x), heads[1].raise(highest.y)};
+    TGRAPH_UNROLL
+    for (int i = 0; i < 8; ++i) sums[i / 4][i % 4] *= rescale[i % 2];
+  }
+
+  /// Cells that are not visible may hold anything, and a weight of zero would not hide a NaN.
+  TGRAPH_DEVICE void add(float4 scores, const auto& reader, const byte* values, int first_group,
+                         position_range visible) {
+    const auto keep = [&](int position) {
+      return (visible.has(position) ? 0xffffU : 0) | (visible.has(position + 1) ? 0xffff0000U : 0);
+    };
+    const word keep_early = keep(2 * (reader.lane & 3));
+    const word keep_late = keep(2 * (reader.lane & 3) + 8);
+    const word early = transpose_matrix(pack_halves(heads[0].absorb(scores.x), heads[1].absorb(scores.y)));
+    const word late = transpose_matrix(pack_halves(heads[0].absorb(scores.z), heads[1].absorb(scores.w)));
+    TGRAPH_UNROLL
+    for (int i = 0; i < 2; ++i) {
+      const uint4 v = reader.template fragment<true>(values, first_group + i);
+      multiply_add(sums[i], {v.x & keep_early, v.y & keep_early, v.z & keep_late, v.w & keep_late}, early, late);
+    }
+  }
+};
+
+/// Attention for one token, with wide heads or latent rows. The cache comes through the ring in rounds of tiles. Warps
+/// first divide the tiles to make the scores, and then the values to sum them. The step's own keys and values are one
+/// more tile.
+template <class Record, forms::cache_form Form> struct wide_decoder {
   static TGRAPH_DEVICE void stream(const Record& stage, producer& producer) {
-    for_each_share(stage, span_of(stage, producer), producer, [&](const attention_share& share) TGRAPH_INLINE {
+    const attention_core& core = stage.core;
+    const attention_span span = span_of(stage, producer);
+    const int round = tiles_a_round(stage, producer);
+    for_each_share(stage, span, producer, [&](const attention_share& share) TGRAPH_INLINE {
       TGRAPH_ROLLED
-      for (int i = 0; i < stores * lesser(share.tiles, wide_decode_layout::tiles); ++i) {
-        const cache_view& cache = i % stores == 0 ? stage.core.keys : stage.core.values;
-        prefetch_to_l2(
-            cache.tile(producer.pages(), share.cached_head, (share.first_tile + i / stores) * tile_positions),
-            cache.tile_bytes);
+      for (int first = 0; first < share.tiles; first += round) {
+        const int count = lesser(round, share.tiles - first);
+        TGRAPH_ROLLED
+        for (int i = 0; i < stores * count; ++i) {
+          const bool is_value = i >= count;
+          const cache_view& cache = is_value ? core.values : core.keys;
+          const int position = (share.first_tile + first + (is_value ? i - count : i)) * tile_positions;
+          producer.send({cache.tile(producer.pages(), share.cached_head, position), nullptr, cache.tile_bytes,
+                         is_value || Form::is_latent ? block_warps : 1},
+                        lesser<int>(gridDim.x, span.splits * stage.plan.bundles * producer.tokens()));
+        }
       }
     });
   }
@@ -32,69 +95,140 @@ template <class Record, forms::cache_form Form> struct wide_decoder {
   static TGRAPH_DEVICE void run(const Record& stage, consumer& context, const attention_span& span,
                                 const attention_share& share) {
     context.forget();
-    const position_range seen{greater(span.first, share.first_tile * tile_positions),
-                              lesser(span.last, (share.first_tile + share.tiles) * tile_positions - 1)};
-    if (context.warp < share.heads) {
-      read_head<Form::most_size>(stage.queries, share.first_head + context.warp, context,
-                                 &at<__half>(context.shared, wide_decode_layout(stage.core).query(context.warp)),
-                                 stage.core.scale_for(context.row()) * log2_of_e);
-    } else if (context.warp >= bundle_heads && seen.last >= span.last - context.row().earlier) {
-      store_fresh(stage, context, share.cached_head);
-    }
+    const int fresh = share.split == span.splits - 1 ? fresh_tokens(stage, context) : 0;
+    read_heads(stage, context, share, fresh);
     context.sync();
     context.mark();
-    if (stage.core.keys.type == cache_type::f16) {
-      attend<cache_type::f16>(stage, context, span, share, seen);
-    } else {
-      attend<cache_type::q8_0>(stage, context, span, share, seen);
+    if (const int is_value = context.warp - bundle_heads;
+        fresh > 0 && is_value >= 0 && is_value < stores && share.first_head == share.cached_head * stage.core.group) {
+      const cache_view& cache = is_value != 0 ? stage.core.values : stage.core.keys;
+      write_cell<Form::most_size>(cache, {cache, share.cached_head, context}, row_of(stage, context, context.warp),
+                                  context.lane);
     }
-    context.sync();
+    if (stage.core.keys.type == cache_type::f16) {
+      attend<cache_type::f16>(stage, context, span, share, fresh);
+    } else {
+      attend<cache_type::q8_0>(stage, context, span, share, fresh);
+    }
   }
 
  private:
   static constexpr int stores = Form::is_latent ? 1 : 2;
 
-  static TGRAPH_DEVICE void store_fresh(const Record& stage, consumer& context, int head) {
-    const wide_decode_layout layout(stage.core);
-    __half* row = &at<__half>(context.shared, layout.bytes() + (context.warp - bundle_heads) * layout.row_bytes);
+  /// Latent rows stay in the ring from the scores to the sums, so a round of them must fit there.
+  static TGRAPH_DEVICE int tiles_a_round(const Record& stage, const block_role& role) {
+    if (!Form::is_latent) return wide_round_layout::tiles;
+    const ring_settings& ring = role.arguments.layout.ring;
+    return lesser(wide_round_layout::tiles,
+                  small_quotient(ring.end - ring.begin, ring_cursor::room_for(stage.core.keys.tile_bytes)) - 1);
+  }
+
+  static TGRAPH_DEVICE __half* row_of(const Record& stage, const consumer& context, int index) {
+    return &at<__half>(context.shared, wide_round_layout{stage.plan.layout.row_bytes}.row(index));
+  }
+
+  /// A warp for each query. The others take the fresh keys and values in turn.
+  static TGRAPH_DEVICE void read_heads(const Record& stage, consumer& context, const attention_share& share,
+                                       int fresh) {
+    if (context.warp < share.heads)
+      return read_head<Form::most_size>(stage.queries, share.first_head + context.warp, context,
+                                        row_of(stage, context, context.warp),
+                                        stage.core.scale_for(context.row()) * log2_of_e);
+    if (context.warp < bundle_heads || fresh == 0) return;
+    if (context.warp == block_warps - 1 && context.lane < share.heads)
+      at<float>(context.shared, wide_round_layout::sink(context.lane)) =
+          __ldg(stage.core.sinks.at(0, share.first_head + context.lane)) * log2_of_e;
     TGRAPH_ROLLED
-    for (int index = context.warp - bundle_heads; index < stores * fresh_tokens(stage, context);
-         index += block_warps - bundle_heads) {
-      const int back = index / stores;
-      const cache_view& cache = index % stores == 0 ? stage.core.keys : stage.core.values;
-      const cache_cell cell(cache, head, context, back);
+    for (int index = context.warp - bundle_heads; index < stores * fresh; index += block_warps - bundle_heads) {
+      context.forget();
+      __half* row = row_of(stage, context, bundle_heads + index);
       if (index % stores == 0) {
-        read_head<Form::most_size>(stage.key.source, head, context, row, 1, back);
+        read_head<Form::most_size>(stage.key.source, share.cached_head, context, row, 1, index / stores);
       } else if constexpr (!Form::is_latent) {
-        read_head<Form::most_size>(stage.value.source, head, context, row, 1, back);
+        read_head<Form::most_size>(stage.value.source, share.cached_head, context, row, 1, index / stores);
       }
-      __syncwarp();
-      write_cell<Form::most_size>(cache, cell, row, context.lane);
-      __syncwarp();
     }
   }
 
   template <cache_type Type>
   static TGRAPH_DEVICE void attend(const Record& stage, consumer& context, const attention_span& span,
-                                   const attention_share& share, position_range seen) {
+                                   const attention_share& share, int fresh) {
     context.forget();
-    const int own_head = share.first_head + lesser(2 * (context.lane & 3) + (context.lane >> 2 & 1), share.heads - 1);
-    const float sink = share.split == span.splits - 1 ? __ldg(stage.core.sinks.at(0, own_head)) * log2_of_e : -INFINITY;
-    wide_attention<wide_decode_layout, Type> state(stage.core, context.shared, context.warp, context.lane);
-    state.attend(context.pages(), share.cached_head, seen, [seen](int /*row*/) { return seen; });
-    state.finish([sink](int /*row*/) { return sink; },
-                 [&](const wide_result& own) TGRAPH_INLINE {
-                   if (own.row >= share.heads) return;
-                   const int index = own_head * stage.core.value_size + own.column;
-                   if (span.splits == 1) {
-                     context.write(stage.core.y, index, own.low);
-                     return context.write(stage.core.y, index + 4, own.high);
-                   }
-                   float* partial = partial_of(stage, context, span, index >> 3, share.split);
-                   context.publish(partial, own.low);
-                   context.publish(partial + 4, own.high);
-                   context.publish(partial + 8, float4{own.logarithm, own.logarithm, own.logarithm, own.logarithm});
-                 });
+    const attention_core& core = stage.core;
+    const wide_round_layout layout{stage.plan.layout.row_bytes};
+    const int lane = context.lane;
+    const tile_reader<Type> tiles(core.keys, lane);
+    const fresh_reader rows{stores * layout.row_bytes, fresh, lane};
+    const byte* fresh_keys = context.shared + layout.row(bundle_heads);
+    const byte* own_query = context.shared + layout.row(lane & 7) + 16 * (lane >> 3);
+    const int first_group = lesser(2 * context.warp, (core.value_size >> 4) - 2);
+    const auto scores = [&](int tile) -> float4& { return at<float4>(context.shared, layout.scores(tile, lane)); };
+    const int round = tiles_a_round(stage, context);
+
+    wide_sums state;
+    float2 highest{no_score, no_score};
+    if (fresh > 0) highest = at<float2>(context.shared, layout.sink(2 * (lane & 3)));
+    const float2 sinks = highest;
+    TGRAPH_ROLLED
+    for (int first = 0; first == 0 || first < share.tiles; first += round) {
+      const int count = lesser(round, share.tiles - first);
+      const bool has_fresh = first == 0 && fresh > 0;
+      const auto visible = [&](int tile) {
+        const int start = (share.first_tile + first + tile) * tile_positions;
+        return position_range{span.first - start, span.last - start};
+      };
+      if (context.warp < count) {
+        scores(context.warp) =
+            state.scores_of(core, tiles, context.acquire(context.warp), own_query, visible(context.warp));
+        if (!Form::is_latent) context.release(context.warp);
+      } else if (context.warp == block_warps - 1 && has_fresh) {
+        scores(count) = state.scores_of(core, rows, fresh_keys, own_query, {0, fresh - 1});
+      }
+      context.sync();
+
+      TGRAPH_ROLLED
+      for (int tile = 0; tile < count + has_fresh; ++tile) {
+        const float4 four = scores(tile);
+        highest = {fmaxf(highest.x, fmaxf(four.x, four.z)), fmaxf(highest.y, fmaxf(four.y, four.w))};
+      }
+      state.raise({warp_max<4>(highest.x), warp_max<4>(highest.y)});
+      if (has_fresh)
+        state.add(scores(count), rows, fresh_keys + (stores - 1) * layout.row_bytes, first_group, {0, fresh - 1});
+      context.advance((stores - 1) * count);
+      TGRAPH_ROLLED
+      for (int tile = 0; tile < count; ++tile) {
+        state.add(scores(tile), tiles, context.acquire(tile), first_group, visible(tile));
+        context.release(tile);
+      }
+      context.advance(count);
+      context.sync();
+    }
+    if (first_group != 2 * context.warp) return;
+    TGRAPH_UNROLL
+    for (int own = 0; own < 2; ++own) {
+      softmax whole{state.heads[own].top, warp_sum<4>(state.heads[own].total)};
+      if (fresh > 0) whole.absorb(own == 0 ? sinks.x : sinks.y);
+      write(stage, context, span, share, state, own, whole);
+    }
+  }
+
+  static TGRAPH_DEVICE void write(const Record& stage, const consumer& context, const attention_span& span,
+                                  const attention_share& share, const wide_sums& state, int own, softmax whole) {
+    const int head = 2 * (context.lane & 3) + own;
+    const int row = context.lane >> 2;
+    TGRAPH_UNROLL
+    for (int eighth = 0; eighth < 4; ++eighth) {
+      const int first = (share.first_head + head) * stage.core.value_size + 32 * context.warp + 8 * eighth;
+      const float result = state.sums[eighth / 2][eighth % 2 * 2 + own] * reciprocal(whole.total);
+      if (head >= share.heads) continue;
+      if (span.splits == 1) {
+        context.write(stage.core.y, first + row, result);
+      } else {
+        float* partial = partial_of(stage, context, span, first >> 3, share.split);
+        context.publish(partial + row, result);
+        if (row < 4) context.publish(partial + 8 + row, whole.top + __log2f(whole.total));
+      }
+    }
   }
 };
 

@@ -124,27 +124,46 @@ template <int Pairs, class First, class... Rest> struct prepared_steps<Pairs, Fi
   }
 };
 
-/// A warp reads a head of up to `Width` values, applies its steps and `scale`, and writes it as halves. It is of
-/// the token `back` before the context's.
-template <int Width, class... Step>
+/// A warp reads `count` heads of up to `Width` values, applies their steps and `scale`, and writes them as halves,
+/// `stride` apart. They are of the token `back` before the context's.
+template <int Width, int MostHeads = 1, class... Step>
 TGRAPH_DEVICE void read_head(const head_source<Step...>& source, int head, const warp_context auto& context, __half* to,
-                             float scale = 1, int back = 0) {
+                             float scale = 1, int back = 0, int count = 1, int stride = 0) {
+  constexpr int each = Width / 32;
+  constexpr bool is_wide = Width > largest_head;  // It lacks the registers to load early, or to keep offsets.
   const lane_pairs<Width / 64> pairs(source, context.lane);
   const input_view view = source.x;
-  const float* start = view.at(context.token - back, 2 * head * pairs.count);
-  const auto sources = [&](int i) {
-    return load_source{start + pairs.element(i) * view.layout.column_stride, pairs.has(i / 2), view.token_stride == 0};
-  };
-  loads<float, Width / 32> x;
-  x.issue(sources);
-  const prepared_steps<Width / 64, Step...> steps(source.steps, pairs, context.row(back));
-  context.receive(x, sources);
-  if (pairs.count % 8 != 0 && context.lane < 8)
-    to[2 * pairs.count + context.lane] = __half{};  // Products take 16 at a time.
-  steps.apply(x);
+  const float* starts[MostHeads];
   TGRAPH_UNROLL
-  for (int i = 0; i < Width / 32; ++i)
-    if (pairs.has(i / 2)) to[pairs.element(i)] = __float2half_rn(clamp_to_half(x[i] * scale));
+  for (int own = 0; own < MostHeads; ++own)
+    starts[own] = view.at(context.token - back, 2 * (head + lesser(own, count - 1)) * pairs.count);
+  const auto element = [&](int i) {
+    if (!is_wide) return pairs.element(i);
+    const element_pair own = source.steps.elements(opaque(context.lane) + i / 2 * 32);
+    return i % 2 == 0 ? own.first : own.second;
+  };
+  const auto sources = [&](int i) {
+    return load_source{starts[i / each] + element(i % each) * view.layout.column_stride, pairs.has(i % each / 2),
+                       view.token_stride == 0};
+  };
+  loads<float, MostHeads * each> all;
+  if constexpr (!is_wide) all.issue(sources);
+  const prepared_steps<Width / 64, Step...> steps(source.steps, pairs, context.row(back));
+  if constexpr (is_wide) all.issue(sources);
+  context.receive(all, sources);
+  TGRAPH_UNROLL
+  for (int own = 0; own < MostHeads; ++own, to += stride) {
+    if (own > 0 && own >= count) break;
+    if (pairs.count % 8 != 0 && context.lane < 8)
+      to[2 * pairs.count + context.lane] = __half{};  // Products take 16 at a time.
+    loads<float, each> x;
+    TGRAPH_UNROLL
+    for (int i = 0; i < each; ++i) x[i] = all[own * each + i];
+    steps.apply(x);
+    TGRAPH_UNROLL
+    for (int i = 0; i < each; ++i)
+      if (pairs.has(i / 2)) to[element(i)] = __float2half_rn(clamp_to_half(x[i] * scale));
+  }
 }
 
 /// Alone, rope takes a thread for each pair.

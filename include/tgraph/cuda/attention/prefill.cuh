@@ -31,9 +31,12 @@ struct query_tile {
   }
 };
 
+/// With wide heads, two groups of four warps make the same scores, and each sums half of the values.
 template <int Width, cache_type Type> class prefill_block {
  public:
   static constexpr int warps = prefill_warps(Width);
+  static constexpr bool is_wide = Width > largest_head;
+  static constexpr int columns = lesser(Width, largest_head);  ///< Of the values, in a warp.
 
   TGRAPH_DEVICE prefill_block(const attention_core& core, const prefill_plan& plan, const step_view& step,
                               const query_tile& tile)
@@ -56,19 +59,22 @@ template <int Width, cache_type Type> class prefill_block {
     }
     if (split >= splits || tile_.count <= 0) return;
     attend(first_page + pages() * split / splits, first_page + pages() * (split + 1) / splits);
-    if (16 * warp_ < tile_.count && (splits == 1 || gather_splits(splits))) write();
+    if (16 * row_warp() < tile_.count && (is_wide || splits == 1 || gather_splits(splits))) write();
   }
 
  private:
-  TGRAPH_DEVICE int own_row(int lower) const { return 16 * warp_ + 8 * lower + (lane_ >> 2); }
+  TGRAPH_DEVICE int row_warp() const { return is_wide ? warp_ & 3 : warp_; }
+  TGRAPH_DEVICE int first_column() const { return is_wide ? warp_ / 4 * columns : 0; }
+  TGRAPH_DEVICE int own_row(int lower) const { return 16 * row_warp() + 8 * lower + (lane_ >> 2); }
   TGRAPH_DEVICE int token_of(int row) const { return (tile_.first + lesser(row, tile_.count - 1)) / core_.group; }
   /// The last position that a row sees.
   TGRAPH_DEVICE int index_of(int row) const { return start_ + (core_.sees_ahead ? tile_.tokens - 1 : token_of(row)); }
   TGRAPH_DEVICE int head_of(int row) const { return blockIdx.x * core_.group + (tile_.first + row) % core_.group; }
 
   TGRAPH_DEVICE int page_bytes() const { return page_positions / tile_positions * core_.keys.tile_bytes; }
+  TGRAPH_DEVICE int values_offset() const { return is_wide && core_.is_latent ? 0 : page_bytes(); }
   TGRAPH_DEVICE byte* keys_in(int buffer) const {
-    return shared_memory() + prefill_plan::control_bytes + 2 * buffer * page_bytes();
+    return shared_memory() + prefill_plan::control_bytes + buffer * (values_offset() + page_bytes());
   }
   static TGRAPH_DEVICE mbarrier full(int buffer) { return {shared_address(shared_memory() + 16 * buffer)}; }
   static TGRAPH_DEVICE word& readers_done(int buffer) { return at<word>(shared_memory(), 16 * buffer + 8); }
@@ -78,23 +84,33 @@ template <int Width, cache_type Type> class prefill_block {
     const byte* keys = core_.keys.tile(pages, blockIdx.x, page * page_positions);
     const byte* values = core_.values.tile(pages, blockIdx.x, page * page_positions);
     (before_copying(), ...);
-    const copy_group copies(full(buffer), 2 * page_bytes());
+    const copy_group copies(full(buffer), values_offset() + page_bytes());
     copies.copy<reuse::soon>(keys_in(buffer), keys, page_bytes());
-    copies.copy<reuse::soon>(keys_in(buffer) + page_bytes(), values, page_bytes());
+    if (!is_wide || !core_.is_latent) copies.copy<reuse::soon>(keys_in(buffer) + page_bytes(), values, page_bytes());
   }
 
   TGRAPH_DEVICE void read_queries() {
     const auto start = [&](int row) {
       const std::size_t token = tile_.first_token + token_of(row);
       return reinterpret_cast<const word*>(plan_.queries) +
-             (token * gridDim.x * core_.group + head_of(row)) * reader_.groups * 8 + (lane_ & 3);
+             (token * gridDim.x * core_.group + head_of(row)) * reader_.groups * 8;
     };
-    const word* upper = start(own_row(0));
-    const word* lower = start(own_row(1));
-    TGRAPH_UNROLL
-    for (int i = 0; i < Width / 16; ++i)
-      queries_.squares[i] =
-          i < reader_.groups ? uint4{upper[8 * i], lower[8 * i], upper[8 * i + 4], lower[8 * i + 4]} : uint4{};
+    if constexpr (is_wide) {
+      queries_.start = keys_in(plan_.buffers);
+      const auto* from = reinterpret_cast<const uint4*>(start(8 * warp_ + (lane_ & 7)));
+      const int first = warp_ * (core_.keys.tile_bytes / 2) + (lane_ & 7) * 16;
+#pragma unroll 6
+      for (int eighth = lane_ >> 3; eighth < 2 * reader_.groups; eighth += 4)
+        at<uint4>(queries_.start, first + 128 * eighth) = __ldcg(from + eighth);
+      fence_async_proxy();
+    } else {
+      const word* upper = start(own_row(0)) + (lane_ & 3);
+      const word* lower = start(own_row(1)) + (lane_ & 3);
+      TGRAPH_UNROLL
+      for (int i = 0; i < Width / 16; ++i)
+        queries_.squares[i] =
+            i < reader_.groups ? uint4{upper[8 * i], lower[8 * i], upper[8 * i + 4], lower[8 * i + 4]} : uint4{};
+    }
   }
 
   /// Cells that no token of the step sees may hold anything, and a weight of zero would not hide a NaN.
@@ -120,12 +136,13 @@ template <int Width, cache_type Type> class prefill_block {
       fetch(first_page + warp_, warp_, [] { wait_for_previous_kernel(); });
     }
     wait_for_previous_kernel();
-    if (warp_ / 4 * 64 < tile_.count) read_queries();
+    const int first_row = row_warp() / 4 * 64;
+    if (first_row < tile_.count) read_queries();
     __syncthreads();
 
     // Four warps multiply together, so they agree on which pages to skip.
-    const int earliest = index_of(warp_ / 4 * 64);
-    const int latest = warp_ / 4 * 64 < tile_.count ? index_of(warp_ / 4 * 64 + 63) : -1;
+    const int earliest = index_of(first_row);
+    const int latest = first_row < tile_.count ? index_of(first_row + 63) : -1;
     const int own[] = {index_of(own_row(0)), index_of(own_row(1))};
     const word window = core_.window > 0 ? core_.window : 1 << 30;
     TGRAPH_ROLLED
@@ -134,11 +151,11 @@ template <int Width, cache_type Type> class prefill_block {
       const int last = first + page_positions - 1;
       wait_for(full(buffer), lap, step_.alarm);
       if (first <= latest && last >= core_.first_visible(earliest)) {
-        byte* values = keys_in(buffer) + page_bytes();
+        byte* values = keys_in(buffer) + values_offset();
         if (first < core_.first_visible(start_) || last >= start_ + tile_.tokens)
           clear_stale_values(values, core_.first_visible(start_) - first, start_ + tile_.tokens - 1 - first);
-        state_.add(queries_, {reader_, keys_in(buffer)}, {reader_, values}, core_.softcap * log2_of_e,
-                   last > earliest || first < core_.first_visible(latest),
+        state_.add(queries_, {reader_, keys_in(buffer)}, {reader_, values + 16 * first_column()},
+                   core_.softcap * log2_of_e, last > earliest || first < core_.first_visible(latest),
                    [&](int lower, int position) { return static_cast<word>(own[lower] - first - position) < window; });
       }
       if (page + plan_.buffers < end_page && is_last_reader(readers_done(buffer), warps))
@@ -154,12 +171,12 @@ template <int Width, cache_type Type> class prefill_block {
   TGRAPH_DEVICE bool gather_splits(int splits) {
     const int owner = (blockIdx.y * gridDim.x + blockIdx.x) * warps + warp_;
     const auto partial = [&](int split) {
-      return reinterpret_cast<float4*>(plan_.partials) + (owner * gridDim.z + split) * (Width / 8 + 1) * 32 + lane_;
+      return reinterpret_cast<float4*>(plan_.partials) + (owner * gridDim.z + split) * (columns / 8 + 1) * 32 + lane_;
     };
     float4* to = partial(blockIdx.z);
     to[0] = {state_.rows[0].top, state_.rows[0].total, state_.rows[1].top, state_.rows[1].total};
     TGRAPH_UNROLL
-    for (int i = 0; i < Width / 8; ++i) to[32 * (i + 1)] = state_.sums.quad(i);
+    for (int i = 0; i < columns / 8; ++i) to[32 * (i + 1)] = state_.sums.quad(i);
     if (!arrives_last(step_.counters[owner], splits)) return false;
 
     state_ = {};
@@ -171,7 +188,7 @@ template <int Width, cache_type Type> class prefill_block {
       const float upper = state_.rows[0].absorb({other.x, other.y});
       const float lower = state_.rows[1].absorb({other.z, other.w});
       TGRAPH_UNROLL
-      for (int i = 0; i < Width / 8; ++i)
+      for (int i = 0; i < columns / 8; ++i)
         state_.sums.add_quad(i, load_from_l2(from + 32 * (i + 1)) * float4{upper, upper, lower, lower});
     }
     return true;
@@ -184,11 +201,11 @@ template <int Width, cache_type Type> class prefill_block {
       softmax whole{state_.rows[lower].top, warp_sum<1, 2>(state_.rows[lower].total)};
       whole.absorb(*core_.sinks.at(0, head_of(row)) * log2_of_e);
       const float scale = reciprocal(whole.total);
-      float* to =
-          core_.y.row(tile_.first_token + token_of(row)) + head_of(row) * core_.keys.head_size + 2 * (lane_ & 3);
+      float* to = core_.y.row(tile_.first_token + token_of(row)) + head_of(row) * core_.value_size + first_column() +
+                  2 * (lane_ & 3);
       TGRAPH_UNROLL
-      for (int i = 0; i < Width / 8; ++i)
-        if (row < tile_.count && 8 * i < core_.keys.head_size)
+      for (int i = 0; i < columns / 8; ++i)
+        if (row < tile_.count && first_column() + 8 * i < core_.value_size)
           *reinterpret_cast<float2*>(to + 8 * i) = {state_.sums.values[i][2 * lower] * scale,
                                                     state_.sums.values[i][2 * lower + 1] * scale};
     }
@@ -202,8 +219,8 @@ template <int Width, cache_type Type> class prefill_block {
   int lane_ = threadIdx.x % 32;
   int warp_ = warp_index();
   tile_reader<Type> reader_;
-  register_tile<__half, Width> queries_;
-  flash_attention<Width, Type> state_;
+  std::conditional_t<is_wide, shared_queries, register_tile<__half, Width>> queries_;
+  flash_attention<columns, Type> state_;
 };
 
 /// The table is several kernels old, so it may read that before it waits.
@@ -212,7 +229,7 @@ __global__ void __launch_bounds__(32 * prefill_warps(Width), 1)
     prefill_attention(const __grid_constant__ attention_core core, const __grid_constant__ prefill_plan plan,
                       const __grid_constant__ step_view step, const int* prompt_starts, int prompts,
                       int least_pages_a_split) {
-  const query_tile tile(step, prompt_starts, prompts, core.group, 16 * prefill_warps(Width));
+  const query_tile tile(step, prompt_starts, prompts, core.group, prefill_rows(Width));
   if (tile.count > 0) prefill_block<Width, Type>(core, plan, step, tile).run(least_pages_a_split);
 }
 

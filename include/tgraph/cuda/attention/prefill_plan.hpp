@@ -11,6 +11,9 @@ namespace tgraph::gpu::detail {
 
 /// As many as the registers allow.
 TGRAPH_HOST_DEVICE constexpr int prefill_warps(int width) { return width <= 64 ? 16 : width <= 128 ? 12 : 8; }
+TGRAPH_HOST_DEVICE constexpr int prefill_rows(int width) {
+  return width > largest_head ? 64 : 16 * prefill_warps(width);
+}
 
 /// How flash attention is cut up. A block takes a tile of the queries that share a cached head. When those are few,
 /// the pages are split over blocks too.
@@ -21,7 +24,7 @@ struct prefill_plan {
   static constexpr int fixed_bytes = control_bytes + 16 * largest_head;  // Products run on past a narrow head.
 
   int width;
-  int buffers = 0;  ///< For a page of keys and values each.
+  int buffers = 0;  ///< For a page of keys and values each. Without any, wide heads are read straight from L2.
   int shared_bytes = 0;
   float* partials = nullptr;
   std::uint16_t* queries;  ///< [token][head][padded size], as halves that are already scaled.
@@ -40,6 +43,7 @@ struct prefill_plan {
     if (core.is_wide) {
       queries = pointer_to<std::uint16_t>(needs.scratch + queries_offset(core));
       needs.kernel_shared_bytes = wide_prefill_layout(core).bytes();
+      if (needs.gpu.has_wgmma && core.keys.type == cache_type::f16) plan_wide_buffers(core, needs.gpu);
       if (!needs.is_persistent)
         needs.scratch_bytes = greater(needs.scratch_bytes, queries_offset(core) + query_bytes(core, needs.most_tokens));
       return;
@@ -55,6 +59,14 @@ struct prefill_plan {
     queries = pointer_to<std::uint16_t>(needs.scratch + queries_offset(core));
     partials = pointer_to<float>(needs.scratch + partials_offset);
     if (!needs.is_persistent) needs.scratch_bytes = greater(needs.scratch_bytes, partials_offset + partial_bytes);
+  }
+
+  /// The queries follow them, and take as much as a page of keys.
+  void plan_wide_buffers(const attention_core& core, const device_limits& gpu) {
+    const int page_bytes = page_positions / tile_positions * core.keys.tile_bytes;
+    const int buffer_bytes = (core.is_latent ? 1 : 2) * page_bytes;
+    buffers = lesser(most_buffers, (gpu.shared_bytes - fixed_bytes - page_bytes) / buffer_bytes);
+    shared_bytes = fixed_bytes + page_bytes + buffers * buffer_bytes;
   }
 
   /// The splits that keep the GPU fullest. Where one wave of blocks would leave much of it idle, several waves of

@@ -38,6 +38,29 @@ TGRAPH_DEVICE register_tile<float, page_positions> scores_of(register_tile<__hal
   return scores;
 }
 
+/// 64 queries that are too wide for registers, laid out as a page is.
+struct shared_queries {
+  byte* start;
+};
+
+/// Only for wgmma. Heads are a multiple of 32.
+template <cache_type Type>
+TGRAPH_DEVICE register_tile<float, page_positions> scores_of(shared_queries queries, cache_page<Type> keys) {
+  register_tile<float, page_positions> scores;
+  const auto left = shared_operand::plain(queries.start, 128, keys.reader.tile_bytes / 2);
+  const auto right = shared_operand::plain(keys.start, 128, keys.reader.tile_bytes / 2);
+  pin(scores);
+  TGRAPH_ROLLED
+  for (int offset = 0; offset < 256 * keys.reader.groups; offset += 512)
+    start_batch([&] {
+      start_product(scores.values, left + offset, right + offset);
+      start_product(scores.values, left + (offset + 256), right + (offset + 256));
+    });
+  wait_for_batches<0>();
+  pin(scores);
+  return scores;
+}
+
 template <int Width, cache_type Type>
 TGRAPH_DEVICE void add_values(register_tile<float, Width>& sums, register_tile<__half, page_positions> weights,
                               cache_page<Type> values) {
@@ -64,8 +87,8 @@ template <int Width, cache_type Type> struct flash_attention {
   softmax rows[2];  ///< Their totals are still to be summed over the four lanes of a row.
 
   /// `visible(lower, position)` is asked only if the page `is_edge`.
-  TGRAPH_DEVICE void add(register_tile<__half, Width>& queries, cache_page<Type> keys, cache_page<Type> values,
-                         float cap, bool is_edge, std::invocable<int, int> auto visible) {
+  TGRAPH_DEVICE void add(auto& queries, cache_page<Type> keys, cache_page<Type> values, float cap, bool is_edge,
+                         std::invocable<int, int> auto visible) {
     register_tile<float, page_positions> scores = scores_of(queries, keys);
     if (cap != 0) scores.for_each([&](float& x, int /*lower*/, int /*position*/) { x = capped(x, cap); });
     if (is_edge)

@@ -8,15 +8,36 @@
 
 namespace tgraph::gpu::detail {
 
-/// For kernels with a warp for each head: x counts the tokens, and y the heads, four to a block.
+/// How many heads of a width a warp can take. They share their angles and gains, and their reads overlap.
+TGRAPH_HOST_DEVICE constexpr int most_heads_a_warp(int width) {
+  return width <= 128 ? 4 : width <= largest_head ? 2 : 1;
+}
+
+/// Divides a token's heads among warps. A short step has warps to spare, and is quickest with one head for each.
+struct head_groups {
+  int each;
+
+  head_groups(int head_size, int tokens) : each(tokens > 256 ? most_heads_a_warp(head_size) : 1) {}
+
+  int of(int heads) const { return divide_up(heads, each); }
+};
+
+/// For kernels with a warp for each group of heads: x counts the tokens, and y the groups, four to a block.
 struct head_context : token_context {
   static constexpr int warps = 4;
 
-  int head = blockIdx.y * warps + warp_index();
+  int group = blockIdx.y * warps + warp_index();
+  int each;
 
-  static launch_shape shape(int tokens, int heads) { return {dim3(tokens, divide_up(heads, warps)), 32 * warps}; }
+  static launch_shape shape(int tokens, int groups) { return {dim3(tokens, divide_up(groups, warps)), 32 * warps}; }
 
-  TGRAPH_DEVICE explicit head_context(const step_view& view) : token_context{view} {}
+  TGRAPH_DEVICE head_context(const step_view& view, head_groups groups) : token_context{view}, each(groups.each) {}
+
+  /// Calls `visit(first, count)` if this warp has some of these heads. The next call's follow them.
+  TGRAPH_DEVICE void among(int heads, std::invocable<int, int> auto visit) {
+    if (group >= 0 && group * each < heads) visit(group * each, lesser(each, heads - group * each));
+    group -= small_quotient(heads + each - 1, each);
+  }
 
   /// The angles and the gains are at hand by now, so it waits only here.
   template <int Count> TGRAPH_DEVICE void receive(loads<float, Count>& values, load_sources auto sources) const {
@@ -26,53 +47,61 @@ struct head_context : token_context {
 };
 
 template <int MostSize, std::derived_from<ops::any_store> Store>
-TGRAPH_DEVICE void store_head(const parameters<Store>& stage, int head, const head_context& context) {
-  __shared__ alignas(16) __half rows[head_context::warps][MostSize];
-  __half* row = rows[threadIdx.x / 32];
-  const cache_cell cell(stage.cache, head, context);
-  with_head_width<MostSize>(stage.cache.head_size,
-                            [&]<int Width> { read_head<Width>(stage.source, head, context, row); });
-  __syncwarp();
-  write_cell<MostSize>(stage.cache, cell, row, context.lane);
+TGRAPH_DEVICE void store_heads_of(const parameters<Store>& stage, head_context& context) {
+  __shared__ alignas(16) __half rows[head_context::warps][greater(MostSize, 512)];
+  __half* own = rows[threadIdx.x / 32];
+  context.among(stage.cache.heads, [&](int first, int count) TGRAPH_INLINE {
+    const int stride = round_up(stage.cache.head_size, 16);
+    const cache_cell cell(stage.cache, first, context);
+    with_head_width<MostSize>(stage.cache.head_size, [&]<int Width> {
+      read_head<Width, most_heads_a_warp(Width)>(stage.source, first, context, own, 1, 0, count, stride);
+    });
+    __syncwarp();
+    TGRAPH_ROLLED
+    for (int i = 0; i < count; ++i)
+      write_cell<MostSize>(stage.cache, cell.of_later_head(stage.cache, i), own + i * stride, context.lane);
+  });
 }
 
-/// Writes a query as the kernels of long steps read it.
+/// Writes queries as the kernels of long steps read them.
 template <std::derived_from<ops::any_attention> Attention>
-TGRAPH_DEVICE void prepare_query(const parameters<Attention>& stage, std::uint16_t* to, const head_context& context) {
-  const auto [size, heads] = stage.queries.shape;
-  to += (static_cast<std::size_t>(context.token) * heads + context.head) * round_up(size, 16);
-  const float scale = stage.core.scale_for(context.row()) * log2_of_e;
-  with_head_width<Attention::cache_form::most_size>(size, [&]<int Width> {
-    read_head<Width>(stage.queries, context.head, context, reinterpret_cast<__half*>(to), scale);
+TGRAPH_DEVICE void prepare_queries_of(const parameters<Attention>& stage, std::uint16_t* to, head_context& context) {
+  const shape all = stage.queries.shape;
+  context.among(all.rows, [&](int first, int count) TGRAPH_INLINE {
+    const int stride = round_up(all.columns, 16);
+    auto* own = reinterpret_cast<__half*>(to) + (static_cast<std::size_t>(context.token) * all.rows + first) * stride;
+    const float scale = stage.core.scale_for(context.row()) * log2_of_e;
+    with_head_width<Attention::cache_form::most_size>(all.columns, [&]<int Width> {
+      read_head<Width, most_heads_a_warp(Width)>(stage.queries, first, context, own, scale, 0, count, stride);
+    });
   });
 }
 
 template <std::derived_from<ops::any_store> Store>
 __global__ void __launch_bounds__(32 * head_context::warps)
-    store_heads(const __grid_constant__ parameters<Store> stage, const __grid_constant__ step_view step) {
-  const head_context context(step);
-  if (context.head < stage.cache.heads) store_head<widest_head>(stage, context.head, context);
+    store_heads(const __grid_constant__ parameters<Store> stage, head_groups groups,
+                const __grid_constant__ step_view step) {
+  head_context context(step, groups);
+  store_heads_of<widest_head>(stage, context);
 }
 
-/// All that comes before the attention itself. The heads are the queries, then the keys and then the values.
+/// All that comes before the attention itself.
 template <class Attention, class KeyStore, class ValueStore>
 __global__ void __launch_bounds__(32 * head_context::warps)
     prepare_heads(const __grid_constant__ parameters<ops::self_attention<Attention, KeyStore, ValueStore>> stage,
-                  std::uint16_t* queries, const __grid_constant__ step_view step) {
+                  std::uint16_t* queries, head_groups groups, const __grid_constant__ step_view step) {
   using form = typename Attention::cache_form;
-  const head_context context(step);
-  const int key = context.head - stage.queries.shape.rows;
-  const int value = key - stage.key.cache.heads;
-  if (key < 0) return prepare_query<Attention>(stage, queries, context);
-  if (value < 0) return store_head<form::most_size>(stage.key, key, context);
-  if constexpr (!form::is_latent) {
-    if (value < stage.value.cache.heads) store_head<form::most_size>(stage.value, value, context);
-  }
+  head_context context(step, groups);
+  prepare_queries_of<Attention>(stage, queries, context);
+  store_heads_of<form::most_size>(stage.key, context);
+  if constexpr (!form::is_latent) store_heads_of<form::most_size>(stage.value, context);
 }
 
 template <class... Step> struct body<ops::store<Step...>> {
   static void launch(const parameters<ops::store<Step...>>& stage, const launcher& launch) {
-    launch(store_heads<ops::store<Step...>>, head_context::shape(launch.tokens, stage.cache.heads), stage, launch.step);
+    const head_groups groups(stage.cache.head_size, launch.tokens);
+    launch(store_heads<ops::store<Step...>>, head_context::shape(launch.tokens, groups.of(stage.cache.heads)), stage,
+           groups, launch.step);
   }
 };
 

@@ -59,32 +59,39 @@ __global__ void __launch_bounds__(block_threads, 1)
                          const __grid_constant__ step_view step, const decode_task* tasks) {
   const decode_task task = tasks[blockIdx.y];
   if (task.splits == 0 || task.split > 0) return;
-  const int first = blockIdx.z * wide_decode_layout::rows;
-  attend_wide<wide_decode_layout, Type>(core, queries, step,
-                                        {task.token, first, lesser(wide_decode_layout::rows, core.group - first)});
+  const int first = blockIdx.z * wide_batch_layout::rows;
+  attend_wide<wide_batch_layout, Type>(core, queries, step,
+                                       {task.token, first, lesser(wide_batch_layout::rows, core.group - first)});
 }
 
 /// A template, so that only files that call it compile its kernels.
 template <int = 0>
-void launch_wide_attention(const attention_core& core, const std::uint16_t* queries, const launcher& launch) {
+void launch_wide_attention(const attention_core& core, const prefill_plan& plan, const launcher& launch) {
+  const std::uint16_t* queries = plan.queries;
   const auto with_type = [&]<cache_type Type> {
     const step_signature& step = launch.signature;
-    const dim3 singles(core.keys.heads, step.decode_tasks, divide_up(core.group, wide_decode_layout::rows));
+    const dim3 singles(core.keys.heads, step.decode_tasks, divide_up(core.group, wide_batch_layout::rows));
     if (step.decode_tasks > 0)
-      launch(wide_batch_attention<Type>, {singles, block_threads, wide_decode_layout(core).bytes()}, core, queries,
+      launch(wide_batch_attention<Type>, {singles, block_threads, wide_batch_layout(core).bytes()}, core, queries,
              launch.step, launch.table.decode_tasks(step));
     const dim3 tiles(core.keys.heads,
                      divide_up(step.prompt_tokens() * core.group, wide_prefill_layout::rows) + step.prompts - 1);
-    if (step.prompts > 0)
+    static_assert(prefill_rows(widest_head) == wide_prefill_layout::rows);
+    if (step.prompts > 0 && plan.buffers > 0) {
+      launch(prefill_attention<widest_head, cache_type::f16>,
+             {tiles, 32 * prefill_warps(widest_head), plan.shared_bytes}, core, plan, launch.step,
+             launch.table.prompt_starts(step), step.prompts, 1);
+    } else if (step.prompts > 0) {
       launch(wide_prefill_attention<Type>, {tiles, block_threads, wide_prefill_layout(core).bytes()}, core, queries,
              launch.step, launch.table.prompt_starts(step), step.prompts);
+    }
   };
   core.keys.type == cache_type::f16 ? with_type.template operator()<cache_type::f16>()
                                     : with_type.template operator()<cache_type::q8_0>();
 }
 
 #ifdef TGRAPH_WITH_RUNTIME
-extern template void launch_wide_attention<>(const attention_core&, const std::uint16_t*, const launcher&);
+extern template void launch_wide_attention<>(const attention_core&, const prefill_plan&, const launcher&);
 #endif
 
 }  // namespace tgraph::gpu::detail

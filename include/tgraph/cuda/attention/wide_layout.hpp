@@ -27,7 +27,7 @@ template <int RowWarps, int Groups> struct wide_layout {
   TGRAPH_HOST_DEVICE int bytes() const { return statistic(tiles + 2, 0); }
 };
 
-using wide_decode_layout = wide_layout<1, 1>;
+using wide_batch_layout = wide_layout<1, 1>;
 using wide_prefill_layout = wide_layout<4, 2>;
 
 }  // namespace tgraph::gpu::detail

@@ -5,7 +5,7 @@
 #include <tgraph/cuda/device/mma.cuh>
 #include <tgraph/cuda/executor/cache_tiles.hpp>
 
-// Attention with heads that are too wide for one warp's registers, or for the ring. A whole block works on the same
+// A long step's attention with heads that are too wide for one warp's registers. A whole block works on the same
 // rows, and reads the cache straight into registers. In each round, warps first divide the positions to make the
 // scores, and then the values to sum them.
 namespace tgraph::gpu::detail {
@@ -39,21 +39,12 @@ struct cache_piece {
   }
 };
 
-/// Positions, both ends included.
-struct position_range {
-  int first;
-  int last;
-
-  TGRAPH_DEVICE bool has(int position) const { return position >= first && position <= last; }
-};
-
 /// Eight adjacent results of one row.
 struct wide_result {
   int row;
   int column;
   float4 low;
   float4 high;
-  float logarithm;  ///< Of the sum of the row's weights.
 };
 
 /// The queries are in shared memory. Rows that a block lacks may hold anything, and spoil only themselves.
@@ -122,7 +113,7 @@ template <class Layout, cache_type Type> class wide_attention {
       }
       const float scale = rescale * reciprocal(whole.total);
       write(wide_result{row, 32 * warp_ + (lane_ & 24), float4{values[0], values[1], values[2], values[3]} * scale,
-                        float4{values[4], values[5], values[6], values[7]} * scale, whole.top + __log2f(whole.total)});
+                        float4{values[4], values[5], values[6], values[7]} * scale});
     }
   }
 

@@ -22,7 +22,7 @@ template <int Count> TGRAPH_DEVICE void give_up_registers() {
   TGRAPH_GROUP_ASM("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(Count));
 }
 
-/// Describes a right operand in shared memory, made of 8 by 8 matrices of halves. Its halves are joined only in the
+/// Describes an operand in shared memory, made of 8 by 8 matrices of halves. Its halves are joined only in the
 /// instruction, or each step to the next operand would be a 64-bit addition.
 struct shared_operand {
   word low;
@@ -95,6 +95,14 @@ TGRAPH_DEVICE void start_product([[maybe_unused]] float (*total)[4], [[maybe_unu
   TGRAPH_WIDE(9, 72); TGRAPH_WIDE(10, 80); TGRAPH_WIDE(11, 88); TGRAPH_WIDE(12, 96);
   TGRAPH_WIDE(13, 104); TGRAPH_WIDE(14, 112); TGRAPH_WIDE(15, 120); TGRAPH_WIDE(16, 128);
   TGRAPH_WIDEST(17, 136); TGRAPH_WIDEST(18, 144);
+}
+
+/// The same for 64 columns, with `a` in shared memory.
+TGRAPH_DEVICE void start_product([[maybe_unused]] float (*total)[4], [[maybe_unused]] shared_operand a,
+                                 [[maybe_unused]] shared_operand b) {
+  TGRAPH_GROUP_ASM("{.reg .b64 a, b; mov.b64 a, {%32,%33}; mov.b64 b, {%34,%35}; "
+                   "wgmma.mma_async.sync.aligned.m64n64k16.f32.f16.f16 {" TGRAPH_SUMS_8 "}, a, b, 1, 1, 1, 0, 0;}"
+                   : TGRAPH_SIXTEEN(0), TGRAPH_SIXTEEN(4) : "r"(a.low), "r"(a.high), "r"(b.low), "r"(b.high));
 }
 // clang-format on
 

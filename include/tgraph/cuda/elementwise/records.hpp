@@ -18,11 +18,31 @@ struct record<Op> : plain_record<Op> {
   using plain_record<Op>::plain_record;
 };
 
+/// A warp holds one tile of a projection's input.
+inline constexpr int prologue_runs = 2;
+
 template <operation Op>
   requires std::derived_from<Op, makes_rows>
 struct record<Op> : parameters<Op> {
-  record(const stage_operands& operands, stage_needs& needs) : parameters<Op>(operands) {
-    needs.share_memory([](int /*tokens*/) { return block_warps * int{sizeof(float)}; });
+  /// Of 128 columns, that each warp of a block has the registers to hold.
+  static constexpr int held_runs = parameters<Op>::arity <= 5 ? 3 : prologue_runs;
+
+  bool is_prologue;
+  bool is_held;  ///< In registers.
+
+  record(const stage_operands& operands, stage_needs& needs)
+      : parameters<Op>(operands), is_prologue(needs.is_prologue) {
+    needs.share_memory([](int /*tokens*/) { return block_sum_bytes; });
+    const auto [columns, rows] = this->result;
+    is_held = std::derived_from<Op, normalises> && rows == 1 && columns <= 4 * held_runs * block_threads &&
+              columns % 4 == 0 && address_of(this->y.data) % 16 == 0 && this->y.token_stride % 4 == 0;
+    for (int i = 0; i < this->arity; ++i) {
+      const input_view& x = this->inputs[i];
+      const bool is_plain = this->shapes[i] == this->result && x.layout.is_dense() && address_of(x.data) % 16 == 0 &&
+                            x.token_stride % 4 == 0;
+      is_held = is_held && (is_plain || (this->shapes[i].size() == 1 && x.token_stride == 0));
+    }
+    needs.can_be_prologue = is_held && columns <= 4 * prologue_runs * block_threads;
   }
 };
 

@@ -1,7 +1,8 @@
 #pragma once
 
-#include <tgraph/cuda/elementwise/records.hpp>
+#include <tgraph/cuda/elementwise/held_row.cuh>
 #include <tgraph/cuda/executor/stage_kernel.cuh>
+#include <tgraph/cuda/executor/step_kernel/context.cuh>
 
 namespace tgraph::gpu::detail {
 
@@ -56,15 +57,30 @@ __global__ void __launch_bounds__(32 * short_row_warps)
       [y](int index, float value) { y[index] = value; });
 }
 
+/// A block of just enough warps for each token.
+template <std::derived_from<normalises> Op>
+__global__ void __launch_bounds__(block_threads)
+    normalise_tokens(const __grid_constant__ record<Op> stage, const __grid_constant__ step_view step) {
+  wait_for_previous_kernel();
+  const kernel_context context{{step}};
+  normalise_held<record<Op>::held_runs>(stage, context, &at<float>(context.shared, 0));
+}
+
 /// A block for each row, or in a kernel of its own a warp for each short one.
 template <operation Op>
   requires std::derived_from<Op, makes_rows>
 struct body<Op> {
   using record = detail::record<Op>;
+  static constexpr bool only_prefetches = true;
 
   static int blocks(const record& stage, int /*tokens*/) { return stage.result.rows; }
 
   static void launch(const record& stage, const launcher& launch) {
+    if constexpr (std::derived_from<Op, normalises>) {
+      const int warps = divide_up(stage.result.columns, 128 * record::held_runs);
+      if (stage.is_held)
+        return launch(normalise_tokens<Op>, {dim3(launch.tokens), 32 * warps, block_sum_bytes}, stage, launch.step);
+    }
     constexpr int longest_short_row = 512;
     const std::int64_t tasks = std::int64_t{launch.tokens} * stage.result.rows;
     int longest = stage.result.columns;
@@ -73,17 +89,34 @@ struct body<Op> {
     launch(make_short_rows<Op>, {dim3(divide_up(tasks, short_row_warps)), 32 * short_row_warps}, stage, launch.tokens);
   }
 
+  /// The gains would otherwise come from memory while the row waits.
+  static TGRAPH_DEVICE void stream(const record& stage, producer& producer)
+    requires std::derived_from<Op, normalises>
+  {
+    if (const int i = producer.block; i < record::arity && stage.inputs[i].token_stride == 0 && stage.is_held)
+      prefetch_to_l2(stage.inputs[i].data, round_up(4 * stage.shapes[i].columns, 16));
+  }
+
   static TGRAPH_DEVICE void run(const record& stage, block_context auto& context) {
     if (context.block >= stage.result.rows) return;
+    if constexpr (std::derived_from<Op, normalises> && std::same_as<decltype(context), consumer&>) {
+      if (stage.is_prologue && context.tokens() == 1) return;
+      if (stage.is_held) {
+        context.forget();
+        normalise_held<record::held_runs>(stage, context, &at<float>(context.shared, 0));
+        return context.sync();
+      }
+    }
     const int thread = opaque(threadIdx.x);
     if (context.is_persistent()) await_inputs(stage, context, thread);
+    constexpr int batch = std::derived_from<Op, normalises> && record::arity > 4 ? 1 : 4;  // Or it would spill.
     const word kept_bits = context.is_persistent() ? ~tag_mask : ~0U;
     const auto load = [kept_bits](const input_view& view, const float* from) {
       return __uint_as_float(__float_as_uint(load_from_l2(from)) & (view.token_stride == 0 ? ~0U : kept_bits));
     };
     TGRAPH_ROLLED
     for (int row = context.block; row < stage.result.rows; row += context.blocks)
-      stage.compute(block_team<block_warps>{&at<float>(context.shared, 0), thread}, context.token, row, load,
+      stage.compute(block_team<block_warps, batch>{&at<float>(context.shared, 0), thread}, context.token, row, load,
                     [&](int index, float value) { context.write(stage.y, index, value); });
   }
 

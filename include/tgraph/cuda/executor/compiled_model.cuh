@@ -61,8 +61,8 @@ template <operation... Op> step_kernel step_kernel_of(type_list<Op...> /*all*/) 
 
 /// Whether the kernels lowering too runs it in the step kernel.
 template <class Op>
-concept runs_in_step_kernel =
-    streams<body<Op>, record<Op>> || requires { typename body<Op>::template in_step_kernel<Op>; };
+concept runs_in_step_kernel = (streams<body<Op>, record<Op>> && !requires { requires body<Op>::only_prefetches; }) ||
+                              requires { typename body<Op>::template in_step_kernel<Op>; };
 
 /// Adds to a step kernel's ops those of more stages that it lacks: all of them, or only those that cannot do without
 /// it.

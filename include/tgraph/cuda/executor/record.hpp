@@ -13,6 +13,9 @@ namespace tgraph::gpu::detail {
 inline constexpr int block_warps = 16;
 inline constexpr int block_threads = 32 * block_warps;
 
+/// For sums over a block: a float for each warp, twice, so that one sum can start while the last is still read.
+inline constexpr int block_sum_bytes = 2 * block_warps * sizeof(float);
+
 /// The most bytes that arrive in shared memory together.
 inline constexpr int chunk_bytes = 18432;
 
@@ -36,6 +39,10 @@ struct stage_setting {
   bool is_persistent;
   /// Global memory that only this stage uses while it runs. In the persistent kernel it starts as zeros.
   std::uintptr_t scratch;
+  /// In a persistent step of one token, a norm is the prologue of the projection that follows and reads it. Each of
+  /// that one's blocks works it out for itself, which spares the result a trip through L2.
+  bool is_prologue = false;
+  bool has_prologue = false;
 };
 
 /// What it asks for.
@@ -45,8 +52,10 @@ struct stage_needs : stage_setting {
   int kernel_shared_bytes = 0;                         ///< The least with which its own kernels run.
   codebook_set codebooks{};
   first_reads reads{};
-  int attention_bundles = 0;           ///< The blocks that it gives each `decode_task`.
-  bool is_projection = false;          ///< The stage before it may prepare its input.
+  int attention_bundles = 0;   ///< The blocks that it gives each `decode_task`.
+  bool is_projection = false;  ///< The stage before it may prepare its input.
+  bool can_be_prologue = false;
+  bool can_have_prologue = false;
   bool shares_experts = false;         ///< See `least_sorted_sequences`.
   bool needs_step_kernel = false;      ///< It has no kernel of its own.
   bool needs_kernel_boundary = false;  ///< It cannot run in the persistent kernel.

@@ -17,7 +17,9 @@ struct token_context {
   TGRAPH_DEVICE void receive(auto& /*values*/, load_sources auto /*source*/) const {}
   TGRAPH_DEVICE bool is_persistent() const { return false; }
   TGRAPH_DEVICE void publish(float* to, float4 value) const { *reinterpret_cast<float4*>(to) = value; }
-  TGRAPH_DEVICE void write(const output_view& y, int index, float value) const { y.row(token)[index] = value; }
+  template <load_unit Unit> TGRAPH_DEVICE void write(const output_view& y, int index, Unit value) const {
+    *reinterpret_cast<Unit*>(y.row(token) + index) = value;
+  }
 };
 
 struct kernel_context : token_context {

@@ -44,7 +44,10 @@ struct record<Op> : projection_record<typename Op::dense> {
     this->has_padded_experts = !Op::is_summed && plan.rows % formats::tile_rows != 0;
     this->experts_offset = static_cast<std::uint16_t>(address_of(&plan) - address_of(this));
     this->plan_batches(needs, 1);  // With several tokens, each has only a few blocks.
+    if (Op::is_summed && plan.has_dense_input && plan.columns % 4 == 0 && plan.choice.input_stride == plan.columns)
+      this->layout.has_plain_input = this->input.x.token_stride != 0 && address_of(this->input.x.data) % 16 == 0;
     needs.reads = {};
+    needs.can_have_prologue = false;
     needs.shares_experts = 16 * plan.choice.used >= plan.choice.experts;
     needs.kernel_shared_bytes = matmul_shared_bytes(needs.gpu, needs.codebooks);
     needs.takes_several_tokens = true;

@@ -33,6 +33,14 @@ struct expert_plan {
   /// In a sum, each expert's columns fill whole tiles.
   TGRAPH_DEVICE bool is_padding(int column) const { return column % (column_tiles * formats::tile_columns) >= columns; }
 
+  /// For a `column` of a tile of the joined matrix, with `left` from there to its end: makes it a place in the input,
+  /// and `left` count only its own expert's.
+  TGRAPH_DEVICE void skip_padding(int tile, int& column, int& left) const {
+    const int rank = small_quotient(tile, column_tiles);
+    column -= rank * (column_tiles * formats::tile_columns - choice.input_stride);
+    left = lesser(left, columns - (column - rank * choice.input_stride));
+  }
+
   /// The index of a result, from its row in the joined matrix, where each expert fills whole units.
   TGRAPH_DEVICE int result_at(int row, int in_padding) const {
     const int rank = small_quotient(row >> 4, units);

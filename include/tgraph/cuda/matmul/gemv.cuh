@@ -53,7 +53,9 @@ template <class Epilogues> struct gemv {
 
  private:
   static TGRAPH_DEVICE void read_input(const projection_core& stage, consumer& context) {
-    if (!stage.layout.has_plain_input) {
+    if (Epilogues::has_prologues && stage.has_prologue) {
+      if constexpr (Epilogues::has_prologues) make_input(stage, context);
+    } else if (!stage.layout.has_plain_input) {
       read_tiles<1, false>(stage, context);
     } else if (stage.input.gain != nullptr || stage.layout.column_tiles <= block_warps) {
       read_tiles<1, true>(stage, context);
@@ -62,8 +64,50 @@ template <class Epilogues> struct gemv {
     }
   }
 
-  /// Applies the gain, or the experts' weights, and converts. The rest of the norm is one factor, which is left to the
-  /// epilogue.
+  static TGRAPH_DEVICE void make_input(const projection_core& stage, consumer& context) {
+    context.forget();
+    const gemv_layout& layout = stage.layout;
+    float4 gains[2];
+    read_gains(stage.input, held_column<prologue_runs>(context, 0), gains);
+    auto x = Epilogues::run_prologue(record_queue(context.arguments).acquire(context.stage - 1), context,
+                                     &at<float>(context.shared, layout.partials_offset));
+    float squares = 0;
+    if (context.warp < layout.column_tiles)
+      squares = convert(layout, context, context.warp, x[0], x[1], stage.input.gain != nullptr, gains);
+    keep_squares(context, squares);
+  }
+
+  static TGRAPH_DEVICE void read_gains(const projection_input& input, int column, float4 (&gains)[2]) {
+    TGRAPH_UNROLL
+    for (int i = 0; i < 2; ++i)
+      gains[i] = input.gain != nullptr && column + 128 * i < input.columns
+                     ? load_constant(input.gain + column + 128 * i)
+                     : float4{};
+  }
+
+  /// Applies the gains, if there are any. The rest of the norm is one factor, which is left to the epilogue, so this
+  /// returns the lane's sum of squares.
+  static TGRAPH_DEVICE float convert(const gemv_layout& layout, const consumer& context, int tile, float4 early,
+                                     float4 late, bool is_normed, const float4 (&gains)[2]) {
+    float squares = 0;
+    if (is_normed) {
+      squares = sum(early * early) + sum(late * late);
+      early = early * gains[0];
+      late = late * gains[1];
+    }
+    if (layout.float_offset > gemv_layout::coded_offset)
+      store_coded_inputs(context.shared + gemv_layout::coded_offset + tile * coded_input_bytes, early, late,
+                         context.lane);
+    if (layout.partials_offset > layout.float_offset)
+      store_float_inputs(context.shared + layout.float_offset + tile * float_input_bytes, early, late, context.lane);
+    return squares;
+  }
+
+  static TGRAPH_DEVICE void keep_squares(const consumer& context, float squares) {
+    squares = warp_sum(squares);
+    if (context.lane == 0) at<float>(context.shared, 4 * context.warp) = squares;
+  }
+
   template <int TilesAtOnce, bool IsPlain>
   static TGRAPH_DEVICE void read_tiles(const projection_core& stage, consumer& context) {
     context.forget();
@@ -80,14 +124,21 @@ template <class Epilogues> struct gemv {
     for (int first = context.warp; first < layout.column_tiles; first += TilesAtOnce * block_warps) {
       const auto column = [&](int i) { return (first + i / 2 * block_warps) * 256 + i % 2 * 128 + context.lane * 4; };
       float4 gains[2] = {};
-      TGRAPH_UNROLL
-      for (int i = 0; i < 2; ++i)
-        if (is_normed && column(i) < columns) gains[i] = load_constant(input.gain + column(i));
+      if (TilesAtOnce == 1) read_gains(input, column(0), gains);
 
       loads<float4, 2 * TilesAtOnce> x{};
       if constexpr (IsPlain) {
-        x = read<float4, 2 * TilesAtOnce>(
-            context, [&](int i) { return load_source{start + column(i), column(i) < columns, false}; });
+        int places[TilesAtOnce];  // In a sum, each expert's columns fill whole tiles.
+        int left[TilesAtOnce];
+        TGRAPH_UNROLL
+        for (int i = 0; i < TilesAtOnce; ++i) {
+          places[i] = column(2 * i);
+          left[i] = columns - places[i];
+          if (is_weighted) experts_of(stage).skip_padding(first + i * block_warps, places[i], left[i]);
+        }
+        x = read<float4, 2 * TilesAtOnce>(context, [&](int i) {
+          return load_source{start + places[i / 2] + i % 2 * 128, i % 2 * 128 < left[i / 2], false};
+        });
       } else {
         TGRAPH_ROLLED
         for (int i = 0; i < 8; ++i) {  // Rolled to keep this rare path small, and so shifted in rather than indexed.
@@ -111,23 +162,10 @@ template <class Epilogues> struct gemv {
           early = early * factor;
           late = late * factor;
         }
-        if (is_normed) {
-          squares += sum(early * early) + sum(late * late);
-          early = early * gains[0];
-          late = late * gains[1];
-        }
-        if (layout.float_offset > gemv_layout::coded_offset)
-          store_coded_inputs(context.shared + gemv_layout::coded_offset + tile * coded_input_bytes, early, late,
-                             context.lane);
-        if (layout.partials_offset > layout.float_offset)
-          store_float_inputs(context.shared + layout.float_offset + tile * float_input_bytes, early, late,
-                             context.lane);
+        squares += convert(layout, context, tile, early, late, is_normed, gains);
       }
     }
-    if (is_normed) {
-      squares = warp_sum(squares);
-      if (context.lane == 0) at<float>(context.shared, 4 * context.warp) = squares;
-    }
+    if (is_normed) keep_squares(context, squares);
   }
 
   /// This warp's tiles of a run, from `tile` of its first panel. Moves `tile` on, and returns how many panels it

@@ -7,8 +7,7 @@
 
 namespace tgraph::gpu::detail {
 
-/// The matrices are small, so warps read them from L2 and not through the ring. Steps of any length run it in the step
-/// kernel, so that the code for all the formats exists once.
+/// Steps of any length run it in the step kernel, so that the code for all the formats exists once.
 template <operation Op>
   requires std::same_as<Op, ops::head_matmul>
 struct body<Op> {
@@ -20,32 +19,32 @@ struct body<Op> {
   }
 
   static TGRAPH_DEVICE void stream(const record& stage, producer& producer) {
-    const int bytes = (stage.weights.rows >> 4) * stage.column_tiles * stage.tile_bytes;
-    const int share = bytes / producer.blocks & ~127;
-    if (share > 0) prefetch_to_l2(stage.weights.data + producer.block * share, share);
+    for_each_task(stage, producer, [&](const head_task& task) TGRAPH_INLINE {
+      const byte* start = stage.weights.data + std::size_t{1} * (task.head * (stage.rows >> 4) + task.first_unit) *
+                                                   (stage.column_tiles * stage.tile_bytes);
+      const int tiles = task.units * stage.column_tiles;
+      TGRAPH_ROLLED
+      for (int tile = 0; tile < tiles; tile += 1 << stage.chunk_shift) {
+        const int count = lesser(1 << stage.chunk_shift, tiles - tile);
+        producer.send({start + tile * stage.tile_bytes, nullptr, count * stage.tile_bytes, count}, producer.blocks);
+      }
+    });
   }
 
   static TGRAPH_DEVICE void run(const record& stage, consumer& context) {
-    const int units = stage.rows >> 4;
-    const int pairs = stage.shape.rows * divide_up(context.tokens(), record::task_tokens);  // Of a head and tokens.
-    const int parts = lesser(units, greater(1, small_quotient(context.blocks, pairs)));
-    TGRAPH_ROLLED
-    for (int task = context.block; task < pairs * parts; task += context.blocks) {
+    for_each_task(stage, context, [&](const head_task& task) TGRAPH_INLINE {
       context.forget();
-      const int pair = small_quotient(task, parts);
-      const int part = task - pair * parts;
-      const int batch = small_quotient(pair, stage.shape.rows);
-      const head_task own{pair - batch * stage.shape.rows, batch * record::task_tokens,
-                          lesser(record::task_tokens, context.tokens() - batch * record::task_tokens)};
-      read_inputs(stage, context, own);
+      if (task.first_unit == 0) copy_others(stage, context, task);
+      task.tokens* stage.column_tiles <= 2 ? read_inputs<1>(stage, context, task)
+                                           : read_inputs<8>(stage, context, task);
       context.sync();
       context.mark();
       TGRAPH_ROLLED
-      for (int unit = part + parts * context.warp; unit < units; unit += parts * block_warps)
-        multiply(stage, context, own, unit);
-      if (part == parts - 1) copy_others(stage, context, own);
+      for (int unit = context.warp; unit < task.units && context.warp < stage.warps; unit += stage.warps)
+        multiply(stage, context, task, unit);
+      context.advance(((task.units * stage.column_tiles - 1) >> stage.chunk_shift) + 1);
       context.sync();
-    }
+    });
   }
 
  private:
@@ -53,25 +52,45 @@ struct body<Op> {
     int head;
     int first_token;
     int tokens;
+    int first_unit;
+    int units;
   };
 
+  static TGRAPH_DEVICE void for_each_task(const record& stage, const block_role& role, auto visit) {
+    const int units = stage.rows >> 4;
+    const int pairs = stage.shape.rows * divide_up(role.tokens(), record::task_tokens);  // Of a head and tokens.
+    const int parts = lesser(units, greater(1, small_quotient(role.blocks, pairs)));
+    TGRAPH_ROLLED
+    for (int task = role.block; task < pairs * parts; task += role.blocks) {
+      const int pair = small_quotient(task, parts);
+      const int part = task - pair * parts;
+      const int batch = small_quotient(pair, stage.shape.rows);
+      const int first = small_quotient(part * units, parts);
+      visit(head_task{pair - batch * stage.shape.rows, batch * record::task_tokens,
+                      lesser(record::task_tokens, role.tokens() - batch * record::task_tokens), first,
+                      small_quotient((part + 1) * units, parts) - first});
+    }
+  }
+
   /// A thread keeps its column, and each half of the block takes every other tile of the tokens.
+  template <int AtOnce>
   static TGRAPH_DEVICE void read_inputs(const record& stage, consumer& context, const head_task& task) {
-    constexpr int at_once = 8;
+    context.forget();
     const int column = context.warp % 8 * 32 + context.lane;
     const int place = column % 64 / 4 * record::step_bytes + column / 64 * 8 + column % 2 * 4 + (column & 2);
     const int tiles = task.tokens * stage.column_tiles;
+    const float* start = stage.x.at(task.first_token, task.head * stage.shape.columns);
     TGRAPH_ROLLED
-    for (int first = context.warp / 8; first < tiles; first += 2 * at_once) {
+    for (int first = context.warp / 8; first < tiles; first += 2 * AtOnce) {
       const auto token_of = [&](int i) { return small_quotient(first + 2 * i, stage.column_tiles); };
       const auto tile_of = [&](int i) { return first + 2 * i - token_of(i) * stage.column_tiles; };
-      auto x = read<float, at_once>(context, [&](int i) {
+      auto x = read<float, AtOnce>(context, [&](int i) {
         const int own = tile_of(i) * formats::tile_columns + column;
-        return source_in(stage.x, task.first_token + token_of(i), task.head * stage.shape.columns + own,
-                         first + 2 * i < tiles && own < stage.weights.columns);
+        return load_source{start + token_of(i) * stage.x.token_stride + own * stage.x.layout.column_stride,
+                           first + 2 * i < tiles && own < stage.weights.columns, stage.x.token_stride == 0};
       });
       TGRAPH_UNROLL
-      for (int i = 0; i < at_once; ++i)
+      for (int i = 0; i < AtOnce; ++i)
         if (first + 2 * i < tiles)
           at<__half>(context.shared, 16 * tile_of(i) * record::step_bytes + 32 * token_of(i) + place) =
               __float2half_rn(clamp_to_half(x[i]));
@@ -81,15 +100,16 @@ struct body<Op> {
   /// Tokens that the task lacks are whatever is in shared memory, and spoil only their own columns.
   static TGRAPH_DEVICE void multiply(const record& stage, consumer& context, const head_task& task, int unit) {
     const int lane = context.lane;
-    const int first_row = task.head * stage.rows + unit * formats::tile_rows;
-    const byte* tiles =
-        stage.weights.data + std::size_t{1} * (first_row >> 4) * (stage.column_tiles * stage.tile_bytes);
+    const int first_row = task.head * stage.rows + (task.first_unit + unit) * formats::tile_rows;
     float totals[2][4] = {};
     formats::supported::visit(stage.weights.format, [&]<class Format>(Format) TGRAPH_INLINE {
       TGRAPH_ROLLED
       for (int tile = 0; tile < stage.column_tiles; ++tile) {
-        const tile_fragments<Format> weights(tiles + tile * formats::tile<Format>::bytes, opaque(lane),
-                                             context.arguments.layout.codebooks);
+        const int index = unit * stage.column_tiles + tile;
+        const int chunk = index >> stage.chunk_shift;
+        const tile_fragments<Format> weights(
+            context.acquire(chunk) + (index - (chunk << stage.chunk_shift)) * stage.tile_bytes, opaque(lane),
+            context.arguments.layout.codebooks);
         TGRAPH_UNROLL
         for (int step = 0; step < 16; ++step) {
           const uint4 fragment = weights[step];
@@ -99,6 +119,7 @@ struct body<Op> {
             multiply_add(totals[group], fragment, x.x, x.y);
           }
         }
+        context.release(chunk);
       }
     });
     TGRAPH_UNROLL

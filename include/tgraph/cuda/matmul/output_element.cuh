@@ -1,10 +1,12 @@
 #pragma once
 
+#include <tgraph/cuda/elementwise/held_row.cuh>
 #include <tgraph/cuda/matmul/expert_stream.cuh>
 
 namespace tgraph::gpu::detail {
 
-/// The epilogues of the projections among a plan's ops. They are all that the step kernel knows of their types.
+/// The epilogues and prologues of the projections among a plan's ops. They are all that the step kernel knows of their
+/// types.
 template <operation... Op> class epilogue_table {
   template <operation One> static constexpr auto branches_of() {
     if constexpr (std::derived_from<One, ops::expert_projection>) {
@@ -22,8 +24,23 @@ template <operation... Op> class epilogue_table {
  public:
   static constexpr bool has_experts = (std::derived_from<Op, ops::expert_projection> || ...);
   static constexpr bool has_scored_routes = (is_scored<Op> || ...);
+  static constexpr bool has_prologues = (std::derived_from<Op, normalises> || ...);
   static constexpr int most_branches = most_of(decltype(branches_of<Op>())::count...);
   static constexpr int most_extras = most_of(1, decltype(branches_of<Op>())::most_extras...);
+
+  /// Runs the stage whose record is at `entry`.
+  static TGRAPH_DEVICE held_values<prologue_runs> run_prologue(const byte* entry, const block_context auto& context,
+                                                               float* shared) {
+    held_values<prologue_runs> result{};
+    const auto attempt = [&]<class One>() TGRAPH_INLINE {
+      if constexpr (std::derived_from<One, normalises>) {
+        if (at<stage_header>(entry, 0).op == first_place<One, Op...>())
+          result = normalise_held<prologue_runs>(at<record<One>>(entry, sizeof(stage_header)), context, shared);
+      }
+    };
+    (attempt.template operator()<Op>(), ...);
+    return result;
+  }
 
   static TGRAPH_DEVICE float finish(const projection_core& stage, int branch, const float* products,
                                     const float* extras) {

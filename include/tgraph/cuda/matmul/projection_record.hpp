@@ -34,7 +34,7 @@ struct gemv_layout {
   int units_at_once;
   int unit_bytes;
   int inverse_tiles;     ///< In units of 2^-16, for dividing numbers up to 16.
-  bool has_plain_input;  ///< Dense and aligned, so that it can be read four floats at a time.
+  bool has_plain_input;  ///< Dense and aligned, if only for each expert, so that it can be read by fours.
 
   TGRAPH_HOST_DEVICE int sharing_warps() const { return lesser(column_tiles, block_warps); }
 };
@@ -65,6 +65,7 @@ struct alignas(16) projection_core {
   int most_matrices;
   bool has_extras;
   bool is_weighted = false;  ///< Its input is a sum's, with a weight for each expert.
+  bool has_prologue = false;
   bool has_padded_experts = false;
   bool has_expert_biases = false;   ///< They are in its `expert_plan`.
   bool has_aligned_results = true;  ///< They, their biases and their other operands can be moved four floats at a time.
@@ -169,13 +170,16 @@ struct alignas(16) projection_core {
     layout.partials_offset = layout.float_offset + (has_floats ? layout.column_tiles * float_input_bytes : 0);
     layout.unit_bytes = most_matrices * layout.sharing_warps() * formats::tile_rows * sizeof(float);
     scratch = pointer_to<byte>(needs.scratch);
+    needs.can_have_prologue = layout.has_plain_input;
+    has_prologue = needs.has_prologue;
     plan_batches(needs, needs.gpu.multiprocessors);
   }
 
   void plan_batches(stage_needs& needs, int blocks) {
     layout.units_at_once = lesser(lesser(block_warps, 16384 / layout.unit_bytes), divide_up(units, blocks));
-    needs.share_memory(
-        [this](int /*tokens*/) { return layout.partials_offset + layout.units_at_once * layout.unit_bytes; });
+    needs.share_memory([this](int /*tokens*/) {  // A prologue has its sums where the products will be.
+      return layout.partials_offset + greater(layout.units_at_once * layout.unit_bytes, block_sum_bytes);
+    });
   }
 };
 

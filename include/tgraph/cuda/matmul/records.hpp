@@ -31,11 +31,16 @@ template <> struct record<ops::head_matmul> : parameters<ops::head_matmul> {
 
   int column_tiles;
   int tile_bytes;
+  int chunk_shift;
+  int warps;  ///< That multiply. They take units in turn, and none may skip more chunks than the ring allows.
 
   record(const stage_operands& operands, stage_needs& needs)
       : parameters(operands),
         column_tiles(divide_up(weights.columns, formats::tile_columns)),
-        tile_bytes(formats::tile_bytes(weights.format)) {
+        tile_bytes(formats::tile_bytes(weights.format)),
+        chunk_shift(chunk_shift_for(tile_bytes)),
+        warps(lesser(block_warps, (14 << chunk_shift) / column_tiles)) {
+    require(x.layout.columns % shape.columns == 0, "a head cannot span the rows of a strided view; copy it first");
     needs.share_memory([this](int /*tokens*/) { return 16 * column_tiles * step_bytes; });
     needs.codebooks.add(weights.format);
     needs.needs_step_kernel = true;

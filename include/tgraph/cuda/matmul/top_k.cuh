@@ -10,6 +10,7 @@ namespace tgraph::gpu::detail {
 struct lane_choice {
   int expert = 0;
   float logit = 0;  ///< Or its score.
+  float factor = 1;
 };
 
 template <int Each, bool IsPlain, bool IsScored>
@@ -19,19 +20,31 @@ TGRAPH_DEVICE lane_choice choose_among(const parameters<ops::route>& stage, cons
   const int experts = stage.experts;
   const int used = stage.used;
   const float* row = stage.logits.row(context.token);
+  const auto bias_of = [&](int index) {
+    return __ldg(stage.rule.bias + lesser(index, experts - 1) * stage.rule.bias_stride);
+  };
+  const auto factor_of = [&](int index) {
+    return __ldg(stage.rule.factors + lesser(index, experts - 1) * stage.rule.factor_stride);
+  };
+  constexpr bool reads_early = IsScored && Each <= 4;  // More would not fit the registers.
   float biases[Each] = {};
+  float factors[Each] = {};
   TGRAPH_UNROLL
-  for (int i = 0; IsScored && i < Each; ++i)
-    biases[i] = __ldg(stage.rule.bias + lesser(expert(i), experts - 1) * stage.rule.bias_stride);
+  for (int i = 0; reads_early && i < Each; ++i) {
+    biases[i] = bias_of(expert(i));
+    factors[i] = factor_of(expert(i));
+  }
   auto logits = read<float, Each>(context, [&](int i) {
     return IsPlain ? load_source{row + expert(i), expert(i) < experts, false}
-                   : source_in(stage.logits, context.token, expert(i), expert(i) < experts);
+                   : source_in(stage.logits, context.token, opaque(expert(i)), expert(i) < experts);
   });
   if constexpr (IsScored) turn_into_scores(logits.values, stage, context.lane);
   int keys[Each];
   TGRAPH_UNROLL
   for (int i = 0; i < Each; ++i)
-    keys[i] = expert(i) < experts ? key_of(IsScored ? logits[i] + biases[i] : logits[i]) : no_key;
+    keys[i] = expert(i) < experts
+                  ? key_of(IsScored ? logits[i] + (reads_early ? biases[i] : bias_of(expert(i))) : logits[i])
+                  : no_key;
   if (IsScored && stage.rule.groups > 1) drop_weak_groups(keys, stage, context.lane);
   lane_choice own;
   TGRAPH_ROLLED
@@ -52,8 +65,10 @@ TGRAPH_DEVICE lane_choice choose_among(const parameters<ops::route>& stage, cons
   TGRAPH_UNROLL
   for (int i = 0; IsScored && i < Each; ++i) {
     const float score = __shfl_sync(all_lanes, logits[i], own.expert & 31);
-    if (own.expert >> 5 == i) own.logit = score;
+    const float factor = reads_early ? __shfl_sync(all_lanes, factors[i], own.expert & 31) : 1;
+    if (own.expert >> 5 == i) own = {own.expert, score, factor};
   }
+  if (IsScored && !reads_early) own.factor = factor_of(own.expert);
   return own;
 }
 
@@ -82,7 +97,8 @@ TGRAPH_DEVICE void write_choices(const parameters<ops::route>& stage, const warp
   if (context.lane >= stage.used) return;
   context.write(stage.chosen, context.lane, static_cast<float>(own.expert));
   context.write(stage.weights, context.lane,
-                is_scored ? stage.rule.weight(own.expert, weight, total) : weight * reciprocal(total));
+                is_scored ? weight * own.factor * stage.rule.scale * reciprocal(stage.rule.divisor(total))
+                          : weight * reciprocal(total));
 }
 
 template <bool MayBeScored>

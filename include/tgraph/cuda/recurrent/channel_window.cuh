@@ -48,8 +48,8 @@ class channel_window {
       TGRAPH_UNROLL
       for (int back = 0; back < quick_taps; ++back) total += taps[back] * x[past + ahead - back];
       TGRAPH_ROLLED
-      for (int back = quick_taps; back < reach_; ++back)
-        total += __ldg(source_.tap(channel_, back)) * untagged(earlier(back - ahead));
+      for (int back = quick_taps; back < source_.width; ++back)  // The lanes must agree on the end.
+        total += reach_ > 0 ? __ldg(source_.tap(channel_, back)) * untagged(earlier(back - ahead)) : 0;
       use(ahead, total);
       if (keeps && reach_ > 0) store_to_l2(slot(ahead), fresh[ahead]);
     }

@@ -117,6 +117,7 @@ struct body<Op> {
   using piece = convolved_piece<typename Op::activation_type>;
   static constexpr bool is_gated = std::derived_from<Op, ops::any_gated_convolution>;
   static constexpr bool takes_all_tokens = true;
+  static constexpr bool only_prefetches = true;
 
   /// A long step's last tokens may replace the history that its first ones read, so that is left to a second kernel.
   static void launch(const record<Op>& stage, const launcher& launch) {
@@ -127,6 +128,17 @@ struct body<Op> {
     launch(convolve_tokens<typename Op::activation_type, is_gated>, {blocks, 32 * convolution_warps}, stage, span,
            launch.tokens, launch.step);
     launch_state_copy(source.x, source.history, launch);
+  }
+
+  /// Nothing passes through the ring, but the taps and the first sequence's history come to L2, by a block each.
+  static TGRAPH_DEVICE void stream(const record<Op>& stage, producer& producer) {
+    const convolution_source& source = stage.source;
+    const step_row& row = producer.row();
+    const int back = producer.block;
+    const int bytes = 4 * source.history.size;
+    if (back >= source.width || back > row.index || source.history.size % 4 != 0) return;
+    prefetch_to_l2(back == 0 ? source.kernel : source.history.after(row.sequence, row.index - back),
+                   back == 0 ? source.width * bytes : bytes);
   }
 
   /// In the persistent kernel, a warp takes 32 channels of a sequence through all its tokens.

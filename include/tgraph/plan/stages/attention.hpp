@@ -32,11 +32,12 @@ struct attention_core {
   float temperature;
   int temperature_span;
   bool sees_ahead;
+  bool is_latent;
   bool is_wide;  ///< It has latent rows, or heads of over 256.
 
-  attention_core(const stage_operands& operands, shape queries, bool is_latent, bool sees_whole_text)
+  attention_core(const stage_operands& operands, shape queries, bool has_latent_rows, bool sees_whole_text)
       : keys(operands.cache("keys")),
-        values(operands.cache(is_latent ? "keys" : "values")),
+        values(operands.cache(has_latent_rows ? "keys" : "values")),
         scale(operands.number("scale")),
         window(operands.number<int>("window")),
         softcap(operands.number("softcap")),
@@ -47,6 +48,7 @@ struct attention_core {
         temperature(operands.number("temperature")),
         temperature_span(temperature != 0 ? operands.number<int>("temperature_span") : 1),
         sees_ahead(sees_whole_text),
+        is_latent(has_latent_rows),
         is_wide(is_latent || keys.head_size > largest_head) {
     if (scale == 0) scale = 1 / sqrtf(static_cast<float>(queries.columns));
   }

@@ -20,8 +20,9 @@ struct route_rule {
   TGRAPH_HOST_DEVICE bool ranks_by_two() const { return score != route_score::softmax; }
 
   /// `total` is that of the chosen scores.
-  TGRAPH_HOST_DEVICE float weight(int expert, float own_score, float total) const {
-    return own_score * scale * factors[expert * factor_stride] / (normalises ? total + 1e-20F : 1);
+  TGRAPH_HOST_DEVICE float divisor(float total) const { return normalises ? total + 1e-20F : 1; }
+  float weight(int expert, float own_score, float total) const {
+    return own_score * scale * factors[expert * factor_stride] / divisor(total);
   }
 };
 

@@ -37,6 +37,7 @@ class step_plan : public plan {
 
  private:
   TGRAPH_COMPILED_ONCE void measure();
+  TGRAPH_COMPILED_ONCE bool is_prologue(const run& part, int index) const;
   TGRAPH_COMPILED_ONCE std::string obstacle_to_persistence(int index) const;
   TGRAPH_COMPILED_ONCE bool suits_persistent_runs(int tokens) const;
 

@@ -48,11 +48,21 @@ TGRAPH_COMPILED_ONCE step_plan::records step_plan::write_records(const buffer_ta
       const std::uintptr_t scratch =
           is_persistent ? address_of(buffers.pointer<byte>({activations_buffer, scratch_offsets_[index]}))
                         : kernel_scratch;
-      written.needs.push_back({{*gpu_, stages[index].most_tokens, is_persistent, scratch}});
+      written.needs.push_back({{*gpu_, stages[index].most_tokens, is_persistent, scratch, is_prologue(part, index),
+                                is_prologue(part, index - 1)}});
       kinds_[stages[index].kind].write({stages[index], buffers, model_->peers.get()}, written.needs.back(),
                                        &written.bytes[index * record_stride + sizeof(stage_header)]);
     }
   return written;
+}
+
+TGRAPH_COMPILED_ONCE bool step_plan::is_prologue(const run& part, int index) const {
+  if (part.how != lowering::persistent || needs.empty() || index < part.first || index + 1 >= part.end ||
+      !needs[index].can_be_prologue || !needs[index + 1].can_have_prologue)
+    return false;
+  const stage_operand& result = stages[index].results[0];
+  const stage_operand& input = stages[index + 1].operands[0];
+  return result.is_activation() && input.activation == result.activation && input.shape == result.shape;
 }
 
 TGRAPH_COMPILED_ONCE void step_plan::measure() {

@@ -98,7 +98,8 @@ __global__ void __launch_bounds__(threads_with_producer, 1) run_step(const __gri
                                 [&]<class Body>(const step_record_of<Body>& record) TGRAPH_INLINE {
                                   if (context.enter<Body>()) Body::run(record, context);
                                 });
-      records.release(context.stage);
+      const int kept = (std::derived_from<Op, normalises> || ...);  // A projection reads its prologue's record.
+      if (context.stage >= kept) records.release(context.stage - kept);
       context.mark(1);
     }
   }

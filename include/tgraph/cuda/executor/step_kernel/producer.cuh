@@ -66,7 +66,7 @@ class producer : public tagged_access {
     }
     if (is_mine) {
       control().offsets[lane] = next_.offset;
-      empty(lane).arrive_for(block_warps - readers);
+      if (readers < block_warps) empty(lane).arrive_for(block_warps - readers);
     }
     if (next_.must_have_landed(ring, slot_)) {
       wait(full(lane), slot_.chunk);
