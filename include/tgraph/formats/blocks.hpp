@@ -160,12 +160,24 @@ template <format_id Id, int Bits, class Scales> struct quantised : compressed<Id
   static constexpr bool has_levels = false;
 };
 
-/// Four-bit codes that index 16 signed bytes, given eight to a word with the first lowest.
+constexpr std::uint64_t negate_bytes(std::uint64_t bytes) {
+  std::uint64_t negated = 0;
+  for (int bit = 0; bit < 64; bit += 8) negated |= (-(bytes >> bit) & 255) << bit;
+  return negated;
+}
+
+/// Four-bit codes that index 16 signed bytes, given eight to a word with the first lowest. One word has none that is
+/// negative, and the other none that is positive.
 template <format_id Id, class Scales, std::uint64_t Low, std::uint64_t High>
 struct tabulated : quantised<Id, 4, Scales> {
   static constexpr bool has_levels = true;
   static constexpr std::uint64_t low_levels = Low;
   static constexpr std::uint64_t high_levels = High;
+
+  static constexpr bool is_low_negative = (Low & 0x8080808080808080) != 0;
+  static constexpr std::uint64_t positive_levels = is_low_negative ? High : Low;
+  static constexpr std::uint64_t negated_levels = negate_bytes(is_low_negative ? Low : High);
+  static_assert(((positive_levels | negated_levels) & 0x8080808080808080) == 0);
 
   static TGRAPH_HOST_DEVICE int level(int code) {
     return static_cast<std::int8_t>(((code & 8) != 0 ? High : Low) >> (code & 7) * 8);

@@ -38,7 +38,8 @@ TGRAPH_HOST_DEVICE constexpr int lane_word_offset(int lane, int word) {
 template <weight_format Format> struct tile;
 
 /// Codes come first, in planes of 8, 4, 2 and 1 bits, a byte of a word for each column of a step. Then come each
-/// row's 16 fine bytes, if it has them, and each row's coarse ones.
+/// row's 16 fine bytes, if it has them, and each row's coarse ones. Codes that index a table have a step's four side by
+/// side instead, as a byte permute takes them.
 template <quantised_format Format> struct tile<Format> {
   using scale_kind = typename Format::scale_kind;
   static constexpr int bits = Format::bits;
@@ -52,6 +53,9 @@ template <quantised_format Format> struct tile<Format> {
     return 2 * (lower * bits + (bits & -2 * width)) + step % (2 * width);
   }
   static TGRAPH_HOST_DEVICE constexpr int plane_shift(int width, int step) { return step / (2 * width) * width; }
+  static TGRAPH_HOST_DEVICE constexpr int first_bit(int width, int step, int column) {
+    return Format::has_levels ? 4 * plane_shift(width, step) + 4 * column : plane_shift(width, step) + 8 * column;
+  }
 
   static TGRAPH_HOST_DEVICE std::uint32_t pack(const tile_source& source, int index) {
     if (4 * index < fine_offset) return pack_codes(source, index / 4 % 32, index / 128 * 4 + index % 4);
@@ -67,8 +71,9 @@ template <quantised_format Format> struct tile<Format> {
     int code = 0;
     for (int width = 8; width > 0; width /= 2) {
       if ((bits & width) == 0) continue;
-      const int plane = tile[lane_word_offset(lane, plane_word(row / 8, width, step)) + column % 4];
-      code = code << width | (plane >> plane_shift(width, step) & ((1 << width) - 1));
+      const int bit = first_bit(width, step, column % 4);
+      const int plane = tile[lane_word_offset(lane, plane_word(row / 8, width, step)) + bit / 8];
+      code = code << width | (plane >> bit % 8 & ((1 << width) - 1));
     }
     if (is_signed) code -= code >> (bits - 1) << bits;
     const auto [scale, offset] = scale_of(tile, row, column / 16);
@@ -96,7 +101,7 @@ template <quantised_format Format> struct tile<Format> {
       for (int i = 0; block != nullptr && i < 4; ++i) {
         const int code = Format::code(block, column % Format::block_values / 16, column % 16 + i);
         const std::uint32_t plane = code >> (bits & (width - 1)) & ((1 << width) - 1);
-        word |= plane << (8 * i + plane_shift(width, step));
+        word |= plane << first_bit(width, step, i);
       }
     }
     return word;

@@ -179,8 +179,9 @@ struct gemma4_moe : gemma4_like {
               {.score = g.literal(static_cast<int>(route_score::softmax)),
                .normalises = g.literal(1),
                .factors = g.vector("ffn_down_exps.scale")});
+    const auto shared = dense(g, x);  // It runs while the chosen experts' weights arrive.
     const auto mixed = mix_experts<ops::gelu>(g, norm(g, x, "pre_ffw_norm_2"), routed);
-    const auto both = norm(g, mixed, "post_ffw_norm_2") + norm(g, dense(g, x), "post_ffw_norm_1");
+    const auto both = norm(g, mixed, "post_ffw_norm_2") + norm(g, shared, "post_ffw_norm_1");
     return (x + norm(g, both, "post_ffw_norm")) * g.vector("layer_output_scale");
   }
 

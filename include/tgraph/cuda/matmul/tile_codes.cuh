@@ -33,14 +33,18 @@ template <formats::quantised_format Format> struct lane_codes {
     return codes;
   }
 
-  /// A step's four levels as signed bytes. Byte permutes serve as the table.
+  /// The magnitudes of a step's four levels that have one sign, and zeros for the others. A byte permute serves as the
+  /// table: where a code's top bit is set it gives the entry's sign, which is clear.
+  template <bool Negative> TGRAPH_DEVICE word magnitudes(int lower, int index) const {
+    constexpr std::uint64_t table = Negative ? Format::negated_levels : Format::positive_levels;
+    const word codes = words[tile::plane_word(lower, 4, index)] >> tile::first_bit(4, index, 0);
+    return formats::permute_bytes(static_cast<word>(table), static_cast<word>(table >> 32),
+                                  Negative == Format::is_low_negative ? codes : codes ^ 0x8888);
+  }
+
+  /// A step's four levels as signed bytes.
   TGRAPH_DEVICE word levels(int lower, int index) const {
-    const word codes = step(lower, index, 0);
-    const word nibbles = __byte_perm(codes | codes >> 4, 0, 0x20);
-    const auto look_up = [&](std::uint64_t table) {
-      return __byte_perm(static_cast<word>(table), static_cast<word>(table >> 32), nibbles & 0x7777);
-    };
-    return __byte_perm(look_up(Format::low_levels), look_up(Format::high_levels), 0x3210 | (nibbles >> 1 & 0x4444));
+    return (0x80808080U + magnitudes<false>(lower, index) - magnitudes<true>(lower, index)) ^ 0x80808080U;
   }
 };
 

@@ -71,18 +71,24 @@ TGRAPH_DEVICE void add_tile(const byte* weights, const lane_inputs& x, float (&t
   TGRAPH_UNROLL
   for (int lower = 0; lower < 2; ++lower) {
     int sums[4] = {};
+    int negated[4] = {};
     TGRAPH_UNROLL
     for (int step = 0; step < 16; ++step) {
-      int& sum = sums[step / (scales::by_group<kind> ? 4 : 8)];
+      const int group = step / (scales::by_group<kind> ? 4 : 8);
+      int& sum = sums[group];
       const word four = codes.step(lower, step, step < 8 ? early_low : late_low);
       if constexpr (Format::has_levels) {
-        sum = __dp4a(static_cast<int>(codes.levels(lower, step)), x.codes[step], sum);
+        sum = add_mixed_products(codes.template magnitudes<false>(lower, step), x.codes[step], sum);
+        negated[group] =
+            add_mixed_products(codes.template magnitudes<true>(lower, step), x.codes[step], negated[group]);
       } else if constexpr (tile::is_signed) {
         sum = __dp4a(static_cast<int>(four), x.codes[step], sum);
       } else {
         sum = add_mixed_products(four, x.codes[step], sum);
       }
     }
+    TGRAPH_UNROLL
+    for (int group = 0; group < 4; ++group) sums[group] -= negated[group];
 
     const int row = 8 * lower + (lane >> 2);
     const int own = 128 * lower + 4 * lane;
