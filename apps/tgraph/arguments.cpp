@@ -55,6 +55,13 @@ void add_model_flags(CLI::App& app, arguments& result, const std::string& defaul
   add_choice(app, "--cache-type", "How keys and values are kept", options.cache_type, caches);
   add_choice(app, "--quantize", "Convert F32, F16 and BF16 matrices at load", result.quantize,
              {{"q8_0", format_id::q8_0}, {"q4_0", format_id::q4_0}});
+  add_each(app, "--lora", "PATH,...", "LoRA adapters: PEFT folders or GGUF files",
+           [&result](const std::string& path) { result.adapters.push_back({path}); });
+  add_each(app, "--lora-scaled", "PATH:X,...", "Likewise, each with a scale", [&result](const std::string& text) {
+    const std::size_t colon = text.rfind(':');
+    if (colon == std::string::npos) throw usage_error("\"" + text + "\" should be PATH:SCALE");
+    result.adapters.push_back({text.substr(0, colon), bounds<float>{-1000, 1000}.parse(text.substr(colon + 1))});
+  });
 
   app.option_defaults()->group("As in llama.cpp");
   add_value(app, "--n-gpu-layers,--gpu-layers", "N", "0 for the CPU, or all; also -ngl",
@@ -128,6 +135,7 @@ void add_constraint_flags([[maybe_unused]] CLI::App& app, [[maybe_unused]] argum
            server.origins);
   app.add_flag("--embeddings,--embedding,--reranking,--rerank", result.options.embeddings,
                "Serve a decoder's embeddings in place of text (default: if its files pool them)");
+  app.add_flag("--lora-init-without-apply")->description("Apply adapters only to requests that name them");
   app.add_flag_callback("--no-webui", [&server] { server.has_page = false; }, "Leave the chat page out");
 }
 
@@ -282,6 +290,8 @@ void add_commands(CLI::App& app, arguments& result) {
 /// Says which of the words without a flag are the model and the text, and checks what no single flag can.
 void settle(const CLI::App& command, arguments& result) {
   const auto is_given = [&](const char* flag) { return result.given_flags.contains(flag); };
+  if (is_given("--lora-init-without-apply"))
+    for (tgraph::adapter_file& each : result.adapters) each.scale = 0;
   std::span<const std::string> words = result.loose_words;
   if (!is_given("--model") && !result.is_on_hub) {
     if (words.empty()) throw CLI::RequiredError("MODEL");

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <tgraph/formats/format_id.hpp>
+#include <tgraph/io/open.hpp>
 #include <tgraph/models/catalog.hpp>
 #include <tgraph/plan/options.hpp>
 #include <tgraph/text/chat_format.hpp>
@@ -63,6 +64,7 @@ struct arguments {
   tgraph::options options;
   tgraph::cache_type value_cache_type = tgraph::cache_type::f16;
   std::optional<tgraph::format_id> quantize;
+  std::vector<tgraph::adapter_file> adapters;
 
   std::string text;
   std::optional<std::string> text_file;

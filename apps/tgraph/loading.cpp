@@ -18,7 +18,8 @@ tgraph::checkpoint open_file(const arguments& arguments) {
   for (const tgraph::compiled_architecture& each : arguments.architectures)
     folders.insert(folders.end(), each.folder_formats.begin(), each.folder_formats.end());
   progress_bar bar("Converting");
-  tgraph::checkpoint file = tgraph::open_checkpoint(arguments.model, {arguments.quantize, std::ref(bar), folders});
+  tgraph::checkpoint file =
+      tgraph::open_checkpoint(arguments.model, {arguments.quantize, std::ref(bar), folders, arguments.adapters});
   if (arguments.gpu_layers > 0) {
     const double layers = file.number(std::string(file.text("general.architecture")) + ".block_count", 0);
     tgraph::require(arguments.gpu_layers >= layers, "-ngl ", arguments.gpu_layers, " leaves out some of the ", layers,

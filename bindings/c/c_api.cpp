@@ -114,6 +114,8 @@ bindings::full_request translated(const tgraph_request& from) {
                          .frequency_penalty = from.frequency_penalty};
   if (from.max_tokens != 0) to.options.max_tokens = from.max_tokens;
   to.options.stop_strings = texts_of(from.stop_strings, from.stop_string_count, "stop_strings");
+  const std::span scales = list_of(from.adapter_scales, from.adapter_scale_count, "adapter_scales");
+  to.options.adapter_scales.assign(scales.begin(), scales.end());
   to.json_schema = text_of(from.json_schema);
   to.regex = text_of(from.regex);
   to.gbnf = text_of(from.gbnf);
@@ -171,7 +173,10 @@ tgraph_error* tgraph_engine_load(const char* path, const tgraph_load_options* op
   return guarded([&] {
     given(engine, "engine") = nullptr;
     const tgraph_load_options own = options != nullptr ? whole(*options) : tgraph_load_options{};
-    const tgraph::checkpoint file = tgraph::open_checkpoint(&given(path, "path"));
+    tgraph::open_options opening;
+    for (const std::string& adapter : texts_of(own.adapters, own.adapter_count, "adapters"))
+      opening.adapters.push_back({adapter});
+    const tgraph::checkpoint file = tgraph::open_checkpoint(&given(path, "path"), opening);
     const tgraph::tokenizer tokenizer(file);
     const tgraph::options wanted{.device = choice_of<tgraph::device>(own.device, TGRAPH_CUDA, "device"),
                                  .context = own.context,

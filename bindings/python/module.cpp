@@ -36,6 +36,7 @@ std::function<void()> signal_check() {
 }
 
 std::unique_ptr<shared_model> load(std::string path, tgraph::options options, std::optional<tgraph::format_id> quantize,
+                                   const std::vector<std::tuple<std::string, float>>& adapters,
                                    const std::string& chat_template, bool has_taps) {
   options.progress = [check = signal_check()](std::size_t /*done*/, std::size_t /*total*/) { check(); };
 #ifdef TGRAPH_WITH_HUB
@@ -47,7 +48,9 @@ std::unique_ptr<shared_model> load(std::string path, tgraph::options options, st
 #endif
   tgraph::require(!has_taps || options.device != tgraph::device::cuda, "in Python, taps run only on the CPU");
   if (has_taps) options.device = tgraph::device::cpu;
-  const tgraph::checkpoint file = tgraph::open_checkpoint(path, {quantize, options.progress});
+  tgraph::open_options opening{quantize, options.progress};
+  for (const auto& [adapter, scale] : adapters) opening.adapters.push_back({adapter, scale});
+  const tgraph::checkpoint file = tgraph::open_checkpoint(path, opening);
   const tgraph::tokenizer tokenizer(file);
   const tgraph::catalog architectures = has_taps ? tapped_architectures() : tgraph::stock_architectures();
   return std::make_unique<shared_model>(tokenizer, tgraph::load(architectures, file, options), chat_template);
@@ -156,6 +159,7 @@ void bind_requests(nb::module_& module) {
   nb::class_<generation_options>(module, "Generation")
       .def_rw("sampling", &generation_options::sampling)
       .def_rw("max_tokens", &generation_options::max_tokens)
+      .def_rw("adapter_scales", &generation_options::adapter_scales)
       .def_rw("stop_strings", &generation_options::stop_strings)
       .def_rw("logprobs", &generation_options::logprobs);
   nb::class_<full_request>(module, "Request")
@@ -233,7 +237,7 @@ void bind_model(nb::module_& module) {
                             values.columns(each.offset, std::size_t{1} * each.rows * each.columns));
         return taps;
       });
-  module.def("load", load, without_gil(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg(), nb::arg());
+  module.def("load", load, without_gil(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg(), nb::arg(), nb::arg());
 }
 
 int run_command(const std::vector<nb::bytes>& words) {

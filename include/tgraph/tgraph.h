@@ -35,12 +35,14 @@ typedef enum tgraph_device { TGRAPH_AUTOMATIC, TGRAPH_CPU, TGRAPH_CUDA } tgraph_
 /* In each struct of options, `size` is its sizeof, so that it can grow, and 0 or null is a member's default. */
 typedef struct tgraph_load_options {
   size_t size;
-  int32_t device;            /* A tgraph_device. */
-  int32_t context;           /* The trained length, but at most 4096. */
-  int32_t sequences;         /* Requests that run at once: 1. */
-  int32_t threads;           /* One a core. */
-  int64_t cache_tokens;      /* A context for each sequence. */
-  const char* chat_template; /* Jinja, in place of the model's. */
+  int32_t device;              /* A tgraph_device. */
+  int32_t context;             /* The trained length, but at most 4096. */
+  int32_t sequences;           /* Requests that run at once: 1. */
+  int32_t threads;             /* One a core. */
+  int64_t cache_tokens;        /* A context for each sequence. */
+  const char* chat_template;   /* Jinja, in place of the model's. */
+  const char* const* adapters; /* LoRA: PEFT folders or GGUF files. */
+  size_t adapter_count;
 } tgraph_load_options;
 
 /* `path` is a GGUF file or a Hugging Face folder. `options` may be null. */
@@ -97,6 +99,9 @@ typedef struct tgraph_request {
   const char* regex;
   const char* gbnf;
   bool requires_call;
+
+  const float* adapter_scales; /* One for each adapter: 1. */
+  size_t adapter_scale_count;
 } tgraph_request;
 
 tgraph_error* tgraph_submit(tgraph_engine* engine, const tgraph_request* request, uint64_t* id);

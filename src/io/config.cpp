@@ -30,6 +30,8 @@ bool config::is_null(std::string_view key) const {
   return found != object_->end() && found->is_null();
 }
 
+bool config::is_text(std::string_view key) const { return has(key) && at(key).is_string(); }
+
 std::vector<std::string> config::keys() const {
   std::vector<std::string> result;
   for (const auto& item : object_->items())

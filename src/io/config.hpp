@@ -19,6 +19,7 @@ class config {
 
   bool has(std::string_view key) const;
   bool is_null(std::string_view key) const;
+  bool is_text(std::string_view key) const;
   std::vector<std::string> keys() const;
 
   /// Empty if it is absent.

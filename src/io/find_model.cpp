@@ -41,7 +41,7 @@ std::string find_model(std::string path) {
   // transformers would apply it to the weights beside it.
   for (const char* name : {"adapter_config.json", "adapter_model.safetensors", "adapter_model.bin"})
     require(!path_exists(concatenate(path, "/", name)), error_kind::bad_file, path,
-            ": the folder holds a LoRA adapter (", name, "). ", merge_adapter,
+            ": the folder holds a LoRA adapter (", name, "). ", use_adapter,
             " If it is merged already, move that file away.");
 
   // Repositories of GGUF files often have a config.json too.

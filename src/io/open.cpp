@@ -11,6 +11,7 @@
 #include <string>
 #include <utility>
 
+#include "adapters/adapters.hpp"
 #include "config.hpp"
 #include "convert.hpp"
 #include "safetensors.hpp"
@@ -69,6 +70,7 @@ checkpoint open_checkpoint(const std::string& path, const open_options& options)
     const std::string found = detail::find_model(path);
     checkpoint model = detail::is_folder(found) ? open_folder(found, options) : open_file(found, options);
     lengthen_by_yarn(model);
+    detail::reading_file([&] { detail::add_adapters(model, options); });
     return model;
   } catch (const std::bad_alloc&) {
     fail(error_kind::out_of_memory, path, ": there is not enough memory to open the model");

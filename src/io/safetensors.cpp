@@ -170,6 +170,8 @@ file_names unindexed_files(const std::string& folder) {
 
 }  // namespace
 
+checkpoint read_safetensors(const std::string& path, tensor_filter is_wanted) { return read_file(path, is_wanted); }
+
 checkpoint read_safetensors_folder(const std::string& folder, tensor_filter is_wanted) {
   checkpoint model;
   model.source = folder;

@@ -17,4 +17,7 @@ inline constexpr format_id byte_format{24};
 /// wanted may have any type and shape.
 checkpoint read_safetensors_folder(const std::string& folder, tensor_filter is_wanted);
 
+/// Likewise for one file.
+checkpoint read_safetensors(const std::string& path, tensor_filter is_wanted);
+
 }  // namespace tgraph::detail

@@ -15,14 +15,6 @@ namespace {
 
 using extents = decltype(stored_tensor::extents);
 
-/// The wrappers around the text model vary with the class that saved it, and with its version.
-std::string_view without_wrappers(std::string_view name) {
-  constexpr std::string_view wrappers[] = {"model.", "language_model.", "bert.", "roberta.", "transformer."};
-  while (std::ranges::any_of(wrappers, [&](std::string_view start) { return name.starts_with(start); }))
-    name.remove_prefix(name.find('.') + 1);
-  return name;
-}
-
 /// Early BERTs have other endings for a norm's tensors, which transformers changes too.
 std::string with_usual_ending(std::string_view name) {
   const std::string_view stem = name.substr(0, name.rfind('.'));
@@ -44,6 +36,13 @@ std::vector<float> widened(const stored_tensor& tensor) {
 }
 
 }  // namespace
+
+std::string_view without_wrappers(std::string_view name) {
+  constexpr std::string_view wrappers[] = {"model.", "language_model.", "bert.", "roberta.", "transformer."};
+  while (std::ranges::any_of(wrappers, [&](std::string_view start) { return name.starts_with(start); }))
+    name.remove_prefix(name.find('.') + 1);
+  return name;
+}
 
 bool is_text_tensor(std::string_view name, std::span<const std::string> ignored) {
   name = without_wrappers(name);

@@ -12,6 +12,9 @@
 
 namespace tgraph::detail {
 
+/// The wrappers around the text model vary with the class that saved it, and with its version.
+std::string_view without_wrappers(std::string_view name);
+
 /// Whether a tensor of a folder, by its full name, is one that the text model needs.
 bool is_text_tensor(std::string_view name, std::span<const std::string> ignored);
 

@@ -23,9 +23,8 @@ std::vector<bool> recurrent_blocks(const translation& result) {
 
 /// transformers keeps the value heads of one key head together, as GGUF does for Qwen3-Next. For Qwen3.5, GGUF gives
 /// value head `h` to key head `h mod key_heads`.
-part_order value_head_order(const translation& result) {
-  const delta_net_sizes& sizes = result.delta_net;
-  const bool is_dealt = result.architecture->delta_nets == delta_net_form::split;
+part_order value_head_order(const delta_net_sizes& sizes, delta_net_form form) {
+  const bool is_dealt = form == delta_net_form::split;
   const std::int64_t group = sizes.value_heads / sizes.key_heads;
   part_order order;
   for (std::int64_t head = 0; head < sizes.value_heads; ++head)
@@ -42,10 +41,8 @@ part_order convolved_head_order(const delta_net_sizes& sizes, const part_order& 
 }
 
 /// `in_proj_qkvz` has, for each key head, its query, its key, its values and their gates.
-void add_fused_projections(translation& result, tensor_pool& pool, const block_names& names) {
-  const auto [head_size, key_heads, value_heads, kernel] = result.delta_net;
-  const stored_tensor fused =
-      pool.take(names.folder + "in_proj_qkvz.weight", {2 * (key_heads + value_heads) * head_size, result.width});
+std::vector<matrix_mapping> fused_projections(const delta_net_sizes& sizes) {
+  const auto [head_size, key_heads, value_heads, kernel] = sizes;
   const std::int64_t group = value_heads / key_heads;
   const auto pick = [&](part_order& order, std::int64_t first, std::int64_t count) {
     for (std::int64_t key_head = 0; key_head < key_heads; ++key_head)
@@ -57,25 +54,29 @@ void add_fused_projections(translation& result, tensor_pool& pool, const block_n
   pick(convolved, 2, group);
   part_order gates;
   pick(gates, 2 + group, group);
-  result.add_rows(names.gguf + "attn_qkv.weight", fused, head_size, convolved);
-  result.add_rows(names.gguf + "attn_gate.weight", fused, head_size, gates);
-  result.model.tensors[names.gguf + "ssm_ba.weight"] =
-      pool.take(names.folder + "in_proj_ba.weight", {2 * value_heads, result.width});
+  const std::int64_t rows = 2 * (key_heads + value_heads) * head_size;
+  return {{"in_proj_qkvz", "attn_qkv", rows, head_size, convolved},
+          {"in_proj_qkvz", "attn_gate", rows, head_size, gates},
+          {"in_proj_ba", "ssm_ba", 2 * value_heads}};
 }
 
-void add_split_projections(translation& result, tensor_pool& pool, const block_names& names, const part_order& values) {
-  const auto add = [&](const char* from, const char* to, std::int64_t head_rows, const part_order& heads) {
-    const stored_tensor matrix = pool.take(names.folder + from, {std::ssize(heads) * head_rows, result.width});
-    result.add_rows(names.gguf + to, matrix, head_rows, heads);
+std::vector<matrix_mapping> split_projections(const delta_net_sizes& sizes, const part_order& values) {
+  const auto of_heads = [](const char* from, const char* to, std::int64_t head_rows, const part_order& heads) {
+    return matrix_mapping{from, to, std::ssize(heads) * head_rows, head_rows, heads};
   };
-  const delta_net_sizes& sizes = result.delta_net;
-  add("in_proj_qkv.weight", "attn_qkv.weight", sizes.head_size, convolved_head_order(sizes, values));
-  add("in_proj_z.weight", "attn_gate.weight", sizes.head_size, values);
-  add("in_proj_b.weight", "ssm_beta.weight", 1, values);
-  add("in_proj_a.weight", "ssm_alpha.weight", 1, values);
+  return {of_heads("in_proj_qkv", "attn_qkv", sizes.head_size, convolved_head_order(sizes, values)),
+          of_heads("in_proj_z", "attn_gate", sizes.head_size, values), of_heads("in_proj_b", "ssm_beta", 1, values),
+          of_heads("in_proj_a", "ssm_alpha", 1, values)};
 }
 
 }  // namespace
+
+std::vector<matrix_mapping> delta_net_matrices(const delta_net_sizes& sizes, delta_net_form form, std::int64_t width) {
+  const part_order values = value_head_order(sizes, form);
+  std::vector all = form == delta_net_form::fused ? fused_projections(sizes) : split_projections(sizes, values);
+  all.push_back({"out_proj", "ssm_out", width, width, {0}, std::ranges::is_sorted(values) ? part_order() : values});
+  return all;
+}
 
 void translate_delta_net_settings(translation& result) {
   const config& settings = result.settings;
@@ -117,14 +118,23 @@ void translate_delta_net(translation& result, tensor_pool& pool, const block_nam
   // Taken first, so that the counts of heads are known to be real before anything is sized by them.
   const std::int64_t channels = (2 * key_heads + value_heads) * head_size;
   const std::vector<float> taps = pool.take_floats(names.folder + "conv1d.weight", {channels, 1, kernel});
-  const part_order values = value_head_order(result);
+  const part_order values = value_head_order(result.delta_net, result.architecture->delta_nets);
   result.add_floats(names.gguf + "ssm_conv1d.weight", reordered(taps, convolved_head_order(result.delta_net, values)),
                     channels);
 
-  if (result.architecture->delta_nets == delta_net_form::fused) {
-    add_fused_projections(result, pool, names);
-  } else {
-    add_split_projections(result, pool, names, values);
+  std::map<std::string, stored_tensor> taken;  // One matrix may become two.
+  for (const matrix_mapping& each :
+       delta_net_matrices(result.delta_net, result.architecture->delta_nets, result.width)) {
+    const std::string from = names.folder + each.folder_name + ".weight";
+    const std::string to = names.gguf + each.gguf_name + ".weight";
+    if (!taken.contains(from))
+      taken[from] = pool.take(from, {each.rows, each.gguf_name == "ssm_out" ? value_heads * head_size : result.width});
+    if (each.row_runs.empty()) {
+      result.model.tensors[to] = taken[from];
+    } else {
+      result.add_rows(to, taken[from], each.run_rows, each.row_runs);
+      result.scattered[to].column_order = each.column_parts;
+    }
   }
 
   std::vector<float> rates = pool.take_floats(names.folder + "A_log", {value_heads});
@@ -134,11 +144,6 @@ void translate_delta_net(translation& result, tensor_pool& pool, const block_nam
                     reordered(pool.take_floats(names.folder + "dt_bias", {value_heads}), values));
   // The one norm of these models that is stored without its 1 taken off.
   result.add_floats(names.gguf + "ssm_norm.weight", pool.take_floats(names.folder + "norm.weight", {head_size}));
-
-  const std::string output = names.gguf + "ssm_out.weight";
-  result.add_rows(output, pool.take(names.folder + "out_proj.weight", {result.width, value_heads * head_size}),
-                  result.width, {0});
-  if (!std::ranges::is_sorted(values)) result.scattered[output].column_order = values;
 }
 
 }  // namespace tgraph::detail

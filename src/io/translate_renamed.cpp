@@ -5,12 +5,6 @@ namespace {
 
 constexpr std::string_view placeholder = "{}";
 
-std::string with_number(std::string_view pattern, int number) {
-  std::string name(pattern);
-  const std::size_t place = name.find(placeholder);
-  return place == std::string::npos ? name : name.replace(place, placeholder.size(), std::to_string(number));
-}
-
 void stack_experts(translation& result, tensor_pool& pool, const std::string& from, const std::string& to) {
   const stored_tensor* first = pool.find(with_number(from, 0));
   if (first == nullptr) return;
@@ -38,6 +32,12 @@ void rename_tensor(translation& result, tensor_pool& pool, const renamed_tensor&
 }
 
 }  // namespace
+
+std::string with_number(std::string_view pattern, int number) {
+  std::string name(pattern);
+  const std::size_t place = name.find(placeholder);
+  return place == std::string::npos ? name : name.replace(place, placeholder.size(), std::to_string(number));
+}
 
 void translate_renamed(translation& result, tensor_pool& pool) {
   for (const auto& group : result.architecture->renamed)

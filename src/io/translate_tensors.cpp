@@ -12,16 +12,6 @@ namespace {
 
 using kind = layer_tensor::kind;
 
-/// Makes neighbours of the two members of each rope pair, which transformers keeps half a head apart.
-part_order paired_order(std::int64_t rows, std::int64_t head_size) {
-  part_order order;
-  for (std::int64_t row = 0; row < rows; ++row) {
-    const std::int64_t within = row % head_size;
-    order.push_back(row - within + within / 2 + within % 2 * (head_size / 2));
-  }
-  return order;
-}
-
 class tensor_translator {
  public:
   tensor_translator(translation& result, const checkpoint& stored)
@@ -140,6 +130,15 @@ class tensor_translator {
 };
 
 }  // namespace
+
+part_order paired_order(std::int64_t rows, std::int64_t head_size) {
+  part_order order;
+  for (std::int64_t row = 0; row < rows; ++row) {
+    const std::int64_t within = row % head_size;
+    order.push_back(row - within + within / 2 + within % 2 * (head_size / 2));
+  }
+  return order;
+}
 
 void translate_tensors(translation& result, const checkpoint& stored) {
   result.model.source = stored.source;

@@ -102,6 +102,25 @@ inline std::vector<float> reordered(std::span<const float> values, const part_or
   return result;
 }
 
+/// Makes neighbours of the two members of each rope pair, which transformers keeps half a head apart.
+part_order paired_order(std::int64_t rows, std::int64_t head_size);
+
+/// How GGUF has a matrix of a folder, or a part of one. An empty order leaves the rows or the columns as they are.
+struct matrix_mapping {
+  std::string folder_name;
+  std::string gguf_name;
+  std::int64_t rows = 0;  ///< Of the folder's, if they are known.
+  std::int64_t run_rows = 1;
+  part_order row_runs{};
+  part_order column_parts{};
+};
+
+/// Those of a delta net, by their names within it, without endings.
+std::vector<matrix_mapping> delta_net_matrices(const delta_net_sizes& sizes, delta_net_form form, std::int64_t width);
+
+/// Puts a number in place of a name's first "{}", if it has one.
+std::string with_number(std::string_view pattern, int number);
+
 /// Those of every stock architecture. The build writes it from their list.
 std::vector<std::span<const folder_format>> stock_folder_formats();
 

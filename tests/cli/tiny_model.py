@@ -82,14 +82,28 @@ def tensors():
 def write(path, changes=None, matrix_type=0):
     """Applies `changes` to the settings, where None removes one. The matrices claim the GGUF type `matrix_type`."""
     settings = {key: value for key, value in (SETTINGS | (changes or {})).items() if value is not None}
-    found = list(tensors())
+    return write_gguf(path, settings, [(name + ".weight", *rest) for name, *rest in tensors()], matrix_type)
+
+
+def write_adapter(path, seed=1):
+    """A LoRA adapter of rank 8 for the first layer's output."""
+    generator = random.Random(seed)
+    halves = [
+        (f"blk.0.attn_output.weight.lora_{half}", extents, [generator.gauss(0, 1) for _ in range(8 * WIDTH)])
+        for half, extents in (("a", (WIDTH, 8)), ("b", (8, WIDTH)))
+    ]
+    settings = {"general.architecture": "llama", "general.type": "adapter", "adapter.type": "lora"}
+    return write_gguf(path, settings | {"adapter.lora.alpha": 4.0}, halves)
+
+
+def write_gguf(path, settings, found, matrix_type=0):
     head = b"GGUF" + struct.pack("<IQQ", 3, len(found), len(settings))
     for key, value in settings.items():
         head += encode(key) + struct.pack("<I", TYPE_IDS[type(value)]) + encode(value)
     data = b""
     for name, extents, values in found:
         kind = matrix_type if len(extents) == 2 else 0
-        head += encode(name + ".weight") + struct.pack(f"<I{len(extents)}QIQ", len(extents), *extents, kind, len(data))
+        head += encode(name) + struct.pack(f"<I{len(extents)}QIQ", len(extents), *extents, kind, len(data))
         data += struct.pack(f"<{len(values)}f", *values)
     path.write_bytes(head + bytes(-len(head) % 32) + data)
     return path

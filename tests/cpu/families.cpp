@@ -17,7 +17,8 @@ namespace {
 struct parts : models::decoder {
   static constexpr tensor layer(builder& g, tensor x) {
     x = x + models::deepseek2::attend_latently(g, x, true);
-    x = x + norm(g, models::lfm2::short_convolution(g, x), "ffn_norm");
+    const auto centred = layer_norm(x, g.vector("ffn_norm"), g.vector("ffn_norm"), g.literal(0.01));
+    x = x + norm(g, norm(g, models::lfm2::short_convolution(g, x), "ffn_norm") - centred, "ffn_norm");
     const auto [chosen, weights] = models::route_by_settings(g, x);
     const auto inner = function<models::gpt_oss::clamped_swiglu>{}(expert_matmul(g.experts("ffn_gate_exps"), chosen, x),
                                                                    expert_matmul(g.experts("ffn_up_exps"), chosen, x));

@@ -1,6 +1,7 @@
 #include "support/cases/families.hpp"
 
 #include "gpu_options.hpp"
+#include "support/cases/adapters.hpp"
 
 using namespace tgraph;
 using namespace tgraph::testing;
@@ -33,6 +34,20 @@ TEST_CASE("families with expert biases and short convolutions match the CPU") {
   const options wanted = each_lowering();
   for (const checkpoint& file : {families::gpt_oss(), families::lfm2moe()})
     family_serves_batches(file, wanted, 300, family_limit);
+}
+
+TEST_CASE("families with post-norms match the CPU at any width") {
+  const options wanted = each_lowering();
+  // In a projection's prologue; held by a block of its own; and neither.
+  for (const int width : {2816, 5376, 66}) family_serves_batches(families::gemma3(width), wanted, 40, family_limit);
+}
+
+TEST_CASE("families with adapters match merged weights") {
+  const options wanted = each_lowering();
+  for (const llama_shape& shape :
+       {llama_shape{.width = 512, .vocabulary = 304, .has_biases = true}, llama_shape{.feed_forward = 99}})
+    sequences_have_their_own_scales(shape, wanted, {1, 2, 5, 20, 1, 200, 1}, family_limit);
+  requests_reuse_only_caches_of_their_scales(wanted);
 }
 
 TEST_CASE("families that embed match the CPU") {

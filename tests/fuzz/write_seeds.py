@@ -96,9 +96,9 @@ TOKENIZER_FILES = [
 ]
 
 
-def safetensors():
+def safetensors(shapes=SHAPES):
     header, end = {}, 0
-    for name, shape in SHAPES.items():
+    for name, shape in shapes.items():
         start, end = end, end + 2 * math.prod(shape)
         header[f"model.{name}.weight"] = {"dtype": "BF16", "shape": shape, "data_offsets": [start, end]}
     text = json.dumps(header).encode()
@@ -119,6 +119,9 @@ def joined(*documents):
 write("folder/config.json", joined(CONFIG))
 write("folder/model.safetensors", safetensors())
 write("safetensors/seed", safetensors())
+ROWS, COLUMNS = SHAPES["layers.0.self_attn.q_proj"]
+HALVES = {"layers.0.self_attn.q_proj.lora_A": [2, COLUMNS], "layers.0.self_attn.q_proj.lora_B": [ROWS, 2]}
+write("adapter/peft", joined({"lora_alpha": 4, "alpha_pattern": {"q_proj": 2}}) + b"\0" + safetensors(HALVES))
 write("sequence/seed", bytes(80))
 for index, change in enumerate(CONFIG_CHANGES):
     write(f"config/seed{index}", joined(CONFIG | change))
@@ -150,6 +153,7 @@ UNIGRAM = {"tokenizer.ggml.model": "t5", "tokenizer.ggml.precompiled_charsmap": 
 WORD_PIECE = {"tokenizer.ggml.model": "bert", "tokenizer.ggml.unknown_token_id": 0}
 for index, change in enumerate(({}, tiny_model.NO_TOKENIZER | BPE, UNIGRAM, WORD_PIECE)):
     tiny_model.write(write(f"gguf/seed{index}", b""), SMALL | change)
+tiny_model.write_adapter(write("adapter/gguf", b""))
 
 ARGUMENTS = '{"city": "Oslo\\n", "days": [3, null]}'
 REPLIES = [

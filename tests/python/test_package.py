@@ -10,6 +10,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import tiny_model
 from harness import COMMAND, CommandTest, main, skip
 
 BUILT = Path(COMMAND).parents[1] / "python"
@@ -33,6 +34,12 @@ TOOL = {
 class Package(CommandTest):
     def setUp(self):
         self.loaded = tgraph.load(self.model, device="cpu", threads=1, context=8192)
+
+    def test_a_request_scales_the_adapters(self):
+        adapted = tgraph.load(self.model, device="cpu", adapters={tiny_model.write_adapter(self.folder / "a.gguf"): 2})
+        plain = self.loaded.complete("a b", max_tokens=12).text
+        self.assertNotEqual(adapted.complete("a b", max_tokens=12).text, plain)
+        self.assertEqual(adapted.complete("a b", max_tokens=12, adapter_scales=[0]).text, plain)
 
     def test_a_chat_is_answered_as_the_command_does(self):
         answer = self.loaded.chat("a b", max_tokens=9, logprobs=True)

@@ -102,6 +102,11 @@ constexpr tensor norm_of_heads(builder& g, tensor x) {
 constexpr tensor norm_as_residual(builder& g, tensor x) { return g.matrix("w") * x + norm(g, x); }
 
 constexpr tensor post_norm(builder& g, tensor x) { return x - norm(g, x); }
+constexpr tensor norms_in_series(builder& g, tensor x) { return norm(g, norm(g, x) - norm(g, relu(x))); }
+constexpr tensor norm_of_shared_norm(builder& g, tensor x) {
+  const tensor h = norm(g, x);
+  return keeping(g, h, norm(g, h));
+}
 constexpr tensor post_norm_that_is_output(builder& g, tensor x) {
   const tensor h = norm(g, x);
   return keeping(g, x + h, h);
@@ -127,6 +132,14 @@ TEST_CASE("norm_epilogue absorbs the only reader of a norm") {
   STATIC_CHECK(fuses_to<post_norm, only<rules::norm_epilogue>, ops::norm_then<ops::rms_norm, subtract, 1>>);
   STATIC_CHECK(is_left_alone<post_norm_that_is_output, only<rules::norm_epilogue>>);
   STATIC_CHECK(is_left_alone<norm_with_second_reader, only<rules::norm_epilogue>>);
+}
+
+TEST_CASE("norm_into_norm joins norms that only another reads") {
+  using ops::norm_then, ops::rms_norm;
+  constexpr static auto both = rule_set<rules::norm_epilogue, rules::norm_into_norm>;
+  STATIC_CHECK(fuses_to<norms_in_series, both, ops::relu,
+                        norm_then<norm_then<rms_norm, norm_then<rms_norm, subtract>, 3>, rms_norm>>);
+  STATIC_CHECK(is_left_alone<norm_of_shared_norm, only<rules::norm_into_norm>>);
 }
 
 TEST_CASE("pointwise_chain absorbs what only it reads") {

@@ -4,7 +4,7 @@
 #include <string>
 #include <utility>
 
-#include "support/synthetic.hpp"
+#include "support/synthetic_llama.hpp"
 
 // Two layers of each family that has stages of its own. Every expert is used, so that no rounding can change a choice.
 namespace tgraph::testing::families {
@@ -65,6 +65,20 @@ class maker : public synthetic {
     return file;
   }
 };
+
+inline checkpoint gemma3(int own_width) {
+  synthetic made = synthetic_llama({.width = own_width, .formats = {format_id::f16}});
+  made.file.set("general.architecture", "gemma3");
+  for (const auto& [key, value] : checkpoint(made.file).metadata)
+    if (key.starts_with("llama.")) made.file.metadata["gemma3" + key.substr(key.find('.'))] = value;
+  for (const std::string block : {"blk.0.", "blk.1."}) {
+    for (const char* name : {"attn_q_norm", "attn_k_norm"}) made.add_gain(block + name + ".weight", 16);
+    for (const char* name : {"post_attention_norm", "post_ffw_norm"})
+      made.add_gain(block + name + ".weight", own_width);
+  }
+  made.file.set("gemma3.embedding_scale", 1);
+  return made.file;
+}
 
 inline checkpoint deepseek2(int heads, int latent) {
   maker made("deepseek2", {{"attention.head_count", heads},

@@ -101,6 +101,14 @@ void add_choice(CLI::App& app, const std::string& name, const std::string& help,
 }
 
 /// It may be repeated, and a value may be a list with commas.
+/// A flag that may repeat, and whose values may be lists. Each is taken in the order of the command line.
+inline void add_each(CLI::App& app, const std::string& name, const std::string& kind, const std::string& help,
+                     const std::function<void(const std::string&)>& take) {
+  add_value(app, name, kind, help, [take](const std::string& list) {
+    for (const std::string& each : CLI::detail::split(list, ',')) take(each);
+  })->trigger_on_parse();
+}
+
 inline void add_list(CLI::App& app, const std::string& name, const std::string& kind, const std::string& help,
                      std::vector<std::string>& target) {
   app.add_option(name, target, help)

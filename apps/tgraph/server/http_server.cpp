@@ -140,6 +140,7 @@ class http_server::state {
     get({"/health", "/v1/health"}, [](service&) { return json{{"status", "ok"}}; });
     get({"/models", "/v1/models"}, [](service& own) { return own.models(); });
     get({"/props"}, [](service& own) { return own.properties(); });
+    get({"/lora-adapters"}, [](service& own) { return own.adapters(); });
     server_.Get("/metrics", [this](const Request&, Response& reply) {
       reply.set_content(ready().metrics(), "text/plain; version=0.0.4");
     });

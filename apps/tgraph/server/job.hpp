@@ -1,6 +1,7 @@
 #pragma once
 
 #include <tgraph/grammar/grammar.hpp>
+#include <tgraph/io/open.hpp>
 #include <tgraph/text/chat_format.hpp>
 
 #include <memory>
@@ -24,6 +25,7 @@ struct served_model {
   std::optional<tgraph::chat_format> format;  ///< Nothing if the model has no template.
   tgraph::generation_options generation;      ///< What a request leaves out.
   tgraph::chat_options chat;
+  std::vector<tgraph::adapter_file> adapters{};
 
   const tgraph::chat_format& chat_format() const {
     if (!format) throw api_error(400, "the model has no chat template; start the server with --chat-template-file");

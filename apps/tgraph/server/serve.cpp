@@ -31,8 +31,8 @@ server::access_rules access_for(const server_arguments& given) {
 
 server::served_model model_facts(const arguments& arguments) {
   const tgraph::tokenizer tokenizer(arguments.model);
-  server::served_model facts{arguments.server.alias,    arguments.model, tokenizer, {},
-                             generation_for(arguments), arguments.prompt};
+  server::served_model facts{arguments.server.alias,    arguments.model,  tokenizer,         {},
+                             generation_for(arguments), arguments.prompt, arguments.adapters};
   if (facts.name.empty()) facts.name = arguments.model_name;
   if (!tokenizer.chat_template().empty() || arguments.asks_for_chat)
     facts.format = open_chat(arguments, tokenizer, "Hello").format;

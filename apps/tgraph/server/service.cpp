@@ -83,6 +83,13 @@ json service::properties() const {
           {"modalities", {{"vision", false}, {"audio", false}}}};
 }
 
+json service::adapters() const {
+  json all = json::array();
+  for (const tgraph::adapter_file& each : model.adapters)
+    all.push_back({{"id", all.size()}, {"path", each.path}, {"scale", each.scale}});
+  return all;
+}
+
 std::string service::metrics() {
   const tgraph::engine_load load = generating_ ? generating_->engine.load() : tgraph::engine_load();
   std::string text;

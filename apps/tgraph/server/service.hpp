@@ -23,6 +23,7 @@ class service {
 
   json models() const;
   json properties() const;
+  json adapters() const;
   std::string metrics();
 
   /// Threads take turns. Throws `api_error` unless the model gives scores just if they are wanted.

@@ -61,6 +61,7 @@ class Sampling:
 class Generation:
     sampling: Sampling
     max_tokens: int
+    adapter_scales: list[float]
     stop_strings: list[str]
     logprobs: bool
 
@@ -102,5 +103,13 @@ class Model:
     def logits(self, tokens: list[int], /) -> Array: ...
     def taps(self, tokens: list[int], /) -> list[tuple[str, int, Array]]: ...
 
-def load(path: str, options: Options, quantize: Format | None, chat_template: str, has_taps: bool, /) -> Model: ...
+def load(
+    path: str,
+    options: Options,
+    quantize: Format | None,
+    adapters: list[tuple[str, float]],
+    chat_template: str,
+    has_taps: bool,
+    /,
+) -> Model: ...
 def run_command(words: list[bytes], /) -> int: ...

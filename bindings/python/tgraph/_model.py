@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Literal
 
 from . import _core
@@ -64,6 +64,7 @@ def load(
     cache_type: Literal["f16", "q8_0"] = "f16",
     threads: int = 0,
     quantize: Literal["q8_0", "q4_0"] | None = None,
+    adapters: Mapping[str, float] | None = None,
     draft: Literal["none", "mtp", "lookup"] = "none",
     chat_template: str = "",
     taps: bool = False,
@@ -71,7 +72,7 @@ def load(
     """Loads a GGUF file, a Hugging Face folder, or OWNER/NAME[:Q4_K_M] from the hub.
 
     `sequences` requests run at once. By default the context is the trained length up to 4,096, and the cache holds one
-    for each. With `taps` the model runs on the CPU.
+    for each. `adapters` has the path and the usual scale of each LoRA adapter. With `taps` the model runs on the CPU.
     """
     options = _core.Options()
     options.device = choice_of(_core.Device, device)
@@ -85,4 +86,5 @@ def load(
     )
     converted = choice_of(_core.Format, quantize) if quantize else None
     path = model if isinstance(model, str) else os.path.abspath(model)  # A path never names a model on the hub.
-    return Model(_core.load(os.path.expanduser(path), options, converted, chat_template, taps))
+    scaled = [(os.path.expanduser(adapter), scale) for adapter, scale in (adapters or {}).items()]
+    return Model(_core.load(os.path.expanduser(path), options, converted, scaled, chat_template, taps))

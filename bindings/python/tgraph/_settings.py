@@ -27,6 +27,7 @@ class Settings(TypedDict, total=False):
     frequency_penalty: float
     stop: str | Sequence[str]
     logprobs: bool
+    adapter_scales: Sequence[float]
     json_schema: str | Json
     regex: str
     gbnf: str

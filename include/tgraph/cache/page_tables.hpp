@@ -3,6 +3,7 @@
 #include <tgraph/backend/backend.hpp>
 #include <tgraph/cache/page_pool.hpp>
 
+#include <bit>
 #include <concepts>
 #include <span>
 #include <vector>
@@ -40,6 +41,12 @@ class page_tables {
       if (first % page_positions != 0) writers_[table(slot)[first / page_positions]] = 0;
     });
     return wanted - pools_[0].unpinned_pages();
+  }
+
+  /// The adapters' scales travel in the table, so that a step that is still queued keeps those it had.
+  void set_scales(int slot, std::span<const float> scales) {
+    for (int i = 0; i < std::ssize(scales); ++i)
+      backend_->map_page(entry(slot, 0, sizes_.scales_place + i), std::bit_cast<int>(scales[i]));
   }
 
   int pinned() const { return pools_[0].size() - pools_[0].unpinned_pages(); }

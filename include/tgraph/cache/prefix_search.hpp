@@ -20,10 +20,11 @@ struct prefix_match {
 };
 
 /// At most `most` tokens are reused.
-inline prefix_match find_prefix(const sequence_table& table, std::span<const token> text, int most, bool is_long) {
+inline prefix_match find_prefix(const sequence_table& table, std::span<const token> text, int most,
+                                const cache_variant& variant) {
   prefix_match best;
   for (int slot = 0; slot < table.slots(); ++slot) {
-    if (table.cached(slot) == 0 || table.is_long(slot) != is_long) continue;
+    if (table.cached(slot) == 0 || !table.is_of(slot, variant)) continue;
     const int common = common_length(text.first(lesser(most, table.cached(slot))), table.texts().plain_tokens(slot));
     best.common = greater(best.common, common);
     const bool can_take_over = table.use(slot) == slot_use::ended && common == table.cached(slot);
@@ -34,8 +35,8 @@ inline prefix_match find_prefix(const sequence_table& table, std::span<const tok
 }
 
 /// Opens a sequence with the tokens that were found.
-inline int open_from(sequence_table& table, const prefix_match& found) {
-  if (found.length == 0) return table.open();
+inline int open_from(sequence_table& table, const prefix_match& found, std::span<const float> adapter_scales = {}) {
+  if (found.length == 0) return table.open(adapter_scales);
   if (!table.can_open() || table.use(found.slot) != slot_use::ended || table.cached(found.slot) > found.length + 1)
     return table.fork(found.slot, found.length);
   table.reopen(found.slot);
@@ -44,9 +45,9 @@ inline int open_from(sequence_table& table, const prefix_match& found) {
 }
 
 /// Renews the kept sequence that is exactly this text. False if there is none.
-inline bool touch_boundary(sequence_table& table, std::span<const token> text, bool is_long) {
+inline bool touch_boundary(sequence_table& table, std::span<const token> text, const cache_variant& variant) {
   for (int slot = 0; slot < table.slots(); ++slot)
-    if (table.use(slot) == slot_use::boundary && table.is_long(slot) == is_long &&
+    if (table.use(slot) == slot_use::boundary && table.is_of(slot, variant) &&
         std::ranges::equal(text, table.texts().plain_tokens(slot)))
       return table.touch(slot), true;
   return false;

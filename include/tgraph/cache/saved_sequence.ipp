@@ -6,15 +6,16 @@
 
 namespace tgraph::detail {
 
-inline cache_transfer measure_cache(backend& back_end, int tokens) {
+inline cache_transfer measure_cache(backend& back_end, int tokens, std::span<const float> adapter_scales) {
   cache_transfer pass{0, tokens, {}};
   pass.shapes.add(back_end.report.model.settings_fingerprint);
+  for (const float scale : adapter_scales) pass.shapes.add(std::bit_cast<std::uint32_t>(scale));
   back_end.transfer(pass);
   return pass;
 }
 
 TGRAPH_COMPILED_ONCE std::vector<byte> save_sequence(backend& back_end, const sequence_table& table, int slot) {
-  const cache_transfer sizes = measure_cache(back_end, table.cached(slot));
+  const cache_transfer sizes = measure_cache(back_end, table.cached(slot), table.adapter_scales(slot));
   const saved_header header{.is_long = table.is_long(slot) ? 1U : 0U,
                             .fingerprint = back_end.report.model.fingerprint,
                             .cache_key = sizes.shapes.value(),
@@ -79,7 +80,7 @@ TGRAPH_COMPILED_ONCE void restore_sequence(backend& back_end, sequence_table& ta
           header.tokens, " tokens do not fit the context of ", info.context);
   restore_text(back_end, table, slot, header, saved.data());
 
-  const cache_transfer sizes = measure_cache(back_end, static_cast<int>(header.cached));
+  const cache_transfer sizes = measure_cache(back_end, static_cast<int>(header.cached), table.adapter_scales(slot));
   const bool fits = sizes.shapes.value() == header.cache_key && sizes.bytes == header.cache_bytes &&
                     (header.is_long == 0 || info.short_rope_limit < info.context);
   if (table.first_embedding(slot, table.length(slot)) < table.length(slot))

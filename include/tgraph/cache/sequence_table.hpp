@@ -5,6 +5,7 @@
 #include <tgraph/cache/page_tables.hpp>
 #include <tgraph/cache/sequence_texts.hpp>
 
+#include <algorithm>
 #include <cstdint>
 #include <iterator>
 #include <span>
@@ -20,6 +21,16 @@ enum class slot_use {
   boundary,  ///< Kept likewise, but only ever forked: a recurrent state or a window at a place that texts share.
 };
 
+/// What a cache depends on, beside its tokens.
+struct cache_variant {
+  bool is_long = false;  ///< LongRoPE's long factors.
+  std::span<const float> adapter_scales{};
+
+  bool operator==(const cache_variant& other) const {
+    return is_long == other.is_long && std::ranges::equal(adapter_scales, other.adapter_scales);
+  }
+};
+
 /// Every sequence's tokens and cache. It allocates only when constructed.
 ///
 /// A sequence that goes back further than its windows and states allow, or that changes its rope factors, keeps its
@@ -32,7 +43,8 @@ class sequence_table {
         sizes_(info_),
         texts_(sizes_.slots, info_.context),
         pages_(back_end, sizes_),
-        slots_(sizes_.slots) {}
+        slots_(sizes_.slots),
+        scales_(sizes_.slots * info_.adapter_scales.size()) {}
 
   const sequence_texts& texts() const { return texts_; }
   const page_tables& pages() const { return pages_; }
@@ -43,6 +55,27 @@ class sequence_table {
   int uncached(int slot) const { return length(slot) - cached(slot); }
   bool is_long(int slot) const { return slots_[slot].is_long; }
   std::span<const token> tokens(int slot) const { return texts_.tokens(slot); }
+
+  std::span<const float> adapter_scales(int slot) const {
+    return std::span(scales_).subspan(slot * info_.adapter_scales.size(), info_.adapter_scales.size());
+  }
+
+  /// The model's own stand for none.
+  std::span<const float> or_usual(std::span<const float> scales) const {
+    return scales.empty() ? info_.adapter_scales : scales;
+  }
+
+  void check_scales(std::span<const float> scales) const {
+    require(or_usual(scales).size() == info_.adapter_scales.size(), "there are scales for ", scales.size(),
+            " adapters, but the model has ", info_.adapter_scales.size());
+    for (const float scale : scales) require(__builtin_isfinite(scale), "an adapter's scale is ", scale);
+  }
+
+  /// Whether its cache was made as one of this variant would be.
+  bool is_of(int slot, const cache_variant& variant) const {
+    return cache_variant{is_long(slot), adapter_scales(slot)} ==
+           cache_variant{variant.is_long, or_usual(variant.adapter_scales)};
+  }
 
   /// Whether it can be cut to so many tokens without losing their cache.
   bool keeps_cache(int slot, int wanted) const { return wanted >= slots_[slot].earliest; }
@@ -58,10 +91,18 @@ class sequence_table {
     });
   }
 
-  int open() {
+  int open(std::span<const float> scales = {}) {
+    check_scales(scales);
     require(can_open(), "all ", info_.sequences, " sequences are in use; destroy one, or raise options::sequences");
     ++open_;
-    return take_slot();
+    const int slot = take_slot();
+    try {
+      set_scales(slot, or_usual(scales));
+    } catch (...) {
+      close(slot);
+      throw;
+    }
+    return slot;
   }
 
   void close(int slot) noexcept {
@@ -197,10 +238,16 @@ class sequence_table {
     return slot;
   }
 
+  void set_scales(int slot, std::span<const float> scales) {
+    for (std::size_t i = 0; i < scales.size(); ++i) scales_[slot * scales.size() + i] = scales[i];
+    pages_.set_scales(slot, scales);
+  }
+
   int fill_from(int from, int to, int tokens) try {
     const slot_state& source = slots_[from];
     slots_[to] = {slot_use::open, lesser(source.cached, tokens), source.earliest, source.is_long};
     texts_.copy(from, to, tokens);
+    set_scales(to, adapter_scales(from));
     pages_.share(from, to, divide_up(cached(to), page_positions));
     if (info_.is_recurrent && cached(to) > 0) backend_->copy_block(block_kind::state, from, to);
     return to;
@@ -237,6 +284,7 @@ class sequence_table {
   sequence_texts texts_;
   page_tables pages_;
   std::vector<slot_state> slots_;
+  std::vector<float> scales_;
   int open_ = 0;
   std::uint64_t clock_ = 0;
 };

@@ -38,6 +38,8 @@ TGRAPH_COMPILED_ONCE void prepared_input::multiply_by_panels(const matrix_view& 
     weights.multiply(floats(0) + first, bytes_each(columns_) / sizeof(float), count_, count, products);
   }
   for (int i = 0; i < count_ * rows_at_once; ++i) {
+    if (const int row = rows.begin + i % rows_at_once; matrix.addend != nullptr && row < rows.end)
+      products[i] += addend_of(matrix.addend, matrix.rows, i / rows_at_once)[row];
     products[i] *= matrix.scale;
     if (matrix.bias != nullptr) products[i] += matrix.bias[lesser(rows.begin + i % rows_at_once, rows.end - 1)];
   }
@@ -52,11 +54,13 @@ TGRAPH_COMPILED_ONCE void prepared_input::multiply(const matrix_view& matrix, ra
     const byte* weights = matrix.data + row * stride;
     const float bias = matrix.bias != nullptr ? matrix.bias[row] : 0;
     if (kernels.unpack != nullptr && kernels.packed == nullptr) kernels.unpack(weights, columns_, unpacked);
-    for (int token = 0; token < count_; ++token)
-      products[token * rows_at_once + row - rows.begin] =
-          bias + matrix.scale * (kernels.floats != nullptr   ? kernels.floats(weights, floats(token), columns_)
-                                 : kernels.packed != nullptr ? kernels.packed(weights, coded(token), columns_)
-                                                             : kernels.unpacked(unpacked, coded(token), columns_));
+    for (int token = 0; token < count_; ++token) {
+      float product = kernels.floats != nullptr   ? kernels.floats(weights, floats(token), columns_)
+                      : kernels.packed != nullptr ? kernels.packed(weights, coded(token), columns_)
+                                                  : kernels.unpacked(unpacked, coded(token), columns_);
+      if (matrix.addend != nullptr) product += addend_of(matrix.addend, matrix.rows, token)[row];
+      products[token * rows_at_once + row - rows.begin] = bias + matrix.scale * product;
+    }
   }
 }
 

@@ -48,12 +48,11 @@ inline void reject_placeholder(std::span<const std::uint8_t> bytes, std::string_
             ": this is a web page. Download the file itself, not the page that shows it or asks you to log in.");
 }
 
-inline constexpr std::string_view merge_adapter =
-    "Adapters are not supported: merge it into its base model, and open the result.";
+inline constexpr std::string_view use_adapter = "Open its base model, and give this as an adapter, as with --lora.";
 
 inline void refuse_adapter(const checkpoint& file) {
   require(file.text("general.type", "model") != "adapter", error_kind::bad_file, file.source,
-          ": this is a LoRA adapter, not a model. ", merge_adapter);
+          ": this is a LoRA adapter, not a model. ", use_adapter);
 }
 
 /// The bytes that a tensor of this format and shape takes. Afterwards no product of its extents can overflow.

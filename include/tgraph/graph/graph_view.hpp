@@ -43,6 +43,7 @@ struct op_facts {
   bool indexes_by_position = false;
   bool sees_ahead = false;  ///< A token's result depends on later tokens.
   bool is_pointwise = false;
+  bool projects = false;
   bool joins_ranks = false;
   bool counts_once = false;
   bool is_tap = false;
@@ -73,6 +74,7 @@ template <operation Op> constexpr op_facts facts_of() {
   facts.indexes_by_position = std::derived_from<Op, indexes_by_position>;
   facts.sees_ahead = requires { requires Op::sees_ahead; };
   facts.is_pointwise = requires { &Op::apply; };
+  facts.projects = std::derived_from<Op, projects>;
   facts.joins_ranks = std::derived_from<Op, joins_ranks>;
   facts.counts_once = std::derived_from<Op, counts_once>;
   facts.is_tap = requires { requires Op::is_tap; };
@@ -89,7 +91,7 @@ template <operation... Op>
 inline constexpr op_facts table_facts<op_table<Op...>>[sizeof...(Op) + 1] = {facts_of<Op>()..., {}};
 
 /// The parts of a model, in the order that they run, and those that pass a step on between ranks that have whole
-/// layers.
+/// layers. The stages of adapters come before each projection that has any.
 enum section_kind {
   embed_section,
   layer_section,
@@ -97,7 +99,8 @@ enum section_kind {
   hidden_section,
   head_section,
   receive_section,
-  send_section
+  send_section,
+  adapter_section
 };
 
 /// A graph type as plain data, for the code that binds and prints it.

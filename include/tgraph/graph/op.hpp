@@ -44,6 +44,9 @@ struct makes_rows {};
 /// Marks such an op that keeps the promises of `normalisation`.
 struct normalises {};
 
+/// Marks matmuls of one input. Their matrices may have adapters.
+struct projects {};
+
 /// Marks an op that has a result, and also writes the state that is its last operand.
 struct updates_state {};
 

@@ -8,8 +8,15 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <vector>
 
 namespace tgraph {
+
+/// A LoRA adapter: a PEFT folder, or a GGUF file.
+struct adapter_file {
+  std::string path;
+  float scale = 1;  ///< For sequences and requests that give none. 0 leaves it to those that ask for it.
+};
 
 struct open_options {
   /// Q8_0 or Q4_0: converts the F32, F16 and BF16 matrices whose rows are whole blocks.
@@ -18,6 +25,8 @@ struct open_options {
   progress_callback progress{};
   /// Kinds of Hugging Face folder to read besides the stock ones, such as `my_model::hugging_face`. They go first.
   std::span<const folder_format> folder_formats{};
+  /// They stay apart from the weights, so each sequence or request can scale them as it likes.
+  std::vector<adapter_file> adapters{};
 };
 
 /// Opens a GGUF file, a folder that holds one, or a Hugging Face folder. The result uses GGUF's keys, names and

@@ -66,10 +66,11 @@ inline void save_sequence(const sequence& text, const std::filesystem::path& pat
   fail(error_kind::bad_file, path.string(), ": cannot write the file: ", failure.message());
 }
 
-inline sequence restore_sequence(model& loaded, const std::filesystem::path& path) {
+inline sequence restore_sequence(model& loaded, const std::filesystem::path& path,
+                                 std::span<const float> adapter_scales = {}) {
   const detail::mapped_file file(path);
   try {
-    return loaded.restore(file.bytes());
+    return loaded.restore(file.bytes(), adapter_scales);
   } catch (const error& failure) {
     fail(failure.kind(), path.string(), ": ", failure.what());
   }

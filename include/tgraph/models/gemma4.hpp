@@ -61,9 +61,7 @@ struct gemma4_like : stock_decoder {
       add_if_absent("attn_v_norm", ones);
       add_if_absent("layer_output_scale", {1});
       add_if_absent("rope_divisors", has_window(own) ? std::vector<float>(ones.size() / 2, 1) : divisors);
-      if (const stored_tensor* keys = file.find_tensor(name_in_layer(layer, "attn_k"));
-          keys != nullptr && !has_window(own))
-        file.tensors.try_emplace(name_in_layer(layer, "attn_v"), *keys);  // One matrix may serve as both.
+      if (!has_window(own)) alias_matrix(file, layer, "attn_k", "attn_v");  // One matrix may serve as both.
       return layer;
     });
   }
@@ -179,9 +177,8 @@ struct gemma4_moe : gemma4_like {
               {.score = g.literal(static_cast<int>(route_score::softmax)),
                .normalises = g.literal(1),
                .factors = g.vector("ffn_down_exps.scale")});
-    const auto shared = dense(g, x);  // It runs while the chosen experts' weights arrive.
     const auto mixed = mix_experts<ops::gelu>(g, norm(g, x, "pre_ffw_norm_2"), routed);
-    const auto both = norm(g, mixed, "post_ffw_norm_2") + norm(g, shared, "post_ffw_norm_1");
+    const auto both = norm(g, dense(g, x), "post_ffw_norm_1") + norm(g, mixed, "post_ffw_norm_2");
     return (x + norm(g, both, "post_ffw_norm")) * g.vector("layer_output_scale");
   }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <tgraph/base/error.hpp>
+#include <tgraph/formats/adapter_tensors.hpp>
 #include <tgraph/formats/checkpoint.hpp>
 #include <tgraph/formats/supported.hpp>
 
@@ -9,6 +10,7 @@
 #include <initializer_list>
 #include <memory>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -55,8 +57,16 @@ inline void add_part(checkpoint& file, int layer, const char* whole, const char*
   file.tensors[part_name] = part;
 }
 
-/// Names the parts of a layer's matrix, with their biases and scales. It does nothing if the file has them already.
-/// The rows may be `groups` runs that each have all the parts, and only then are they copied.
+/// Gives a layer's matrix a second name, with its adapters, unless a matrix has that.
+inline void alias_matrix(checkpoint& file, int layer, const char* name, const char* second) {
+  if (has_matrix(file, layer, second)) return;
+  for (const char* ending : {"", detail::lora_a_ending, detail::lora_b_ending, detail::lora_owners_ending})
+    if (const stored_tensor* found = file.find_tensor(name_in_layer(layer, name) + ending))
+      file.tensors[name_in_layer(layer, second) + ending] = *found;
+}
+
+/// Names the parts of a layer's matrix, with their biases, scales and adapters. It does nothing if the file has them
+/// already. The rows may be `groups` runs that each have all the parts, and only then are they copied.
 inline void cut_rows(checkpoint& file, int layer, const char* whole, std::initializer_list<row_range> parts,
                      int groups = 1) {
   std::int64_t total = 0;
@@ -68,11 +78,12 @@ inline void cut_rows(checkpoint& file, int layer, const char* whole, std::initia
     has_all = has_all && has_matrix(file, layer, part.name);
   }
   if (has_all) return;
-  for (int axis = 0; axis < 2; ++axis) {
-    const char* ending = axis == 0 ? ".bias" : ".weight";
+  for (const char* ending : {".bias", ".weight", ".weight.lora_b"}) {
+    const int axis = std::string_view(ending) == ".bias" ? 0 : 1;
     const std::string name = name_in_layer(layer, whole, ending);
     const stored_tensor* found = file.find_tensor(name);
-    require(found != nullptr || axis == 0, error_kind::bad_file, file.source, ": the tensor \"", name, "\" is missing");
+    require(found != nullptr || std::string_view(ending) != ".weight", error_kind::bad_file, file.source,
+            ": the tensor \"", name, "\" is missing");
     if (found == nullptr) continue;
     require(found->extents[axis] % groups == 0 && found->extents[axis] / groups == total, error_kind::bad_file,
             file.source, ": the tensor \"", name, "\" has ", found->extents[axis], " rows, but the settings call for ",
@@ -97,8 +108,9 @@ inline void cut_rows(checkpoint& file, int layer, const char* whole, std::initia
       first += part.rows;
     }
   }
-  if (const stored_tensor* scale = file.find_tensor(name_in_layer(layer, whole, ".scale")))
-    for (const row_range& part : parts) add_part(file, layer, whole, part.name, ".scale", *scale);
+  for (const char* ending : {".scale", ".weight.lora_a", ".weight.lora_owners"})
+    if (const stored_tensor* shared = file.find_tensor(name_in_layer(layer, whole, ending)))
+      for (const row_range& part : parts) add_part(file, layer, whole, part.name, ending, *shared);
 }
 
 /// Transposes each of the `count` matrices that a tensor has one below another. The result is halves.

@@ -22,7 +22,7 @@ namespace ops {
 
 /// Matmuls of one input, with whatever was fused around them. Back ends need only `is_normed` and `branches`.
 /// The operands are the input, the norm's gain and epsilon if there is one, and then each branch's.
-struct projection : op {
+struct projection : op, detail::projects {
   static constexpr bool is_normed = false;
 };
 

@@ -80,6 +80,13 @@ inline bool is_encoder(std::span<const graph_view> graphs) {
   return false;
 }
 
+inline std::vector<float> read_adapter_scales(const checkpoint& file) {
+  const operand count{concatenate(file.source, ": ", adapter_count_key), {}, file.number(adapter_count_key, 0)};
+  std::vector<float> scales(reading_file([&] { return count.whole_number(0, most_adapters); }));
+  for (int i = 0; i < std::ssize(scales); ++i) scales[i] = static_cast<float>(file.number(adapter_scale_key(i)));
+  return scales;
+}
+
 /// Joins the unfused graphs to a file: runs every op's shape rule, and places the caches. The options are resolved.
 class binder {
  public:
@@ -101,7 +108,8 @@ class binder {
         .cache_tokens = wanted.cache_tokens,
         .cached_prefixes = wanted.cached_prefixes != 0 ? wanted.cached_prefixes : usual_prefixes(wanted, graphs),
         .sliding_window = scope.sliding_window,
-        .is_encoder = is_encoder(graphs)};
+        .is_encoder = is_encoder(graphs),
+        .adapter_scales = read_adapter_scales(file)};
     if (wanted.embeddings || model_.info.is_encoder) read_pooling(known, model_.info);
     if (model_.info.is_encoder) fit_whole_texts();
     bound_value x =
@@ -186,6 +194,7 @@ class binder {
         bind_earlier(graphs, graph, leaf, layer, values[id]);
         if (leaf.role == role::matrix && !reads_vector(graph, scale_name_of(leaf.name)))
           weights_.bind_scale(values[id]);
+        if (leaf.role == role::matrix) weights_.bind_adapter(values[id]);
       }
     });
     if (graph.input != none) values[graph.input] = input;
@@ -240,6 +249,9 @@ class binder {
     facts.result(operands, results);
     for (const int input : current.inputs)
       if (graph.slots[input].role == role::state) size_state(values[input], facts.keeps(operands));
+    for (const int input : current.inputs)
+      require(values[input].adapter == none || facts.projects, "an adapter changes ", values[input].name,
+              ", but only the matrices of plain matmuls can have one; merge it into the model");
     const bound_value& first = values[current.inputs[0]];
     if (facts.indexes_by_token || facts.indexes_by_position) {
       require(first.offset == absent, "the table ", first.name, " cannot have the bias ", bias_name_of(first.name));

@@ -18,6 +18,7 @@ struct bound_value : operand {
   int activation = none;        ///< For an activation or a view of one, its number.
   int matrix = none;            ///< For a matrix, its place among the model's.
   std::size_t offset = absent;  ///< Bytes into the constants, for a vector, number, table or bias.
+  int adapter = none;           ///< For a matrix that has adapters, their place among the model's.
   int extent = none;            ///< For a cache or a state, its place among the model's.
   int owner = none;             ///< For a cache of an earlier layer, that layer.
   selection part{};
@@ -29,8 +30,15 @@ struct bound_value : operand {
   float scale = 1;
 };
 
+/// The adapters of one matrix.
+struct bound_adapter {
+  bound_value a;
+  bound_value b;  ///< A row for each rank.
+  bound_value owners;
+};
+
 inline std::string section_name(const graph_view& graph) {
-  constexpr const char* names[] = {"embed", "layer", "pool", "hidden", "head", "receive", "send"};
+  constexpr const char* names[] = {"embed", "layer", "pool", "hidden", "head", "receive", "send", "adapter"};
   return graph.kind != nullptr ? concatenate(graph.kind, " layer") : names[graph.section];
 }
 
@@ -55,6 +63,7 @@ struct bound_model {
   model_info info;
   std::vector<bound_section> sections;
   std::vector<stored_tensor> matrices;
+  std::vector<bound_adapter> adapters;
   std::vector<bool> is_in_file;  ///< For each matrix, false if it was rearranged at load. Empty for a rank.
   std::vector<std::shared_ptr<const void>> storage;  ///< Keeps the matrices' bytes alive.
   /// By their places, matrices that another model has on the device. A back end that uses them in the file gives null.

@@ -23,14 +23,17 @@ struct cache_sizes {
   int slots;  ///< For sequences, open or kept for their prefixes.
   int pages;
   int window_pages = 0;
-  int pages_each;  ///< The most that a sequence can have.
-  int table_size;  ///< A slot's page table has its pages, and then its window pages if there are any.
+  int pages_each;    ///< The most that a sequence can have.
+  int scales_place;  ///< A slot's page table has its pages, its window pages if there are any, and its adapters'
+                     ///< scales.
+  int table_size;
 
   explicit cache_sizes(const model_info& info)
       : slots(info.sequences + info.cached_prefixes),
         pages(static_cast<int>(info.cache_tokens / page_positions)),
         pages_each(divide_up(info.context, page_positions)),
-        table_size(info.sliding_window > 0 ? 2 * pages_each : pages_each) {
+        scales_place(info.sliding_window > 0 ? 2 * pages_each : pages_each),
+        table_size(scales_place + static_cast<int>(info.adapter_scales.size())) {
     if (info.sliding_window == 0) return;
     constexpr int kept_windows = 3;  // The end of a chat, and two turn boundaries.
     const std::int64_t for_sequences =

@@ -46,7 +46,8 @@ TGRAPH_COMPILED_ONCE matrix_view stage_operands::matrix(operand_name name) const
           greater(1, static_cast<int>(x.number)),
           x.first_row,
           x.expert_stride,
-          x.scale};
+          x.scale,
+          x.adapter != none ? input({"addend", name.index}).data : nullptr};
 }
 
 TGRAPH_COMPILED_ONCE angles_view stage_operands::angles(operand_name name) const {

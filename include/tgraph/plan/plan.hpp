@@ -49,6 +49,7 @@ struct stage {
   int most_tokens;
   bool is_in_head;
   bool joins_ranks;
+  bool projects;
   std::vector<stage_operand> operands{};
   std::vector<stage_operand> results{};
   bool feeds_only_next = false;  ///< It has one result, which is one operand of the next stage and of no other.

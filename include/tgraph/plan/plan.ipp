@@ -1,7 +1,9 @@
 #pragma once
 
-#include <tgraph/plan/plan.hpp>
+#include <tgraph/plan/adapter_stages.hpp>
+#include <tgraph/plan/locate.hpp>
 
+#include <algorithm>
 #include <utility>
 
 namespace tgraph::detail {
@@ -57,29 +59,6 @@ class activation_layout {
   std::size_t bytes_ = 0;
 };
 
-/// Says which buffer has a value. An activation gets its offset later.
-inline stage_operand locate(const bound_model& model, const bound_value& value, operand_name key) {
-  stage_operand found{value, key};
-  if (value.matrix != none) {
-    found.data = {first_matrix_buffer + value.matrix};
-    found.format = model.matrices[value.matrix].format;
-    if (value.offset != absent) found.bias = {constants_buffer, value.offset};
-  } else if (value.activation == none) {
-    found.data = {constants_buffer, value.offset};
-    if (value.extent != none) found.data = {cache_buffer, model.cache.extents[value.extent].offset};
-  } else if (const tap_info* tap = model.find_tap(value.activation)) {
-    found.data = {taps_buffer, tap->offset * sizeof(float)};
-    found.token_stride = model.info.tap_size;
-  } else if (value.activation == model.logits || value.activation == model.hidden) {
-    found.data = {value.activation == model.logits ? logits_buffer : hidden_buffer};
-    found.token_stride = model.activation_sizes[value.activation];
-  } else {
-    found.data = {activations_buffer};
-    found.token_stride = round_up(model.activation_sizes[value.activation], 4);  // For loads of 16 bytes.
-  }
-  return found;
-}
-
 inline stage make_stage(const bound_model& model, const bound_section& section, const graph_view& graph, int id,
                         int kind, int tokens) {
   const op_facts& op = graph.ops[id];
@@ -89,7 +68,8 @@ inline stage make_stage(const bound_model& model, const bound_section& section, 
              section.layer != none ? concatenate("layer ", section.layer) : section_name(graph),
              is_in_head ? lesser(tokens, model.info.logit_rows) : tokens,
              is_in_head,
-             op.joins_ranks};
+             op.joins_ranks,
+             op.projects};
   for (const int value : graph.nodes[id].inputs)
     made.operands.push_back(
         locate(model, section.values[value], op.interface->operands[static_cast<int>(made.operands.size())]));
@@ -100,8 +80,25 @@ inline stage make_stage(const bound_model& model, const bound_section& section, 
   return made;
 }
 
-inline void mark_single_readers(const bound_model& model, std::span<stage> stages) {
-  std::vector<int> reads(model.activation_sizes.size());
+/// A router goes as early as it can, so that the chosen experts' weights arrive while other stages run.
+inline void hoist_routers(std::span<stage> stages) {
+  const auto feeds = [](const stage& first, const stage& second, std::string_view name) {
+    for (const stage_operand& result : first.results)
+      for (const stage_operand& input : second.operands)
+        if (input.activation == result.activation && (name.empty() || input.key.name == name)) return true;
+    return false;
+  };
+  for (auto router = stages.begin(); router != stages.end(); ++router) {
+    const auto routes = [&](const stage& later) { return feeds(*router, later, "logits"); };
+    if (!router->projects || std::none_of(router, stages.end(), routes)) continue;
+    auto place = router;
+    while (place != stages.begin() && !feeds(place[-1], *router, {})) --place;
+    std::rotate(place, router, router + 1);
+  }
+}
+
+inline void mark_single_readers(const bound_model& model, std::span<stage> stages, int activations) {
+  std::vector<int> reads(activations);
   for (const stage& each : stages)
     for (const stage_operand& operand : each.operands)
       if (operand.is_activation()) ++reads[operand.activation];
@@ -118,6 +115,7 @@ TGRAPH_COMPILED_ONCE plan make_plan(const bound_model& model, std::span<const gr
                                     memory_reuse reuse) {
   plan made;
   for (const bound_section& section : model.sections) {
+    const std::size_t first = made.stages.size();
     int kind = 0;
     for (int graph = 0; graph <= section.graph; ++graph)
       for (const int id : graphs[graph].order) {
@@ -125,10 +123,16 @@ TGRAPH_COMPILED_ONCE plan make_plan(const bound_model& model, std::span<const gr
         if (graph == section.graph) made.stages.push_back(make_stage(model, section, graphs[graph], id, kind, tokens));
         ++kind;
       }
+    hoist_routers(std::span(made.stages).subspan(first));
   }
 
-  mark_single_readers(model, made.stages);
-  const activation_layout layout(made.stages, model.activation_sizes.size(), reuse);
+  adapter_stages adapters(model, graphs);
+  for (stage& each : std::exchange(made.stages, {})) {
+    adapters.add_before(each, made.stages);
+    made.stages.push_back(std::move(each));
+  }
+  mark_single_readers(model, made.stages, adapters.activations());
+  const activation_layout layout(made.stages, adapters.activations(), reuse);
   made.activation_bytes = layout.bytes();
   for (stage& each : made.stages)
     for (std::vector<stage_operand>* values : {&each.operands, &each.results})

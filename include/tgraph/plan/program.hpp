@@ -4,8 +4,10 @@
 #include <tgraph/graph/rewrite.hpp>
 #include <tgraph/graph/trace.hpp>
 #include <tgraph/ops/collectives.hpp>
+#include <tgraph/ops/low_rank.hpp>
 #include <tgraph/plan/bound_model.hpp>
 #include <tgraph/plan/preparation.hpp>
+#include <tgraph/rules/norm_prologue.hpp>
 
 #include <span>
 #include <type_traits>
@@ -105,7 +107,11 @@ template <architecture Architecture> constexpr auto list_sections() {
 template <class... Done, class... Stage>
 auto operator+(type_list<Done...>, hana::tuple<Stage...>) -> type_list<Done..., typename Stage::type...>;
 
-/// An architecture under a rule set and a split policy. `stages` lists the ops of each section's plan in turn.
+inline constexpr auto adapter_rules = rule_set<rules::norm_prologue>;
+using adapter_graph = fused<traced<&adapt>, adapter_rules>;
+
+/// An architecture under a rule set and a split policy. `stages` lists the ops of each section's plan in turn, and then
+/// those of adapters.
 template <architecture Architecture, const auto& Rules, const auto& Policy = one_device,
           class Sections = decltype(list_sections<Architecture>())>
 struct program;
@@ -113,8 +119,10 @@ struct program;
 template <architecture Architecture, const auto& Rules, const auto& Policy, class... Section>
 struct program<Architecture, Rules, Policy, type_list<Section...>> {
   template <class One> using graph = fused<typename One::template graph<Policy>, Rules>;
-  using stages = decltype((type_list<>{} + ... + stage_types<graph<Section>>::stages));
-  static constexpr graph_view graphs[sizeof...(Section)] = {Section::template view<Architecture, graph<Section>>()...};
+  using stages =
+      decltype((type_list<>{} + ... + stage_types<graph<Section>>::stages) + stage_types<adapter_graph>::stages);
+  static constexpr graph_view graphs[sizeof...(Section) + 1] = {
+      Section::template view<Architecture, graph<Section>>()..., view_of<adapter_graph>(adapter_section)};
 };
 
 inline constexpr auto no_rules = rule_set<>;

@@ -62,6 +62,9 @@ struct model_info {
   bool has_unit_embeddings = false;  ///< Its folder says to scale them to length 1.
   bool is_encoder = false;           ///< A token sees its whole text, so that is fed at once and has one output.
 
+  /// For each LoRA adapter, the scale that it has in a sequence or a request that gives none.
+  std::vector<float> adapter_scales{};
+
   /// Whether a sequence can go back only to places where its state was kept.
   bool has_states() const { return is_recurrent || sliding_window > 0; }
 };
@@ -80,9 +83,9 @@ struct memory_report {
 };
 
 struct stage_report {
-  std::string section;               ///< "embed", "layer", "pool", "hidden" or "head". A layer's kind comes first.
-  int repeats = 1;                   ///< How many times it runs in a step.
-  std::string name;                  ///< The fused op, such as "normed_matmul".
+  std::string section;  ///< "embed", "layer", "pool", "hidden", "head" or "adapter". A layer's kind is first.
+  int repeats = 1;      ///< How many times it runs in a step.
+  std::string name;     ///< The fused op, such as "normed_matmul".
   std::vector<std::string> fused;    ///< The traced ops that it stands for.
   std::vector<std::string> inputs;   ///< Weights, settings and caches by name; activations as "%7".
   std::vector<std::string> outputs;  ///< Likewise. Numbers are unique within a section.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <tgraph/base/error.hpp>
+#include <tgraph/formats/adapter_tensors.hpp>
 #include <tgraph/formats/checkpoint.hpp>
 #include <tgraph/formats/checks.hpp>
 
@@ -42,6 +43,8 @@ inline void refuse_unused_tensors(const checkpoint& file, const used_names& used
   for (const auto& [name, tensor] : file.tensors) {
     if (used_bytes.contains({tensor.bytes.data(), tensor.bytes.size()})) continue;
     if (tensor.is_optional || is_separate_part(name)) continue;
+    require(!is_of_adapter(name), error_kind::bad_file, file.source, ": an adapter changes ",
+            in_quotes(name.substr(0, name.rfind('.'))), ", which is not the matrix of a plain matmul in this model");
     const bool is_modifier = modifies_used_weight(name, used);
     if (!uses_whole_file && !is_modifier) continue;
     fail(error_kind::bad_file, file.source, ": the tensor ", in_quotes(name),

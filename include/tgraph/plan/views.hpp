@@ -39,8 +39,14 @@ struct matrix_view {
   int experts = 1;
   int first_row = 0;
   int expert_stride = 0;
-  float scale = 1;  ///< Multiplies the product, before the bias. Experts and tables have none.
+  float scale = 1;                ///< Multiplies the product, before the bias. Experts and tables have none.
+  const float* addend = nullptr;  ///< What adapters add to each token's product, before the scale.
 };
+
+/// Of a token, for a matrix of so many rows.
+TGRAPH_HOST_DEVICE const float* addend_of(const float* addend, int rows, int token) {
+  return addend + static_cast<std::size_t>(token) * round_up(rows, 4);
+}
 
 /// A ring for each sequence, in which a token's slot follows from its index. So going back needs no copy.
 struct state_view {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <tgraph/base/error.hpp>
+#include <tgraph/formats/adapter_tensors.hpp>
 #include <tgraph/formats/settings.hpp>
 #include <tgraph/formats/supported.hpp>
 #include <tgraph/ops/experts.hpp>
@@ -45,6 +46,43 @@ class weight_finder {
     if (found == nullptr || found->extents != stored_tensor().extents) return;
     formats::decode_row(found->format, check_tensor(name, found).bytes.data(), 1, &matrix.scale);
     require(__builtin_isfinite(matrix.scale), file_.source, ": the tensor \"", name, "\" is not a finite number");
+  }
+
+  /// For a matrix that is bound, with its scale. The update joins the product before that scale.
+  void bind_adapter(bound_value& matrix) {
+    bound_adapter found;
+    const stored_tensor* parts[3];
+    bound_value* values[] = {&found.a, &found.b, &found.owners};
+    for (int i = 0; i < 3; ++i) {
+      parts[i] = file_.find_tensor(values[i]->name = matrix.name + lora_endings[i]);
+      if (parts[i] == nullptr) return;
+      check_tensor(values[i]->name, parts[i]);
+    }
+    const auto [columns, rows] = matrix.shape;
+    const auto ranks = static_cast<int>(parts[0]->rows());
+    require(parts[0]->columns() == columns && parts[1]->rows() == rows, file_.source,
+            ": an adapter is for a matrix of ", parts[1]->rows(), " by ", parts[0]->columns(), ", but \"", matrix.name,
+            "\" is ", rows, " by ", columns, "; it was made for another model");
+    bool is_valid = ranks <= most_adapter_ranks && parts[1]->columns() == ranks && parts[2]->columns() == ranks &&
+                    parts[2]->rows() == 1 && matrix.scale != 0;
+    std::vector<float> line(ranks);
+    if (is_valid) formats::decode_row(parts[2]->format, parts[2]->bytes.data(), ranks, line.data());
+    for (const float owner : line)
+      is_valid = is_valid && owner >= 0 && owner < static_cast<float>(model_.info.adapter_scales.size());
+    require(is_valid, file_.source, ": the tensors of the adapters of \"", matrix.name, "\" do not agree");
+
+    bind_vector(*parts[2], found.owners);
+    found.a.shape = {columns, ranks};
+    found.a.matrix = add_matrix(*parts[0]);
+    std::vector<float> by_ranks(std::size_t{1} * ranks * rows);
+    for (int row = 0; row < rows; ++row) {
+      formats::decode_row(parts[1]->format, parts[1]->row(row), ranks, line.data());
+      for (int rank = 0; rank < ranks; ++rank) by_ranks[std::size_t{1} * rank * rows + row] = line[rank] / matrix.scale;
+    }
+    found.b.shape = {rows, ranks};
+    found.b.offset = add_constant(by_ranks.data(), by_ranks.size() * sizeof(float));
+    matrix.adapter = static_cast<int>(model_.adapters.size());
+    model_.adapters.push_back(std::move(found));
   }
 
   const used_names& used() const { return used_; }

@@ -2,6 +2,7 @@
 
 #include <tgraph/cuda/attention/attention.cuh>
 #include <tgraph/cuda/elementwise/embedding.cuh>
+#include <tgraph/cuda/elementwise/low_rank.cuh>
 #include <tgraph/cuda/elementwise/own_kernel.cuh>
 #include <tgraph/cuda/elementwise/pointwise.cuh>
 #include <tgraph/cuda/elementwise/pool.cuh>
@@ -31,7 +32,7 @@ constexpr tensor common_stages(builder& g) {
   x = x + g.matrix("out") * attention(g.matrix("queries") * h, g.cache("keys"), g.cache("values"));
   const tensor y = norm(x);
   x = g.matrix("down") * glu<ops::silu>(g.matrix("gate") * y, g.matrix("up") * y);
-  return g.matrix("head") * norm(x);
+  return adapt(g, x);
 }
 
 #ifdef TGRAPH_WITH_RUNTIME

@@ -6,6 +6,7 @@
 #include <tgraph/cpu/experts.hpp>
 #include <tgraph/cpu/head_matmul.hpp>
 #include <tgraph/cpu/head_steps.hpp>
+#include <tgraph/cpu/low_rank.hpp>
 #include <tgraph/cpu/own_kernel.hpp>
 #include <tgraph/cpu/pointwise.hpp>
 #include <tgraph/cpu/pool.hpp>

@@ -130,13 +130,17 @@ class model {
   explicit model(std::unique_ptr<detail::backend> backend)
       : feeder_(std::make_shared<detail::feeder>(std::move(backend))) {}
 
-  /// An empty sequence. At most `options::sequences` may be alive at once.
-  sequence start() { return {feeder_, feeder_->sequences().open()}; }
+  /// An empty sequence. At most `options::sequences` may be alive at once. It has a scale for each LoRA adapter, or
+  /// without any those of `model_info::adapter_scales`.
+  sequence start(std::span<const float> adapter_scales = {}) {
+    return {feeder_, feeder_->sequences().open(adapter_scales)};
+  }
 
   /// A sequence from what `sequence::save` gave, on any device. It refuses another model's, and damaged bytes.
-  sequence restore(std::span<const std::uint8_t> saved) {
+  /// If it had other scales, the next feed computes it again.
+  sequence restore(std::span<const std::uint8_t> saved, std::span<const float> adapter_scales = {}) {
     feeder_->claim();
-    sequence restored = start();
+    sequence restored = start(adapter_scales);
     detail::restore_sequence(feeder_->back_end(), feeder_->sequences(), restored.slot_, saved);
     return restored;
   }

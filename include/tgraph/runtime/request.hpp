@@ -28,6 +28,7 @@ struct generation_options {
   bool shares_cache = true;                 ///< False: it reuses no prefix, and leaves none behind.
   bool ignores_end = false;                 ///< The tokenizer's stop tokens do not end the answer.
   progress_callback progress{};             ///< Hears before each step of the prompt how many of its tokens are done.
+  std::vector<float> adapter_scales{};      ///< One for each LoRA adapter, or none for `model_info::adapter_scales`.
 };
 
 enum class stop_reason {

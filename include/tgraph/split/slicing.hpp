@@ -1,5 +1,6 @@
 #pragma once
 
+#include <tgraph/formats/adapter_tensors.hpp>
 #include <tgraph/formats/settings.hpp>
 #include <tgraph/graph/split_policy.hpp>
 #include <tgraph/plan/bound_model.hpp>
@@ -73,6 +74,10 @@ class slicing {
         if (cut.axis == 1) tensor.used_rows = {cut.scaled(first, cut.count(rank)), cut.scaled(count, cut.count(rank))};
       }
       if (cut.is_matrix) slice_bias(own, bias_name_of(name), cut, rank, copies);
+      // An adapter's update is linear, so the half that has the matrix's axis is cut as that is.
+      if (const auto half = own.tensors.find(name + (cut.axis == 0 ? lora_a_ending : lora_b_ending));
+          half != own.tensors.end())
+        half->second = slice(own, half->second, cut, rank, copies);
     }
     return own;
   }

@@ -37,6 +37,7 @@ json embedding_usage(std::span<const tgraph::encoder_input> inputs) {
 }  // namespace
 
 json answer_embeddings(const field& body, const served_model& model, const embed_function& embed) {
+  if (!body["lora"]->empty()) body["lora"].refuse("is not supported here; embeddings have the server's own scales");
   const std::string format = body["encoding_format"].text("float");
   body["encoding_format"].check(format == "float" || format == "base64", R"("float" or "base64")");
   const std::vector<tgraph::encoder_input> inputs =

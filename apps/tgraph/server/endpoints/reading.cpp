@@ -67,6 +67,17 @@ void read_sampling(const field& body, const served_model& model, tgraph::samplin
     if (const field given = body[name]; given && *given != neutral) given.refuse("is a sampler that tgraph lacks");
 }
 
+/// As in llama-server, those that a list leaves out have no effect. Without a list, the server's scales hold.
+std::vector<float> read_adapter_scales(const field& list, const served_model& model) {
+  const auto count = static_cast<int>(model.adapters.size());
+  std::vector<float> scales(list ? count : 0);
+  for (const field& each : list.items()) {
+    if (count == 0) list.refuse("names an adapter, but the server has none; start it with --lora");
+    scales[each["id"].required().whole(0, 0, count - 1)] = each["scale"].required().number(0, -1000, 1000);
+  }
+  return scales;
+}
+
 }  // namespace
 
 job read_settings(const field& body, const served_model& model) {
@@ -84,12 +95,13 @@ job read_settings(const field& body, const served_model& model) {
     if (!each.text().empty()) options.stop_strings.push_back(each.text());
   options.ignores_end = body["ignore_eos"].flag();
   options.shares_cache = body["cache_prompt"].flag(true);
+  options.adapter_scales = read_adapter_scales(body["lora"], model);
 
   wanted.choices = body["n"].whole(1, 1, 128);
   wanted.streams = body["stream"].flag();
   wanted.gbnf = body["grammar"].text("");
   if (body["json_schema"]) wanted.schema = body["json_schema"].object();
-  for (const char* name : {"lora", "audio", "image_data"})
+  for (const char* name : {"audio", "image_data"})
     if (const field given = body[name]; !given->empty()) given.refuse("is not supported");
   return wanted;
 }

@@ -21,12 +21,21 @@ struct query_tile {
 
   TGRAPH_DEVICE query_tile(const step_view& step, const int* prompt_starts, int prompts, int group, int most_rows) {
     first = (gridDim.y - 1 - blockIdx.y) * most_rows;  // Later tiles see more, so they start first.
-    for (int prompt = 0; prompt < prompts; ++prompt) {
-      first_token = prompt_starts[prompt];
-      tokens = step.rows[first_token].later + 1;
-      count = greater(0, lesser(most_rows, tokens * group - first));
-      if (count > 0) return;
-      first -= round_up(tokens * group, most_rows);
+    const int lane = threadIdx.x % 32;
+    TGRAPH_ROLLED
+    for (int skipped = 0; skipped < prompts; skipped += 32) {  // A lane for each prompt, as there may be hundreds.
+      const int own_start = prompt_starts[lesser(skipped + lane, prompts - 1)];
+      const int own_tokens = skipped + lane < prompts ? step.rows[own_start].later + 1 : 0;
+      const int own_rows = round_up(own_tokens * group, most_rows);
+      const int end = warp_prefix_sum(own_rows);
+      if (const int owner = __popc(__ballot_sync(all_lanes, end <= first)); owner < 32) {
+        first_token = __shfl_sync(all_lanes, own_start, owner);
+        tokens = __shfl_sync(all_lanes, own_tokens, owner);
+        first -= __shfl_sync(all_lanes, end - own_rows, owner);
+        count = lesser(most_rows, tokens * group - first);
+        return;
+      }
+      first -= __shfl_sync(all_lanes, end, 31);
     }
   }
 };

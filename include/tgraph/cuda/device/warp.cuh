@@ -63,6 +63,14 @@ template <int First = 1, int Last = 16> TGRAPH_DEVICE float warp_max(float value
   return value;
 }
 
+/// The sum over this lane and the earlier ones.
+TGRAPH_DEVICE int warp_prefix_sum(int value) {
+  TGRAPH_UNROLL
+  for (unsigned back = 1; back < 32; back *= 2)
+    if (const int earlier = __shfl_up_sync(all_lanes, value, back); threadIdx.x % 32 >= back) value += earlier;
+  return value;
+}
+
 /// Unlike fmaxf, it keeps a NaN.
 TGRAPH_DEVICE float max_or_nan(float a, float b) {
   asm("max.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));

@@ -2,6 +2,7 @@
 
 #include <tgraph/cuda/executor/record.hpp>
 #include <tgraph/plan/stages/embedding.hpp>
+#include <tgraph/plan/stages/low_rank.hpp>
 #include <tgraph/plan/stages/own_kernel.hpp>
 #include <tgraph/plan/stages/pointwise.hpp>
 #include <tgraph/plan/stages/pool.hpp>
@@ -13,7 +14,7 @@ namespace tgraph::gpu::detail {
 template <operation Op>
   requires std::derived_from<Op, pointwise> || std::same_as<Op, ops::embedding> || std::same_as<Op, ops::fed_vector> ||
            std::same_as<Op, ops::position_embedding> || std::same_as<Op, ops::token_number> ||
-           std::same_as<Op, ops::tap>
+           std::same_as<Op, ops::tap> || std::same_as<Op, ops::low_rank_update>
 struct record<Op> : plain_record<Op> {
   using plain_record<Op>::plain_record;
 };

@@ -14,6 +14,7 @@ template <std::derived_from<ops::projection> Op> class output_row {
   using branches = typename parameters<Op>::branches;
   struct extras {
     float values[greater(branches::most_extras, 1)];
+    float addends[branches::most_matrices];
   };
 
   TGRAPH_DEVICE output_row(const projection_record<Op>& stage, int unit, int in_unit, int expert = 0)
@@ -22,11 +23,13 @@ template <std::derived_from<ops::projection> Op> class output_row {
     const int wanted = (unit - owner.first_unit) * formats::tile_rows + in_unit;
     const int row = lesser(wanted, owner.rows - 1);
     exists = row == wanted;
+    rows_ = owner.rows;
     y_ = {owner.y.data + row, owner.y.token_stride};
     TGRAPH_UNROLL
     for (int i = 0; i < branches::most_matrices; ++i) {
       scales_[i] = owner.scales[i];
       biases_[i] = owner.biases[i] != nullptr ? __ldg(owner.biases[i] + expert * owner.rows + row) : 0;
+      addends_[i] = owner.addends[i] != nullptr ? owner.addends[i] + row : nullptr;
     }
     TGRAPH_UNROLL
     for (int i = 0; i < branches::most_extras; ++i) {
@@ -41,6 +44,9 @@ template <std::derived_from<ops::projection> Op> class output_row {
     TGRAPH_UNROLL
     for (int i = 0; i < branches::most_extras; ++i)
       if (is_wanted && i < branches::extras_of(branch_)) found.values[i] = *extras_[i].row(token);
+    TGRAPH_UNROLL
+    for (int i = 0; i < branches::most_matrices; ++i)
+      if (is_wanted && addends_[i] != nullptr) found.addends[i] = *addend_of(addends_[i], rows_, token);
     return found;
   }
 
@@ -56,7 +62,8 @@ template <std::derived_from<ops::projection> Op> class output_row {
                            const Blocks& blocks = {}) const {
     float products[branches::most_matrices];
     TGRAPH_UNROLL
-    for (int i = 0; i < branches::most_matrices; ++i) products[i] = product(i) * scales_[i] + biases_[i];
+    for (int i = 0; i < branches::most_matrices; ++i)
+      products[i] = (product(i) + others.addends[i]) * scales_[i] + biases_[i];
     const float result = branches::finish(branch_, products, others.values);
     store_if(is_wanted, y_.data + blocks.place(owner, y_.token_stride), result);
   }
@@ -68,6 +75,8 @@ template <std::derived_from<ops::projection> Op> class output_row {
   output_view y_;
   float scales_[branches::most_matrices];
   float biases_[branches::most_matrices];
+  const float* addends_[branches::most_matrices];
+  int rows_;
   input_view extras_[greater(branches::most_extras, 1)]{};
 };
 
@@ -168,7 +177,7 @@ TGRAPH_DEVICE void write_products(const projection_record<Op>& stage, int first_
   constexpr int rounds = Tokens / transpose_buffer::tokens;
   const int lane = threadIdx.x % 32;
 
-  if (!stage.has_aligned_results) {
+  if (!stage.has_aligned_results || stage.has_addends) {
     const int row = lane % rows;
     const int unit = first_unit + row / formats::tile_rows;
     const output_row<Op> own(stage, lesser(unit, stage.units - 1), row % formats::tile_rows, block.expert);

@@ -78,6 +78,7 @@ template <class Epilogues> class output_element {
   TGRAPH_DEVICE void prepare(const projection_core& stage, const warp_context auto& context, bool writes) {
     if (stage.has_extras) context.receive(extras_, sources(stage, context));
     const projection_branch& owner = stage.branch(branch_);
+    if (stage.has_addends) add_addends(owner, context);
     destination_ = {writes && row_ < owner.rows ? owner.y.row(context.token) + row_ : nullptr, 0, owner.y.is_final};
   }
 
@@ -94,6 +95,16 @@ template <class Epilogues> class output_element {
   }
 
  private:
+  TGRAPH_DEVICE void add_addends(const projection_branch& owner, const warp_context auto& context) {
+    auto addends = read<float, projection_branch::most_matrices>(context, [&](int part) {
+      return load_source{addend_of(owner.addends[part], owner.rows, context.token) + row_,
+                         owner.addends[part] != nullptr && row_ < owner.rows, false};
+    });
+    TGRAPH_UNROLL
+    for (int part = 0; part < projection_branch::most_matrices; ++part)
+      biases_[part] += addends[part] * owner.scales[part];
+  }
+
   /// That of the unit's expert, or in a sum those of all the chosen ones, by their weights.
   TGRAPH_DEVICE void read_expert_biases(const projection_core& stage, const warp_context auto& context, int unit) {
     const expert_plan& plan = experts_of(stage);

@@ -78,6 +78,7 @@ struct wgmma_matmul {
   int row_blocks;
   int whole_tasks = 0;  ///< They fill whole waves, and only the others are split.
   int splits = 1;
+  bool shares_inputs = false;  ///< For weights that stay in L2 anyway, as an encoder's do.
   int weight_buffers;
   float* partials;
   codebook_layout codebooks;

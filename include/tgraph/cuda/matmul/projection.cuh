@@ -8,6 +8,8 @@
 #include <tgraph/cuda/matmul/stream_k/stage.cuh>
 #include <tgraph/cuda/matmul/wgmma_matmul.cuh>
 
+#include <utility>
+
 namespace tgraph::gpu::detail {
 
 /// Without tags, blocks cannot wait for each other's conversions. x counts the tokens, and y the tiles, four to a
@@ -44,6 +46,9 @@ void multiply_blocks(const projection_record<Op>& stage, const matmul_input& inp
              .weight_buffers = 2 * tile_bytes <= shape::weight_bytes ? 2 : 1,
              .partials = reinterpret_cast<float*>(stage.scratch),
              .codebooks = {launch.needs.codebooks, shared_bytes}};
+  const std::size_t weight_bytes =
+      std::size_t{1} * stage.units * stage.most_matrices * stage.layout.column_tiles * tile_bytes;
+  plan.shares_inputs = std::cmp_less_equal(8 * weight_bytes, launch.gpu.l2_bytes);
   if (!Blocks::are_sorted) plan.choose_split_k(stage.layout.column_tiles, launch.tokens, launch.gpu.multiprocessors);
   const auto kernel = all_common ? multiply_with_wgmma<Op, Blocks, true>
                                  : multiply_with_wgmma<Op, Blocks, formats::supported::are_common>;

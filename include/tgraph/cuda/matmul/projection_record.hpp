@@ -53,6 +53,7 @@ struct alignas(16) projection_branch {
   int first_extra;
   int extras;
   float scales[most_matrices] = {1, 1};
+  const float* addends[most_matrices] = {};
 };
 
 /// A projection without its type, so that all of a plan's share their code. Its branches follow it in memory, and then
@@ -66,6 +67,7 @@ struct alignas(16) projection_core {
   bool has_extras;
   bool is_weighted = false;  ///< Its input is a sum's, with a weight for each expert.
   bool has_prologue = false;
+  bool has_addends = false;
   bool has_padded_experts = false;
   bool has_expert_biases = false;   ///< They are in its `expert_plan`.
   bool has_aligned_results = true;  ///< They, their biases and their other operands can be moved four floats at a time.
@@ -214,6 +216,8 @@ template <std::derived_from<ops::projection> Op> struct projection_record : proj
                                   static_cast<std::uint16_t>(chunk_shift_for(bytes))};
         own.biases[part] = weights.bias;
         own.scales[part] = weights.scale;
+        own.addends[part] = weights.addend;
+        has_addends = has_addends || weights.addend != nullptr;
         note_alignment(weights.bias, 0);
       }
       note_alignment(own.y.data, own.y.token_stride);

@@ -11,7 +11,7 @@
 namespace tgraph::gpu::detail {
 
 /// Walks through a block's tasks and their column tiles. Neighbouring blocks share weights, which then come from L2.
-/// An expert has few blocks of tokens, so there they share inputs.
+/// An expert has few blocks of tokens, so there they share inputs, as they do where the plan says so.
 template <token_blocks Blocks> struct matmul_cursor {
   int task;
   int block_index;
@@ -35,8 +35,10 @@ template <token_blocks Blocks> struct matmul_cursor {
         tile = small_quotient(column_tiles * split, plan.splits);
         end = small_quotient(column_tiles * (split + 1), plan.splits);
       }
-      row_block = index / plan.token_blocks;
-      block_index = index - row_block * plan.token_blocks;
+      const int inner = plan.shares_inputs ? plan.row_blocks : plan.token_blocks;
+      const int outer = index / inner;
+      row_block = plan.shares_inputs ? index - outer * inner : outer;
+      block_index = plan.shares_inputs ? outer : index - outer * inner;
     }
   }
 
@@ -195,7 +197,7 @@ template <std::derived_from<ops::projection> Op, token_blocks Blocks, bool OnlyC
 
   /// True in the warp that ends last among those with these results. It then holds the sum of all splits, in order.
   TGRAPH_DEVICE bool gather_splits(const cursor& now, int groups, product_tile (&totals)[2]) const {
-    const int owner = (now.row_block * plan_.token_blocks + now.block_index - plan_.whole_tasks) * shape::warps + warp_;
+    const int owner = (now.task - now.split * plan_.tasks_a_split() - plan_.whole_tasks) * shape::warps + warp_;
     const auto for_each = [&](int split, auto visit) {
       float4* partial =
           reinterpret_cast<float4*>(plan_.partials) + (owner * plan_.splits + split) * 2 * shape::groups * 32 + lane_;

@@ -73,9 +73,11 @@ class admission {
   bool has_failed = false;  ///< The device has, so no cache can be trusted.
 
  private:
-  bool is_long(const active_request& job) const { return job.length() > info_.short_rope_limit; }
+  cache_variant variant_of(const active_request& job) const {
+    return {job.length() > info_.short_rope_limit, table_.or_usual(job.given.options.adapter_scales)};
+  }
   bool touch(const active_request& job, int length) {
-    return touch_boundary(table_, std::span(job.text()).first(length), is_long(job));
+    return touch_boundary(table_, std::span(job.text()).first(length), variant_of(job));
   }
 
   /// False if it is to wait.
@@ -83,7 +85,7 @@ class admission {
     const bool shares = job.given.options.shares_cache;
     // The last token always runs, because its logits are needed.
     const int most = job.scores_prompt() ? static_cast<int>(job.answer.prompt_logprobs.size()) : job.length() - 1;
-    prefix_match found = shares ? find_prefix(table_, job.text(), most, is_long(job)) : prefix_match{};
+    prefix_match found = shares ? find_prefix(table_, job.text(), most, variant_of(job)) : prefix_match{};
     if (!job.has_run) job.answer.cached_tokens = found.length;
     if (job.left == 0 && !job.scores_prompt()) return job.is_over = true;
     if ((shares && awaits_prefix(job, found.length, most)) || (!running.empty() && !has_room(job, found))) return false;
@@ -99,7 +101,7 @@ class admission {
     if (shares && info_.has_states() && found.common >= found.length + page_positions)
       job.given.boundaries.push_back(found.common);
 
-    job.slot = open_from(table_, found);
+    job.slot = open_from(table_, found, job.given.options.adapter_scales);
     const std::span rest = std::span(job.text()).first(job.length() - (job.left == 0 ? 1 : 0)).subspan(found.length);
     table_.append(job.slot, rest, rest.size());
     for (const int boundary : job.given.boundaries) touch(job, boundary);
@@ -123,7 +125,8 @@ class admission {
   /// Whether a running request is about to compute a page or more that this one would.
   bool awaits_prefix(const active_request& job, int cached, int most) {
     for (active_request& other : running) {
-      if (other.is_over || !other.given.options.shares_cache || !is_reading(other) || is_long(other) != is_long(job))
+      if (other.is_over || !other.given.options.shares_cache || !is_reading(other) ||
+          variant_of(other) != variant_of(job))
         continue;
       const int common =
           common_length(std::span(job.text()).first(most), std::span(other.text()).first(other.length() - 1));

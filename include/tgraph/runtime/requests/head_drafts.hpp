@@ -22,7 +22,7 @@ class head_drafts {
 
   /// What the head has cached of a text.
   prefix_match find(const active_request& job, int most) const {
-    return job.given.options.shares_cache ? find_prefix(*table_, job.text(), most, false) : prefix_match{};
+    return job.given.options.shares_cache ? find_prefix(*table_, job.text(), most, {}) : prefix_match{};
   }
 
   /// For a request whose trunk has cached so many tokens.

@@ -40,6 +40,7 @@ TGRAPH_COMPILED_ONCE void scheduler::prepare(active_request& job) const {
           job.text().size(), " tokens do not fit the context of ", info_.context,
           "; shorten the prompt or open a longer context");
   feeder_.check_tokens(job.text());
+  table_.check_scales(options.adapter_scales);
   for (const token id : options.prompt_logprobs ? std::span(job.text()).subspan(1) : std::span<token>())
     require(id < info_.vocabulary, "token id ", id, " has no logit, and so no log-probability");
   for (const int boundary : job.given.boundaries)

@@ -120,6 +120,7 @@ template <std::derived_from<ops::projection> Op, row_kind Kind> class fixed_up_t
     const typename output_quad<Op>::extras others[] = {outputs[0].read(token), outputs[1].read(token)};
     const float4 gains[] = {gain_at(job_.next_input, column(0)), gain_at(job_.next_input, column(1))};
     if constexpr (matrices == 1) add_sums();
+    if (Kind == row_kind::token && stage_.has_addends) add_addends(token);
 
     float4 results[2];
     TGRAPH_UNROLL
@@ -158,6 +159,17 @@ template <std::derived_from<ops::projection> Op, row_kind Kind> class fixed_up_t
       TGRAPH_UNROLL
       for (int run = 0; run < 2; ++run)
         if (column(run) < rows) products_[run] = products_[run] + load_constant(biases + column(run)) * weight;
+    }
+  }
+
+  TGRAPH_DEVICE void add_addends(int token) {
+    TGRAPH_UNROLL
+    for (int i = 0; i < 2 * matrices; ++i) {
+      const projection_branch& owner = stage_.own_branches[stage_.branch_of(unit(i / matrices))];
+      const int row = (unit(i / matrices) - owner.first_unit) * formats::tile_rows + in_unit();
+      const float* addend = owner.addends[i % matrices];
+      products_[i] = products_[i] +
+                     load_from_l2_if(addend != nullptr && row < owner.rows, addend_of(addend, owner.rows, token) + row);
     }
   }
 
