@@ -43,7 +43,8 @@ MODELS = {
 
 # Of the conformance folders.
 FOLDERS = (
-    "deepseek2-v2 deepseek2-v3 gemma4-dense gemma4-e gemma4-moe glm4moe gpt-oss-mxfp4 lfm2 lfm2moe mistral3 mixtral"
+    "deepseek2-v2 deepseek2-v3 gemma4-dense gemma4-e gemma4-moe glm4moe gpt-oss-mxfp4 lfm2 lfm2moe mistral3 mixtral "
+    "bert-mean xlm-roberta-first"
 )
 
 
@@ -88,11 +89,15 @@ def check_folder(name: str, command: Command, scratch: Path) -> str:
     folder = shutil.copytree(source, scratch / "model", copy_function=shutil.copyfile)
     folder.chmod(0o700)
     convert(folder, scratch / "model.gguf", False)
-    tokens = json.loads((folder / "expected.json").read_text())["tokens"][0]
-    command.run("logits", source, "--tokens", ",".join(map(str, tokens)), "--out", scratch / "folder.f32")
-    return oracle.compare_logits(
-        command, scratch / "model.gguf", tokens, oracle.np.fromfile(scratch / "folder.f32", "<f4")
-    )
+    expected = json.loads((folder / "expected.json").read_text())
+    results = []
+    for model in (scratch / "model.gguf", source):
+        tokens = ",".join(map(str, expected["tokens"][0]))
+        command.run(expected["kind"], model, "--tokens", tokens, "--out", scratch / "result.f32")
+        values = oracle.np.fromfile(scratch / "result.f32", "<f4")
+        # GGUF has no key for scaling an embedding to length 1.
+        results.append(values / oracle.np.linalg.norm(values) if expected["kind"] == "embed" else values)
+    return oracle.compare_values(*results)
 
 
 if __name__ == "__main__":

@@ -249,7 +249,10 @@ def compare_logits(command: Command, model: Path, tokens: list[int], want: np.nd
     with tempfile.TemporaryDirectory() as scratch:
         out = Path(scratch, "logits.f32")
         command.run("logits", model, "--tokens", ",".join(map(str, tokens)), "--out", out, *arguments)
-        got = np.fromfile(out, dtype="<f4")
+        return compare_values(np.fromfile(out, dtype="<f4"), want)
+
+
+def compare_values(got: np.ndarray, want: np.ndarray) -> str:
     if got.size != want.size:
         raise Failed(f"{got.size} logits, not {want.size}")
     nmse = np.sum((got - want) ** 2) / np.sum(want**2)

@@ -13,7 +13,9 @@ class Adapters(ServerTest):
         return self.output("run", self.model, "a b c", "--raw", "-n", 12, "--temp", 0, *CPU, *flags).strip()
 
     def served(self, server, **body):
-        return server.json("/completion", {"prompt": "a b c", "n_predict": 12, "temperature": 0} | body)["content"].strip()
+        return server.json("/completion", {"prompt": "a b c", "n_predict": 12, "temperature": 0} | body)[
+            "content"
+        ].strip()
 
     def test_a_request_has_the_servers_scales_or_its_own(self):
         flags = ("--lora-scaled", f"{self.first}:0.5", "--lora", self.second)
@@ -23,7 +25,9 @@ class Adapters(ServerTest):
         answers = [self.served(server), self.served(server, lora=[{"id": 0, "scale": 2}]), self.served(server, lora=[])]
         self.assertEqual(answers, [self.alone(*flags), self.alone("--lora-scaled", f"{self.first}:2"), self.alone()])
         self.assertEqual(len(set(answers)), 3)
-        self.assert_refused(server.call("/completion", {"prompt": "a", "lora": [{"id": 2, "scale": 1}]}), 400, "lora[0].id")
+        self.assert_refused(
+            server.call("/completion", {"prompt": "a", "lora": [{"id": 2, "scale": 1}]}), 400, "lora[0].id"
+        )
 
     def test_adapters_can_wait_to_be_named(self):
         server = self.serve("--lora", f"{self.first},{self.second}", "--lora-init-without-apply")

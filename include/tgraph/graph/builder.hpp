@@ -172,4 +172,10 @@ struct function<Op, Result(value<First>, value<Rest>...)> {
   }
 };
 
+namespace detail {
+
+/// For an option that the caller may have left out.
+constexpr number or_zero(builder& graph, number given) { return given.graph != nullptr ? given : graph.literal(0); }
+
+}  // namespace detail
 }  // namespace tgraph

@@ -38,12 +38,14 @@ struct gelu_erf : activation {
   static constexpr const char* name = "gelu_erf";
   static TGRAPH_HOST_DEVICE float apply(float x) {
 #ifdef __CUDA_ARCH__
-    // Abramowitz and Stegun 7.1.26, which is within 2e-7 of erf in half the instructions.
-    const float t = __fdividef(1, 1 + 0.23164189F * fabsf(x));
-    const float series =
-        t * (0.127414796F + t * (-0.142248368F + t * (0.710706871F + t * (-0.726576014F + t * 0.530702715F))));
-    const float tail = series * __expf(-0.5F * x * x);
-    return x * (x < 0 ? tail : 1 - tail);
+    // A fit to the logarithm of the normal distribution's tail. The result is within 1e-6, for fewer instructions than
+    // erf.
+    const float a = fabsf(x);
+    float tail =
+        -1.00000605F +
+        a * (-1.15099583F + a * (-0.459563835F + a * (-0.0521981905F + a * (0.0072246772F - a * 0.000492282627F))));
+    asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(tail));
+    return fmaxf(x, 0) - fminf(a, 1e30F) * tail;
 #else
     return 0.5F * x * (1 + erff(x * 0.70710678F));
 #endif

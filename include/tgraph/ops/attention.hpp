@@ -147,11 +147,10 @@ namespace detail {
 template <std::derived_from<ops::bare_attention> Op>
 constexpr tensor emit_attention(tensor_operand queries, cache keys, auto values, const attention_options& options) {
   builder& graph = *queries.graph;
-  const auto or_zero = [&](number given) { return given.graph != nullptr ? given : graph.literal(0); };
   const tensor sinks{&graph, options.sinks.graph != nullptr ? options.sinks.id : graph.literal(-1e30).id};
-  return function<Op>{}(queries, keys, values, or_zero(options.scale), or_zero(options.window),
-                        or_zero(options.softcap), or_zero(options.temperature), or_zero(options.temperature_span),
-                        sinks);
+  return function<Op>{}(queries, keys, values, or_zero(graph, options.scale), or_zero(graph, options.window),
+                        or_zero(graph, options.softcap), or_zero(graph, options.temperature),
+                        or_zero(graph, options.temperature_span), sinks);
 }
 
 }  // namespace detail

@@ -193,9 +193,10 @@ inline constexpr function<ops::convolution<>> convolve;
 constexpr std::array<tensor, 2> gated_delta_net(tensor_operand queries, tensor_operand keys, tensor_operand values,
                                                 tensor_operand gates, tensor_operand beta, state initial,
                                                 const delta_net_options& options = {}) {
-  const auto or_zero = [&](number given) { return given.graph != nullptr ? given : queries.graph->literal(0); };
-  return function<ops::gated_delta_net>{}(queries, keys, values, gates, beta, initial, or_zero(options.snapshots),
-                                          or_zero(options.is_grouped));
+  builder& graph = *queries.graph;
+  return function<ops::gated_delta_net>{}(queries, keys, values, gates, beta, initial,
+                                          detail::or_zero(graph, options.snapshots),
+                                          detail::or_zero(graph, options.is_grouped));
 }
 
 }  // namespace tgraph

@@ -216,18 +216,22 @@ template <class Record, forms::cache_form Form> struct wide_decoder {
                                   const attention_share& share, const wide_sums& state, int own, softmax whole) {
     const int head = 2 * (context.lane & 3) + own;
     const int row = context.lane >> 2;
+    if (head >= share.heads) return;
+    const int first = (share.first_head + head) * stage.core.value_size + 32 * context.warp;
+    const auto result = [&, scale = reciprocal(whole.total)](int eighth) {
+      return state.sums[eighth / 2][eighth % 2 * 2 + own] * scale;
+    };
+    if (span.splits == 1) {
+      const output_view y = stage.core.y;
+      TGRAPH_UNROLL
+      for (int eighth = 0; eighth < 4; ++eighth) context.write(y, first + row + 8 * eighth, result(eighth));
+      return;
+    }
+    float* partial = partial_of(stage, context, span, first >> 3, share.split) + row;
     TGRAPH_UNROLL
-    for (int eighth = 0; eighth < 4; ++eighth) {
-      const int first = (share.first_head + head) * stage.core.value_size + 32 * context.warp + 8 * eighth;
-      const float result = state.sums[eighth / 2][eighth % 2 * 2 + own] * reciprocal(whole.total);
-      if (head >= share.heads) continue;
-      if (span.splits == 1) {
-        context.write(stage.core.y, first + row, result);
-      } else {
-        float* partial = partial_of(stage, context, span, first >> 3, share.split);
-        context.publish(partial + row, result);
-        if (row < 4) context.publish(partial + 8 + row, whole.top + __log2f(whole.total));
-      }
+    for (int eighth = 0; eighth < 4; ++eighth, partial += span.splits_allowed * partial_floats) {
+      context.publish(partial, result(eighth));
+      if (row < 4) context.publish(partial + 8, whole.top + __log2f(whole.total));
     }
   }
 };

@@ -36,6 +36,12 @@ template <int MostSize = largest_head> TGRAPH_DEVICE void with_head_width(int si
   visit.template operator()<largest_head>();
 }
 
+TGRAPH_DEVICE void rotate(float& first, float& second, rotation turn) {
+  const float old = first;
+  first = old * turn.cosine - second * turn.sine;
+  second = old * turn.sine + second * turn.cosine;
+}
+
 /// What a step can work out before the head arrives.
 template <std::derived_from<ops::head_step> Step, int Pairs> struct prepared_step {
   rotation turns[Pairs];
@@ -47,10 +53,31 @@ template <std::derived_from<ops::head_step> Step, int Pairs> struct prepared_ste
 
   TGRAPH_DEVICE void apply(loads<float, 2 * Pairs>& x) const {
     TGRAPH_UNROLL
-    for (int i = 0; i < Pairs; ++i) {
-      const float first = x[2 * i];
-      x[2 * i] = first * turns[i].cosine - x[2 * i + 1] * turns[i].sine;
-      x[2 * i + 1] = first * turns[i].sine + x[2 * i + 1] * turns[i].cosine;
+    for (int i = 0; i < Pairs; ++i) rotate(x[2 * i], x[2 * i + 1], turns[i]);
+  }
+};
+
+/// It nearly always turns at most 32 pairs, and so one of each lane's. Any others are worked out once the head is
+/// there.
+template <int Pairs> struct prepared_step<ops::trailing_rope, Pairs> {
+  const step_parameters<ops::trailing_rope>& rope;
+  const step_row& row;
+  int pair;
+  rotation first;
+
+  TGRAPH_DEVICE prepared_step(const step_parameters<ops::trailing_rope>& given, const lane_pairs<Pairs>& pairs,
+                              const step_row& own)
+      : rope(given),
+        row(own),
+        pair(rope.first_pair + ((pairs.lane - rope.first_pair) & 31)),
+        first(rope.turn(pair, row)) {}
+
+  TGRAPH_DEVICE void apply(loads<float, 2 * Pairs>& x) const {
+    TGRAPH_ROLLED
+    for (int done = 0; done < rope.pairs; done += 32) {
+      const rotation turn = done == 0 ? first : rope.turn(pair + done, row);
+      TGRAPH_UNROLL
+      for (int i = 0; i < Pairs; ++i) rotate(x[2 * i], x[2 * i + 1], i == (pair + done) >> 5 ? turn : rotation{});
     }
   }
 };
@@ -130,7 +157,8 @@ template <int Width, int MostHeads = 1, class... Step>
 TGRAPH_DEVICE void read_head(const head_source<Step...>& source, int head, const warp_context auto& context, __half* to,
                              float scale = 1, int back = 0, int count = 1, int stride = 0) {
   constexpr int each = Width / 32;
-  constexpr bool is_wide = Width > largest_head;  // It lacks the registers to load early, or to keep offsets.
+  // Then it lacks the registers to load early, or to keep offsets.
+  constexpr bool is_wide = Width > largest_head;
   const lane_pairs<Width / 64> pairs(source, context.lane);
   const input_view view = source.x;
   const float* starts[MostHeads];

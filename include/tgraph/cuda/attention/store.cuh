@@ -46,6 +46,32 @@ struct head_context : token_context {
   }
 };
 
+/// Reads a warp's heads as halves, each padded to a multiple of 16. Heads without steps are read by fours.
+template <int MostSize, class... Step>
+TGRAPH_DEVICE void read_group(const head_source<Step...>& source, int first, int count, const head_context& context,
+                              __half* to, float scale) {
+  const int size = source.shape.columns;
+  const float* start = source.x.at(context.token, first * size);
+  if (sizeof...(Step) == 0 && source.x.layout.is_dense() && size % 16 == 0 && size <= largest_head &&
+      address_of(start) % 16 == 0) {
+    const auto index = [&](int i) { return 128 * i + 4 * context.lane; };
+    wait_for_previous_kernel();
+    loads<float4, 4> x;
+    x.issue([&](int i) { return load_source{start + index(i), index(i) < count * size, false}; });
+    const auto pack = [scale](float a, float b) {
+      return pack_halves(clamp_to_half(a * scale), clamp_to_half(b * scale));
+    };
+    TGRAPH_UNROLL
+    for (int i = 0; i < 4; ++i)
+      if (index(i) < count * size)
+        *reinterpret_cast<uint2*>(to + index(i)) = {pack(x[i].x, x[i].y), pack(x[i].z, x[i].w)};
+    return;
+  }
+  with_head_width<MostSize>(size, [&]<int Width> {
+    read_head<Width, most_heads_a_warp(Width)>(source, first, context, to, scale, 0, count, round_up(size, 16));
+  });
+}
+
 template <int MostSize, std::derived_from<ops::any_store> Store>
 TGRAPH_DEVICE void store_heads_of(const parameters<Store>& stage, head_context& context) {
   __shared__ alignas(16) __half rows[head_context::warps][greater(MostSize, 512)];
@@ -53,9 +79,7 @@ TGRAPH_DEVICE void store_heads_of(const parameters<Store>& stage, head_context& 
   context.among(stage.cache.heads, [&](int first, int count) TGRAPH_INLINE {
     const int stride = round_up(stage.cache.head_size, 16);
     const cache_cell cell(stage.cache, first, context);
-    with_head_width<MostSize>(stage.cache.head_size, [&]<int Width> {
-      read_head<Width, most_heads_a_warp(Width)>(stage.source, first, context, own, 1, 0, count, stride);
-    });
+    read_group<MostSize>(stage.source, first, count, context, own, 1);
     __syncwarp();
     TGRAPH_ROLLED
     for (int i = 0; i < count; ++i)
@@ -71,9 +95,7 @@ TGRAPH_DEVICE void prepare_queries_of(const parameters<Attention>& stage, std::u
     const int stride = round_up(all.columns, 16);
     auto* own = reinterpret_cast<__half*>(to) + (static_cast<std::size_t>(context.token) * all.rows + first) * stride;
     const float scale = stage.core.scale_for(context.row()) * log2_of_e;
-    with_head_width<Attention::cache_form::most_size>(all.columns, [&]<int Width> {
-      read_head<Width, most_heads_a_warp(Width)>(stage.queries, first, context, own, scale, 0, count, stride);
-    });
+    read_group<Attention::cache_form::most_size>(stage.queries, first, count, context, own, scale);
   });
 }
 

@@ -73,7 +73,11 @@ template <int Runs, class Kind, int Index> class held_operand {
       TGRAPH_UNROLL
       for (int run = 0; run < Runs; ++run) {
         const load_source from = sources(stage, context)(run);
-        values_[run] = from.is_wanted ? load_constant(from.address) : float4{};
+        values_[run] = {};
+        if (!from.is_wanted) continue;
+        // In a kernel of its own, the next blocks on this multiprocessor find it in L1.
+        values_[run] = requires { context.arguments; } ? load_constant(from.address)
+                                                       : __ldg(reinterpret_cast<const float4*>(from.address));
       }
     } else {
       values_.issue(sources(stage, context));

@@ -3,6 +3,8 @@
 #include <tgraph/cuda/elementwise/held_row.cuh>
 #include <tgraph/cuda/executor/stage_kernel.cuh>
 #include <tgraph/cuda/executor/step_kernel/context.cuh>
+#include <tgraph/cuda/matmul/matmul_input.cuh>
+#include <tgraph/cuda/matmul/stream_k/plan.hpp>
 
 namespace tgraph::gpu::detail {
 
@@ -57,13 +59,34 @@ __global__ void __launch_bounds__(32 * short_row_warps)
       [y](int index, float value) { y[index] = value; });
 }
 
-/// A block of just enough warps for each token.
+/// A block of just enough warps for each token. If `next` has columns, it also prepares that projection's input, from a
+/// copy of the row in shared memory.
 template <std::derived_from<normalises> Op>
 __global__ void __launch_bounds__(block_threads)
-    normalise_tokens(const __grid_constant__ record<Op> stage, const __grid_constant__ step_view step) {
+    normalise_tokens(const __grid_constant__ record<Op> stage, const __grid_constant__ step_view step,
+                     projection_input next, matmul_input to) {
+  constexpr int runs = record<Op>::held_runs;
   wait_for_previous_kernel();
   const kernel_context context{{step}};
-  normalise_held<record<Op>::held_runs>(stage, context, &at<float>(context.shared, 0));
+  held_values<runs> y = normalise_held<runs>(stage, context, &at<float>(context.shared, 0));
+  if (next.columns == 0) return;
+  float* row = &at<float>(context.shared, block_sum_bytes);
+  TGRAPH_UNROLL
+  for (int run = 0; run < runs; ++run) *reinterpret_cast<float4*>(row + held_column<runs>(context, run)) = y[run];
+  __syncthreads();
+  next.x = {row, 0, {}};
+  prepare_row(next, true, to);
+}
+
+template <std::derived_from<normalises> Op> void launch_held(const record<Op>& stage, const launcher& launch) {
+  const int warps = divide_up(stage.result.columns, 128 * record<Op>::held_runs);
+  const auto* next = static_cast<const projection_core*>(launch.next_projection);
+  const bool hands_over = next != nullptr && launch.handover != nullptr && launch.tokens > stream_k_plan::most_tokens &&
+                          next->reads_plainly(stage.y, stage.result.columns);
+  if (hands_over) *launch.handover = {next, launch.tokens};
+  launch(normalise_tokens<Op>, {dim3(launch.tokens), 32 * warps, block_sum_bytes + 512 * record<Op>::held_runs * warps},
+         stage, launch.step, hands_over ? next->input : projection_input{},
+         hands_over ? long_input_of(*next, launch) : matmul_input());
 }
 
 /// A block for each row, or in a kernel of its own a warp for each short one.
@@ -77,9 +100,7 @@ struct body<Op> {
 
   static void launch(const record& stage, const launcher& launch) {
     if constexpr (std::derived_from<Op, normalises>) {
-      const int warps = divide_up(stage.result.columns, 128 * record::held_runs);
-      if (stage.is_held)
-        return launch(normalise_tokens<Op>, {dim3(launch.tokens), 32 * warps, block_sum_bytes}, stage, launch.step);
+      if (stage.is_held) return launch_held(stage, launch);
     }
     constexpr int longest_short_row = 512;
     const std::int64_t tasks = std::int64_t{launch.tokens} * stage.result.rows;

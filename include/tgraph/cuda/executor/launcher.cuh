@@ -40,6 +40,9 @@ struct launcher {
   bool feeds_only_next = false;           ///< Nothing else reads its results.
 
   bool is_short() const { return tokens <= most_decode_tokens && !signature.is_short_as_long; }
+  bool has_prepared(const void* stage) const {
+    return handover != nullptr && handover->record == stage && handover->tokens == tokens;
+  }
   bool fits_step_kernel() const { return needs.least_bytes() <= gpu.shared_bytes; }
 
   /// Runs the stage in the step kernel. Its ring takes all the shared memory that is left, which also keeps two blocks

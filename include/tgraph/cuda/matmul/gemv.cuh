@@ -12,7 +12,10 @@ template <class Epilogues> struct gemv {
   static TGRAPH_DEVICE void run(const projection_core& stage, consumer& context) {
     if (context.block >= stage.units) return;
     const gemv_layout& layout = stage.layout;
-    const int place = block_warps - 1 - context.warp;  // Among the epilogues. The last warps have the fewest tiles.
+    // Among the epilogues. The last warps have the fewest tiles, but a sum's biases take two trips to memory, for which
+    // only warps that had no epilogue in the stage before have the time.
+    const bool is_early = Epilogues::has_experts && stage.is_weighted && stage.has_expert_biases;
+    const int place = is_early ? context.warp : block_warps - 1 - context.warp;
     int left = projection_core::units_between(context.block, stage.units, context.blocks);
     TGRAPH_ROLLED
     for (int first = context.block; left > 0;

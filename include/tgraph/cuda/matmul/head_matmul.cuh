@@ -122,14 +122,20 @@ struct body<Op> {
         context.release(chunk);
       }
     });
+    const output_view y = stage.y;
+    const int place = first_row + (lane >> 2) + task.head * stage.copied;
+    const float scale = stage.weights.scale;
+    const float* bias = stage.weights.bias;
+    const float2 biases =
+        bias == nullptr ? float2{}
+                        : float2{__ldg(bias + first_row + (lane >> 2)), __ldg(bias + first_row + (lane >> 2) + 8)};
     TGRAPH_UNROLL
-    for (int i = 0; i < 8; ++i) {
-      const int token = i / 4 * 8 + 2 * (lane & 3) + i % 2;
-      const int row = first_row + (i & 2) * 4 + (lane >> 2);
-      const float bias = stage.weights.bias != nullptr ? __ldg(stage.weights.bias + row) : 0;
+    for (int i = 0; i < 4; ++i) {
+      const int token = i / 2 * 8 + 2 * (lane & 3) + i % 2;
       context.token = task.first_token + token;
-      if (token < task.tokens)
-        context.write(stage.y, row + task.head * stage.copied, fmaf(totals[i / 4][i % 4], stage.weights.scale, bias));
+      if (token >= task.tokens) continue;
+      context.write(y, place, fmaf(totals[i / 2][i % 2], scale, biases.x));
+      context.write(y, place + 8, fmaf(totals[i / 2][i % 2 + 2], scale, biases.y));
     }
   }
 

@@ -52,12 +52,10 @@ struct input_step {
 inline constexpr int most_preparing_threads = 512;
 inline constexpr int kept_steps = 2;
 
-/// A block for each row. The scale depends on the whole row, so a thread keeps its first steps until that is known,
-/// and reads any others twice.
-template <std::derived_from<matmul_input> Input>
-__global__ void __launch_bounds__(most_preparing_threads, 2)
-    prepare_rows(const __grid_constant__ projection_input input, bool is_plain, Input to) {
-  wait_for_previous_kernel();
+/// A block takes a row. The scale depends on the whole row, so a thread keeps its first steps until that is known, and
+/// reads any others twice.
+TGRAPH_DEVICE void prepare_row(const projection_input& input, bool is_plain,
+                               const std::derived_from<matmul_input> auto& to) {
   const input_row from = to.source(blockIdx.x);
   const int steps = round_up(input.columns, formats::tile_columns) / 16;
   const int first = threadIdx.x;
@@ -88,6 +86,18 @@ __global__ void __launch_bounds__(most_preparing_threads, 2)
   TGRAPH_ROLLED
   for (int step = first_later; step < steps; step += stride)
     input_step::read(input, is_plain, from, step, totals).store(to, from.row, step, scale);
+}
+
+template <std::derived_from<matmul_input> Input>
+__global__ void __launch_bounds__(most_preparing_threads, 2)
+    prepare_rows(const __grid_constant__ projection_input input, bool is_plain, Input to) {
+  wait_for_previous_kernel();
+  prepare_row(input, is_plain, to);
+}
+
+/// Where a projection has its input, unless it is short or stream-K.
+inline matmul_input long_input_of(const projection_core& stage, const launcher& launch) {
+  return {stage.scratch + split_k_bytes(launch.gpu), launch.tokens};
 }
 
 template <std::derived_from<matmul_input> Input>

@@ -32,6 +32,7 @@ struct matmul_input {
                group_bytes;
   }
 
+  matmul_input() = default;
   matmul_input(byte* scratch, int tokens)
       : factors(reinterpret_cast<float*>(scratch)),
         halves(scratch + factor_bytes(tokens)),

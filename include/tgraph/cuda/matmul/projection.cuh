@@ -69,7 +69,6 @@ template <class Epilogues> struct short_projection {
       }
     }
     const bool is_one = producer.tokens() == 1;
-    if (is_one) prefer_last_blocks(stage, producer);
     stream_panels(stage, producer,
                   is_one ? stage.layout.units_at_once : small_batch_layout{producer.tokens()}.units_at_once(stage),
                   is_one ? stage.layout.column_tiles : stage.layout.sharing_warps());
@@ -78,14 +77,7 @@ template <class Epilogues> struct short_projection {
   static TGRAPH_DEVICE void run(const record& stage, consumer& context) {
     const bool is_routed = Epilogues::has_experts && stage.experts_offset != 0;
     if (!is_routed && context.tokens() > 1) return small_batch<Epilogues>::run(stage, context);
-    if (!is_routed) prefer_last_blocks(stage, context);
     if (!is_routed || context.take_one_token()) gemv<Epilogues>::run(stage, context);
-  }
-
- private:
-  /// For a narrow stage, such as a router. They have the fewest rows of the stage before, and so room in their rings.
-  static TGRAPH_DEVICE void prefer_last_blocks(const record& stage, block_role& role) {
-    if (4 * stage.units <= role.blocks) role.block = role.blocks - 1 - role.block;
   }
 };
 
@@ -106,8 +98,8 @@ struct body<Op> {
     if (stream_k_stage product(stage, launch); product.plan.is_chosen())
       return product.template run<Op, row_kind::token>(stage, stage, {});
 
-    const matmul_input input(stage.scratch + split_k_bytes(launch.gpu), launch.tokens);
-    prepare_matmul_input(stage, input, launch.tokens, launch);
+    const matmul_input input = long_input_of(stage, launch);
+    if (!launch.has_prepared(&stage)) prepare_matmul_input(stage, input, launch.tokens, launch);
     multiply_blocks(stage, input, dense_blocks{launch.tokens}, divide_up(launch.tokens, block_tokens(launch.gpu)),
                     launch);
   }

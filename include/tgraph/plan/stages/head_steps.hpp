@@ -70,12 +70,16 @@ template <> struct step_parameters<ops::trailing_rope> : step_parameters<ops::ro
       : step_parameters<ops::rope<rope_mode::normal>>(operands, step, head_size) {
     first_pair = head_size / 2 - pairs;
   }
+
+  static TGRAPH_HOST_DEVICE element_pair elements(int pair) { return {2 * pair, 2 * pair + 1}; }
 };
 
-/// A store or an attention with `any_rope` in place of its own. Their parameters are laid out alike.
+/// A store or an attention with `any_rope` in place of its own. Their parameters are laid out alike. A trailing rope
+/// stays, since knowing it spares a latent row most of its work.
 template <template <class...> class Reader, class... Step>
 auto with_any_rope(Reader<Step...>)
-    -> Reader<std::conditional_t<std::derived_from<Step, ops::any_rope>, ops::any_rope, Step>...>;
+    -> Reader<std::conditional_t<std::derived_from<Step, ops::any_rope> && !std::same_as<Step, ops::trailing_rope>,
+                                 ops::any_rope, Step>...>;
 
 /// Heads, and the steps to apply to each as it is read.
 template <std::derived_from<ops::head_step>... Step> struct step_list {

@@ -21,7 +21,11 @@ template <> struct parameters<ops::pool_text> {
     if (row.later > 0 || how == pooling::last) return *x.at(token, index);
     if (how != pooling::mean) return *x.at(token - row.earlier, index);
     float total = 0;
-    for (int back = row.earlier; back >= 0; --back) total += *x.at(token - back, index);
+    const float* next = x.at(token - row.earlier, index);
+#ifdef __CUDA_ARCH__
+#pragma unroll 16
+#endif
+    for (int i = 0; i <= row.earlier; ++i, next += x.token_stride) total += *next;
     return total / static_cast<float>(row.earlier + 1);
   }
 };

@@ -9,8 +9,7 @@ namespace tgraph::gpu::detail {
 class stream_k_stage {
  public:
   stream_k_stage(const projection_core& stage, const launcher& launch)
-      : is_prepared(launch.handover != nullptr && launch.handover->record == &stage &&
-                    launch.handover->tokens == launch.tokens),
+      : is_prepared(launch.has_prepared(&stage)),
         parity(is_prepared ? launch.handover->parity : 0),
         plan(stage, launch.tokens, launch.gpu, parity),
         launch_(launch) {}
