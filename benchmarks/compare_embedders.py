@@ -41,7 +41,7 @@ def in_tgraph(program: str, folder: str, texts: list[torch.Tensor], batch: int) 
 
 def main(program: str, *batches: str) -> None:
     torch.manual_seed(0)
-    model = BertModel(BertConfig(), add_pooling_layer=False).half().eval()
+    model = BertModel(BertConfig(), add_pooling_layer=False).to(torch.float16).eval()
     texts = [torch.randint(1, 30_000, (size,)) for size in sorted(torch.randint(16, 513, (256,)).tolist())]
     print(sum(map(len, texts)), "tokens")
     with tempfile.TemporaryDirectory() as folder:
