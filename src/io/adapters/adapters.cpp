@@ -31,7 +31,7 @@ float_matrix read_half_of_pair(const checkpoint& file, const std::string& name) 
 
 adapter_pairs read_adapter(std::string path, const checkpoint& base, const open_options& options) {
   for (const std::string_view part : {"adapter_config.json", "adapter_model.safetensors"})
-    if (path.ends_with(part) && !is_folder(path)) path.replace(path.size() - part.size(), part.size(), ".");
+    if (path.ends_with(part) && !is_folder(path)) path = concatenate(path.substr(0, path.size() - part.size()), ".");
   if (!is_folder(path)) return read_gguf_adapter(path, base);
   const file_names files = list_files(path, ".gguf");
   if (files.size() == 1 && !path_exists(path + "/adapter_config.json"))
