@@ -1,7 +1,7 @@
 #pragma once
 
 #include <tgraph/arrays.hpp>
-#include <tgraph/cuda/elementwise/rowwise.cuh>
+#include <tgraph/cuda/rowwise/rowwise.cuh>
 
 namespace tgraph::gpu::detail {
 

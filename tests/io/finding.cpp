@@ -39,7 +39,7 @@ TEST_CASE("a Hugging Face folder's own weights come before a GGUF file in it") {
 TEST_CASE("an adapter is refused as one") {
   const model_folder folder;
   const gguf_writer adapter = declaring("llama").set("general.type", gguf_writer::string, counted("adapter"));
-  check_bad_path(folder.write("file.gguf", adapter.bytes()), {"LoRA adapter", "merge"});
+  check_bad_path(folder.write("file.gguf", adapter.bytes()), {"LoRA adapter", "--lora"});
 
   if (GENERATE(false, true)) folder.save();
   const char* name = GENERATE("adapter_config.json", "adapter_model.safetensors");

@@ -179,7 +179,7 @@ def make_config(tiny: Tiny) -> Any:
 
 def model_class(config: Any) -> Any:
     """AutoModelForCausalLM would leave out Qwen3.5's vision tower."""
-    is_multimodal = config.model_type in VISION_TOWERS
+    is_multimodal = config.model_type in [*VISION_TOWERS, "mistral3"]
     return transformers.AutoModelForImageTextToText if is_multimodal else transformers.AutoModelForCausalLM
 
 

@@ -30,8 +30,9 @@ LAYERS = [
 CUDA_LAYERS = [
     ["device"],
     ["executor"],
-    ["matmul", "recurrent", "elementwise", "collectives", "sampling"],
-    ["attention", "experts"],
+    ["recurrent", "elementwise", "collectives", "sampling"],
+    ["matmul"],
+    ["attention", "experts", "rowwise"],
     [""],
 ]
 HEADERS = {path.relative_to(ROOT): path.read_text() for path in sorted(ROOT.rglob("*.*"))}

@@ -41,11 +41,10 @@ struct gelu_erf : activation {
     // A fit to the logarithm of the normal distribution's tail. The result is within 1e-6, for fewer instructions than
     // erf.
     const float a = fabsf(x);
-    float tail =
+    const float log_tail =
         -1.00000605F +
         a * (-1.15099583F + a * (-0.459563835F + a * (-0.0521981905F + a * (0.0072246772F - a * 0.000492282627F))));
-    asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(tail));
-    return fmaxf(x, 0) - fminf(a, 1e30F) * tail;
+    return fmaxf(x, 0) - fminf(a, 1e30F) * exp2f(log_tail);
 #else
     return 0.5F * x * (1 + erff(x * 0.70710678F));
 #endif

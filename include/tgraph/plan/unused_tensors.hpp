@@ -43,8 +43,8 @@ inline void refuse_unused_tensors(const checkpoint& file, const used_names& used
   for (const auto& [name, tensor] : file.tensors) {
     if (used_bytes.contains({tensor.bytes.data(), tensor.bytes.size()})) continue;
     if (tensor.is_optional || is_separate_part(name)) continue;
-    require(!is_of_adapter(name), error_kind::bad_file, file.source, ": an adapter changes ",
-            in_quotes(name.substr(0, name.rfind('.'))), ", which is not the matrix of a plain matmul in this model");
+    require(!is_of_adapter(name), error_kind::bad_file, file.source, ": the adapter's tensor ", in_quotes(name),
+            " is not for the matrix of a plain matmul in this model, or lacks the rest of its adapter");
     const bool is_modifier = modifies_used_weight(name, used);
     if (!uses_whole_file && !is_modifier) continue;
     fail(error_kind::bad_file, file.source, ": the tensor ", in_quotes(name),

@@ -55,9 +55,9 @@ class weight_finder {
     bound_value* values[] = {&found.a, &found.b, &found.owners};
     for (int i = 0; i < 3; ++i) {
       parts[i] = file_.find_tensor(values[i]->name = matrix.name + lora_endings[i]);
-      if (parts[i] == nullptr) return;
-      check_tensor(values[i]->name, parts[i]);
+      if (parts[i] == nullptr) return;  // Any others stay unused, and so are refused.
     }
+    for (int i = 0; i < 3; ++i) check_tensor(values[i]->name, parts[i]);
     const auto [columns, rows] = matrix.shape;
     const auto ranks = static_cast<int>(parts[0]->rows());
     require(parts[0]->columns() == columns && parts[1]->rows() == rows, file_.source,

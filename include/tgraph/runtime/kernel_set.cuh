@@ -6,13 +6,13 @@
 #include <tgraph/cuda/elementwise/own_kernel.cuh>
 #include <tgraph/cuda/elementwise/pointwise.cuh>
 #include <tgraph/cuda/elementwise/pool.cuh>
-#include <tgraph/cuda/elementwise/rowwise.cuh>
 #include <tgraph/cuda/elementwise/tap.cuh>
 #include <tgraph/cuda/executor/compiled_model.cuh>
 #include <tgraph/cuda/experts/experts.cuh>
 #include <tgraph/cuda/matmul/head_matmul.cuh>
 #include <tgraph/cuda/matmul/projection.cuh>
 #include <tgraph/cuda/recurrent/recurrent.cuh>
+#include <tgraph/cuda/rowwise/rowwise.cuh>
 #include <tgraph/cuda/sampling/sampling.cuh>
 #include <tgraph/ops/activations.hpp>
 #include <tgraph/ops/embedding.hpp>

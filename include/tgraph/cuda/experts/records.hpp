@@ -42,6 +42,7 @@ struct record<Op> : projection_record<typename Op::dense> {
     if (!Op::is_summed) this->own_branches[0].rows = plan.choice.used * plan.rows;
     this->is_weighted = Op::is_summed;
     this->has_padded_experts = !Op::is_summed && plan.rows % formats::tile_rows != 0;
+    this->has_padded_inputs = Op::is_summed && plan.columns % formats::tile_columns != 0;
     this->experts_offset = static_cast<std::uint16_t>(address_of(&plan) - address_of(this));
     this->plan_batches(needs, 1);  // With several tokens, each has only a few blocks.
     if (Op::is_summed && plan.has_dense_input && plan.columns % 4 == 0 && plan.choice.input_stride == plan.columns)

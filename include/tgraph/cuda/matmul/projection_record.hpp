@@ -69,6 +69,7 @@ struct alignas(16) projection_core {
   bool has_prologue = false;
   bool has_addends = false;
   bool has_padded_experts = false;
+  bool has_padded_inputs = false;
   bool has_expert_biases = false;   ///< They are in its `expert_plan`.
   bool has_aligned_results = true;  ///< They, their biases and their other operands can be moved four floats at a time.
   std::uint16_t experts_offset = 0;  ///< Bytes from here to its `expert_plan`, if it has one.
