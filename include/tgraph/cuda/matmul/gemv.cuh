@@ -58,7 +58,7 @@ template <class Epilogues> struct gemv {
   static TGRAPH_DEVICE void read_input(const projection_core& stage, consumer& context) {
     if (Epilogues::has_prologues && stage.has_prologue) {
       if constexpr (Epilogues::has_prologues) make_input(stage, context);
-    } else if (__builtin_expect(!stage.layout.has_plain_input, false)) {
+    } else if (!stage.layout.has_plain_input) {
       read_tiles<1, false>(stage, context);
     } else if (stage.input.gain != nullptr || stage.layout.column_tiles <= block_warps) {
       read_tiles<1, true>(stage, context);
@@ -137,7 +137,7 @@ template <class Epilogues> struct gemv {
         for (int i = 0; i < TilesAtOnce; ++i) {
           places[i] = column(2 * i);
           left[i] = columns - places[i];
-          if (Epilogues::has_experts && __builtin_expect(stage.has_padded_inputs, false))
+          if (Epilogues::has_experts && stage.has_padded_inputs)
             experts_of(stage).skip_padding(first + i * block_warps, places[i], left[i]);
         }
         x = read<float4, 2 * TilesAtOnce>(context, [&](int i) {

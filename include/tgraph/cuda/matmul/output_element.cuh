@@ -66,21 +66,19 @@ template <class Epilogues> class output_element {
     branch_ = stage.branch_of<Epilogues::most_branches>(unit);
     const projection_branch& owner = stage.branch(branch_);
     row_ = (unit - owner.first_unit) * formats::tile_rows + (context.lane & 15);
-    if (Epilogues::has_experts && __builtin_expect(stage.has_padded_experts, false))
-      row_ = experts_of(stage).result_at(row_, owner.rows);
+    if (Epilogues::has_experts && stage.has_padded_experts) row_ = experts_of(stage).result_at(row_, owner.rows);
     if (owner.extras > 0) extras_.issue(sources(stage, context));
     TGRAPH_UNROLL
     for (int part = 0; part < projection_branch::most_matrices; ++part)
       biases_[part] = owner.biases[part] != nullptr && row_ < owner.rows ? __ldg(owner.biases[part] + row_) : 0;
-    if (Epilogues::has_experts && __builtin_expect(stage.has_expert_biases, false))
-      read_expert_biases(stage, context, unit);
+    if (Epilogues::has_experts && stage.has_expert_biases) read_expert_biases(stage, context, unit);
   }
 
   /// A whole warp calls this and then `finish`, which is left with only what needs the products.
   TGRAPH_DEVICE void prepare(const projection_core& stage, const warp_context auto& context, bool writes) {
     if (stage.has_extras) context.receive(extras_, sources(stage, context));
     const projection_branch& owner = stage.branch(branch_);
-    if (__builtin_expect(stage.has_addends, false)) add_addends(owner, context);
+    if (stage.has_addends) add_addends(owner, context);
     destination_ = {writes && row_ < owner.rows ? owner.y.row(context.token) + row_ : nullptr, 0, owner.y.is_final};
   }
 
