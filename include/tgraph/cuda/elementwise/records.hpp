@@ -22,6 +22,11 @@ struct record<Op> : plain_record<Op> {
 /// A warp holds one tile of a projection's input.
 inline constexpr int prologue_runs = 2;
 
+/// A norm that the projection after it can run as its prologue. Where that is worth it for a plain `rms_norm`, a
+/// rewrite has already made them one stage, and the code for prologues would only slow the others.
+template <class Op>
+concept prologue_op = std::derived_from<Op, normalises> && !std::same_as<Op, ops::rms_norm>;
+
 template <operation Op>
   requires std::derived_from<Op, makes_rows>
 struct record<Op> : parameters<Op> {
@@ -43,7 +48,7 @@ struct record<Op> : parameters<Op> {
                             x.token_stride % 4 == 0;
       is_held = is_held && (is_plain || (this->shapes[i].size() == 1 && x.token_stride == 0));
     }
-    needs.can_be_prologue = is_held && columns <= 4 * prologue_runs * block_threads;
+    needs.can_be_prologue = prologue_op<Op> && is_held && columns <= 4 * prologue_runs * block_threads;
   }
 };
 

@@ -24,7 +24,7 @@ template <operation... Op> class epilogue_table {
  public:
   static constexpr bool has_experts = (std::derived_from<Op, ops::expert_projection> || ...);
   static constexpr bool has_scored_routes = (is_scored<Op> || ...);
-  static constexpr bool has_prologues = (std::derived_from<Op, normalises> || ...);
+  static constexpr bool has_prologues = (prologue_op<Op> || ...);
   static constexpr int most_branches = most_of(decltype(branches_of<Op>())::count...);
   static constexpr int most_extras = most_of(1, decltype(branches_of<Op>())::most_extras...);
 
@@ -33,7 +33,7 @@ template <operation... Op> class epilogue_table {
                                                                float* shared) {
     held_values<prologue_runs> result{};
     const auto attempt = [&]<class One>() TGRAPH_INLINE {
-      if constexpr (std::derived_from<One, normalises>) {
+      if constexpr (prologue_op<One>) {
         if (at<stage_header>(entry, 0).op == first_place<One, Op...>())
           result = normalise_held<prologue_runs>(at<record<One>>(entry, sizeof(stage_header)), context, shared);
       }

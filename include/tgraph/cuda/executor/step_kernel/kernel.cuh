@@ -1,5 +1,6 @@
 #pragma once
 
+#include <tgraph/cuda/elementwise/records.hpp>
 #include <tgraph/cuda/executor/step_kernel/context.cuh>
 #include <tgraph/cuda/executor/step_kernel/producer.cuh>
 
@@ -98,7 +99,7 @@ __global__ void __launch_bounds__(threads_with_producer, 1) run_step(const __gri
                                 [&]<class Body>(const step_record_of<Body>& record) TGRAPH_INLINE {
                                   if (context.enter<Body>()) Body::run(record, context);
                                 });
-      const int kept = (std::derived_from<Op, normalises> || ...);  // A projection reads its prologue's record.
+      const int kept = (prologue_op<Op> || ...);  // A projection reads its prologue's record.
       if (context.stage >= kept) records.release(context.stage - kept);
       context.mark(1);
     }
