@@ -1,7 +1,7 @@
 #pragma once
 
 #include <tgraph/cuda/executor/current_gpu.cuh>
-#include <tgraph/cuda/executor/memory.cuh>
+#include <tgraph/cuda/executor/memory/allocation.cuh>
 #include <tgraph/formats/elements.hpp>
 
 #include <algorithm>

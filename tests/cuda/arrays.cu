@@ -2,7 +2,7 @@
 
 #include <tgraph/arrays.cuh>
 #include <tgraph/cuda/executor/current_gpu.cuh>
-#include <tgraph/cuda/executor/memory.cuh>
+#include <tgraph/cuda/executor/memory/allocation.cuh>
 
 using namespace tgraph;
 using namespace tgraph::testing;

@@ -1,4 +1,4 @@
-#include <tgraph/cuda/executor/memory.cuh>
+#include <tgraph/cuda/executor/memory/allocation.cuh>
 
 #include <vector>
 

@@ -1,6 +1,6 @@
 #include <tgraph/cuda/executor/current_gpu.cuh>
 #include <tgraph/cuda/executor/device_sampler.cuh>
-#include <tgraph/cuda/executor/memory.cuh>
+#include <tgraph/cuda/executor/memory/allocation.cuh>
 #include <tgraph/cuda/sampling/sampling.cuh>
 #include <tgraph/runtime/model.hpp>
 

@@ -1,4 +1,4 @@
-#include <tgraph/cpu/dot.hpp>
+#include <tgraph/cpu/matmul/dot.hpp>
 #include <tgraph/formats/tile.hpp>
 #include <tgraph/io/gguf.hpp>
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <tgraph/cpu/projection.hpp>
+#include <tgraph/cpu/matmul/projection.hpp>
 #include <tgraph/formats/supported.hpp>
 #include <tgraph/plan/stages/embedding.hpp>
 

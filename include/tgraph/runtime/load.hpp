@@ -1,16 +1,16 @@
 #pragma once
 
-#include <tgraph/cpu/attention.hpp>
+#include <tgraph/cpu/attention/attention.hpp>
+#include <tgraph/cpu/attention/head_steps.hpp>
 #include <tgraph/cpu/embedding.hpp>
 #include <tgraph/cpu/executor.hpp>
-#include <tgraph/cpu/experts.hpp>
-#include <tgraph/cpu/head_matmul.hpp>
-#include <tgraph/cpu/head_steps.hpp>
-#include <tgraph/cpu/low_rank.hpp>
+#include <tgraph/cpu/matmul/experts.hpp>
+#include <tgraph/cpu/matmul/head_matmul.hpp>
+#include <tgraph/cpu/matmul/low_rank.hpp>
+#include <tgraph/cpu/matmul/projection.hpp>
 #include <tgraph/cpu/own_kernel.hpp>
 #include <tgraph/cpu/pointwise.hpp>
 #include <tgraph/cpu/pool.hpp>
-#include <tgraph/cpu/projection.hpp>
 #include <tgraph/cpu/recurrent.hpp>
 #include <tgraph/cpu/rowwise.hpp>
 #include <tgraph/cpu/tap.hpp>

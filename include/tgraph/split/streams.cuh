@@ -2,7 +2,7 @@
 
 #include <tgraph/backend/communicator.hpp>
 #include <tgraph/cuda/collectives/records.hpp>
-#include <tgraph/cuda/executor/memory.cuh>
+#include <tgraph/cuda/executor/memory/allocation.cuh>
 #include <tgraph/split/rendezvous.hpp>
 
 #include <memory>

@@ -1,8 +1,8 @@
 #pragma once
 
 #include <tgraph/cuda/device/tiles.cuh>
-#include <tgraph/cuda/executor/cache_tiles.hpp>
 #include <tgraph/cuda/executor/context.cuh>
+#include <tgraph/cuda/executor/memory/cache_tiles.hpp>
 #include <tgraph/ops/attention.hpp>
 
 namespace tgraph::gpu::detail {

@@ -3,7 +3,7 @@
 #include <tgraph/cuda/attention/scores.cuh>
 #include <tgraph/cuda/attention/wide_layout.hpp>
 #include <tgraph/cuda/device/mma.cuh>
-#include <tgraph/cuda/executor/cache_tiles.hpp>
+#include <tgraph/cuda/executor/memory/cache_tiles.hpp>
 
 // A long step's attention with heads that are too wide for one warp's registers. A whole block works on the same
 // rows, and reads the cache straight into registers. In each round, warps first divide the positions to make the

@@ -1,11 +1,11 @@
 #pragma once
 
-#include <tgraph/cuda/executor/device_cache.cuh>
 #include <tgraph/cuda/executor/executor.cuh>
-#include <tgraph/cuda/executor/graph_cache.cuh>
-#include <tgraph/cuda/executor/kernels_lowering.cuh>
-#include <tgraph/cuda/executor/persistent_lowering.cuh>
-#include <tgraph/cuda/executor/weights.cuh>
+#include <tgraph/cuda/executor/lowerings/graph_cache.cuh>
+#include <tgraph/cuda/executor/lowerings/kernels_lowering.cuh>
+#include <tgraph/cuda/executor/lowerings/persistent_lowering.cuh>
+#include <tgraph/cuda/executor/memory/device_cache.cuh>
+#include <tgraph/cuda/executor/memory/weights.cuh>
 
 #include <algorithm>
 #include <memory>

@@ -1,7 +1,7 @@
 #pragma once
 
+#include <tgraph/cuda/executor/lowerings/timeline.hpp>
 #include <tgraph/cuda/executor/step_kernel/tags.cuh>
-#include <tgraph/cuda/executor/timeline.hpp>
 
 namespace tgraph::gpu::detail {
 

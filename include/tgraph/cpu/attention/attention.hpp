@@ -1,6 +1,6 @@
 #pragma once
 
-#include <tgraph/cpu/head_steps.hpp>
+#include <tgraph/cpu/attention/head_steps.hpp>
 #include <tgraph/plan/stages/attention.hpp>
 
 #include <cstdint>
@@ -80,5 +80,5 @@ struct body<ops::self_attention<Attention, KeyStore, ValueStore>> {
 }  // namespace tgraph::cpu::detail
 
 #ifndef TGRAPH_WITH_RUNTIME
-#include <tgraph/cpu/attention.ipp>
+#include <tgraph/cpu/attention/attention.ipp>
 #endif

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <tgraph/cuda/executor/placed_plan.cuh>
+#include <tgraph/cuda/executor/lowerings/placed_plan.cuh>
 #include <tgraph/plan/runs.hpp>
 
 #include <cstring>

@@ -1,7 +1,7 @@
 #pragma once
 
-#include <tgraph/cpu/coded_row.hpp>
-#include <tgraph/cpu/vector_units.hpp>
+#include <tgraph/cpu/matmul/coded_row.hpp>
+#include <tgraph/cpu/matmul/vector_units.hpp>
 #include <tgraph/formats/supported.hpp>
 
 #include <math.h>  // NOLINT(modernize-deprecated-headers)

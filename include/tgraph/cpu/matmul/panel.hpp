@@ -1,6 +1,6 @@
 #pragma once
 
-#include <tgraph/cpu/dot.hpp>
+#include <tgraph/cpu/matmul/dot.hpp>
 
 namespace tgraph::cpu::detail {
 

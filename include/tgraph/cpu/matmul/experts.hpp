@@ -1,7 +1,7 @@
 #pragma once
 
-#include <tgraph/cpu/projection.hpp>
-#include <tgraph/cpu/route.hpp>
+#include <tgraph/cpu/matmul/projection.hpp>
+#include <tgraph/cpu/matmul/route.hpp>
 #include <tgraph/plan/stages/experts.hpp>
 
 #include <cmath>

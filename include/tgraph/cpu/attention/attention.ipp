@@ -1,7 +1,7 @@
 #pragma once
 
-#include <tgraph/cpu/attention.hpp>
-#include <tgraph/cpu/dot.hpp>
+#include <tgraph/cpu/attention/attention.hpp>
+#include <tgraph/cpu/matmul/dot.hpp>
 #include <tgraph/formats/quantize.hpp>
 #include <tgraph/ops/running_softmax.hpp>
 

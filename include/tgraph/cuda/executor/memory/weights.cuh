@@ -1,8 +1,8 @@
 #pragma once
 
-#include <tgraph/cuda/executor/memory.cuh>
+#include <tgraph/cuda/executor/memory/allocation.cuh>
+#include <tgraph/cuda/executor/memory/upload.cuh>
 #include <tgraph/cuda/executor/record.hpp>
-#include <tgraph/cuda/executor/upload.cuh>
 
 #include <functional>
 #include <memory>

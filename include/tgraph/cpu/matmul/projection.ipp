@@ -1,7 +1,7 @@
 #pragma once
 
-#include <tgraph/cpu/panel.hpp>
-#include <tgraph/cpu/projection.hpp>
+#include <tgraph/cpu/matmul/panel.hpp>
+#include <tgraph/cpu/matmul/projection.hpp>
 
 namespace tgraph::cpu::detail {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <tgraph/cpu/projection.hpp>
+#include <tgraph/cpu/matmul/projection.hpp>
 #include <tgraph/plan/stages/head_matmul.hpp>
 
 namespace tgraph::cpu::detail {

@@ -1,9 +1,9 @@
 #pragma once
 
-#include <tgraph/cuda/executor/memory.cuh>
+#include <tgraph/cuda/executor/lowerings/run_boundary.cuh>
+#include <tgraph/cuda/executor/lowerings/timeline.hpp>
+#include <tgraph/cuda/executor/memory/allocation.cuh>
 #include <tgraph/cuda/executor/planning/calibration.hpp>
-#include <tgraph/cuda/executor/run_boundary.cuh>
-#include <tgraph/cuda/executor/timeline.hpp>
 
 #include <cstring>
 #include <span>

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <tgraph/cpu/coded_row.hpp>
+#include <tgraph/cpu/matmul/coded_row.hpp>
 #include <tgraph/plan/stages/projection.hpp>
 
 #include <math.h>  // NOLINT(modernize-deprecated-headers)
@@ -99,5 +99,5 @@ struct body<Op> {
 }  // namespace tgraph::cpu::detail
 
 #ifndef TGRAPH_WITH_RUNTIME
-#include <tgraph/cpu/projection.ipp>
+#include <tgraph/cpu/matmul/projection.ipp>
 #endif

@@ -1,8 +1,8 @@
 #pragma once
 
 #include <tgraph/backend/cache_transfer.hpp>
-#include <tgraph/cuda/executor/cache_tiles.hpp>
 #include <tgraph/cuda/executor/launcher.cuh>
+#include <tgraph/cuda/executor/memory/cache_tiles.hpp>
 
 #include <span>
 

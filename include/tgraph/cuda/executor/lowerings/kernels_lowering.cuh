@@ -1,7 +1,7 @@
 #pragma once
 
 #include <tgraph/backend/communicator.hpp>
-#include <tgraph/cuda/executor/placed_plan.cuh>
+#include <tgraph/cuda/executor/lowerings/placed_plan.cuh>
 
 #include <vector>
 

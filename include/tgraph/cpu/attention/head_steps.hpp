@@ -1,7 +1,7 @@
 #pragma once
 
 #include <tgraph/cpu/context.hpp>
-#include <tgraph/cpu/projection.hpp>
+#include <tgraph/cpu/matmul/projection.hpp>
 #include <tgraph/plan/stages/head_steps.hpp>
 
 namespace tgraph::cpu::detail {
