@@ -17,6 +17,7 @@
 #include <tgraph/ops/experts.hpp>
 #include <tgraph/ops/head_matmul.hpp>
 #include <tgraph/ops/heads.hpp>
+#include <tgraph/ops/hyper_connections.hpp>
 #include <tgraph/ops/matmul.hpp>
 #include <tgraph/ops/norm.hpp>
 #include <tgraph/ops/own_kernel.hpp>
@@ -26,6 +27,7 @@
 #include <tgraph/ops/recurrent.hpp>
 #include <tgraph/ops/rope.hpp>
 #include <tgraph/ops/rowwise.hpp>
+#include <tgraph/ops/sparse_attention.hpp>
 #include <tgraph/ops/tap.hpp>
 #include <tgraph/ops/views.hpp>
 #include <tgraph/runtime/load.hpp>

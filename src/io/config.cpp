@@ -80,6 +80,16 @@ std::vector<float> config::positives(std::string_view key) const {
   return list.get<std::vector<float>>();
 }
 
+std::vector<int> config::counts(std::string_view key) const {
+  const json& list = at(key);
+  if (!list.is_array()) return {count(key, {}, 0)};
+  const auto is_count = [](const json& item) {
+    return item.is_number_unsigned() && item.get<std::uint64_t>() <= 1 << 30;
+  };
+  if (!std::all_of(list.begin(), list.end(), is_count)) refuse(key, "it should be a list of whole numbers");
+  return list.get<std::vector<int>>();
+}
+
 std::vector<std::string> config::texts(std::string_view key) const {
   const json& list = at(key);
   if (!list.is_array() || !std::all_of(list.begin(), list.end(), [](const json& item) { return item.is_string(); }))

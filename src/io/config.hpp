@@ -31,6 +31,7 @@ class config {
   std::string text(std::string_view key, std::optional<std::string_view> fallback = {}) const;
   bool flag(std::string_view key, bool fallback) const;
   std::vector<float> positives(std::string_view key) const;
+  std::vector<int> counts(std::string_view key) const;
   std::vector<std::string> texts(std::string_view key) const;
 
   /// Refuses a key that is present with any value but `supported`, which is JSON text.

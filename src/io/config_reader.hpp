@@ -34,6 +34,8 @@ class config_reader final : public folder_config {
 
   std::vector<std::string> texts(std::string_view key) const override { return holder_of(key).texts(last_part(key)); }
 
+  std::vector<int> counts(std::string_view key) const override { return holder_of(key).counts(last_part(key)); }
+
   void allow_only(std::string_view key, std::string_view supported) const override {
     holder_of(key).allow_only(last_part(key), supported);
   }

@@ -69,7 +69,7 @@ std::span<const byte> input_row(const piece& work, std::int64_t row, std::vector
 
 bool can_quantize(std::string_view name, const stored_tensor& tensor) {
   // These are small, and results are sensitive to them.
-  for (const char* kept : {"ffn_gate_inp", "ssm_conv1d", ".bias", "position_embd", "token_types"})
+  for (const char* kept : {"ffn_gate_inp", "ssm_conv1d", ".bias", "position_embd", "token_types", "_fn.", "_ape."})
     if (name.find(kept) != std::string_view::npos) return false;
   return is_float(tensor.format) && tensor.rows() > 1 && tensor.columns() % encoded_block_values == 0;
 }

@@ -61,6 +61,10 @@ struct entry_reader {
     if (json_text(type) == "F16") return format_id::f16;
     if (json_text(type) == "BF16") return format_id::bf16;
     if (json_text(type) == "U8" && (name.ends_with("_blocks") || name.ends_with("_scales"))) return byte_format;
+    const bool is_index =
+        name.ends_with(".tid2eid") || (name.find(".ple_embedding.") != std::string::npos && !name.ends_with(".weight"));
+    if (json_text(type) == "I32" && is_index) return format_id::i32;
+    if (json_text(type) == "I64" && is_index) return format_id::i64;
     refuse(concatenate("has the dtype ", json_excerpt(type), "; only F32, F16 and BF16 are supported"));
   }
 

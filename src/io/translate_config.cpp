@@ -160,7 +160,7 @@ std::vector<bool> blocks_of_type(const translation& result, std::string_view typ
   if (!settings.has("layer_types")) return {};
   std::vector<bool> matches;
   for (const std::string& listed : settings.texts("layer_types")) {
-    if (listed != type && listed != "full_attention")
+    if (listed != type && listed != "full_attention" && !result.is_own_key(listed))
       settings.refuse("layer_types", concatenate("only full_attention and ", type, " are supported"));
     matches.push_back(listed == type);
   }

@@ -81,7 +81,8 @@ std::vector<matrix_mapping> delta_net_matrices(const delta_net_sizes& sizes, del
 void translate_delta_net_settings(translation& result) {
   const config& settings = result.settings;
   settings.allow_only("attn_output_gate", "true");
-  if (const std::string gate = settings.text("output_gate_type", "silu"); gate != "silu" && gate != "swish")
+  if (const std::string gate = settings.text("output_gate_type", "silu");
+      gate != "silu" && gate != "swish" && !result.is_own_key("output_gate_type"))
     settings.refuse("output_gate_type", "only silu (or swish) is supported");
 
   const int head_size = settings.count("linear_key_head_dim", 128);

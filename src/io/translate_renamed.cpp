@@ -13,17 +13,26 @@ void stack_experts(translation& result, tensor_pool& pool, const std::string& fr
                      settings(result.model).count("expert_count"), first->rows(), first->columns());
 }
 
+void rename_parts(translation& result, tensor_pool& pool, const std::string& from, const std::string& to) {
+  for (int part = 0; pool.has(with_number(from, part)); ++part)
+    result.model.tensors[with_number(to, part)] = pool.take(with_number(from, part));
+}
+
 void rename_tensor(translation& result, tensor_pool& pool, const renamed_tensor& entry, int block) {
   for (const std::string_view ending : {"", ".weight", ".bias"}) {
     const std::string from = concatenate(with_number(entry.folder_name, block), ending);
     const std::string to = concatenate(with_number(entry.gguf_name, block), ending);
     if (from.find(placeholder) != std::string::npos) {
-      if (ending == ".weight") stack_experts(result, pool, from, to);
+      if (ending != ".weight") continue;
+      to.find(placeholder) == std::string::npos ? stack_experts(result, pool, from, to)
+                                                : rename_parts(result, pool, from, to);
     } else if (pool.has(from)) {
       require(result.model.find_tensor(to) == nullptr, pool.source(), ": tensor \"", from,
               "\" is there under another name too");
       if (entry.is_transposed && ending != ".bias") {
         result.add_transposed(to, pool.take(from));
+      } else if (entry.is_norm) {
+        result.add_norm(to, pool.take_vector(from));
       } else {
         result.model.tensors[to] = pool.take(from);
       }

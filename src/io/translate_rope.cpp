@@ -165,6 +165,7 @@ config rope_section(const translation& result) {
   // People add "rope_scaling" by hand to lengthen the context, so it wins over the newer spelling.
   if (config older = result.settings.section("rope_scaling"); !older.keys().empty()) return older;
   const config current = result.settings.section("rope_parameters");
+  if (current.has("compress")) return current.section("compress");  // DeepSeek-4 scales no other.
   return result.architecture->windows == window_rule::alternating ? current.section("full_attention") : current;
 }
 

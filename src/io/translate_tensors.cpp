@@ -35,7 +35,7 @@ class tensor_translator {
  private:
   void add_embeddings() {
     const std::string input = concatenate(architecture_.token_table, ".weight");
-    const std::string output = "lm_head.weight";
+    const std::string output = concatenate(architecture_.output_matrix, ".weight");
     // A tied matrix may be saved under either name, or under both.
     const bool only_output = result_.tied && pool_.has(output) && !pool_.has(input);
     const stored_tensor embedding = pool_.take(only_output ? output : input);
@@ -76,9 +76,7 @@ class tensor_translator {
   }
 
   void add_norm(const std::string& from, const std::string& to, float gain = 1) {
-    std::vector<float> values = pool_.take_vector(from);
-    for (float& value : values) value = (value + architecture_.norm_offset) * gain;
-    result_.add_floats(to, values);
+    result_.add_norm(to, pool_.take_vector(from), gain);
   }
 
   bool has_bias(kind role) const {

@@ -71,11 +71,18 @@ struct translation {
     model.metadata[concatenate(architecture->gguf_name, ".", key)] = {.numbers = std::move(values), .is_array = true};
   }
 
+  bool is_own_key(std::string_view key) const { return std::ranges::count(architecture->own_keys, key) > 0; }
+
   /// Adds a vector or a small matrix as F32.
   void add_floats(std::string_view name, std::span<const float> values, std::int64_t rows = 1) {
     const auto* bytes = reinterpret_cast<const std::uint8_t*>(values.data());
     model.add_tensor(name, format_id::f32, {std::ssize(values) / rows, rows, 1, 1},
                      {bytes, bytes + values.size_bytes()});
+  }
+
+  void add_norm(std::string_view name, std::vector<float> values, float gain = 1) {
+    for (float& value : values) value = (value + architecture->norm_offset) * gain;
+    add_floats(name, values);
   }
 
   /// Stacks the matrices `start`, a number from 0 on, and `ending`. They must all have this shape.

@@ -60,7 +60,10 @@ void list_slices(std::ostream& out, const tgraph::rank_report& rank) {
   for (const auto& [name, slices] : by_name) {
     const tgraph::slice_report& first = *slices.front();
     out << "  " << first.tensor << ": " << first.count << " of " << first.whole
-        << (first.is_of_columns ? " columns" : " rows") << ", from " << first.first;
+        << (first.is_of_columns    ? " columns"
+            : first.is_of_matrices ? " matrices"
+                                   : " rows")
+        << ", from " << first.first;
     if (first.segments > 1) out << ", in each of " << first.segments << " segments";
     const auto [least, most] = std::ranges::minmax(slices, {}, &tgraph::slice_report::count);
     if (least->count < most->count) out << "; " << least->count << " to " << most->count << " over the layers";

@@ -3,6 +3,7 @@
 #include <tgraph/backend/cache_transfer.hpp>
 #include <tgraph/base/error.hpp>
 #include <tgraph/base/portability.hpp>
+#include <tgraph/formats/checkpoint.hpp>
 #include <tgraph/plan/report.hpp>
 #include <tgraph/plan/step_row.hpp>
 #include <tgraph/sampling/sample_plan.hpp>
@@ -10,10 +11,6 @@
 #include <functional>
 #include <memory>
 #include <span>
-
-namespace tgraph {
-struct stored_tensor;
-}
 
 namespace tgraph::detail {
 
@@ -73,11 +70,17 @@ class backend {
   virtual void copy_block(block_kind kind, int from, int to) = 0;
   virtual void transfer(cache_transfer& /*pass*/) {}
 
+  std::span<float> fed_row(int row) const {
+    const std::size_t size = fed.size() / report.model.batch;
+    return fed.subspan(row * size, size);
+  }
+
   std::span<const float*> embedding_rows;  ///< Host memory that says where the next step's embeddings are.
   std::span<float> embeddings;             ///< Room for copies of those that the device cannot reach.
   std::span<float> fed;                    ///< Host memory for each row's fed vector.
   std::span<const float> hidden;           ///< Each row's, from the last step.
   std::span<const float> taps;             ///< Likewise.
+  text_lookup look_up;                     ///< Makes the fed vectors, unless the caller does.
   plan_report report;
   step_counts counts;
   int token_limit = 1 << 30;  ///< Token ids are below it.

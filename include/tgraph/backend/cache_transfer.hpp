@@ -11,8 +11,8 @@
 
 // A sequence's cache in the form in which it is saved, which is the same for all back ends. Layer after layer, a cache
 // is [position][head] cells from the start of its window, and a state is its last few tokens' floats, oldest first. A
-// cell is halves padded to a multiple of 16, or Q8_0 blocks. No other cell of a page is saved, as it may be another
-// user's.
+// cell is halves padded to a multiple of 16, or Q8_0 blocks. Kept rows are halves, in order. No other cell of a page is
+// saved, as it may be another user's.
 namespace tgraph::detail {
 
 /// One pass through a sequence's cache. Several back ends continue it in turn.
@@ -62,6 +62,24 @@ void transfer_pages(const cache_extent& extent, cache_memory auto& memory, cache
   }
 }
 
+void transfer_rows(const cache_extent& extent, cache_memory auto& memory, cache_transfer& pass) {
+  const rows_view& rows = extent.rows;
+  const int end = pass.tokens / rows.ratio;
+  int first = greater(0, pass.tokens + 1 - extent.window) / rows.ratio;
+  pass.shapes.add(rows.row_bytes).add(rows.ratio).add(first);
+  pass.is_partial = pass.is_partial || first > 0;
+  while (first < end) {
+    const int page_end = round_up((first + 1) * rows.ratio, page_positions);
+    const int count = lesser(end, page_end / rows.ratio) - first;
+    const std::size_t size = std::size_t{1} * count * rows.row_bytes;
+    const auto offset = [&] { return extent.offset + rows.offset(pass.page_table.data(), first); };
+    if (pass.saved != nullptr) memory.read(offset(), {pass.saved + pass.bytes, size});
+    if (pass.restored != nullptr) memory.write(offset(), {pass.restored + pass.bytes, size});
+    pass.bytes += size;
+    first += count;
+  }
+}
+
 /// Snapshots for going back are left out.
 void transfer_state(const cache_extent& extent, cache_memory auto& memory, cache_transfer& pass) {
   const std::size_t size = sizeof(float) * extent.state.size;
@@ -76,8 +94,13 @@ void transfer_state(const cache_extent& extent, cache_memory auto& memory, cache
 }
 
 void transfer_cache(const cache_layout& layout, cache_memory auto&& memory, cache_transfer& pass) {
-  for (const cache_extent& extent : layout.extents)
-    extent.kind == block_kind::state ? transfer_state(extent, memory, pass) : transfer_pages(extent, memory, pass);
+  for (const cache_extent& extent : layout.extents) {
+    if (extent.kind == block_kind::state) {
+      transfer_state(extent, memory, pass);
+    } else {
+      extent.rows.ratio > 0 ? transfer_rows(extent, memory, pass) : transfer_pages(extent, memory, pass);
+    }
+  }
 }
 
 }  // namespace tgraph::detail

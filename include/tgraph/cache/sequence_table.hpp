@@ -163,6 +163,11 @@ class sequence_table {
             .is_long = is_long(slot)};
   }
 
+  /// Gives a row of the next step its fed vector, if the model finds those in the text.
+  void look_up(int slot, int index, int row) const {
+    if (backend_->look_up) backend_->look_up(tokens(slot).first(index + 1), backend_->fed_row(row));
+  }
+
   /// Counts so many more tokens as cached, and gives them cells that no other sequence reads.
   void take_cells(int slot, int count) {
     slot_state& state = slots_[slot];

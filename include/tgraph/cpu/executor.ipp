@@ -110,6 +110,7 @@ class executor final : public tgraph::detail::backend {
     schedule_.write_records(buffers);
     report = schedule_.report;
     token_limit = schedule_.model.token_limit;
+    look_up = schedule_.model.look_up;
   }
 
   std::span<const float> run(const step& step) override {

@@ -1,11 +1,13 @@
 #pragma once
 
 #include <tgraph/base/error.hpp>
+#include <tgraph/base/portability.hpp>
 #include <tgraph/formats/format_id.hpp>
 
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <memory>
 #include <span>
@@ -47,12 +49,18 @@ struct metadata_value {
   bool is_array = false;
 };
 
+/// Writes the vector for the last token of a text. It must not throw.
+using text_lookup = std::function<void(std::span<const token> text, std::span<float> vector)>;
+
 /// A model's settings and weights, under GGUF's names whatever they were read from. Copies share the weights.
 struct checkpoint {
   std::string source = "checkpoint";  ///< Names the origin in errors.
   std::map<std::string, metadata_value, std::less<>> metadata;
   std::map<std::string, stored_tensor, std::less<>> tensors;
   std::vector<std::shared_ptr<const void>> storage;  ///< Keeps the tensors' bytes alive.
+  /// Set by a `prepare` whose `fed_vector` comes from the text, and not from the caller. It suits a table that is too
+  /// large for a GPU.
+  text_lookup look_up{};
 
   const metadata_value* find_metadata(std::string_view key) const {
     const auto found = metadata.find(key);

@@ -177,5 +177,9 @@ namespace detail {
 /// For an option that the caller may have left out.
 constexpr number or_zero(builder& graph, number given) { return given.graph != nullptr ? given : graph.literal(0); }
 
+template <class Kind> constexpr tensor or_constant(builder& graph, value<Kind> given, double constant) {
+  return {&graph, given.graph != nullptr ? given.id : graph.literal(constant).id};
+}
+
 }  // namespace detail
 }  // namespace tgraph

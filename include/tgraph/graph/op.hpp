@@ -41,8 +41,11 @@ struct reinterprets {};
 /// Marks an op with the `compute` that `rowwise` describes.
 struct makes_rows {};
 
+/// Marks such an op whose row reads only that row of each operand that has as many.
+struct reads_own_rows {};
+
 /// Marks such an op that keeps the promises of `normalisation`.
-struct normalises {};
+struct normalises : reads_own_rows {};
 
 /// Marks matmuls of one input. Their matrices may have adapters.
 struct projects {};
@@ -71,7 +74,7 @@ struct indexes_by_position {};
 struct operand {
   std::string name;  ///< Of the tensor or setting, or of the op that computes it.
   tgraph::shape shape;
-  double number = 0;  ///< A setting's value, how many matrices experts have, or how many snapshots a state keeps.
+  double number = 0;  ///< A setting's value, the count of experts, a state's snapshots, or the tokens to a kept row.
   bool is_constant = false;  ///< The same for every token.
   detail::share share{};
 
@@ -88,6 +91,7 @@ enum class split {
   mirrored,  ///< Each device has all of it.
   columns,   ///< Each has a part of every row.
   rows,      ///< Each has some of the rows.
+  matrices,  ///< Each has some of a stack of matrices.
   partial,   ///< It is the sum of what the devices have.
   illegal,
 };

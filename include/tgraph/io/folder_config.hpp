@@ -23,6 +23,8 @@ class folder_config {
   virtual std::string text(std::string_view key, std::optional<std::string_view> fallback = {}) const = 0;
   virtual std::vector<std::string> texts(std::string_view key) const = 0;
 
+  virtual std::vector<int> counts(std::string_view key) const = 0;  ///< From 0 up. One alone is a list too.
+
   /// Refuses a key that is present with any value but `supported`, which is JSON text.
   virtual void allow_only(std::string_view key, std::string_view supported) const = 0;
   [[noreturn]] virtual void refuse(std::string_view key, std::string_view reason) const = 0;

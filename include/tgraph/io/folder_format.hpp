@@ -51,11 +51,13 @@ inline constexpr layer_tensor feed_forward[] = {
 }  // namespace layer_tensors
 
 /// A tensor that a folder may have, by its names there and in GGUF. Its ".weight" and ".bias" come along. A "{}" stands
-/// for a layer's number, and a second in the folder's name for that of an expert, whose matrices are then stacked.
+/// for a layer's number, and a second in the folder's name for that of an expert, whose matrices are then stacked,
+/// unless GGUF's name has a second too.
 struct renamed_tensor {
   std::string_view folder_name;
   std::string_view gguf_name;
   bool is_transposed = false;  ///< The folder's matrix has a row for each input.
+  bool is_norm = false;        ///< It gets the format's `norm_offset`.
 };
 
 namespace renamed_tensors {
@@ -145,6 +147,7 @@ struct folder_format {
   std::string_view own_keys[3] = {};            ///< Keys, also of rope, that would be refused, but that it deals with.
   std::span<const renamed_tensor> renamed[3] = {};  ///< Loading says which of these a layer lacks.
   std::string_view token_table = "embed_tokens";
+  std::string_view output_matrix = "lm_head";
   std::string_view final_norm = "norm";  ///< Empty if it is among the `renamed`, or there is none.
   bool interleaves_experts = false;      ///< Gate and up rows alternate, and are transposed or in MXFP4.
 

@@ -45,6 +45,35 @@ inline std::vector<float> values_of(const checkpoint& file, const std::string& n
   return values;
 }
 
+/// Takes a tensor of 32-bit or 64-bit integers out of a file.
+inline std::vector<double> take_integers(checkpoint& file, const std::string& name) {
+  const auto entry = file.tensors.extract(name);
+  require(!entry.empty(), error_kind::bad_file, file.source, ": the tensor \"", name, "\" is missing");
+  const stored_tensor& tensor = entry.mapped();
+  require(tensor.format == format_id::i32 || tensor.format == format_id::i64, error_kind::bad_file, file.source,
+          ": the tensor \"", name, "\" should hold integers");
+  std::vector<double> values;
+  const auto read = [&](auto value) {
+    for (std::size_t next = 0; next + sizeof value <= tensor.bytes.size(); next += sizeof value) {
+      std::memcpy(&value, &tensor.bytes[next], sizeof value);
+      values.push_back(static_cast<double>(value));
+    }
+  };
+  tensor.format == format_id::i32 ? read(std::int32_t{}) : read(std::int64_t{});
+  return values;
+}
+
+/// Reads a tensor's values as `matrices` of `rows` each.
+inline void reshape(checkpoint& file, const std::string& name, std::int64_t rows, std::int64_t matrices = 1) {
+  const auto found = file.tensors.find(name);
+  require(found != file.tensors.end(), error_kind::bad_file, file.source, ": the tensor \"", name, "\" is missing");
+  stored_tensor& tensor = found->second;
+  const std::int64_t size = tensor.columns() * tensor.rows();
+  require(rows > 0 && size % (rows * matrices) == 0, error_kind::bad_file, file.source, ": the ", size,
+          " values of the tensor \"", name, "\" do not make ", matrices, " times ", rows, " rows");
+  tensor.extents = {size / (rows * matrices), rows, matrices, 1};
+}
+
 /// Names a part of a layer's packed tensor, which from then on may go unused. A part can take the name of the whole.
 inline void add_part(checkpoint& file, int layer, const char* whole, const char* name, const char* ending,
                      stored_tensor part) {

@@ -31,7 +31,7 @@ template <bool HasExperts, rope_mode Mode> struct qwen_hybrid : stock_decoder {
     return g.matrix("attn_output") * merge(attended * gates);
   }
 
-  static constexpr tensor delta_net(builder& g, tensor h) {
+  template <std::derived_from<activation> Gate = ops::silu> static constexpr tensor delta_net(builder& g, tensor h) {
     const auto size = g.number("ssm.state_size");
     const auto epsilon = g.number("attention.layer_norm_rms_epsilon");
     const auto convolved = [&](const char* name, const char* kernel) {
@@ -43,7 +43,8 @@ template <bool HasExperts, rope_mode Mode> struct qwen_hybrid : stock_decoder {
         softplus(g.matrix("ssm_alpha") * h + g.vector("ssm_dt.bias")) * g.vector("ssm_a"),
         sigmoid(g.matrix("ssm_beta") * h), g.state("matrices"), {.is_grouped = g.number("ssm.is_grouped", 0)});
     store(g.state("matrices"), merge(snapshots));
-    return g.matrix("ssm_out") * merge(norm(g, y, "ssm_norm") * heads(silu(g.matrix("attn_gate") * h), size));
+    return g.matrix("ssm_out") *
+           merge(norm(g, y, "ssm_norm") * heads(function<Gate>{}(g.matrix("attn_gate") * h), size));
   }
 
   static constexpr tensor shared_expert(builder& g, tensor h) {

@@ -42,6 +42,20 @@ struct no_store : any_store {
 
 struct any_attention : op {
   static constexpr split shard(const splits& operands) { return detail::heads_split(operands, {operands.size - 1}); }
+
+  static void check_operands(const operand& queries, const operand& keys, const operand& values, const operand& window,
+                             const operand& temperature, const operand& temperature_span, const operand& sinks) {
+    require(keys.shape.rows > 0 && values.shape.rows > 0, "store this token's keys and values before attending");
+    require(queries.shape.columns == keys.shape.columns && queries.shape.rows % keys.shape.rows == 0,
+            queries.shape.rows, " query heads of ", queries.shape.columns, " cannot share ", keys.shape.rows,
+            " key heads of ", keys.shape.columns);
+    require(window.number >= 0 && window.number <= 1 << 30 && window.number == static_cast<int>(window.number),
+            window.name, " is ", window.number, ", but a window is a whole number of tokens");
+    if (temperature.number != 0) temperature_span.whole_number(1, 1 << 30);
+    require(sinks.shape == shape{} || sinks.shape == shape{queries.shape.rows}, sinks.name, " has ", sinks.shape.size(),
+            " values, but there are ", queries.shape.rows, " query heads");
+    require(sinks.is_constant, "sinks must be the same for every token");
+  }
 };
 
 /// An attention into which nothing has been fused.
@@ -69,17 +83,10 @@ struct attention_of : std::conditional_t<sizeof...(Step) == 0, bare_attention, a
   static shape result(const operand& queries, const operand& keys, const operand& values, const operand& /*scale*/,
                       const operand& window, const operand& /*softcap*/, const operand& temperature,
                       const operand& temperature_span, const operand& sinks) {
-    require(keys.shape.rows > 0 && values.shape.rows > 0, "store this token's keys and values before attending");
-    require(queries.shape.columns == keys.shape.columns && queries.shape.rows % keys.shape.rows == 0,
-            queries.shape.rows, " query heads of ", queries.shape.columns, " cannot share ", keys.shape.rows,
-            " key heads of ", keys.shape.columns);
-    require(window.number >= 0 && window.number <= 1 << 30 && window.number == static_cast<int>(window.number),
-            window.name, " is ", window.number, ", but a window is a whole number of tokens");
+    require(keys.number == 0 && (Cache::is_latent || values.number == 0),
+            "what keep_rows keeps is for sparse_attention");
     require(window.number == 0 || !sees_ahead, "attention to a whole text has no window");
-    if (temperature.number != 0) temperature_span.whole_number(1, 1 << 30);
-    require(sinks.shape == shape{} || sinks.shape == shape{queries.shape.rows}, sinks.name, " has ", sinks.shape.size(),
-            " values, but there are ", queries.shape.rows, " query heads");
-    require(sinks.is_constant, "sinks must be the same for every token");
+    any_attention::check_operands(queries, keys, values, window, temperature, temperature_span, sinks);
     return {value_size(keys, values), queries.shape.rows};
   }
 
@@ -144,13 +151,13 @@ struct attention_options {
 
 namespace detail {
 
-template <std::derived_from<ops::bare_attention> Op>
-constexpr tensor emit_attention(tensor_operand queries, cache keys, auto values, const attention_options& options) {
+/// The options follow the other operands.
+template <operation Op>
+constexpr tensor emit_attention(const attention_options& options, tensor_operand queries, auto... others) {
   builder& graph = *queries.graph;
-  const tensor sinks{&graph, options.sinks.graph != nullptr ? options.sinks.id : graph.literal(-1e30).id};
-  return function<Op>{}(queries, keys, values, or_zero(graph, options.scale), or_zero(graph, options.window),
+  return function<Op>{}(queries, others..., or_zero(graph, options.scale), or_zero(graph, options.window),
                         or_zero(graph, options.softcap), or_zero(graph, options.temperature),
-                        or_zero(graph, options.temperature_span), sinks);
+                        or_zero(graph, options.temperature_span), or_constant(graph, options.sinks, -1e30));
 }
 
 }  // namespace detail
@@ -160,14 +167,14 @@ constexpr void store(cache to, tensor_operand x) { function<ops::store<>>{}(x, t
 template <forms::cache_form Cache = forms::usual_heads, forms::visibility Visible = forms::causal>
   requires(!Cache::is_latent)
 constexpr tensor attention(tensor_operand queries, cache keys, cache values, const attention_options& options = {}) {
-  return detail::emit_attention<ops::attention_of<Cache, Visible>>(queries, keys, values, options);
+  return detail::emit_attention<ops::attention_of<Cache, Visible>>(options, queries, keys, values);
 }
 
 /// Attention to one cache, whose rows are the keys. The values are the first `value_size` of each.
 template <forms::visibility Visible = forms::causal>
 constexpr tensor latent_attention(tensor_operand queries, cache rows, number value_size,
                                   const attention_options& options = {}) {
-  return detail::emit_attention<ops::attention_of<forms::latent_rows, Visible>>(queries, rows, value_size, options);
+  return detail::emit_attention<ops::attention_of<forms::latent_rows, Visible>>(options, queries, rows, value_size);
 }
 
 }  // namespace tgraph

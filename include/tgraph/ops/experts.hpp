@@ -36,6 +36,7 @@ struct weighted_sum : rowwise {
 struct expert_projection : op {
   static constexpr bool is_summed = false;
   static constexpr bool routes = false;
+  static constexpr bool is_stacked = false;
   using router = void;
 };
 
@@ -63,6 +64,24 @@ struct expert_matmul : bare_experts {
     require(x.shape.columns == weights.shape.columns, weights.name, " has rows of ", weights.shape.columns,
             " values, but its input has ", x.shape.columns);
     return {weights.shape.rows, used};
+  }
+};
+
+/// Row `u` is matrix `u` times row `u` of `x`.
+struct stacked_matmul : expert_projection {
+  static constexpr const char* name = "stacked_matmul";
+  static constexpr bool is_stacked = true;
+  using signature = tensor(tensor x, experts weights);
+  using dense = matmul;
+
+  static constexpr split shard(const splits& operands) {
+    return operands[0] == split::rows && operands[1] == split::matrices ? split::rows : op::shard(operands);
+  }
+
+  static shape result(const operand& x, const operand& weights) {
+    require(x.shape.rows == weights.number, x.name, " has ", x.shape.rows, " rows, but ", weights.name, " has ",
+            weights.number, " matrices");
+    return expert_matmul::result({weights.name, {x.shape.rows}}, x, weights);
   }
 };
 
@@ -108,7 +127,7 @@ template <std::derived_from<ops::expert_projection> Op> constexpr op_interface c
   if constexpr (Op::routes) {
     return interface_of<typename Op::router>;
   } else {
-    return op_interface{}.take(role::activation, "chosen");
+    return op_interface{}.take(role::activation, "chosen", Op::is_stacked ? 0 : 1);
   }
 }
 
@@ -128,6 +147,10 @@ struct interface_for<Op> {
 }  // namespace detail
 
 inline constexpr function<ops::weighted_sum> weighted_sum;
+
+constexpr tensor stacked_matmul(experts weights, tensor_operand x) {
+  return function<ops::stacked_matmul>{}(x, weights);
+}
 
 constexpr tensor expert_matmul(experts weights, tensor_operand chosen, tensor_operand x) {
   return function<ops::expert_matmul>{}(chosen, x, weights);

@@ -43,7 +43,8 @@ struct activation : pointwise {
   using signature = tensor(tensor);
 };
 
-/// A pointwise op of a gate and a value, such as a SwiGLU that clamps both. Experts' two products fuse with it.
+/// A pointwise op of a gate and a value, such as a SwiGLU that clamps both. The two products fuse with it. Its
+/// signature may go on with numbers.
 struct gated_unit : pointwise {
   using signature = tensor(tensor gate, tensor up);
 };

@@ -62,9 +62,26 @@ struct trailing_rope : any_rope {
   }
 };
 
+/// Undoes a `trailing_rope` of magnitude 1.
+struct trailing_rope_back : trailing_rope {};
+
+/// `Rope` by the position of the first of `length` tokens of text, of which this is the last.
+template <std::derived_from<any_rope> Rope> struct block_rope : any_rope {
+  static constexpr const char* name = "block_rope";
+  using signature = tensor(tensor, angles, number);
+  static constexpr std::array operand_names{"x", "angles", "length"};
+
+  static shape result(const operand& x, const operand& settings, const operand& length) {
+    length.whole_number(1, 1 << 24);
+    return Rope::result(x, settings);
+  }
+};
+
 }  // namespace ops
 
 inline constexpr function<ops::trailing_rope> trailing_rope;
+inline constexpr function<ops::trailing_rope_back> trailing_rope_back;
+template <std::derived_from<ops::any_rope> Rope> inline constexpr function<ops::block_rope<Rope>> block_rope;
 
 template <rope_mode Mode, rope_direction Direction = rope_direction::forward>
 constexpr tensor rope(tensor_operand x, operand_must_be<kinds::angles> settings) {

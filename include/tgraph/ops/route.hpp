@@ -87,13 +87,11 @@ constexpr std::array<tensor, 2> route(tensor_operand logits, operand_must_be<kin
 constexpr std::array<tensor, 2> route(tensor_operand logits, operand_must_be<kinds::number> used,
                                       const route_options& options) {
   builder& graph = *logits.graph;
-  const auto or_all = [&](vector given, double value) {
-    return tensor{&graph, given.graph != nullptr ? given.id : graph.literal(value).id};
-  };
   return function<ops::scored_route>{}(
-      logits, used, detail::or_zero(graph, options.score), or_all(options.bias, 0),
+      logits, used, detail::or_zero(graph, options.score), detail::or_constant(graph, options.bias, 0),
       detail::or_zero(graph, options.groups), detail::or_zero(graph, options.groups_used),
-      detail::or_zero(graph, options.normalises), detail::or_zero(graph, options.scale), or_all(options.factors, 1));
+      detail::or_zero(graph, options.normalises), detail::or_zero(graph, options.scale),
+      detail::or_constant(graph, options.factors, 1));
 }
 
 }  // namespace tgraph

@@ -47,6 +47,19 @@ struct repeat : op, detail::reinterprets {
   }
 };
 
+/// A row, `count` times. It costs nothing.
+struct repeat_row : op, detail::reinterprets {
+  static constexpr const char* name = "repeat_row";
+  using signature = tensor(tensor x, number count);
+
+  static shape result(const operand& x, const operand& count) {
+    require(x.shape.rows == 1, x.name, " has ", x.shape.rows, " rows, but only one can be repeated");
+    return {x.shape.columns, count.whole_number(1, (1 << 30) / x.shape.columns)};
+  }
+
+  static detail::selection select(const operand& x, const operand& /*count*/) { return {0, {x.shape.columns, 0, 1}}; }
+};
+
 /// Puts a view's values next to each other.
 struct copy : pointwise {
   static constexpr const char* name = "copy";
@@ -66,6 +79,7 @@ template <element T> struct cast : pointwise {
 inline constexpr function<ops::slice> slice;
 inline constexpr function<ops::transpose> transpose;
 inline constexpr function<ops::repeat> repeat;
+inline constexpr function<ops::repeat_row> repeat_row;
 inline constexpr function<ops::copy> copy;
 template <element T> constexpr tensor cast(tensor_operand x) { return function<ops::cast<T>>{}(x); }
 

@@ -254,7 +254,8 @@ class binder {
               ", but only the matrices of plain matmuls can have one; merge it into the model");
     const bound_value& first = values[current.inputs[0]];
     if (facts.indexes_by_token || facts.indexes_by_position) {
-      require(first.offset == absent, "the table ", first.name, " cannot have the bias ", bias_name_of(first.name));
+      require(first.matrix == none || first.offset == absent, "the table ", first.name, " cannot have the bias ",
+              bias_name_of(first.name));
       require(first.scale == 1, "the table ", first.name, " cannot have the scale ", scale_name_of(first.name));
     }
     if (facts.indexes_by_position && operands[1]->number == 0)
@@ -267,15 +268,21 @@ class binder {
 
     if (facts.is_fed) {
       require(graph.section != head_section, "a model's head cannot read the fed vector; use a layer");
-      require(model_.info.fed_size == 0 || model_.info.fed_size == results->size(), "the fed vector already has ",
-              model_.info.fed_size, " values, not ", results->size());
-      model_.info.fed_size = results->size();
+      require(model_.fed_size == 0 || model_.fed_size == results->size(), "the fed vector already has ",
+              model_.fed_size, " values, not ", results->size());
+      model_.fed_size = results->size();
+      if (graph.section != receive_section) model_.look_up = file_.look_up;
+      if (!model_.look_up) model_.info.fed_size = model_.fed_size;
     }
 
     const int window = facts.window_operand == none ? 0 : static_cast<int>(operands[facts.window_operand]->number);
-    for (const int input : current.inputs)
+    for (int i = 0; i < current.inputs.size; ++i) {
+      const int input = current.inputs[i];
+      const bool is_windowed = window > 0 && (facts.reads_whole == nullptr || !facts.reads_whole(i, operands));
       if (!current.outputs.contains(input))
-        windows[input] = greater(windows[input], window > 0 ? window : most_context);
+        windows[input] = greater(windows[input], is_windowed ? window : most_context);
+    }
+    if (facts.ratio_operand != none) values[current.outputs[1]].number = operands[facts.ratio_operand]->number;
 
     for (int i = 0; i < current.outputs.size; ++i) {
       bound_value& output = values[current.outputs[i]];
@@ -335,10 +342,22 @@ class binder {
     const int cell_bytes = cache_type_ == cache_type::f16 ? round_up(head_size, 16) * 2
                                                           : divide_up(head_size, 32) * formats::q8_0::block_bytes;
     value.cache = {nullptr, heads, head_size, tile_positions * cell_bytes, slides ? pages_each : 0, cache_type_};
-    add_extent(value, {.kind = slides ? block_kind::window_page : block_kind::page,
-                       .block_bytes = std::size_t{1} * heads * page_positions * cell_bytes,
-                       .cache = value.cache,
-                       .window = window});
+    std::size_t page_bytes = std::size_t{1} * heads * page_positions * cell_bytes;
+    if (const int ratio = static_cast<int>(value.number); ratio > 0) {
+      const int row_bytes = 2 * value.shape.size();
+      page_bytes = std::size_t{1} * row_bytes * divide_up(page_positions, ratio);
+      require(page_bytes <= 1 << 30, error_kind::bad_file, file_.source, ": the rows of \"", value.name,
+              "\" are too long");
+      value.rows = {nullptr,
+                    head_size,
+                    row_bytes,
+                    ratio,
+                    static_cast<int>(page_bytes),
+                    value.cache.table_offset,
+                    info.context / ratio};
+    }
+    add_extent(value,
+               {slides ? block_kind::window_page : block_kind::page, page_bytes, value.cache, value.rows, window});
   }
 
   void place_state(bound_value& value) {
@@ -364,7 +383,7 @@ class binder {
 
 /// The vocabulary can be megabytes, and no graph reads it.
 inline checkpoint without_tokenizer(const checkpoint& file) {
-  checkpoint copy{file.source, {}, file.tensors, file.storage};
+  checkpoint copy{file.source, {}, file.tensors, file.storage, file.look_up};
   for (const auto& entry : file.metadata)
     if (!entry.first.starts_with("tokenizer.")) copy.metadata.insert(entry);
   return copy;

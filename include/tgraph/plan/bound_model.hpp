@@ -24,6 +24,7 @@ struct bound_value : operand {
   selection part{};
   angles_view angles{};  ///< Without its pointer.
   cache_view cache{};    ///< Likewise.
+  rows_view rows{};      ///< Likewise, for a cache of kept rows.
   state_size state{};
   int first_row = 0;  ///< See `matrix_view`.
   int expert_stride = 0;
@@ -75,6 +76,8 @@ struct bound_model {
   int logits = none;
   std::vector<int> taps;      ///< In the order of `info.taps`.
   int token_limit = 1 << 30;  ///< The rows of the shortest table that token ids index.
+  int fed_size = 0;           ///< From the caller, the rank before, or `look_up`.
+  text_lookup look_up;
   cache_layout cache;
   std::shared_ptr<communicator> peers;  ///< Of a rank that has slices of every layer.
 
@@ -91,7 +94,7 @@ struct bound_model {
   }
 
   // Floats for one step.
-  std::size_t fed_floats() const { return std::size_t{1} * info.batch * info.fed_size; }
+  std::size_t fed_floats() const { return std::size_t{1} * info.batch * fed_size; }
   std::size_t hidden_floats() const { return std::size_t{1} * info.batch * info.hidden_size; }
   std::size_t tap_floats() const { return std::size_t{1} * info.batch * info.tap_size; }
   std::size_t embedding_floats() const { return std::size_t{1} * lesser(info.batch, 256) * info.embedding_size; }

@@ -53,6 +53,7 @@ struct cache_extent {
   block_kind kind;
   std::size_t block_bytes;
   cache_view cache{};  ///< Without its pointer.
+  rows_view rows{};    ///< Likewise. A ratio of 0 means that it is not of kept rows.
   int window = 0;      ///< How many tokens attention sees at most.
   state_size state{};
   std::size_t offset = 0;

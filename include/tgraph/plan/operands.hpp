@@ -55,6 +55,7 @@ class stage_operands {
   TGRAPH_COMPILED_ONCE matrix_view matrix(operand_name name) const;
   TGRAPH_COMPILED_ONCE angles_view angles(operand_name name) const;
   TGRAPH_COMPILED_ONCE cache_view cache(operand_name name) const;
+  TGRAPH_COMPILED_ONCE rows_view rows(operand_name name) const;
   TGRAPH_COMPILED_ONCE state_view state(operand_name name) const;
   TGRAPH_COMPILED_ONCE output_view output(operand_name name = "y") const;
   const float* vector(operand_name name) const { return input(name).data; }

@@ -64,6 +64,13 @@ TGRAPH_COMPILED_ONCE cache_view stage_operands::cache(operand_name name) const {
   return view;
 }
 
+TGRAPH_COMPILED_ONCE rows_view stage_operands::rows(operand_name name) const {
+  const stage_operand& x = (*this)[name];
+  rows_view view = x.rows;
+  view.data = buffers_->pointer<byte>(x.data);
+  return view;
+}
+
 TGRAPH_COMPILED_ONCE state_view stage_operands::state(operand_name name) const {
   const stage_operand& x = (*this)[name];
   return {buffers_->pointer<float>(x.data), x.state.size, x.state.slots};

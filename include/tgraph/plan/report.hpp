@@ -110,6 +110,7 @@ struct slice_report {
   std::int64_t count = 0;
   std::int64_t whole = 0;
   std::int64_t segments = 1;
+  bool is_of_matrices = false;  ///< Of a stack, in place of rows.
 };
 
 struct rank_report {

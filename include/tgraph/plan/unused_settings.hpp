@@ -38,10 +38,11 @@ inline constexpr std::string_view followed_keys[] = {
     "rope.scaling.yarn_ext_factor", "rope.scaling.yarn_truncate",
     // By `prepare`.
     "attention.key_length_swa", "attention.recurrent_layers", "attention.sliding_window_pattern",
-    "rope.dimension_count_swa", "rope.freq_base_swa", "ssm.is_grouped", "ssm.rounds",
+    "rope.dimension_count_swa", "rope.freq_base_swa", "attention.compress_rope_freq_base", "hyper_connection.low_rank", "ssm.is_grouped", "ssm.rounds",
     "ssm.v_head_reordered",
     // The tensors have these sizes too.
-    "attention.head_count", "attention.head_count_kv", "attention.key_length", "attention.q_lora_rank",
+    "attention.head_count", "attention.head_count_kv", "attention.indexer.head_count", "attention.key_length", "attention.output_lora_rank", "attention.output_group_count",
+    "attention.q_lora_rank",
     "attention.value_length*",
     "expert_count", "expert_feed_forward_length", "expert_shared_*", "expert_used_count", "ssm.conv_kernel",
     "ssm.group_count", "ssm.inner_size", "ssm.state_size", "ssm.time_step_rank",

@@ -103,4 +103,26 @@ struct cache_view {
   }
 };
 
+/// What `keep_rows` writes, alike on every back end. A row is its heads as halves, and lies in the page of the token
+/// that ends its block. So pages are shared, copied and given up as any others are.
+struct rows_view {
+  byte* data;
+  int head_size;
+  int row_bytes;
+  int ratio;  ///< Tokens to a row.
+  int page_bytes;
+  int table_offset;  ///< As in a `cache_view`.
+  int most_rows;     ///< Of a sequence.
+
+  /// How many the token at `index` sees.
+  TGRAPH_HOST_DEVICE int count(int index) const { return (index + 1) / ratio; }
+  TGRAPH_HOST_DEVICE bool ends_block(int index) const { return (index + 1) % ratio == 0; }
+
+  TGRAPH_HOST_DEVICE std::size_t offset(const int* pages, int row, int head = 0) const {
+    const unsigned index = (row + 1) * ratio - 1;
+    return std::size_t{1} * pages[table_offset + index / page_positions] * page_bytes +
+           index % page_positions / ratio * row_bytes + 2 * head * head_size;
+  }
+};
+
 }  // namespace tgraph::detail

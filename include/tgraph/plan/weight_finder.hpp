@@ -9,8 +9,10 @@
 #include <tgraph/plan/rope_table.hpp>
 #include <tgraph/plan/unused_tensors.hpp>
 
+#include <array>
 #include <cstring>
 #include <map>
+#include <numeric>
 #include <string>
 #include <utility>
 #include <vector>
@@ -23,7 +25,11 @@ inline constexpr int expert_row_multiple = 16;
 /// Finds a graph's weights and settings in a file, checks them, and adds them to a model's matrices and constants.
 class weight_finder {
  public:
-  weight_finder(const checkpoint& file, bound_model& model) : file_(file), model_(model) {}
+  weight_finder(const checkpoint& file, bound_model& model) : file_(file), model_(model) {
+    std::array<float, most_experts_used> every_choice{};  // For `stacked_matmul`.
+    std::iota(every_choice.begin(), every_choice.end(), 0.0F);
+    add_constant(every_choice.data(), sizeof every_choice);
+  }
 
   void bind(const slot& leaf, int layer, bound_value& value) {
     value.name = leaf.name;

@@ -13,7 +13,13 @@ struct gate_up {
   static auto to(ops::multiply, Activation, ops::matmul, ops::matmul) -> ops::gated<Activation>;
 };
 
-/// Likewise without an activation.
+struct gated_unit_of_matmuls {
+  using from = patterns::on<gated_unit, gate_up::product, gate_up::product>;
+
+  template <class Unit> static auto to(Unit, ops::matmul, ops::matmul) -> ops::both<Unit>;
+};
+
+/// `gate_up` without an activation.
 struct product_of_matmuls {
   using from = patterns::on<ops::multiply, gate_up::product, gate_up::product>;
   static auto to(ops::multiply, ops::matmul, ops::matmul) -> ops::gated<detail::identity>;

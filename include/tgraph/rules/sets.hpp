@@ -24,10 +24,11 @@ template <rule... First>
 inline constexpr auto starting_with =
     rule_set<First..., viewed_snapshots_into_state, snapshots_into_state, convolution_epilogue, length_into_convolution,
              gate_into_convolution, expert_gate_up, expert_gated_unit, expert_sum, expert_epilogue, gate_up,
-             product_of_matmuls, pointwise_chain, epilogue, shared_input, norm_into_experts, shared_norm_into_experts,
-             route_into_experts, norm_prologue, rope_into_store, norm_into_store, leading_norm_into_store,
-             rope_into_attention, norm_into_attention, gate_into_norm, norm_epilogue, norm_into_norm,
-             stores_into_attention>;
+             gated_unit_of_matmuls, product_of_matmuls, pointwise_chain, epilogue, shared_input, norm_into_experts,
+             shared_norm_into_experts, route_into_experts, norm_prologue, rope_into_store, norm_into_store,
+             leading_norm_into_store, rope_into_attention, norm_into_attention, rope_into_rows, norm_into_rows,
+             rope_into_indexer, norm_into_indexer, rope_into_sparse_attention, norm_into_sparse_attention,
+             gate_into_norm, norm_epilogue, norm_into_norm, stores_into_attention>;
 
 /// For steps of any length.
 inline constexpr auto batch = starting_with<>;

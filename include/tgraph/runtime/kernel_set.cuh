@@ -1,6 +1,8 @@
 #pragma once
 
 #include <tgraph/cuda/attention/attention.cuh>
+#include <tgraph/cuda/attention/sparse/attention.cuh>
+#include <tgraph/cuda/attention/sparse/indexer.cuh>
 #include <tgraph/cuda/elementwise/embedding.cuh>
 #include <tgraph/cuda/elementwise/low_rank.cuh>
 #include <tgraph/cuda/elementwise/own_kernel.cuh>
@@ -13,6 +15,7 @@
 #include <tgraph/cuda/matmul/projection.cuh>
 #include <tgraph/cuda/recurrent/recurrent.cuh>
 #include <tgraph/cuda/rowwise/rowwise.cuh>
+#include <tgraph/cuda/rowwise/streams.cuh>
 #include <tgraph/cuda/sampling/sampling.cuh>
 #include <tgraph/ops/activations.hpp>
 #include <tgraph/ops/embedding.hpp>

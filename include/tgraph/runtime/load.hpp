@@ -2,6 +2,7 @@
 
 #include <tgraph/cpu/attention/attention.hpp>
 #include <tgraph/cpu/attention/head_steps.hpp>
+#include <tgraph/cpu/attention/sparse.hpp>
 #include <tgraph/cpu/embedding.hpp>
 #include <tgraph/cpu/executor.hpp>
 #include <tgraph/cpu/matmul/experts.hpp>

@@ -33,6 +33,7 @@ class step_builder {
       step_row& row = rows_.emplace_back(table.row(slot, table.cached(slot) - count + i));
       row.earlier = i;
       row.later = count - 1 - i;
+      table.look_up(slot, row.index, rows() - 1);
     }
     return std::span(rows_).last(count);
   }

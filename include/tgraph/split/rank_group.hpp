@@ -36,6 +36,7 @@ class rank_group : public backend {
     embedding_rows = ranks_[0]->embedding_rows;
     embeddings = ranks_[0]->embeddings;
     fed = ranks_[0]->fed;
+    look_up = ranks_[0]->look_up;
   }
 
   /// Throws the first failure, once every rank has stopped.

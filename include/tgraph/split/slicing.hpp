@@ -88,8 +88,8 @@ class slicing {
       const stored_tensor& tensor = *file_->find_tensor(name);
       const std::int64_t each = tensor.extents[cut.axis] / cut.segments;
       const std::int64_t first = cut.scaled(each, cut.parts.bounds[rank]);
-      slices.push_back(
-          {name, cut.axis == 0, first, cut.scaled(each, cut.parts.bounds[rank + 1]) - first, each, cut.segments});
+      slices.push_back({name, cut.axis == 0, first, cut.scaled(each, cut.parts.bounds[rank + 1]) - first, each,
+                        cut.segments, cut.axis == 2});
     }
     return slices;
   }
@@ -130,14 +130,17 @@ class slicing {
     std::vector<linked_extent> extents;
     for (const auto& [name, row, is_matrix] : members) {
       const stored_tensor& tensor = *file_->find_tensor(name);
-      require(row->how == split::rows || row->how == split::columns, "the weight \"", name,
-              "\" can be split only by rows or by columns");
-      const int axis = row->how == split::rows ? 1 : 0;
+      require(row->how == split::rows || row->how == split::columns || row->how == split::matrices, "the weight \"",
+              name, "\" can be split only by rows, by columns or by matrices");
+      const int axis = row->how == split::columns ? 0 : row->how == split::rows ? 1 : 2;
       std::int64_t segments = row->segments.empty() ? 1 : known.count(row->segments);
       if (axis == 1 && tensor.used_rows.count != 0) segments *= tensor.extents[1] / tensor.used_rows.count;
       require(tensor.extents[axis] % (segments * (is_counted ? parts : 1)) == 0, file_->source, ": the ",
-              tensor.extents[axis], axis == 0 ? " columns" : " rows", " of the tensor \"", name,
-              "\" cannot be split along \"", along, "\"");
+              tensor.extents[axis],
+              axis == 0   ? " columns"
+              : axis == 1 ? " rows"
+                          : " matrices",
+              " of the tensor \"", name, "\" cannot be split along \"", along, "\"");
       if (!is_counted) parts = std::gcd(parts, tensor.extents[axis] / segments);
       cuts.push_back({axis, segments, {}, is_matrix});
       extents.push_back({tensor.extents[axis] / segments, axis == 0 ? find_format(tensor.format)->block_values : 1});
@@ -155,7 +158,8 @@ class slicing {
 
   static stored_tensor slice(checkpoint& owner, stored_tensor tensor, const tensor_cut& cut, int rank, bool copies) {
     const std::int64_t extent = tensor.extents[cut.axis];
-    const std::int64_t lines = cut.axis == 0 ? tensor.rows() : tensor.rows() / extent;
+    std::int64_t lines = 1;
+    for (const std::int64_t later : std::span(tensor.extents).subspan(cut.axis + 1)) lines *= later;
     const std::int64_t runs = cut.count(rank) == cut.parts.bounds.back() ? 1 : lines * cut.segments;
     const auto offset = [&, run_bytes = std::ssize(tensor.bytes) / runs](std::int64_t parts) {
       return static_cast<std::size_t>(cut.scaled(run_bytes, parts));
@@ -183,10 +187,11 @@ class slicing {
   static void slice_bias(checkpoint& own, const std::string& name, tensor_cut cut, int rank, bool copies) {
     const auto found = own.tensors.find(name);
     if (found == own.tensors.end()) return;
-    if (cut.axis == 1) {
+    if (cut.axis > 0) {
       require(find_format(found->second.format)->block_values == 1, own.source, ": the bias \"", name,
               "\" is quantised, and so cannot be split");
-      found->second = slice(own, found->second, {0, cut.segments, std::move(cut.parts), false}, rank, copies);
+      found->second =
+          slice(own, found->second, {cut.axis - 1, cut.segments, std::move(cut.parts), false}, rank, copies);
     } else if (rank != 0) {
       own.tensors.erase(found);
     }

@@ -16,6 +16,21 @@ TGRAPH_COMPILED_ONCE void write_cell(const cache_view& cache, const float* value
 TGRAPH_COMPILED_ONCE void attend(const attention_core& core, const context& context, int token, int head,
                                  const float* query);
 
+/// Threads take whole tokens in turn, since later ones cost more, or else share each token's heads.
+template <class... Step>
+void for_each_query(const head_source<Step...>& source, const context& context,
+                    std::invocable<int, int, const float*> auto visit) {
+  const auto [size, count] = source.shape;
+  const bool by_token = context.tokens >= 2 * context.threads.size();
+  const range heads = by_token ? range{0, count} : context.share(count);
+  auto* queries = reinterpret_cast<float*>(context.own_scratch);
+  for (int token = by_token ? context.thread : 0; token < context.tokens;
+       token += by_token ? context.threads.size() : 1) {
+    read_heads(source, context, token, heads, queries);
+    for (int head = heads.begin; head < heads.end; ++head) visit(token, head, queries + (head - heads.begin) * size);
+  }
+}
+
 template <class... Step> struct body<ops::store<Step...>> {
   using stage_type = parameters<ops::store<Step...>>;
 
@@ -47,18 +62,9 @@ template <class Cache, class Visible, class... Step> struct body<ops::attention_
     return {0, stage.queries.shape.size() * sizeof(float)};
   }
 
-  /// Threads take whole tokens in turn, since later ones cost more, or else share each token's heads.
   static void run(const stage_type& stage, const context& context) {
-    const auto [size, count] = stage.queries.shape;
-    const bool by_token = context.tokens >= 2 * context.threads.size();
-    const range heads = by_token ? range{0, count} : context.share(count);
-    auto* queries = reinterpret_cast<float*>(context.own_scratch);
-    for (int token = by_token ? context.thread : 0; token < context.tokens;
-         token += by_token ? context.threads.size() : 1) {
-      read_heads(stage.queries, context, token, heads, queries);
-      for (int head = heads.begin; head < heads.end; ++head)
-        attend(stage.core, context, token, head, queries + (head - heads.begin) * size);
-    }
+    for_each_query(stage.queries, context,
+                   [&](int token, int head, const float* query) { attend(stage.core, context, token, head, query); });
   }
 };
 

@@ -1,7 +1,7 @@
 #pragma once
 
+#include <tgraph/cpu/attention/accumulate.hpp>
 #include <tgraph/cpu/attention/attention.hpp>
-#include <tgraph/cpu/matmul/dot.hpp>
 #include <tgraph/formats/quantize.hpp>
 #include <tgraph/ops/running_softmax.hpp>
 
@@ -18,36 +18,12 @@ TGRAPH_COMPILED_ONCE void write_cell(const cache_view& cache, const float* value
     if (!encode_q8_0(float_block(padded + first, 32), to)) to[0] = to[1] = 0xff;  // A NaN stays one.
 }
 
-namespace portable {
-
-template <formats::float_format Format> void accumulate(float weight, const byte* values, int size, float* total) {
-  for (int i = 0; i < size; ++i) total[i] += weight * formats::value_in_row<Format>(values, i);
-}
-
-}  // namespace portable
-
-#ifdef TGRAPH_AVX2
-namespace avx2 {
-
-template <formats::float_format Format>
-TGRAPH_AVX2 void accumulate(float weight, const byte* values, int size, float* total) {
-  for (int i = 0; i < size; i += 8)
-    _mm256_storeu_ps(total + i, _mm256_fmadd_ps(_mm256_set1_ps(weight), widen<Format>(values + i * Format::block_bytes),
-                                                _mm256_loadu_ps(total + i)));
-}
-
-}  // namespace avx2
-#endif
-
 /// One query head, with a running softmax that is rescaled once a tile.
 TGRAPH_COMPILED_ONCE void attend(const attention_core& core, const context& context, int token, int head,
                                  const float* query) {
   const bool has_halves = core.keys.type == cache_type::f16;
   const auto dot = has_halves ? float_dot<formats::f16>() : float_dot<formats::f32>();
-  auto accumulate = has_halves ? portable::accumulate<formats::f16> : portable::accumulate<formats::f32>;
-#ifdef TGRAPH_AVX2
-  if (has_avx2()) accumulate = has_halves ? avx2::accumulate<formats::f16> : avx2::accumulate<formats::f32>;
-#endif
+  const auto accumulate = has_halves ? float_accumulate<formats::f16>() : float_accumulate<formats::f32>();
   const step_row& row = context.rows[token];
   const int size = core.keys.head_size;
   const int last = core.last_visible(row);

@@ -52,7 +52,8 @@ struct body<ops::self_attention<Attention, KeyStore, ValueStore>> {
   }
 
   static TGRAPH_DEVICE void run(const record& stage, consumer& context) {
-    with_decoder(stage, [&]<class Decoder>() TGRAPH_INLINE { run_splits<Decoder>(stage, context); });
+    with_decoder(stage,
+                 [&]<class Decoder>() TGRAPH_INLINE { run_splits<Decoder>(stage, context, span_of(stage, context)); });
   }
 
  private:

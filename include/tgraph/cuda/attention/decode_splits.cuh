@@ -54,8 +54,8 @@ TGRAPH_DEVICE void merge_splits(const auto& stage, consumer& context, const atte
   }
 }
 
-template <class Decoder> TGRAPH_DEVICE void run_splits(const auto& stage, consumer& context) {
-  const attention_span span = span_of(stage, context);
+template <class Decoder>
+TGRAPH_DEVICE void run_splits(const auto& stage, consumer& context, const attention_span& span) {
   const int pieces_a_head = stage.core.value_size / 8;
   for_each_share(stage, span, context,
                  [&](const attention_share& share) TGRAPH_INLINE { Decoder::run(stage, context, span, share); });
@@ -66,6 +66,7 @@ template <class Decoder> TGRAPH_DEVICE void run_splits(const auto& stage, consum
   int end = pieces_a_head * stage.queries.shape.rows;
   int stride = block_warps * context.blocks;
   if (!context.is_persistent()) {
+    context.sync();  // Every warp's partial results count as written once the block has arrived.
     const attention_share share(stage.plan, span, stage.core.group, context.blocks - 1 - context.block);
     if (share.split >= span.splits ||
         !context.is_last_block(context.token * stage.plan.bundles + share.bundle, span.splits))

@@ -49,6 +49,12 @@ struct wide_sums {
     for (int i = 0; i < 8; ++i) sums[i / 4][i % 4] *= rescale[i % 2];
   }
 
+  /// A tile's weights, as a right operand.
+  TGRAPH_DEVICE uint2 weigh(float4 scores) {
+    return {transpose_matrix(pack_halves(heads[0].absorb(scores.x), heads[1].absorb(scores.y))),
+            transpose_matrix(pack_halves(heads[0].absorb(scores.z), heads[1].absorb(scores.w)))};
+  }
+
   /// Cells that are not visible may hold anything, and a weight of zero would not hide a NaN.
   TGRAPH_DEVICE void add(float4 scores, const auto& reader, const byte* values, int first_group,
                          position_range visible) {
@@ -57,8 +63,7 @@ struct wide_sums {
     };
     const word keep_early = keep(2 * (reader.lane & 3));
     const word keep_late = keep(2 * (reader.lane & 3) + 8);
-    const word early = transpose_matrix(pack_halves(heads[0].absorb(scores.x), heads[1].absorb(scores.y)));
-    const word late = transpose_matrix(pack_halves(heads[0].absorb(scores.z), heads[1].absorb(scores.w)));
+    const auto [early, late] = weigh(scores);
     TGRAPH_UNROLL
     for (int i = 0; i < 2; ++i) {
       const uint4 v = reader.template fragment<true>(values, first_group + i);

@@ -28,6 +28,7 @@ class executor final : public backend {
     if (plan_.persistent) persistent_.emplace(*plan_.persistent, code.decode, code.shared_kernel);
     report = plan_.report;
     token_limit = model_.token_limit;
+    look_up = model_.look_up;
   }
 
   /// A host's allocator does not wait for kernels, as cudaFree does.

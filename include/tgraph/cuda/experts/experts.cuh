@@ -49,7 +49,8 @@ struct body<Op> {
   static void launch(const record<Op>& stage, const launcher& launch) {
     if (stage.can_join && launch.is_short() && launch.fits_step_kernel()) {
       if (stage.has_expert_biases) route(stage, launch);  // Without tags, a block cannot wait for the choices.
-      const int blocks = greater(1, lesser(stage.units, launch.gpu.multiprocessors / launch.tokens));
+      const int least = stage.is_stacked ? stage.plan.choice.used : 1;
+      const int blocks = greater(least, lesser(stage.units, launch.gpu.multiprocessors / launch.tokens));
       return launch.in_step_kernel(blocks * launch.tokens, blocks);
     }
     if (stream_k_stage product(stage, launch); product.plan.is_chosen()) {

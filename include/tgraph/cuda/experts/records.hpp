@@ -32,7 +32,8 @@ struct record<Op> : projection_record<typename Op::dense> {
              {},
              given.dense.input.x.layout.is_dense()},
         each(one_expert(given, needs)),
-        can_join(Op::is_summed ? given.dense.input.x.layout.is_dense() : given.choice.input_stride == 0) {
+        can_join(Op::is_summed ? given.dense.input.x.layout.is_dense()
+                               : given.choice.input_stride == 0 || (Op::is_stacked && suits_blocks(given, needs))) {
     for (int part = 0; part < this->most_matrices; ++part) {
       plan.panel_strides[part] = given.dense.matrices[part].expert_stride / formats::tile_rows;
       plan.biases[part] = given.dense.matrices[part].bias;
@@ -41,6 +42,7 @@ struct record<Op> : projection_record<typename Op::dense> {
     plan.plan_early_reads(this->own_branches[0], needs.gpu.multiprocessors);
     if (!Op::is_summed) this->own_branches[0].rows = plan.choice.used * plan.rows;
     this->is_weighted = Op::is_summed;
+    this->is_stacked = Op::is_stacked && plan.choice.input_stride != 0;
     this->has_padded_experts = !Op::is_summed && plan.rows % formats::tile_rows != 0;
     this->has_padded_inputs = Op::is_summed && plan.columns % formats::tile_columns != 0;
     this->experts_offset = static_cast<std::uint16_t>(address_of(&plan) - address_of(this));
@@ -49,15 +51,20 @@ struct record<Op> : projection_record<typename Op::dense> {
       this->layout.has_plain_input = this->input.x.token_stride != 0 && address_of(this->input.x.data) % 16 == 0;
     needs.reads = {};
     needs.can_have_prologue = false;
-    needs.shares_experts = 16 * plan.choice.used >= plan.choice.experts;
+    needs.shares_experts = !Op::is_stacked && 16 * plan.choice.used >= plan.choice.experts;
     needs.kernel_shared_bytes = matmul_shared_bytes(needs.gpu, needs.codebooks);
-    needs.takes_several_tokens = true;
+    needs.takes_several_tokens = !this->is_stacked || plan.choice.used * needs.most_tokens <= needs.gpu.multiprocessors;
     needs.needs_kernel_boundary = !can_join;
     if (needs.is_persistent) return;
     const sorting_space space(plan.choice, needs.most_tokens, mma_matmul::groups * matmul_input::group_tokens);
     needs.scratch_bytes =
         greater(product_bytes(given, needs) + space.bytes() + matmul_input::bytes(space.rows, plan.column_tiles),
                 stream_k_plan::scratch_bytes(*this, needs.most_tokens, needs.gpu));
+  }
+
+  bool suits_blocks(const parameters<Op>& given, const stage_needs& needs) const {
+    return this->layout.has_plain_input && given.choice.used <= needs.gpu.multiprocessors &&
+           given.dense.matrices[0].bias == nullptr;
   }
 
   static parameters<Op> from_first_rows(parameters<Op> given) {
@@ -91,6 +98,7 @@ struct record<Op> : projection_record<typename Op::dense> {
     one.input = given.dense.input;
     std::memcpy(one.matrices, given.dense.matrices, sizeof one.matrices);
     one.outputs[0] = given.dense.outputs[0];
+    if constexpr (!Op::is_summed) std::memcpy(one.extras, given.dense.extras, sizeof one.extras);
     if (Op::is_summed) one.outputs[0] = {pointer_to<float>(needs.scratch), given.choice.used * one.rows_of(0), false};
     needs.scratch += product_bytes(given, needs);
     return {one, needs};

@@ -41,6 +41,21 @@ struct expert_plan {
     left = lesser(left, columns - (column - rank * choice.input_stride));
   }
 
+  /// A block can hold only one input. So the matrices of a stack take the units in turn, and a multiple of their number
+  /// of blocks share them.
+  TGRAPH_DEVICE bool keep_to_one(int block, int& blocks) const {
+    blocks = small_quotient(blocks, choice.used) * choice.used;
+    return block < blocks;
+  }
+
+  /// The matrix of a unit or of a block.
+  TGRAPH_DEVICE int place_in_stack(int unit) const { return unit - small_quotient(unit, choice.used) * choice.used; }
+
+  /// Where a unit would be if the matrices lay one below another.
+  TGRAPH_DEVICE int unstacked(int unit) const {
+    return place_in_stack(unit) * units + small_quotient(unit, choice.used);
+  }
+
   /// The index of a result, from its row in the joined matrix, where each expert fills whole units.
   TGRAPH_DEVICE int result_at(int row, int in_padding) const {
     const int rank = small_quotient(row >> 4, units);

@@ -44,7 +44,8 @@ TGRAPH_DEVICE int find_experts(const projection_core& stage, producer& producer,
   })[0]);
 }
 
-template <bool MayBeScored> TGRAPH_DEVICE void stream_experts(const projection_core& stage, producer& producer) {
+template <bool MayBeScored, bool MayBeStacked>
+TGRAPH_DEVICE void stream_experts(const projection_core& stage, producer& producer) {
   const expert_plan& plan = experts_of(stage);
   prefetch_gain(stage, producer);
   const int early = producer.tokens() == 1 && producer.is_persistent() ? plan.early_choices : 0;
@@ -62,6 +63,7 @@ template <bool MayBeScored> TGRAPH_DEVICE void stream_experts(const projection_c
       [&](const projection_branch& owner, int part, int unit, int /*start*/, int tiles, float sharers) TGRAPH_INLINE {
         const int bytes = owner.first_panels[part].tile_bytes;
         const int at_once = 1 << owner.first_panels[part].chunk_shift;
+        if (MayBeStacked && stage.is_stacked) unit = plan.unstacked(unit);
         int rank = plan.choice.is_summed ? 0 : small_quotient(unit, plan.units);
         unit -= rank * plan.units;
         int next = 0;  // Tile of this expert.

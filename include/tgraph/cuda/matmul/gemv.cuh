@@ -121,7 +121,9 @@ template <class Epilogues> struct gemv {
     if (is_weighted) weight.issue(weight_sources(stage, context));
     const bool is_normed = TilesAtOnce == 1 && input.gain != nullptr;
     const int columns = input.columns;
-    const float* start = input.x.row(context.token);
+    const bool is_stacked = Epilogues::has_stacks && stage.is_stacked;
+    const float* start =
+        input.x.row(context.token) + (is_stacked ? experts_of(stage).place_in_stack(context.block) * columns : 0);
     float squares = 0;
     TGRAPH_ROLLED
     for (int first = context.warp; first < layout.column_tiles; first += TilesAtOnce * block_warps) {

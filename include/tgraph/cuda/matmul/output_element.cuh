@@ -23,6 +23,7 @@ template <operation... Op> class epilogue_table {
 
  public:
   static constexpr bool has_experts = (std::derived_from<Op, ops::expert_projection> || ...);
+  static constexpr bool has_stacks = (std::same_as<Op, ops::stacked_matmul> || ...);
   static constexpr bool has_scored_routes = (is_scored<Op> || ...);
   static constexpr bool has_prologues = (prologue_op<Op> || ...);
   static constexpr int most_branches = most_of(decltype(branches_of<Op>())::count...);
@@ -63,6 +64,7 @@ template <class Epilogues> class output_element {
   TGRAPH_DEVICE output_element(const projection_core& stage, const warp_context auto& context, int unit,
                                bool is_needed = true) {
     if (!is_needed) return;
+    if (Epilogues::has_stacks && stage.is_stacked) unit = experts_of(stage).unstacked(unit);
     branch_ = stage.branch_of<Epilogues::most_branches>(unit);
     const projection_branch& owner = stage.branch(branch_);
     row_ = (unit - owner.first_unit) * formats::tile_rows + (context.lane & 15);

@@ -64,7 +64,8 @@ template <class Epilogues> struct short_projection {
   static TGRAPH_DEVICE void stream(const record& stage, producer& producer) {
     if constexpr (Epilogues::has_experts) {
       if (stage.experts_offset != 0) {
-        if (producer.take_one_token()) stream_experts<Epilogues::has_scored_routes>(stage, producer);
+        if (take_experts(stage, producer))
+          stream_experts<Epilogues::has_scored_routes, Epilogues::has_stacks>(stage, producer);
         return;
       }
     }
@@ -77,7 +78,13 @@ template <class Epilogues> struct short_projection {
   static TGRAPH_DEVICE void run(const record& stage, consumer& context) {
     const bool is_routed = Epilogues::has_experts && stage.experts_offset != 0;
     if (!is_routed && context.tokens() > 1) return small_batch<Epilogues>::run(stage, context);
-    if (!is_routed || context.take_one_token()) gemv<Epilogues>::run(stage, context);
+    if (!is_routed || take_experts(stage, context)) gemv<Epilogues>::run(stage, context);
+  }
+
+ private:
+  static TGRAPH_DEVICE bool take_experts(const record& stage, block_role& role) {
+    if (!role.take_one_token()) return false;
+    return !(Epilogues::has_stacks && stage.is_stacked) || experts_of(stage).keep_to_one(role.block, role.blocks);
   }
 };
 

@@ -68,6 +68,7 @@ struct alignas(16) projection_core {
   bool is_weighted = false;  ///< Its input is a sum's, with a weight for each expert.
   bool has_prologue = false;
   bool has_addends = false;
+  bool is_stacked = false;  ///< Each of its experts has an input of its own. See `expert_plan::keep_to_one`.
   bool has_padded_experts = false;
   bool has_padded_inputs = false;
   bool has_expert_biases = false;   ///< They are in its `expert_plan`.

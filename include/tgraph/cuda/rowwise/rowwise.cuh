@@ -142,14 +142,17 @@ struct body<Op> {
   }
 
  private:
-  /// The op may read any of them, in any order.
+  /// The op may read any of them, in any order, unless it keeps to its own rows.
   static TGRAPH_DEVICE void await_inputs(const record& stage, block_context auto& context, int thread) {
     TGRAPH_ROLLED
     for (int operand = 0; operand < record::arity; ++operand) {
-      const int size =
-          stage.inputs[operand].token_stride == 0 ? 0 : stage.shapes[operand].rows * stage.shapes[operand].columns;
+      const auto [columns, rows] = stage.shapes[operand];
+      const bool needs_one =
+          std::derived_from<Op, reads_own_rows> && rows == stage.result.rows && rows <= context.blocks;
+      const int start = needs_one ? context.block * columns : 0;
+      const int size = stage.inputs[operand].token_stride == 0 ? 0 : start + (needs_one ? 1 : rows) * columns;
       TGRAPH_ROLLED
-      for (int first = 0; first < size; first += 4 * block_threads) {
+      for (int first = start; first < size; first += 4 * block_threads) {
         const auto index = [&](int i) { return first + i * block_threads + thread; };
         read<float, 4>(
             context, [&](int i) { return source_in(stage.inputs[operand], context.token, index(i), index(i) < size); });

@@ -33,7 +33,7 @@ struct attention_core {
   int temperature_span;
   bool sees_ahead;
   bool is_latent;
-  bool is_wide;  ///< It has latent rows, or heads of over 256.
+  bool is_wide;  ///< It has latent or kept rows, or heads of over 256.
 
   attention_core(const stage_operands& operands, shape queries, bool has_latent_rows, bool sees_whole_text)
       : keys(operands.cache("keys")),

@@ -97,6 +97,9 @@ struct parameters<Op> {
               choice.router.experts, " experts, but there are ", choice.experts);
       choice.used = choice.router.used;
       choice.chosen = {choice.router.chosen.data, choice.router.chosen.token_stride, {}};
+    } else if constexpr (Op::is_stacked) {
+      choice.used = choice.experts;
+      choice.chosen = {operands.buffer<float>(constants_buffer), 0, {}};  // They start with 0, 1, 2 and so on.
     } else {
       choice.used = operands["chosen"].shape.size();
       choice.chosen = operands.input("chosen");

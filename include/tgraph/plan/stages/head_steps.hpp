@@ -39,13 +39,13 @@ template <> struct step_parameters<ops::any_rope> {
 
   TGRAPH_HOST_DEVICE element_pair elements(int pair) const { return elements_of<rope_mode::neox>(pair, distant_pairs); }
 
-  TGRAPH_HOST_DEVICE rotation turn(int pair, const step_row& row) const {
+  TGRAPH_HOST_DEVICE rotation turn(int pair, const step_row& row, int back = 0) const {
     pair -= first_pair;
     const bool is_turned = static_cast<unsigned>(pair) < static_cast<unsigned>(pairs);
     pair = is_turned ? pair : 0;  // Without a branch, the loads for several pairs overlap.
     const rope_pair own = table[pair];
     const float factor = (factors != nullptr ? factors[pair] : 1) * (row.is_long ? own.long_divisor : 1);
-    const int position = row.positions[own.axis] * (is_turned ? sign : 0);
+    const int position = (row.positions[own.axis] - back) * (is_turned ? sign : 0);
     return rotation_by<rope_direction::forward>(position * own.turns * precise_reciprocal(factor),
                                                 is_turned ? magnitude : 1);
   }
@@ -74,11 +74,30 @@ template <> struct step_parameters<ops::trailing_rope> : step_parameters<ops::ro
   static TGRAPH_HOST_DEVICE element_pair elements(int pair) { return {2 * pair, 2 * pair + 1}; }
 };
 
+template <> struct step_parameters<ops::trailing_rope_back> : step_parameters<ops::trailing_rope> {
+  step_parameters(const stage_operands& operands, int step, int head_size)
+      : step_parameters<ops::trailing_rope>(operands, step, head_size) {
+    sign = -1;
+  }
+};
+
+template <class Rope> struct step_parameters<ops::block_rope<Rope>> : step_parameters<Rope> {
+  int earlier;
+
+  step_parameters(const stage_operands& operands, int step, int head_size)
+      : step_parameters<Rope>(operands, step, head_size), earlier(operands.number<int>({"length", step}) - 1) {}
+
+  TGRAPH_HOST_DEVICE rotation turn(int pair, const step_row& row) const {
+    return step_parameters<Rope>::turn(pair, row, earlier);
+  }
+};
+
 /// A store or an attention with `any_rope` in place of its own. Their parameters are laid out alike. A trailing rope
 /// stays, since knowing it spares a latent row most of its work.
 template <template <class...> class Reader, class... Step>
 auto with_any_rope(Reader<Step...>)
-    -> Reader<std::conditional_t<std::derived_from<Step, ops::any_rope> && !std::same_as<Step, ops::trailing_rope>,
+    -> Reader<std::conditional_t<std::derived_from<Step, ops::any_rope> && !std::same_as<Step, ops::trailing_rope> &&
+                                     sizeof(step_parameters<Step>) == sizeof(step_parameters<ops::any_rope>),
                                  ops::any_rope, Step>...>;
 
 /// Heads, and the steps to apply to each as it is read.

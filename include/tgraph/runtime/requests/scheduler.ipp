@@ -52,8 +52,9 @@ TGRAPH_COMPILED_ONCE void scheduler::prepare(active_request& job) const {
   job.left = lesser(options.max_tokens, room);
   job.answer.reason = options.max_tokens <= room ? stop_reason::token_limit : stop_reason::context_full;
   job.answer.prompt_tokens = job.length();
-  job.can_queue = info_.draft == draft::none && info_.vocabulary <= feeder_.back_end().token_limit &&
-                  !options.sampling.changes_logits() && !options.logprobs && !options.prompt_logprobs &&
+  job.can_queue = info_.draft == draft::none && !feeder_.back_end().look_up &&
+                  info_.vocabulary <= feeder_.back_end().token_limit && !options.sampling.changes_logits() &&
+                  !options.logprobs && !options.prompt_logprobs &&
                   feeder_.back_end().can_queue(sampler_access::next_rule(job.picker, info_.vocabulary));
 }
 

@@ -1,0 +1,142 @@
+#pragma once
+
+#include <tgraph/ops/activations.hpp>
+#include <tgraph/ops/rowwise.hpp>
+
+// Manifold-constrained hyper-connections: a layer's input is several streams, which each branch reads and mixes by
+// gates that depend on the token.
+namespace tgraph {
+
+inline constexpr int most_streams = 4;
+
+namespace ops {
+
+/// The mean of the squares of each row.
+struct mean_square : rowwise, detail::reads_own_rows {
+  static constexpr const char* name = "mean_square";
+  using signature = tensor(tensor x);
+
+  static shape result(const operand& x) { return {1, x.shape.rows}; }
+
+  static TGRAPH_HOST_DEVICE void compute(auto& y, auto x) {
+    y.set(0, y.sum(x.columns, [&](int i) { return x(y.row, i) * x(y.row, i); }) / x.columns);
+  }
+};
+
+/// What the two ends of a connection share. Their gates are `scales * (fn rms(all streams)) + bases`. That product is
+/// long and narrow, so it comes in pieces, which many blocks can make: a row of `products` and of `squares` for each.
+struct hyper_connection : rowwise {
+  static constexpr int most_pieces = 8;
+
+  static void check(const operand& streams, const operand& products, const operand& squares, const operand& scales,
+                    const operand& bases, int gates) {
+    require(streams.shape.rows <= most_streams, "there are ", streams.shape.rows, " streams, but at most ",
+            most_streams, " are supported");
+    require(products.shape.rows <= most_pieces && squares.shape == shape{1, products.shape.rows}, products.name,
+            " and ", squares.name, " should have a row for each of at most ", most_pieces, " pieces");
+    for (const operand* each : {&products, &scales, &bases})
+      require(each->shape.columns >= gates, each->name, " has ", each->shape.columns, " values, but ",
+              streams.shape.rows, " streams need ", gates);
+  }
+
+  static TGRAPH_HOST_DEVICE float gate(int index, auto products, auto squares, auto scales, auto bases,
+                                       auto norm_epsilon) {
+    float product = 0;
+    float square = 0;
+    for (int piece = 0; piece < products.rows; ++piece) {
+      product += products(piece, index);
+      square += squares(piece, 0);
+    }
+    return product * detail::inverse_root_of_mean(square, products.rows, norm_epsilon(0, 0)) * scales(0, index) +
+           bases(0, index);
+  }
+};
+
+/// The input of a branch: `sum((sigmoid(gate[i]) + epsilon) * streams[i])`.
+struct read_streams : hyper_connection {
+  static constexpr const char* name = "read_streams";
+  using signature = tensor(tensor streams, tensor products, tensor squares, vector scales, vector bases,
+                           number norm_epsilon, number epsilon);
+
+  static shape result(const operand& streams, const operand& products, const operand& squares, const operand& scales,
+                      const operand& bases, const operand& /*norm_epsilon*/, const operand& /*epsilon*/) {
+    check(streams, products, squares, scales, bases, streams.shape.rows);
+    return {streams.shape.columns};
+  }
+
+  static TGRAPH_HOST_DEVICE void compute(auto& y, auto streams, auto products, auto squares, auto scales, auto bases,
+                                         auto norm_epsilon, auto epsilon) {
+    float weights[most_streams] = {};
+    for (int i = 0; i < streams.rows; ++i)
+      weights[i] = sigmoid::apply(gate(i, products, squares, scales, bases, norm_epsilon)) + epsilon(0, 0);
+    y.fill([&](int column) {
+      float total = 0;
+      for (int i = 0; i < streams.rows; ++i) total += weights[i] * streams(i, column);
+      return total;
+    });
+  }
+};
+
+/// The `C` streams after a branch, from the gates after the first `C`. Sinkhorn's rounds make the last `C * C` of those
+/// a matrix `M` whose rows and columns each add up to 1.
+///
+///     y[j] = 2 sigmoid(gate[C + j]) * branch + sum(M[i][j] * streams[i])
+struct write_streams : hyper_connection {
+  static constexpr const char* name = "write_streams";
+  using signature = tensor(tensor streams, tensor products, tensor squares, vector scales, vector bases,
+                           number norm_epsilon, number epsilon, number rounds, tensor branch);
+
+  static shape result(const operand& streams, const operand& products, const operand& squares, const operand& scales,
+                      const operand& bases, const operand& /*norm_epsilon*/, const operand& /*epsilon*/,
+                      const operand& rounds, const operand& branch) {
+    check(streams, products, squares, scales, bases, streams.shape.rows * (2 + streams.shape.rows));
+    require(branch.shape == shape{streams.shape.columns}, branch.name, " has ", branch.shape.size(),
+            " values, but a stream has ", streams.shape.columns);
+    rounds.whole_number(1, 1000);
+    return streams.shape;
+  }
+
+  static TGRAPH_HOST_DEVICE void compute(auto& y, auto streams, auto products, auto squares, auto scales, auto bases,
+                                         auto norm_epsilon, auto epsilon, auto rounds, auto branch) {
+    const int count = streams.rows;
+    const auto gate_at = [&](int index) { return gate(index, products, squares, scales, bases, norm_epsilon); };
+    float mix[most_streams * most_streams] = {};
+    for (int i = 0; i < count * count; ++i) mix[i] = gate_at(2 * count + i);
+    balance(mix, count, static_cast<int>(rounds(0, 0)), epsilon(0, 0));
+    const float own = 2 * sigmoid::apply(gate_at(count + y.row));
+    y.fill([&](int column) {
+      float total = own * branch(0, column);
+      for (int i = 0; i < count; ++i) total += mix[i * count + y.row] * streams(i, column);
+      return total;
+    });
+  }
+
+ private:
+  static TGRAPH_HOST_DEVICE void balance(float* mix, int count, int rounds, float epsilon) {
+    for (float* row = mix; row < mix + count * count; row += count) {
+      float top = row[0];
+      for (int j = 0; j < count; ++j) top = fmaxf(top, row[j]);
+      for (int j = 0; j < count; ++j) row[j] = expf(row[j] - top);
+      normalise(row, count, 1, 0);
+      for (int j = 0; j < count; ++j) row[j] += epsilon;
+    }
+    for (int round = 0; round < rounds; ++round) {
+      for (int i = 0; i < count && round > 0; ++i) normalise(mix + i * count, count, 1, epsilon);
+      for (int j = 0; j < count; ++j) normalise(mix + j, count, count, epsilon);
+    }
+  }
+
+  static TGRAPH_HOST_DEVICE void normalise(float* line, int count, int stride, float epsilon) {
+    float total = 0;
+    for (int i = 0; i < count; ++i) total += line[i * stride];
+    for (int i = 0; i < count; ++i) line[i * stride] /= total + epsilon;
+  }
+};
+
+}  // namespace ops
+
+inline constexpr function<ops::mean_square> mean_square;
+inline constexpr function<ops::read_streams> read_streams;
+inline constexpr function<ops::write_streams> write_streams;
+
+}  // namespace tgraph
