@@ -79,6 +79,14 @@ std::string as_text(const tgraph::plan_report& report) {
       << model.vocabulary << '\n';
   out << "runs on  " << placement(model) << ", context " << model.context << ", batch " << model.batch << '\n';
   out << "memory   " << sizes(report.memory) << '\n';
+  if (const tgraph::step_estimate& guess = report.estimate; guess.microseconds > 0) {
+    out << "estimate " << fixed(guess.tokens_per_second(), 0) << " tokens a second, not measured: from "
+        << mebibytes(static_cast<std::size_t>(guess.bytes)) << " a token";
+    if (guess.exchanges > 0)
+      out << ", and " << counted(guess.exchanges, "exchange") << " of " << guess.link_microseconds
+          << " us, as over NVLink";
+    out << '\n';
+  }
   for (const std::string& reason : model.fallbacks) out << "fallback " << reason << '\n';
   for (const tgraph::run_report& run : report.runs)
     out << "run      " << run.lowering << ", " << counted(run.stages, "stage") << " from " << run.start

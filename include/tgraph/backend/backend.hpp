@@ -8,6 +8,7 @@
 #include <tgraph/plan/step_row.hpp>
 #include <tgraph/sampling/sample_plan.hpp>
 
+#include <algorithm>
 #include <functional>
 #include <memory>
 #include <span>
@@ -53,6 +54,16 @@ class backend {
 
   /// Waits for one of the last two steps that were queued. A sample without a token had no logit to pick.
   virtual void await(int /*ticket*/, std::span<outcome> /*outcomes*/) {}
+
+  // For a rank whose logits nobody reads. The step may still be running until `finish` returns.
+  virtual void start(const step& step) { run(step); }
+  virtual void finish() {}
+
+  /// Makes the hidden states of the step that was started last the fed vectors of the next step of `next`, which is of
+  /// the same kind, and idle.
+  virtual void pass_on(backend& next, int rows) {
+    std::copy_n(hidden.begin(), std::size_t{1} * rows * report.model.hidden_size, next.fed.begin());
+  }
 
   /// Its copy of a matrix, which the pointer keeps alive. Null if it has none on that GPU, or for -1 on any.
   virtual std::shared_ptr<const byte> lend(const stored_tensor& /*matrix*/, int /*gpu*/) const { return nullptr; }

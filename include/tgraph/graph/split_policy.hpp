@@ -17,6 +17,10 @@ struct placement {
   std::string_view along{};
   /// A setting that says how many times the parts come round. Each of these segments is cut alike.
   std::string_view segments{};
+
+  /// A setting that counts finer parts, such as query heads. With too few parts for the ranks, this weight's are
+  /// copied, so that the others can be cut between those.
+  std::string_view copied_for{};
 };
 
 /// A policy with more rows. Of those with one name, the last counts.

@@ -80,13 +80,14 @@ struct decoder {
 
   /// Which weights and caches are split over devices, and how.
   static constexpr const char* key_heads = "attention.head_count_kv";
+  static constexpr const char* query_heads = "attention.head_count";
   // clang-format off
   static constexpr auto tensor_parallel = std::to_array<placement>({
       {"token_embd",  split::rows,    "vocabulary"},
       {"output",      split::rows,    "vocabulary"},
       {"attn_q",      split::rows,    key_heads},
-      {"attn_k",      split::rows,    key_heads},
-      {"attn_v",      split::rows,    key_heads},
+      {"attn_k",      split::rows,    key_heads, {}, query_heads},
+      {"attn_v",      split::rows,    key_heads, {}, query_heads},
       {"attn_output", split::columns, key_heads},
       {"keys",        split::rows,    key_heads},
       {"values",      split::rows,    key_heads},

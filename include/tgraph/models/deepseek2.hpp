@@ -37,7 +37,6 @@ struct deepseek2 : stock_decoder {
   }
 
   /// Every rank has the whole cache.
-  static constexpr const char* query_heads = "attention.head_count";
   // clang-format off
   static constexpr auto tensor_parallel = extend(mixture_policy, {
       {"attn_q",      split::rows,    query_heads},

@@ -52,9 +52,9 @@ struct tapped : detail::tapped_layers<Architecture, &detail::is_among<Name...>> 
     return tap("embed", Architecture::embed(g));
   }
 
-  static void prepare(checkpoint& file, const options& wanted) {
+  static void prepare([[maybe_unused]] checkpoint& file, [[maybe_unused]] const options& wanted) {
     static_assert((detail::has_tap<tapped>(Name.text) && ...), "tgraph: the architecture has no tap of this name");
-    require(!wanted.is_split(), "a split model cannot be tapped");
+
     if constexpr (requires { &Architecture::prepare; }) Architecture::prepare(file, wanted);
   }
 };

@@ -96,14 +96,16 @@ struct write_streams : hyper_connection {
     return streams.shape;
   }
 
-  static TGRAPH_HOST_DEVICE void compute(auto& y, auto streams, auto products, auto squares, auto scales, auto bases,
-                                         auto norm_epsilon, auto epsilon, auto rounds, auto branch) {
+  template <std::invocable<int, int> Rows>  // nvcc fails on ten `auto` parameters.
+  static TGRAPH_HOST_DEVICE void compute(auto& y, Rows streams, Rows products, Rows squares, Rows scales, Rows bases,
+                                         Rows norm_epsilon, Rows epsilon, Rows rounds, Rows branch) {
     const int count = streams.rows;
-    const auto gate_at = [&](int index) { return gate(index, products, squares, scales, bases, norm_epsilon); };
-    float mix[most_streams * most_streams] = {};
-    for (int i = 0; i < count * count; ++i) mix[i] = gate_at(2 * count + i);
+    float gates[most_streams * (2 + most_streams)] = {};
+    for (int i = count; i < count * (2 + count); ++i)
+      gates[i] = gate(i, products, squares, scales, bases, norm_epsilon);
+    float* mix = gates + 2 * count;
     balance(mix, count, static_cast<int>(rounds(0, 0)), epsilon(0, 0));
-    const float own = 2 * sigmoid::apply(gate_at(count + y.row));
+    const float own = 2 * sigmoid::apply(gates[count + y.row]);
     y.fill([&](int column) {
       float total = own * branch(0, column);
       for (int i = 0; i < count; ++i) total += mix[i * count + y.row] * streams(i, column);

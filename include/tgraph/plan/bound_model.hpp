@@ -60,6 +60,14 @@ inline bool is_same_matrix(const stored_tensor& a, const stored_tensor& b) {
   return a.bytes.data() == b.bytes.data() && a.extents == b.extents && a.format == b.format;
 }
 
+/// Where a rank that has slices of every layer stands among the others.
+struct rank_place {
+  int rank = 0;
+  int ranks = 1;
+  int sharers = 1;         ///< Of its GPU, itself included.
+  std::string obstacle{};  ///< Why its reductions cannot be inside the persistent kernel.
+};
+
 struct bound_model {
   model_info info;
   std::vector<bound_section> sections;
@@ -80,6 +88,11 @@ struct bound_model {
   text_lookup look_up;
   cache_layout cache;
   std::shared_ptr<communicator> peers;  ///< Of a rank that has slices of every layer.
+  rank_place place{};
+
+  // Of a rank that has whole layers. What it passes on stays in the devices' memory.
+  bool receives() const { return sections.front().kind == receive_section; }
+  bool sends() const { return sections.back().kind == send_section; }
 
   const tap_info* find_tap(int activation) const {
     for (std::size_t i = 0; i < taps.size(); ++i)

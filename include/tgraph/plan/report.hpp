@@ -122,6 +122,17 @@ struct rank_report {
   std::vector<slice_report> slices;  ///< It has its other tensors whole.
 };
 
+/// A guess at a step of one token on GPUs, from its bytes and its stages. Nothing is run for it.
+struct step_estimate {
+  static constexpr double link_microseconds = 3;  ///< What it assumes for each exchange, as over NVLink.
+
+  double bytes = 0;         ///< Of the weights that are read: by the busiest rank, or with whole layers by all.
+  int exchanges = 0;        ///< Between ranks.
+  double microseconds = 0;  ///< Without those.
+
+  double tokens_per_second() const { return 1e6 / (microseconds + link_microseconds * exchanges); }
+};
+
 /// How a model runs.
 struct plan_report {
   model_info model;
@@ -132,6 +143,7 @@ struct plan_report {
   std::vector<run_report> runs{};           ///< Of a step of one token on a GPU.
   /// What `memory.total()` could come to on this device, before the model was loaded. 0 if that is not known.
   std::size_t free_bytes = 0;
+  step_estimate estimate{};  ///< Zeros on the CPU.
 };
 
 /// How the steps so far were run.

@@ -3,6 +3,7 @@
 #include <tgraph/cuda/attention/attention.cuh>
 #include <tgraph/cuda/attention/sparse/attention.cuh>
 #include <tgraph/cuda/attention/sparse/indexer.cuh>
+#include <tgraph/cuda/collectives/collectives.cuh>
 #include <tgraph/cuda/elementwise/embedding.cuh>
 #include <tgraph/cuda/elementwise/low_rank.cuh>
 #include <tgraph/cuda/elementwise/own_kernel.cuh>
@@ -50,16 +51,17 @@ template <kernel_lender... More> using lenders = type_list<More...>;
 #endif
 
 template <operation... Op, operation... More>
-auto operator|(type_list<Op...> known, type_list<More...> more) -> decltype(with_ops<true>(known, more));
+auto operator|(type_list<Op...> known, type_list<More...> more) -> decltype(with_ops(known, more));
 
 /// The kernels of some architectures, which share one step kernel. That is `StepLender::kernel()`, or is compiled here
 /// if `StepLender` is void.
 template <const auto& Rules, class Lenders, class StepLender, architecture... Member> struct kernel_set {
-  using step_ops = decltype((type_list<>{} | ... | typename decode_program<Member, Rules>::stages{}));
+  using between_ranks = type_list<ops::all_reduce, ops::fed_vector, ops::multiply>;
+  using step_ops = decltype((type_list<>{} | ... | typename decode_program<Member, Rules>::stages{}) | between_ranks{});
 
   /// The ranks of a split model use that too, unless the split has led to other fusions.
   template <class Decode, class Prefill> static compiled_model compile() {
-    using in_kernel = decltype(with_ops<false>(step_ops{}, typename Decode::stages{}));
+    using in_kernel = decltype(step_ops{} | typename Decode::stages{});
     return {recorded<Decode, Prefill>, kernels_of<Lenders>(typename Decode::stages{}, in_kernel{}),
             kernels_of<Lenders>(typename Prefill::stages{}, in_kernel{}), kernel_for<in_kernel>(), launch_samples};
   }

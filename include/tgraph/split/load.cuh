@@ -38,7 +38,9 @@ model load_on_gpus(const checkpoint& file, const options& wanted) {
     return make_executor(std::move(bound), compile_rank<Architecture, Rules, Kernels>(own.split_mode), own);
   };
   return load_ranks(split_graphs_of<Architecture>(),
-                    {usual_batch, count_gpus(), link_streams, inbox_bytes, start, nullptr}, file, wanted);
+                    {usual_batch, count_gpus(), link_streams, inbox_bytes, start, nullptr,
+                     [](std::span<const int> gpus) { return connect_gpus(gpus); }},
+                    file, wanted);
 }
 
 }  // namespace detail

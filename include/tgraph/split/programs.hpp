@@ -54,6 +54,7 @@ struct rank_maker {
   std::size_t (*link_bytes)(int ranks);  ///< What each of those takes on its device.
   std::unique_ptr<backend> (*start)(bound_model&&, const options&, int gpu);
   plan_report (*describe)(bound_model&&, const options&, int gpu);
+  std::string (*connect)(std::span<const int> gpus) = nullptr;  ///< Says why copies between them go through the host.
 };
 
 TGRAPH_COMPILED_ONCE model load_ranks(const split_graphs& graphs, const rank_maker& maker, const checkpoint& file,

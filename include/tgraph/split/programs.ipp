@@ -1,5 +1,6 @@
 #pragma once
 
+#include <tgraph/backend/peer_link.hpp>
 #include <tgraph/plan/binding.hpp>
 #include <tgraph/runtime/model.hpp>
 #include <tgraph/split/layer_ranks.hpp>
@@ -20,8 +21,7 @@ class split_model {
       : graphs_(graphs),
         maker_(maker),
         wanted_(resolve(checked(given, maker), settings(file), maker.usual_batch)),
-        file_(without_tokenizer(file)),
-        falls_back_(maker.gpus > 0 && given.lowering == lowering::automatic) {
+        file_(without_tokenizer(file)) {
     whole_ = prepare_and_bind(file_, graphs.how, wanted_, graphs.by_layer);
     is_by_layer() ? share_layers() : share_tensors();
     const int threads = wanted_.threads > 0 ? wanted_.threads : usable_cores();
@@ -46,6 +46,12 @@ class split_model {
           wanted_.progress(1000 * backends.size() + 1000 * done / total, 1000 * ranks_.size());
         };
       add(rank, backends.emplace_back(maker_.start(std::move(bound), own, rank.gpu))->report);
+    }
+    if (is_by_layer() && maker_.connect != nullptr) {
+      std::vector<int> gpus;
+      for (const rank_report& rank : ranks_) gpus.push_back(rank.gpu);
+      if (const std::string obstacle = maker_.connect(gpus); !obstacle.empty())
+        report_.model.fallbacks.push_back("ranks pass their results through the host: " + obstacle);
     }
     if (is_by_layer()) return model(std::make_unique<layer_ranks>(std::move(backends), std::move(report_)));
     return model(std::make_unique<tensor_ranks>(std::move(backends), std::move(links), std::move(report_)));
@@ -72,8 +78,7 @@ class split_model {
       require(share >= 1e-6 && share <= 1e12, "a rank's share is ", share, ", but should be from 1e-6 to 1e12");
     require(wanted.stream == nullptr, "each rank has a stream of its own, so a split model takes no other");
     require(wanted.weights_from == nullptr, "a split model cannot share another's weights");
-    require(wanted.lowering != lowering::persistent, "the persistent kernel cannot run a split model");
-    wanted.lowering = lowering::kernels;
+
     return wanted;
   }
 
@@ -103,9 +108,25 @@ class split_model {
     }
   }
 
+  std::string obstacle_to_exchanges() const {
+    if (wanted_.split.size() > most_exchanging_ranks)
+      return concatenate("there are over ", most_exchanging_ranks, " ranks");
+    if (ranks_.size() < wanted_.split.size()) return "other ranks are loaded elsewhere";
+    for (const auto& link : wanted_.ranks) {
+      const auto* direct = dynamic_cast<const peer_link*>(link.get());
+      if (direct == nullptr) return "the ranks' communicator has kernels of its own";
+      if (!direct->obstacle().empty()) return direct->obstacle();
+    }
+    return {};
+  }
+
   bound_model bind(const rank_report& rank, bool copies) {
-    if (!is_by_layer())
-      return binder(slices_->for_rank(rank.rank, copies), wanted_, graphs_.by_tensor, {rank.rank}).take();
+    if (!is_by_layer()) {
+      bound_model bound = binder(slices_->for_rank(rank.rank, copies), wanted_, graphs_.by_tensor, {rank.rank}).take();
+      const int sharers = static_cast<int>(std::ranges::count(ranks_, rank.gpu, &rank_report::gpu));
+      bound.place = {rank.rank, static_cast<int>(wanted_.split.size()), sharers, obstacle_to_exchanges()};
+      return bound;
+    }
     const bound_section& section = whole_.sections[1 + rank.first_layer];
     const shape received = section.values[graphs_.by_layer[section.graph].input].shape;
     require(rank.first_layer == 0 || received.rows == 1, "layers that pass on several rows cannot be split");
@@ -115,19 +136,32 @@ class split_model {
     return binder(file_, wanted_, graphs_.by_layer, scope).take();
   }
 
+  /// Ranks with whole layers work in turn, and the others side by side.
+  void add_estimate(const step_estimate& own) {
+    step_estimate& all = report_.estimate;
+    if (is_by_layer()) {
+      all = {all.bytes + own.bytes, static_cast<int>(report_.ranks.size()), all.microseconds + own.microseconds};
+    } else if (own.microseconds > all.microseconds) {
+      all = own;
+    }
+  }
+
   void add(rank_report& rank, const plan_report& own) {
     if (report_.ranks.empty()) {
       report_ = {whole_.info, {}, own.stages, own.prompt_stages};
       report_.model.device = own.model.device;
       report_.model.lowering = own.model.lowering;
-      report_.model.fallbacks = own.model.fallbacks;
-      if (falls_back_)
-        report_.model.fallbacks.emplace_back("decoding does without the persistent kernel: the model is split");
     } else if (is_by_layer()) {
       for (std::size_t i = 0; i < own.stages.size(); ++i) report_.stages[i].repeats += own.stages[i].repeats;
       for (std::size_t i = 0; i < own.prompt_stages.size(); ++i)
         report_.prompt_stages[i].repeats += own.prompt_stages[i].repeats;
     }
+    if (own.model.lowering == "kernels") report_.model.lowering = own.model.lowering;
+    for (const std::string& reason : own.model.fallbacks)
+      if (std::ranges::count(report_.model.fallbacks, reason) == 0) report_.model.fallbacks.push_back(reason);
+    if (is_by_layer() || report_.ranks.empty())
+      report_.runs.insert(report_.runs.end(), own.runs.begin(), own.runs.end());
+    add_estimate(own.estimate);
     rank.memory = own.memory;
     rank.memory.work_space += link_bytes_;
     report_.memory += rank.memory;
@@ -144,7 +178,7 @@ class split_model {
   rank_maker maker_;
   options wanted_;
   checkpoint file_;
-  bool falls_back_;
+
   bound_model whole_;
   std::optional<slicing> slices_;
   std::vector<rank_report> ranks_;

@@ -50,11 +50,22 @@ class rank_group : public backend {
       }
     };
     threads_.run(attempt);
-    counts.graph_captures = ranks_[0]->counts.graph_captures;
-    counts.graph_replays = ranks_[0]->counts.graph_replays;
+    follow_reports();
     if (!has_failed_.exchange(false)) return;
     recover();
     std::rethrow_exception(failure_);
+  }
+
+  void follow_reports() {
+    counts = {counts.steps, ranks_[0]->counts.persistent_steps, ranks_[0]->counts.graph_captures,
+              ranks_[0]->counts.graph_replays};
+    for (const auto& rank : ranks_) {
+      const model_info& own = rank->report.model;
+      if (own.lowering != "kernels" || report.model.lowering == own.lowering) continue;
+      report.model.lowering = own.lowering;
+      report.model.fallbacks = own.fallbacks;
+      report.runs = rank->report.runs;
+    }
   }
 
   virtual void abandon(int /*rank*/) noexcept {}

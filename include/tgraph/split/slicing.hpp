@@ -7,6 +7,8 @@
 #include <tgraph/split/boundaries.hpp>
 #include <tgraph/split/split_tensor.hpp>
 
+#include <algorithm>
+#include <iterator>
 #include <map>
 #include <string>
 #include <vector>
@@ -36,7 +38,7 @@ class slicing {
   /// `whole` is the file bound to `graphs` without a split, so every tensor has been checked.
   slicing(const checkpoint& file, const bound_model& whole, std::span<const graph_view> graphs,
           std::span<const placement> policy, std::span<const double> shares)
-      : file_(&file) {
+      : file_(file), ranks_(std::ssize(shares)) {
     std::map<std::pair<int, std::string_view>, cutter> cutters;   // By kind of layer.
     std::map<std::pair<int, std::string_view>, boundaries> made;  // By layer.
     const auto cut_groups = [&](const groups& found, int kind, int layer) {
@@ -60,7 +62,7 @@ class slicing {
 
   /// Without `copies`, slices that are not one run of the file have the right sizes but not the right bytes.
   checkpoint for_rank(int rank, bool copies) const {
-    checkpoint own = *file_;
+    checkpoint own = file_;
     std::map<const byte*, stored_tensor> packed;
     for (const auto& [name, cut] : cuts_) {
       stored_tensor& tensor = own.tensors.at(name);
@@ -85,7 +87,7 @@ class slicing {
   std::vector<slice_report> describe(int rank) const {
     std::vector<slice_report> slices;
     for (const auto& [name, cut] : cuts_) {
-      const stored_tensor& tensor = *file_->find_tensor(name);
+      const stored_tensor& tensor = *file_.find_tensor(name);
       const std::int64_t each = tensor.extents[cut.axis] / cut.segments;
       const std::int64_t first = cut.scaled(each, cut.parts.bounds[rank]);
       slices.push_back({name, cut.axis == 0, first, cut.scaled(each, cut.parts.bounds[rank + 1]) - first, each,
@@ -126,16 +128,23 @@ class slicing {
     const std::string_view along = members[0].row->along;
     const bool is_counted = known.has(along);
     std::int64_t parts = is_counted ? known.count(along) : 0;
+    if (is_counted) {
+      const bool follows = given != nullptr && given->bounds.back() % parts == 0;
+      const std::int64_t copies = follows ? given->bounds.back() / parts : copies_for_ranks(members, known, parts);
+      for (const member& each : members)
+        if (copies > 1 && !each.row->copied_for.empty()) copy_parts(each.name, parts, copies);
+      parts *= copies;
+    }
     std::vector<tensor_cut> cuts;
     std::vector<linked_extent> extents;
     for (const auto& [name, row, is_matrix] : members) {
-      const stored_tensor& tensor = *file_->find_tensor(name);
+      const stored_tensor& tensor = *file_.find_tensor(name);
       require(row->how == split::rows || row->how == split::columns || row->how == split::matrices, "the weight \"",
               name, "\" can be split only by rows, by columns or by matrices");
       const int axis = row->how == split::columns ? 0 : row->how == split::rows ? 1 : 2;
       std::int64_t segments = row->segments.empty() ? 1 : known.count(row->segments);
       if (axis == 1 && tensor.used_rows.count != 0) segments *= tensor.extents[1] / tensor.used_rows.count;
-      require(tensor.extents[axis] % (segments * (is_counted ? parts : 1)) == 0, file_->source, ": the ",
+      require(tensor.extents[axis] % (segments * (is_counted ? parts : 1)) == 0, file_.source, ": the ",
               tensor.extents[axis],
               axis == 0   ? " columns"
               : axis == 1 ? " rows"
@@ -150,10 +159,44 @@ class slicing {
     for (std::size_t i = 0; i < members.size(); ++i) {
       cuts[i].parts = bounds;
       const auto known_cut = cuts_.try_emplace(members[i].name, cuts[i]).first;
-      require(known_cut->second.parts.bounds == bounds.bounds, file_->source, ": layers share the tensor \"",
+      require(known_cut->second.parts.bounds == bounds.bounds, file_.source, ": layers share the tensor \"",
               members[i].name, "\", but would cut it at different places");
     }
     return bounds;
+  }
+
+  /// The fewest that give each rank a part, or else the most that cut no block.
+  std::int64_t copies_for_ranks(const std::vector<member>& members, const settings& known, std::int64_t parts) const {
+    std::int64_t most = 0;
+    for (const member& each : members)
+      if (!each.row->copied_for.empty() && known.has(each.row->copied_for))
+        most = known.count(each.row->copied_for) / parts;
+    if (most == 0) return 1;
+    for (const member& each : members)
+      if (const stored_tensor& tensor = *file_.find_tensor(each.name); each.row->how == split::columns)
+        most = std::gcd(most,
+                        greater<std::int64_t>(1, tensor.columns() / parts / find_format(tensor.format)->block_values));
+    std::int64_t copies = 1;
+    while (copies < most && (parts * copies < ranks_ || most % copies != 0)) ++copies;
+    return copies;
+  }
+
+  /// Repeats each part of a matrix's rows in place, with its bias and its adapters.
+  void copy_parts(const std::string& matrix, std::int64_t parts, std::int64_t copies) {
+    for (const std::string& name : {matrix, bias_name_of(matrix), matrix + lora_b_ending}) {
+      const stored_tensor* found = file_.find_tensor(name);
+      if (found == nullptr) continue;
+      auto extents = found->extents;
+      std::int64_t& rows = extents[name.ends_with(".bias") ? 0 : 1];
+      require(rows % parts == 0 && found->bytes.size() % parts == 0, file_.source, ": the tensor \"", name,
+              "\" does not have ", parts, " equal parts");
+      rows *= copies;
+      const std::size_t each = found->bytes.size() / parts;
+      std::vector<byte> bytes;
+      for (std::int64_t part = 0; part < parts * copies; ++part)
+        std::ranges::copy(found->bytes.subspan(part / copies * each, each), std::back_inserter(bytes));
+      file_.add_tensor(name, found->format, extents, std::move(bytes));
+    }
   }
 
   static stored_tensor slice(checkpoint& owner, stored_tensor tensor, const tensor_cut& cut, int rank, bool copies) {
@@ -197,7 +240,8 @@ class slicing {
     }
   }
 
-  const checkpoint* file_;
+  checkpoint file_;
+  std::int64_t ranks_;
   std::map<std::string, tensor_cut> cuts_;
 };
 

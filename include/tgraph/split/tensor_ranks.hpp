@@ -13,6 +13,7 @@ class tensor_ranks final : public rank_group {
   tensor_ranks(std::vector<std::unique_ptr<backend>> ranks, std::vector<communicator*> links, plan_report plan)
       : rank_group(std::move(ranks), std::move(plan)), links_(std::move(links)) {
     hidden = ranks_[0]->hidden;
+    taps = ranks_[0]->taps;
   }
 
   std::span<const float> run(const step& step) override {
@@ -44,9 +45,9 @@ class tensor_ranks final : public rank_group {
       backend& own = *ranks_[rank];
       for (const step_row& row : step.rows)
         if (row.token < 0) own.embedding_rows[~row.token] = embedding_rows[~row.token];
-      if (!fed.empty())
-        std::memcpy(own.fed.data(), fed.data(), step.rows.size() * report.model.fed_size * sizeof(float));
-      own.run(step);
+      std::copy_n(fed.begin(), step.rows.size() * fed_row(0).size(), own.fed.begin());
+      own.start(step);
+      own.finish();
     });
   }
 

@@ -27,9 +27,9 @@ struct batch_attention_plan {
         bundles(core.keys.heads * bundles_a_head),
         query_bytes(2 * round_up(core.keys.head_size, 16) + 16),
         buffer_bytes(2 * core.keys.tile_bytes),
-        queries(pointer_to<std::uint16_t>(needs.scratch + prefill_plan::queries_offset(core))) {
+        queries(pointer_to<std::uint16_t>(needs.scratch + prefill_plan::queries_offset(core, needs))) {
     const std::size_t partials_offset =
-        prefill_plan::queries_offset(core) + round_up(prefill_plan::query_bytes(core, needs.most_tokens), 256);
+        prefill_plan::queries_offset(core, needs) + round_up(prefill_plan::query_bytes(core, needs.most_tokens), 256);
     partials = pointer_to<float>(needs.scratch + partials_offset);
     if (core.is_wide || needs.is_persistent || needs.most_tokens < least_sorted_sequences) return;
     needs.attention_bundles = bundles;

@@ -57,16 +57,18 @@ template <std::derived_from<ops::head_step> Step, int Pairs> struct prepared_ste
   }
 };
 
-/// It nearly always turns at most 32 pairs, and so one of each lane's. Any others are worked out once the head is
-/// there.
-template <int Pairs> struct prepared_step<ops::trailing_rope, Pairs> {
-  const step_parameters<ops::trailing_rope>& rope;
+/// A trailing rope nearly always turns at most 32 pairs, and so one of each lane's. Any others are worked out once the
+/// head is there.
+template <class Rope, int Pairs>
+  requires std::derived_from<Rope, ops::head_step> &&
+           std::derived_from<step_parameters<Rope>, step_parameters<ops::trailing_rope>>
+struct prepared_step<Rope, Pairs> {
+  const step_parameters<Rope>& rope;
   const step_row& row;
   int pair;
   rotation first;
 
-  TGRAPH_DEVICE prepared_step(const step_parameters<ops::trailing_rope>& given, const lane_pairs<Pairs>& pairs,
-                              const step_row& own)
+  TGRAPH_DEVICE prepared_step(const step_parameters<Rope>& given, const lane_pairs<Pairs>& pairs, const step_row& own)
       : rope(given),
         row(own),
         pair(rope.first_pair + ((pairs.lane - rope.first_pair) & 31)),

@@ -3,6 +3,7 @@
 #include <tgraph/cuda/attention/prefill_plan.hpp>
 #include <tgraph/cuda/attention/prefill_tiles.cuh>
 #include <tgraph/cuda/executor/launcher.cuh>
+#include <tgraph/cuda/matmul/matmul_input.cuh>
 
 // Flash attention. The queries of one sequence that share a cached head are rows, token after token. A block takes a
 // tile of them: x counts the cached heads, and y the tiles. When those are few, z splits the pages among blocks.
@@ -210,6 +211,10 @@ template <int Width, cache_type Type> class prefill_block {
       softmax whole{state_.rows[lower].top, warp_sum<1, 2>(state_.rows[lower].total)};
       whole.absorb(*core_.sinks.at(0, head_of(row)) * log2_of_e);
       const float scale = reciprocal(whole.total);
+      if (!is_wide && plan_.next.halves != nullptr) {
+        write_halves(lower, scale);
+        continue;
+      }
       float* to = core_.y.row(tile_.first_token + token_of(row)) + head_of(row) * core_.value_size + first_column() +
                   2 * (lane_ & 3);
       TGRAPH_UNROLL
@@ -218,6 +223,25 @@ template <int Width, cache_type Type> class prefill_block {
           *reinterpret_cast<float2*>(to + 8 * i) = {state_.sums.values[i][2 * lower] * scale,
                                                     state_.sums.values[i][2 * lower + 1] * scale};
     }
+  }
+
+  /// Means of values that were cached as halves need no factors. Of two neighbouring lanes, one takes the even columns.
+  TGRAPH_DEVICE void write_halves(int lower, float scale) const {
+    const int row = own_row(lower);
+    const int token = tile_.first_token + token_of(row);
+    const int first = head_of(row) * core_.value_size;
+    const bool is_odd = (lane_ & 1) != 0;
+    TGRAPH_UNROLL
+    for (int i = 0; i < columns / 8; ++i) {
+      const word own =
+          pack_halves(state_.sums.values[i][2 * lower] * scale, state_.sums.values[i][2 * lower + 1] * scale);
+      const word pair = __byte_perm(own, exchange(own, 1), is_odd ? 0x3276 : 0x5410);
+      const int column = first + 8 * i + 2 * (lane_ & 2);
+      if (row < tile_.count && 8 * i < core_.value_size)
+        at<word>(plan_.next.group(column >> 8, token >> 3),
+                 matmul_input::offset(token & 7, (column & 60) / 2 + is_odd) + (column & 192) / 16) = pair;
+    }
+    if (first == 0 && row < tile_.count && (lane_ & 3) == 0) plan_.next.factors[token] = 1;
   }
 
   const attention_core& core_;
@@ -242,9 +266,23 @@ __global__ void __launch_bounds__(32 * prefill_warps(Width), 1)
   if (tile.count > 0) prefill_block<Width, Type>(core, plan, step, tile).run(least_pages_a_split);
 }
 
+/// The next stage's input, if this is to write it.
+inline matmul_input hand_over_long_results(const attention_core& core, const launcher& launch) {
+  const auto* next = static_cast<const projection_core*>(launch.next_projection);
+  const int columns = core.keys.heads * core.group * core.value_size;
+  if (next == nullptr || launch.handover == nullptr || !launch.feeds_only_next || launch.signature.decode_tasks > 0 ||
+      launch.tokens <= stream_k_plan::most_tokens || !next->reads_plainly(core.y, columns) ||
+      next->input.gain != nullptr || columns % formats::tile_columns != 0)
+    return {};
+  *launch.handover = {next, launch.tokens};
+  return long_input_of(*next, launch);
+}
+
 /// A template, so that only files that call it compile its kernels.
 template <int = 0>
-void launch_prefill_attention(const attention_core& core, const prefill_plan& plan, const launcher& launch) {
+void launch_prefill_attention(const attention_core& core, const prefill_plan& given, const launcher& launch) {
+  prefill_plan plan = given;
+  plan.next = hand_over_long_results(core, launch);
   const auto kernel = kernel_for(core.keys, [&]<int Width, cache_type Type> { return prefill_attention<Width, Type>; });
   const int warps = prefill_warps(plan.width);
   const step_signature& step = launch.signature;

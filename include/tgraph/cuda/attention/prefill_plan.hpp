@@ -27,6 +27,7 @@ struct prefill_plan {
   int buffers = 0;  ///< For a page of keys and values each. Without any, wide heads are read straight from L2.
   int shared_bytes = 0;
   float* partials = nullptr;
+  matmul_input next{};     ///< If it has halves, the results go there as the input of the next stage, and nowhere else.
   std::uint16_t* queries;  ///< [token][head][padded size], as halves that are already scaled.
 
   static int width_for(int head_size) { return head_size <= 64 ? 64 : head_size <= 128 ? 128 : largest_head; }
@@ -35,17 +36,22 @@ struct prefill_plan {
   }
 
   /// Attention may write the next matmul's input while it still reads its queries.
-  static std::size_t queries_offset(const attention_core& core) {
-    return stream_k_plan::input_space(core.keys.heads * core.group * core.keys.head_size);
+  static std::size_t queries_offset(const attention_core& core, const stage_needs& needs) {
+    const int columns = core.keys.heads * core.group * core.keys.head_size;
+    const bool may_be_long = !core.is_wide && needs.most_tokens > stream_k_plan::most_tokens;
+    const std::size_t long_input =
+        split_k_bytes(needs.gpu) + matmul_input::bytes(needs.most_tokens, divide_up(columns, formats::tile_columns));
+    return greater(stream_k_plan::input_space(columns), may_be_long ? long_input : 0);
   }
 
   prefill_plan(const attention_core& core, stage_needs& needs) : width(width_for(core.keys.head_size)) {
     if (core.is_wide) {
-      queries = pointer_to<std::uint16_t>(needs.scratch + queries_offset(core));
+      queries = pointer_to<std::uint16_t>(needs.scratch + queries_offset(core, needs));
       needs.kernel_shared_bytes = wide_prefill_layout(core).bytes();
       if (needs.gpu.has_wgmma && core.keys.type == cache_type::f16) plan_wide_buffers(core, needs.gpu);
       if (!needs.is_persistent)
-        needs.scratch_bytes = greater(needs.scratch_bytes, queries_offset(core) + query_bytes(core, needs.most_tokens));
+        needs.scratch_bytes =
+            greater(needs.scratch_bytes, queries_offset(core, needs) + query_bytes(core, needs.most_tokens));
       return;
     }
     const int buffer_bytes = 2 * page_positions / tile_positions * core.keys.tile_bytes;
@@ -55,8 +61,9 @@ struct prefill_plan {
 
     const std::size_t partial_bytes =
         4 * sizeof(float) * most_waves * needs.gpu.multiprocessors * 32 * prefill_warps(width) * (width / 8 + 1);
-    const std::size_t partials_offset = queries_offset(core) + round_up(query_bytes(core, needs.most_tokens), 256);
-    queries = pointer_to<std::uint16_t>(needs.scratch + queries_offset(core));
+    const std::size_t partials_offset =
+        queries_offset(core, needs) + round_up(query_bytes(core, needs.most_tokens), 256);
+    queries = pointer_to<std::uint16_t>(needs.scratch + queries_offset(core, needs));
     partials = pointer_to<float>(needs.scratch + partials_offset);
     if (!needs.is_persistent) needs.scratch_bytes = greater(needs.scratch_bytes, partials_offset + partial_bytes);
   }

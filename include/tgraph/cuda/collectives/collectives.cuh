@@ -1,7 +1,7 @@
 #pragma once
 
 #include <tgraph/backend/communicator.hpp>
-#include <tgraph/cuda/collectives/records.hpp>
+#include <tgraph/cuda/collectives/exchange.cuh>
 #include <tgraph/cuda/executor/launcher.cuh>
 
 namespace tgraph::gpu::detail {
@@ -18,6 +18,10 @@ template <operation Op>
   requires std::derived_from<Op, joins_ranks>
 struct body<Op> {
   static constexpr bool gathers = std::same_as<Op, ops::all_gather>;
+
+  using same_code_as = ops::all_reduce;
+
+  static TGRAPH_DEVICE void run(const record<Op>& stage, consumer& context) { rank_exchange(stage, context).run(); }
 
   static void launch(const record<Op>& stage, const launcher& launch) {
     const std::size_t count = static_cast<std::size_t>(launch.tokens) * stage.y.token_stride;

@@ -5,17 +5,24 @@
 
 namespace tgraph::gpu::detail {
 
-/// A result may be in host memory, so it is summed in the scratch.
 template <operation Op>
   requires std::derived_from<Op, joins_ranks>
-struct record<Op> : parameters<Op>, kernel_boundary {
-  float* sums;
+struct record<Op> : parameters<Op> {
+  bool gathers = std::same_as<Op, ops::all_gather>;
+  int result_size;
+  int most_tokens;
+  exchange_place place;
+  float* sums;  ///< Outside the persistent kernel. A result may be in host memory, and is then summed in the scratch.
 
   record(const stage_operands& operands, stage_needs& needs)
-      : parameters<Op>(operands), sums(this->y.is_final ? pointer_to<float>(needs.scratch) : this->y.data) {
-    require(!std::same_as<Op, ops::all_gather> || needs.most_tokens < 65536,
-            "a gather takes steps of at most 65,535 tokens");
-    if (this->y.is_final) needs.scratch_bytes = sizeof(float) * needs.most_tokens * this->y.token_stride;
+      : parameters<Op>(operands),
+        result_size(operands.result().shape.size()),
+        most_tokens(needs.most_tokens),
+        place(needs.exchange),
+        sums(this->y.is_final ? pointer_to<float>(needs.scratch) : this->y.data) {
+    require(!gathers || needs.most_tokens < 65536, "a gather takes steps of at most 65,535 tokens");
+    if (this->y.is_final && !needs.is_persistent)
+      needs.scratch_bytes = sizeof(float) * needs.most_tokens * this->y.token_stride;
   }
 };
 

@@ -23,6 +23,13 @@ struct device_limits {
   std::size_t free_bytes = 0;  ///< 0 if that is not known.
 
   bool has_dependent_launch() const { return compiled_for >= 90; }
+
+  device_limits divided_by(int sharers) const {
+    device_limits part = *this;
+    part.multiprocessors /= sharers;
+    part.bytes_per_nanosecond /= sharers;
+    return part;
+  }
 };
 
 /// A generation of GPUs, by its best-known member.

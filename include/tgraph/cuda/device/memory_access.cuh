@@ -24,6 +24,17 @@ TGRAPH_DEVICE void store_relaxed(float* to, float4 v) {
                : "memory");
 }
 
+// For another GPU's kernel. Eight aligned bytes arrive whole.
+TGRAPH_DEVICE std::uint64_t load_from_peer(const std::uint64_t* from) {
+  std::uint64_t value;
+  asm volatile("ld.relaxed.sys.global.b64 %0, [%1];" : "=l"(value) : "l"(from) : "memory");
+  return value;
+}
+
+TGRAPH_DEVICE void store_to_peer(std::uint64_t* to, std::uint64_t value) {
+  asm volatile("st.relaxed.sys.global.b64 [%0], %1;" ::"l"(to), "l"(value) : "memory");
+}
+
 // clang's headers lack __stcg.
 TGRAPH_DEVICE void store_to_l2(float* to, float value) {
   asm volatile("st.global.cg.f32 [%0], %1;" ::"l"(to), "f"(value) : "memory");

@@ -46,7 +46,6 @@ template <operation Op>
   requires std::same_as<Op, ops::low_rank_update>
 struct body<Op> {
   using record = detail::record<Op>;
-  static constexpr bool only_prefetches = true;
 
   static void launch(const record& stage, const launcher& launch) {
     const dim3 blocks(divide_up(launch.tokens, update_tokens), divide_up(stage.columns, update_columns));

@@ -16,7 +16,6 @@ namespace tgraph::gpu::detail {
 /// the same body, through a context of their own. It may also have
 ///
 ///     static constexpr bool takes_all_tokens = true;
-///     static constexpr bool only_prefetches = true;  // so its `stream` does not tie it to the step kernel
 ///     template <operation... Plan> using in_step_kernel = ...;  // a body that runs several ops of a plan
 ///     using same_code_as = ...;  // an op that stands for it in step kernels, so that more are alike
 template <operation Op> struct body;

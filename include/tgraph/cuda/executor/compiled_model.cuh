@@ -59,23 +59,15 @@ std::span<const stage_kernels> kernels_of(type_list<Op...> /*stages*/, type_list
 
 template <operation... Op> step_kernel step_kernel_of(type_list<Op...> /*all*/) { return run_step<stand_in<Op>...>; }
 
-/// Whether the kernels lowering too runs it in the step kernel.
-template <class Op>
-concept runs_in_step_kernel = (streams<body<Op>, record<Op>> && !requires { requires body<Op>::only_prefetches; }) ||
-                              requires { typename body<Op>::template in_step_kernel<Op>; };
+/// Adds to a step kernel's ops those of more stages that it lacks.
+template <operation... Known> constexpr auto with_ops(type_list<Known...> known, type_list<> /*more*/) { return known; }
 
-/// Adds to a step kernel's ops those of more stages that it lacks: all of them, or only those that cannot do without
-/// it.
-template <bool TakesAll, operation... Known> constexpr auto with_ops(type_list<Known...> known, type_list<> /*more*/) {
-  return known;
-}
-
-template <bool TakesAll, operation... Known, operation First, operation... Rest>
+template <operation... Known, operation First, operation... Rest>
 constexpr auto with_ops(type_list<Known...> known, type_list<First, Rest...> /*more*/) {
-  if constexpr ((TakesAll || runs_in_step_kernel<First>) && !(std::same_as<stand_in<First>, stand_in<Known>> || ...)) {
-    return with_ops<TakesAll>(type_list<Known..., First>{}, type_list<Rest...>{});
+  if constexpr ((std::same_as<stand_in<First>, stand_in<Known>> || ...)) {
+    return with_ops(known, type_list<Rest...>{});
   } else {
-    return with_ops<TakesAll>(known, type_list<Rest...>{});
+    return with_ops(type_list<Known..., First>{}, type_list<Rest...>{});
   }
 }
 

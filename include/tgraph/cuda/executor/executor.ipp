@@ -25,7 +25,8 @@ class executor final : public backend {
         prefill_(plan_.prefill, code.prefill, code.shared_kernel, model_.peers.get()),
         may_fall_back_(wanted.lowering == lowering::automatic),
         source_(wanted.allocator) {
-    if (plan_.persistent) persistent_.emplace(*plan_.persistent, code.decode, code.shared_kernel);
+    if (plan_.persistent)
+      persistent_.emplace(*plan_.persistent, code.decode, code.shared_kernel, model_.place.sharers > 1);
     report = plan_.report;
     token_limit = model_.token_limit;
     look_up = model_.look_up;
@@ -54,14 +55,38 @@ class executor final : public backend {
     prefill_.place(buffers, on_device_.shared + plan_.prefill.own_bytes, {on_device_.logits, on_device_.logits},
                    records, stream_);
     decode_.place(buffers, on_device_.shared + plan_.decode.own_bytes, when_decoding, records, stream_);
-    if (!persistent_) return;
-    buffers.place(activations_buffer, on_device_.persistent);
-    persistent_->place(buffers, on_device_.shared, when_decoding, records, stream_);
-    try {  // A share of a GPU, as under MPS, cannot hold all its blocks.
-      persistent_->calibrate(model_, on_host_.times, launcher_for({}));
-    } catch (const error& failure) {
-      if (!fall_back(failure)) throw;
+    if (persistent_) {
+      buffers.place(activations_buffer, on_device_.persistent);
+      persistent_->place(buffers, on_device_.shared, when_decoding, records, stream_);
+      persistent_->alone.of_rank[model_.place.rank] = on_device_.inbox;
+      try {  // A share of a GPU, as under MPS, cannot hold all its blocks.
+        persistent_->calibrate(model_, on_host_.times, persistent_launcher());
+      } catch (const error& failure) {
+        if (!fall_back(failure)) throw;
+      }
     }
+    if (link_ != nullptr)
+      link_->join(on_device_.inbox, plan_.work_space.inbox, persistent_ ? persistent_->plan.most_tokens : 0);
+  }
+
+  void start(const step& step) override {
+    const device_scope scope(device_);
+    start_step(step, true);
+  }
+
+  void finish() override {
+    const device_scope scope(device_);
+    finish_steps();
+  }
+
+  void pass_on(backend& next, int rows) override {
+    const auto& other = static_cast<const executor&>(next);
+    const device_scope scope(device_);
+    check(cudaMemcpyPeerAsync(other.on_device_.received, other.device_, on_device_.sent, device_,
+                              sizeof(float) * rows * model_.info.hidden_size, stream_),
+          "copying to the next rank");
+    check(cudaEventRecord(step_ends_[0].get(), stream_), "recording an event");
+    check(cudaStreamWaitEvent(other.stream_, step_ends_[0].get()), "waiting for another rank");
   }
 
   std::span<const float> run(const step& step) override {
@@ -139,7 +164,8 @@ class executor final : public backend {
     run(step);
     const device_scope scope(device_);
     const int tokens = static_cast<int>(step.rows.size());
-    if (suits_persistent_kernel(step)) return persistent_->time_stages(step.rows, stages, source_, launcher_for({}));
+    if (suits_persistent_kernel(step))
+      return persistent_->time_stages(step.rows, stages, source_, persistent_launcher());
     const kernels_lowering& kernels = tokens <= most_decode_tokens ? decode_ : prefill_;
     kernels.time_kernels(kernels.plan.runs[0], launcher_for(last_signature_), 1, stages);
   }
@@ -183,13 +209,16 @@ class executor final : public backend {
   }
 
   bool suits_persistent_kernel(const step& step) const {
-    return persistent_ && std::ssize(step.rows) <= persistent_->plan.most_tokens && !is_short_as_long(step);
+    return persistent_ &&
+           std::ssize(step.rows) <= (link_ != nullptr ? link_->most_tokens() : persistent_->plan.most_tokens) &&
+           !is_short_as_long(step);
   }
 
   /// Leaves all later steps to the kernels lowering, unless the options insist on the persistent kernel.
   bool fall_back(const error& cause) {
     if (!may_fall_back_ || !persistent_) return false;
     persistent_.reset();
+    if (link_ != nullptr) link_->give_up();
     plan_.report_kernels(report, cause.what());
     return true;
   }
@@ -201,8 +230,14 @@ class executor final : public backend {
         std::memcpy(on_host_.logits + i * size, on_host_.logits + step.outputs[i] * size, size * sizeof(float));
   }
 
+  launcher persistent_launcher() const { return launcher_on(plan_.own_part, {}, nullptr); }
+
   launcher launcher_for(step_signature step, cudaStream_t stream = nullptr) const {
-    launcher launch{plan_.gpu,
+    return launcher_on(plan_.gpu, step, stream);
+  }
+
+  launcher launcher_on(const device_limits& gpu, step_signature step, cudaStream_t stream) const {
+    launcher launch{gpu,
                     stream != nullptr ? stream : stream_,
                     {.page_tables = on_device_.page_tables,
                      .table_size = cache_sizes(model_.info).table_size,
@@ -237,13 +272,13 @@ class executor final : public backend {
     for (owned_event& each : step_ends_) each = make_event(cudaEventDisableTiming);
     embedding_rows = {on_host_.embedding_rows, static_cast<std::size_t>(model_.info.batch)};
     embeddings = {on_host_.embeddings, model_.embedding_floats()};
-    fed = {on_host_.fed, model_.fed_floats()};
-    hidden = {on_host_.hidden, model_.hidden_floats()};
+    if (!model_.receives()) fed = {on_host_.fed, model_.fed_floats()};
+    if (!model_.sends()) hidden = {on_host_.hidden, model_.hidden_floats()};
     taps = {on_host_.taps, model_.tap_floats()};
     buffers.place(cache_buffer, on_device_.caches);
     buffers.place(embedding_rows_buffer, static_cast<const void*>(on_host_.embedding_rows));
-    buffers.place(fed_buffer, on_host_.fed);
-    buffers.place(hidden_buffer, on_host_.hidden);
+    buffers.place(fed_buffer, model_.receives() ? on_device_.received : on_host_.fed);
+    buffers.place(hidden_buffer, model_.sends() ? on_device_.sent : on_host_.hidden);
     buffers.place(taps_buffer, on_host_.taps);
     buffers.place(last_pick_buffer, samples_.picked());
     return buffers;
@@ -252,8 +287,15 @@ class executor final : public backend {
   void start_step(const step& step, bool keeps_logits) {
     cache_->send_pages();
     if (!suits_persistent_kernel(step)) return start_kernels(step, keeps_logits);
-    persistent_->start(step.rows, keeps_logits, launcher_for({}));
+    persistent_->start(step.rows, keeps_logits, persistent_launcher(),
+                       link_ != nullptr ? link_->start_step(stream_) : persistent_->alone);
     ++counts.persistent_steps;
+    try {
+      if (link_ != nullptr) link_->end_launch();
+    } catch (...) {
+      finish_steps();  // No rank's inbox may be written once the step has failed.
+      throw;
+    }
   }
 
   void start_kernels(const step& step, bool keeps_logits) {
@@ -300,6 +342,7 @@ class executor final : public backend {
   kernels_lowering decode_;
   kernels_lowering prefill_;
   std::optional<persistent_lowering> persistent_;
+  peer_link* link_ = model_.place.obstacle.empty() ? dynamic_cast<peer_link*>(model_.peers.get()) : nullptr;
   bool may_fall_back_;
 
   std::shared_ptr<allocator> source_;

@@ -32,6 +32,14 @@ struct first_reads {
   std::size_t bytes_each;
 };
 
+/// Where a stage that joins ranks has its cells in every rank's inbox.
+struct exchange_place {
+  int rank = 0;
+  int ranks = 1;
+  int turn = 0;  ///< Among the step's stages that do so.
+  std::size_t first_cell = 0;
+};
+
 /// What a record is told when it is made.
 struct stage_setting {
   const device_limits& gpu;
@@ -43,6 +51,8 @@ struct stage_setting {
   /// that one's blocks works it out for itself, which spares the result a trip through L2.
   bool is_prologue = false;
   bool has_prologue = false;
+
+  exchange_place exchange{};
 };
 
 /// What it asks for.

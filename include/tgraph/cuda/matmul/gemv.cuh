@@ -223,18 +223,19 @@ template <class Epilogues> struct gemv {
                                    const output_element<Epilogues>& own, const float* partials) {
     context.forget();
     const int terms = stage.layout.sharing_warps();
-    const auto half_of_product = [&](int part) {
-      float sums[2] = {};
-      TGRAPH_UNROLL
-      for (int i = 0; i < block_warps / 2; ++i)
-        if (2 * i + (context.lane >> 4) < terms)
-          sums[i % 2] += partials[(part * terms + 2 * i) * formats::tile_rows + context.lane];
-      return sums[0] + sums[1];
-    };
+    float sums[projection_branch::most_matrices][2] = {};
+    const int later = stage.most_matrices > 1 ? terms * formats::tile_rows : 0;
+    TGRAPH_UNROLL
+    for (int i = 0; i < block_warps / 2; ++i) {
+      if (2 * i + (context.lane >> 4) >= terms) continue;
+      const float* term = partials + 2 * i * formats::tile_rows + context.lane;
+      sums[0][i % 2] += term[0];
+      if (later != 0) sums[1][i % 2] += term[later];
+    }
     const float4* squares = &at<float4>(context.shared, 0);
     const float all_squares = sum((squares[0] + squares[1]) + (squares[2] + squares[3]));
-    const float first = half_of_product(0);
-    const float second = stage.most_matrices > 1 ? half_of_product(1) : 0;
+    const float first = sums[0][0] + sums[0][1];
+    const float second = sums[1][0] + sums[1][1];
     context.leave_shared_memory();
     own.finish(stage, context, all_squares, {warp_sum<16>(first), warp_sum<16>(second)});
   }

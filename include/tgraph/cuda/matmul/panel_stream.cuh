@@ -10,6 +10,14 @@ TGRAPH_DEVICE void prefetch_gain(const projection_core& stage, const producer& s
     prefetch_to_l2(stage.input.gain, round_up(stage.input.columns * 4, 16));
 }
 
+/// For a block with one unit, which may be more than its ring has room for.
+TGRAPH_DEVICE void prefetch_panels(const projection_core& stage, const producer& sender) {
+  const projection_branch& first = stage.branch(0);
+  if (sender.block >= first.end_unit) return;
+  const panel own = stage.panel_of(sender.block, first, 0);
+  prefetch_to_l2(own.data, stage.layout.column_tiles * own.tile_bytes);
+}
+
 /// Sends a block's panels into the ring.
 TGRAPH_DEVICE void stream_panels(const projection_core& stage, producer& sender, int batch, int window) {
   prefetch_gain(stage, sender);

@@ -70,6 +70,7 @@ template <class Epilogues> struct short_projection {
       }
     }
     const bool is_one = producer.tokens() == 1;
+    if (is_one && take_narrow(stage, producer)) prefetch_panels(stage, producer);
     stream_panels(stage, producer,
                   is_one ? stage.layout.units_at_once : small_batch_layout{producer.tokens()}.units_at_once(stage),
                   is_one ? stage.layout.column_tiles : stage.layout.sharing_warps());
@@ -78,10 +79,18 @@ template <class Epilogues> struct short_projection {
   static TGRAPH_DEVICE void run(const record& stage, consumer& context) {
     const bool is_routed = Epilogues::has_experts && stage.experts_offset != 0;
     if (!is_routed && context.tokens() > 1) return small_batch<Epilogues>::run(stage, context);
+    if (!is_routed) take_narrow(stage, context);
     if (!is_routed || take_experts(stage, context)) gemv<Epilogues>::run(stage, context);
   }
 
  private:
+  /// The last blocks take it, as the stage before has left the most room in their rings.
+  static TGRAPH_DEVICE bool take_narrow(const record& stage, block_role& role) {
+    if (!Epilogues::has_experts || !stage.is_narrow) return false;
+    role.block = role.blocks - 1 - role.block;
+    return true;
+  }
+
   static TGRAPH_DEVICE bool take_experts(const record& stage, block_role& role) {
     if (!role.take_one_token()) return false;
     return !(Epilogues::has_stacks && stage.is_stacked) || experts_of(stage).keep_to_one(role.block, role.blocks);

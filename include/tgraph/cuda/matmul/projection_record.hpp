@@ -67,6 +67,7 @@ struct alignas(16) projection_core {
   bool has_extras;
   bool is_weighted = false;  ///< Its input is a sum's, with a weight for each expert.
   bool has_prologue = false;
+  bool is_narrow = false;  ///< A few blocks have all its rows, as with a router.
   bool has_addends = false;
   bool is_stacked = false;  ///< Each of its experts has an input of its own. See `expert_plan::keep_to_one`.
   bool has_padded_experts = false;
@@ -176,6 +177,7 @@ struct alignas(16) projection_core {
     scratch = pointer_to<byte>(needs.scratch);
     needs.can_have_prologue = layout.has_plain_input;
     has_prologue = needs.has_prologue;
+    is_narrow = needs.is_persistent && 4 * units <= needs.gpu.multiprocessors;
     plan_batches(needs, needs.gpu.multiprocessors);
   }
 

@@ -117,7 +117,6 @@ struct body<Op> {
   using piece = convolved_piece<typename Op::activation_type>;
   static constexpr bool is_gated = std::derived_from<Op, ops::any_gated_convolution>;
   static constexpr bool takes_all_tokens = true;
-  static constexpr bool only_prefetches = true;
 
   /// A long step's last tokens may replace the history that its first ones read, so that is left to a second kernel.
   static void launch(const record<Op>& stage, const launcher& launch) {

@@ -94,7 +94,6 @@ template <operation Op>
   requires std::derived_from<Op, makes_rows>
 struct body<Op> {
   using record = detail::record<Op>;
-  static constexpr bool only_prefetches = true;
 
   static int blocks(const record& stage, int /*tokens*/) { return stage.result.rows; }
 

@@ -92,13 +92,14 @@ template <class Rope> struct step_parameters<ops::block_rope<Rope>> : step_param
   }
 };
 
-/// A store or an attention with `any_rope` in place of its own. Their parameters are laid out alike. A trailing rope
-/// stays, since knowing it spares a latent row most of its work.
+/// A trailing rope is not, since knowing it spares a latent row most of its work.
+template <class Step>
+concept like_any_rope = std::derived_from<Step, ops::any_rope> && !std::same_as<Step, ops::trailing_rope> &&
+                        sizeof(step_parameters<Step>) == sizeof(step_parameters<ops::any_rope>);
+
+/// A store or an attention with `any_rope` in place of its own. Their parameters are laid out alike.
 template <template <class...> class Reader, class... Step>
-auto with_any_rope(Reader<Step...>)
-    -> Reader<std::conditional_t<std::derived_from<Step, ops::any_rope> && !std::same_as<Step, ops::trailing_rope> &&
-                                     sizeof(step_parameters<Step>) == sizeof(step_parameters<ops::any_rope>),
-                                 ops::any_rope, Step>...>;
+auto with_any_rope(Reader<Step...>) -> Reader<std::conditional_t<like_any_rope<Step>, ops::any_rope, Step>...>;
 
 /// Heads, and the steps to apply to each as it is read.
 template <std::derived_from<ops::head_step>... Step> struct step_list {

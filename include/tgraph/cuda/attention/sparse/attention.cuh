@@ -14,8 +14,9 @@ template <class Record> struct sparse_decoder {
     context.forget();
     const attention_core& core = stage.core;
     if (context.warp < share.heads)
-      read_any_head(stage.queries, share.first_head + context.warp, context,
-                    &at<__half>(query_of(stage, context, context.warp), 0), core.scale_for(context.row()) * log2_of_e);
+      read_head<widest_values>(stage.queries, share.first_head + context.warp, context,
+                               &at<__half>(query_of(stage, context, context.warp), 0),
+                               core.scale_for(context.row()) * log2_of_e);
     if (context.warp == block_warps - 1)
       await_rows<attended_rows::caches>(stage.rows.receipts, share.cached_head, context);
 
@@ -163,7 +164,6 @@ template <class Record> struct sparse_decoder {
 /// Steps of any length run it in the step kernel.
 template <class... Step> struct body<ops::sparse_attention<Step...>> {
   using record = detail::record<ops::sparse_attention<Step...>>;
-  template <operation... Plan> using in_step_kernel = body;
 
   static void launch(const record& stage, const launcher& launch) {
     const int blocks = stage.plan.blocks(launch.tokens);

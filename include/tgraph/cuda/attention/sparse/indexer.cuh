@@ -9,7 +9,6 @@ namespace tgraph::gpu::detail {
 /// step kernel.
 template <class... Step> struct body<ops::best_blocks<Step...>> {
   using record = detail::record<ops::best_blocks<Step...>>;
-  template <operation... Plan> using in_step_kernel = body;
 
   static void launch(const record& stage, const launcher& launch) {
     const int blocks =

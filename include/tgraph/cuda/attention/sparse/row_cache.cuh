@@ -9,14 +9,6 @@
 
 namespace tgraph::gpu::detail {
 
-/// `read_head` for a kept row or its query. Two widths keep the code short.
-template <class... Step>
-TGRAPH_DEVICE void read_any_head(const head_source<Step...>& source, int head, const warp_context auto& context,
-                                 __half* to, float scale = 1) {
-  if (source.shape.columns <= largest_head) return read_head<largest_head>(source, head, context, to, scale);
-  read_head<widest_values>(source, head, context, to, scale);
-}
-
 template <operation Op>
   requires std::same_as<Op, ops::pool_block>
 struct body<Op> {
@@ -94,7 +86,7 @@ template <class... Step> struct body<ops::keep_rows<Step...>> {
          head += context.blocks * block_warps) {
       if (rows.ends_block(index)) {
         auto* to = reinterpret_cast<__half*>(rows.data + rows.offset(context.pages(), index / rows.ratio, head));
-        read_any_head(stage.source, head, context, to);
+        read_head<widest_values>(stage.source, head, context, to);
         __threadfence();
         __syncwarp();
       }

@@ -15,8 +15,9 @@ namespace tgraph::gpu::detail {
 /// logits, as that costs no more.
 class persistent_lowering : public placed_plan {
  public:
-  persistent_lowering(const step_plan& planned, std::span<const stage_kernels> kernels, step_kernel shared_kernel)
-      : placed_plan(planned, kernels, shared_kernel) {
+  persistent_lowering(const step_plan& planned, std::span<const stage_kernels> kernels, step_kernel shared_kernel,
+                      bool shares_gpu)
+      : placed_plan(planned, kernels, shared_kernel), shares_gpu_(shares_gpu) {
     for (const run& part : plan.runs) {
       run_needs& own = runs_.emplace_back();
       if (part.how == lowering::kernels) own.boundary = boundary_of(plan, part);
@@ -24,8 +25,9 @@ class persistent_lowering : public placed_plan {
     }
   }
 
-  void start(std::span<const step_row> rows, bool keeps_logits, const launcher& launch) {
-    const started_step step = begin(rows, keeps_logits, launch);
+  void start(std::span<const step_row> rows, bool keeps_logits, const launcher& launch, const peer_inboxes& peers) {
+    started_step step = begin(rows, keeps_logits, launch);
+    step.peers = peers;
     abandoning_on_failure([&] {
       for (std::size_t part = 0; part < runs_.size(); ++part) launch_run(part, step);
     });
@@ -84,6 +86,8 @@ class persistent_lowering : public placed_plan {
     });
   }
 
+  peer_inboxes alone;  ///< With only this rank's inbox.
+
  private:
   struct run_needs {
     run_boundary boundary;
@@ -95,13 +99,14 @@ class persistent_lowering : public placed_plan {
     bool keeps_logits;
     word tag;
     const launcher& launch;
+    peer_inboxes peers;
   };
 
   started_step begin(std::span<const step_row> rows, bool keeps_logits, const launcher& launch) {
     const int tokens = static_cast<int>(rows.size());
     if (tags_.needs_clearing(tokens))
       check(cudaMemsetAsync(activations(), 0, plan.own_bytes, launch.stream), "clearing the work space");
-    return {rows, keeps_logits, tags_.start_step(tokens), launch};
+    return {rows, keeps_logits, tags_.start_step(tokens), launch, alone};
   }
 
   void abandoning_on_failure(std::invocable auto action) try { action(); } catch (...) {
@@ -145,7 +150,8 @@ class persistent_lowering : public placed_plan {
                              .tag = step.tag,
                              .tag_bits = tag_mask,
                              .layout = {needs, gpu.shared_bytes, tokens == 1 ? for_one_token_ : for_several_},
-                             .step = step.launch.step};
+                             .step = step.launch.step,
+                             .peers = step.peers};
     arguments.step.rows = nullptr;
     std::memcpy(arguments.rows, step.rows.data(), step.rows.size_bytes());
     return arguments;
@@ -153,8 +159,12 @@ class persistent_lowering : public placed_plan {
 
   void launch_persistent(step_arguments arguments, const launcher& launch) const {
     void* pointers[] = {&arguments};
-    check(cudaLaunchCooperativeKernel(shared_kernel, launch.gpu.multiprocessors, threads_with_producer, pointers,
-                                      launch.gpu.shared_bytes, launch.stream),
+    const dim3 blocks(launch.gpu.multiprocessors);
+    const std::size_t bytes = launch.gpu.shared_bytes;
+    // Cooperative kernels would take turns. Those of all the ranks fit the GPU together.
+    check(shares_gpu_ ? cudaLaunchKernel(shared_kernel, blocks, threads_with_producer, pointers, bytes, launch.stream)
+                      : cudaLaunchCooperativeKernel(shared_kernel, blocks, threads_with_producer, pointers, bytes,
+                                                    launch.stream),
           "launching the persistent kernel");
   }
 
@@ -174,6 +184,7 @@ class persistent_lowering : public placed_plan {
     marks.add_to(reports, std::span(plan.stages).subspan(plan.runs[part].first, arguments.stages));
   }
 
+  bool shares_gpu_;
   std::vector<run_needs> runs_;
   step_tags tags_;
   throttle for_one_token_;

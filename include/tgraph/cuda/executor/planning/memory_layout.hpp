@@ -53,6 +53,7 @@ struct work_space_needs {
   std::size_t shared;      ///< For whichever step is running kernels.
   std::size_t persistent;  ///< Tagged activations, which nothing else may write.
   std::size_t records;
+  std::size_t inbox;  ///< Which other ranks write.
 };
 
 struct device_layout {
@@ -60,6 +61,9 @@ struct device_layout {
   std::uintptr_t shared;
   std::uintptr_t persistent;
   std::uintptr_t records;
+  std::uint64_t* inbox;
+  float* received;
+  float* sent;
   float* logits;
   std::uintptr_t samples;
   step_table table;
@@ -74,6 +78,9 @@ struct device_layout {
         shared(memory.take(needs.shared)),
         persistent(memory.take(needs.persistent)),
         records(memory.take(needs.records)),
+        inbox(pointer_to<std::uint64_t>(memory.take(needs.inbox))),
+        received(pointer_to<float>(memory.take(model.receives() ? model.fed_floats() * sizeof(float) : 0))),
+        sent(pointer_to<float>(memory.take(model.sends() ? model.hidden_floats() * sizeof(float) : 0))),
         logits(pointer_to<float>(memory.take(logits_bytes(model.info)))),
         samples(memory.take(sampler_memory(model.info).device_bytes)),
         table{pointer_to<byte>(memory.take(step_table::most_bytes(model.info)))},
@@ -100,8 +107,8 @@ struct pinned_layout {
   pinned_layout(bump_allocator memory, const bound_model& model, int multiprocessors)
       : logits(pointer_to<float>(memory.take(logits_bytes(model.info)))),
         embeddings(pointer_to<float>(memory.take(model.embedding_floats() * sizeof(float)))),
-        fed(pointer_to<float>(memory.take(model.fed_floats() * sizeof(float)))),
-        hidden(pointer_to<float>(memory.take(model.hidden_floats() * sizeof(float)))),
+        fed(pointer_to<float>(memory.take(model.receives() ? 0 : model.fed_floats() * sizeof(float)))),
+        hidden(pointer_to<float>(memory.take(model.sends() ? 0 : model.hidden_floats() * sizeof(float)))),
         taps(pointer_to<float>(memory.take(model.tap_floats() * sizeof(float)))),
         tables{{pointer_to<byte>(memory.take(step_table::most_bytes(model.info)))},
                {pointer_to<byte>(memory.take(step_table::most_bytes(model.info)))}},

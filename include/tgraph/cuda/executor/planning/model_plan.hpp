@@ -23,6 +23,7 @@ struct model_plan {
 
   bound_model model;
   device_limits gpu;
+  device_limits own_part;  ///< Of the GPU, for the persistent kernel. Ranks that wait for each other there divide it.
   weights_layout weights;
   step_plan decode;                     ///< For up to 16 tokens, or for one of each sequence.
   step_plan prefill;                    ///< For any other step.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <tgraph/cuda/executor/planning/estimate.hpp>
 #include <tgraph/cuda/executor/planning/model_plan.hpp>
 #include <tgraph/plan/describe.hpp>
 
@@ -12,9 +13,9 @@ inline int most_decode_rows(const model_info& info) {
   return lesser(info.batch, greater(most_decode_tokens, lesser(info.sequences, most_segments)));
 }
 
-/// Each token needs room for all its activations, so a single sequence gets only enough to check a few drafts.
+/// Each token needs room for all its activations, so there is room for 16 only if a step may well have so many.
 inline int most_persistent_tokens(const model_info& info) {
-  return lesser(info.batch, info.sequences > 8 ? most_decode_tokens : 8);
+  return lesser(info.batch, info.sequences * info.snapshots > 8 ? most_decode_tokens : 8);
 }
 
 inline std::vector<stage_report> describe_stages(const bound_model& model, const recorded_program& program,
@@ -31,6 +32,7 @@ TGRAPH_COMPILED_ONCE model_plan::model_plan(bound_model&& bound, const recorded_
                                             lowering wanted)
     : model(std::move(bound)),
       gpu(std::move(limits)),
+      own_part(gpu.divided_by(model.place.sharers)),
       weights(model),
       decode(model, code.decode, gpu, most_decode_rows(model.info), lowering::kernels),
       prefill(model, code.prefill, gpu, model.info.batch, lowering::kernels),
@@ -49,6 +51,7 @@ TGRAPH_COMPILED_ONCE model_plan::model_plan(bound_model&& bound, const recorded_
   sorts_short_steps = gpu.has_wgmma && wanted != lowering::persistent && !model.info.is_recurrent &&
                       std::ranges::any_of(decode.needs, &stage_needs::shares_experts);
   size_memory();
+  report.estimate = estimate_step(decode, model.place, gpu);
 }
 
 /// Returns why there are none, if so.
@@ -56,8 +59,13 @@ TGRAPH_COMPILED_ONCE std::string model_plan::plan_persistent_runs(const recorded
   if (!gpu.has_cooperative_launch) return concatenate("the ", gpu.name, " cannot launch cooperative kernels");
   if (wanted == lowering::automatic && !is_known_generation(gpu.capability))
     return concatenate("nothing is known of its speed on sm_", gpu.capability, ", where it has to be asked for");
-  step_plan planned(model, program, gpu, most_persistent_tokens(model.info), lowering::persistent);
+  if (!model.place.obstacle.empty()) return model.place.obstacle;
+  if (own_part.multiprocessors < most_decode_tokens && model.place.sharers > 1)
+    return concatenate(model.place.sharers, " ranks share the ", gpu.name);
+  step_plan planned(model, program, own_part, most_persistent_tokens(model.info), lowering::persistent);
   if (!planned.has_persistent_run()) return planned.runs[0].reason;
+  if (planned.inbox_cells > 0 && planned.runs.size() > 1)
+    return "ranks cannot leave it, but " + planned.runs[planned.runs[0].reason.empty() ? 1 : 0].reason;
   persistent.emplace(std::move(planned));
   return {};
 }
@@ -96,6 +104,7 @@ TGRAPH_COMPILED_ONCE void model_plan::size_memory() {
   if (persistent) {
     work_space.shared = greater(work_space.shared, persistent->kernel_scratch_bytes);
     work_space.persistent = persistent->own_bytes;
+    work_space.inbox = sizeof(std::uint64_t) * persistent->inbox_cells;
     work_space.records += 2 * round_up(persistent->records_bytes(), memory_alignment);
   }
   const device_layout sizes({}, model, work_space);

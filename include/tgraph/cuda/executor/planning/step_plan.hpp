@@ -34,9 +34,11 @@ class step_plan : public plan {
   std::vector<stage_needs> needs;
   std::size_t own_bytes = 0;  ///< Its activations, and then the scratch of each persistent stage.
   std::size_t kernel_scratch_bytes = 0;
+  std::size_t inbox_cells = 0;  ///< For the stages that join ranks, in the persistent kernel.
 
  private:
   TGRAPH_COMPILED_ONCE void measure();
+  TGRAPH_COMPILED_ONCE void place_exchanges();
   TGRAPH_COMPILED_ONCE bool is_prologue(const run& part, int index) const;
   TGRAPH_COMPILED_ONCE std::string obstacle_to_persistence(int index) const;
   TGRAPH_COMPILED_ONCE bool suits_persistent_runs(int tokens) const;
@@ -45,6 +47,7 @@ class step_plan : public plan {
   const device_limits* gpu_;
   std::span<const record_kind> kinds_;
   std::vector<std::size_t> scratch_offsets_;
+  std::vector<exchange_place> exchanges_;
 };
 
 /// The shared memory that a block must have for a stage, when that is a kernel of its own.

@@ -1,6 +1,13 @@
 #pragma once
 
 #include <tgraph/cuda/executor/planning/step_plan.hpp>
+#include <tgraph/ops/collectives.hpp>
+
+#include <array>
+#include <map>
+#include <optional>
+#include <string_view>
+#include <utility>
 
 namespace tgraph::gpu::detail {
 
@@ -17,7 +24,8 @@ TGRAPH_COMPILED_ONCE step_plan::step_plan(const bound_model& model, const record
       model_(&model),
       gpu_(&gpu),
       kinds_(program.kinds),
-      scratch_offsets_(stages.size()) {
+      scratch_offsets_(stages.size()),
+      exchanges_(stages.size()) {
   for (const record_kind& kind : kinds_)
     record_stride = greater(record_stride, round_up(static_cast<int>(sizeof(stage_header)) + kind.bytes, 128));
   const int count = static_cast<int>(stages.size());
@@ -25,6 +33,7 @@ TGRAPH_COMPILED_ONCE step_plan::step_plan(const bound_model& model, const record
   measure();
 
   if (how == lowering::persistent) {
+    place_exchanges();
     std::vector<std::string> obstacles(count);
     for (int index = 0; index < count; ++index) obstacles[index] = obstacle_to_persistence(index);
     runs = cut_into_runs(obstacles);
@@ -49,7 +58,7 @@ TGRAPH_COMPILED_ONCE step_plan::records step_plan::write_records(const buffer_ta
           is_persistent ? address_of(buffers.pointer<byte>({activations_buffer, scratch_offsets_[index]}))
                         : kernel_scratch;
       written.needs.push_back({{*gpu_, stages[index].most_tokens, is_persistent, scratch, is_prologue(part, index),
-                                is_prologue(part, index - 1)}});
+                                is_prologue(part, index - 1), exchanges_[index]}});
       kinds_[stages[index].kind].write({stages[index], buffers, model_->peers.get()}, written.needs.back(),
                                        &written.bytes[index * record_stride + sizeof(stage_header)]);
     }
@@ -63,6 +72,24 @@ TGRAPH_COMPILED_ONCE bool step_plan::is_prologue(const run& part, int index) con
   const stage_operand& result = stages[index].results[0];
   const stage_operand& input = stages[index + 1].operands[0];
   return result.is_activation() && input.activation == result.activation && input.shape == result.shape;
+}
+
+/// Reductions of one size take turns with two sets of cells. A gather has a set of its own.
+TGRAPH_COMPILED_ONCE void step_plan::place_exchanges() {
+  const rank_place& own = model_->place;
+  std::map<std::size_t, std::array<std::optional<std::size_t>, 2>> sets;
+  int turn = 0;
+  for (std::size_t index = 0; index < stages.size(); ++index) {
+    const stage& each = stages[index];
+    if (!each.joins_ranks) continue;
+    const bool gathers = each.name == std::string_view(ops::all_gather::name);
+    const std::size_t cells =
+        std::size_t{1} * each.most_tokens * each.results[0].shape.size() * (gathers ? 1 : own.ranks);
+    auto& [older, newer] = sets[gathers ? ~index : cells];
+    if (!older) older = std::exchange(inbox_cells, inbox_cells + cells);
+    exchanges_[index] = {own.rank, own.ranks, turn++, *older};
+    std::swap(older, newer);
+  }
 }
 
 TGRAPH_COMPILED_ONCE void step_plan::measure() {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <tgraph/backend/peer_link.hpp>
 #include <tgraph/cuda/executor/step_kernel/ring.cuh>
 #include <tgraph/cuda/executor/step_kernel/tags.hpp>
 #include <tgraph/cuda/executor/step_view.cuh>
@@ -20,7 +21,8 @@ struct step_arguments {
   first_reads next_reads{};
   block_times* times = nullptr;
   int is_timed = 0;
-  word* timeline = nullptr;                ///< The marks of a `timeline`.
+  word* timeline = nullptr;  ///< The marks of a `timeline`.
+  peer_inboxes peers{};
   step_row rows[most_decode_tokens] = {};  ///< If `step.rows` is null.
 };
 
