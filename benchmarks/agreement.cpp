@@ -1,9 +1,11 @@
-// Shows that the GPU gives the CPU's logits for the steps that `tgraph bench` times:  agreement MODEL
+// Shows that the GPU gives the CPU's logits for the steps that `tgraph bench` times:  agreement MODEL [DEPTH]
+// With DEPTH, the first sequence has so many tokens beforehand.
 #include <tgraph/io/open.hpp>
 #include <tgraph/models/stock.hpp>
 
 #include <algorithm>
 #include <cstdio>
+#include <string>
 #include <vector>
 
 #include "support/logits.hpp"
@@ -28,9 +30,12 @@ constexpr phase phases[] = {{"1 token", 1, 1, 5},        {"4 sequences", 4, 1, 3
                             {"140 sequences", 140, 1, 1}};
 
 /// The logits of each phase.
-std::vector<rows> run(const checkpoint& file, device where, lowering how) {
-  model loaded = load(file, {.device = where, .lowering = how, .context = 1400, .sequences = 140, .snapshots = 4});
+std::vector<rows> run(const checkpoint& file, device where, lowering how, int depth) {
+  model loaded =
+      load(file, {.device = where, .lowering = how, .context = 1400 + depth, .sequences = 140, .snapshots = 4});
   std::vector<sequence> texts;
+  texts.push_back(loaded.start());
+  if (depth > 0) texts[0].feed(random_tokens(depth, loaded.info().vocabulary));
   std::vector<rows> seen;
   for (const phase& each : phases) {
     rows& logits = seen.emplace_back();
@@ -50,11 +55,12 @@ std::vector<rows> run(const checkpoint& file, device where, lowering how) {
 }  // namespace
 
 int main(int count, char** arguments) try {
-  require(count == 2, "usage: agreement MODEL");
+  require(count == 2 || count == 3, "usage: agreement MODEL [DEPTH]");
+  const int depth = count == 3 ? std::stoi(arguments[2]) : 0;
   const checkpoint file = open_checkpoint(arguments[1]);
-  const std::vector<rows> expected = run(file, device::cpu, lowering::automatic);
+  const std::vector<rows> expected = run(file, device::cpu, lowering::automatic, depth);
   for (const lowering how : {lowering::automatic, lowering::kernels}) {
-    const std::vector<rows> seen = run(file, device::cuda, how);
+    const std::vector<rows> seen = run(file, device::cuda, how, depth);
     std::printf("%s, median and worst NMSE", how == lowering::kernels ? "kernels" : "automatic");
     for (std::size_t i = 0; i < seen.size(); ++i) {
       std::vector<double> errors;

@@ -24,7 +24,7 @@ def bytes_per_token(m: Model, table: list[Tensor]) -> int:
     return sum(
         t.nbytes * m.experts_used // m.experts if "_exps." in t.name else t.nbytes
         for t in table
-        if m.tied or t.name != "token_embd.weight"
+        if (m.tied or t.name != "token_embd.weight") and "tid2eid" not in t.name
     )
 
 
@@ -41,6 +41,7 @@ def main() -> None:
     parser.add_argument("out", nargs="?", type=Path, metavar="OUT.gguf")
     parser.add_argument("--layers", type=int, metavar="N", help="keep only the first N layers")
     parser.add_argument("--seed", type=int, default=0, metavar="S", help="default: 0")
+    parser.add_argument("--hollow", action="store_true", help="all zeros, which take no disk space: for `plan`")
     parser.add_argument("--list", action="store_true", help="list the presets and their sizes")
     args = parser.parse_args()
 
@@ -60,7 +61,7 @@ def main() -> None:
 
     table = list(tensors(m, layers))
     try:
-        write_gguf(args.out, metadata(args.preset, m, layers), table, args.seed)
+        write_gguf(args.out, metadata(args.preset, m, layers), table, args.seed, args.hollow)
     except OSError as error:
         parser.exit(1, f"{parser.prog}: cannot write {args.out}: {error.strerror}\n")
     print(summary(args.preset, m, table))

@@ -2,7 +2,7 @@
 # for tgraph::io.
 
 macro(tgraph_stock name header)
-  cmake_parse_arguments(stock_${name} DRAFTS JOINS BORROWS ${ARGN})
+  cmake_parse_arguments(stock_${name} "" "JOINS;DRAFTS" BORROWS ${ARGN})
   set(stock_${name}_include "#include <tgraph/models/${header}>\n")
   if(NOT stock_${name}_JOINS)
     set(stock_${name}_JOINS ${name})
@@ -41,7 +41,7 @@ block(PROPAGATE stock_sources stock_folder_source)
   tgraph_write_source(stock_folder_source folder_formats.cpp "${includes}#include \"io/translation.hpp\"
 std::vector<std::span<const tgraph::folder_format>> tgraph::detail::stock_folder_formats() { return {${folders}}; }\n")
 
-  # The heads that draft are a group of their own, and borrow from their trunks.
+  # A head that drafts from another group than its trunk borrows from that.
   foreach(name IN LISTS built)
     if(NOT name IN_LIST stock_names)
       message(FATAL_ERROR "TGRAPH_ARCHITECTURES has ${name}, which is not one of ${stock_names}")
@@ -49,9 +49,12 @@ std::vector<std::span<const tgraph::folder_format>> tgraph::detail::stock_folder
     list(APPEND groups ${stock_${name}_JOINS})
     list(APPEND members_of_${stock_${name}_JOINS} ${name})
     if(stock_${name}_DRAFTS)
-      list(APPEND groups drafters)
-      list(APPEND members_of_drafters nextn<models::${name}>)
-      list(APPEND stock_drafters_BORROWS ${name})
+      set(group ${stock_${name}_DRAFTS})
+      list(APPEND groups ${group})
+      list(APPEND members_of_${group} nextn<models::${name}>)
+      if(NOT group STREQUAL stock_${name}_JOINS)
+        list(APPEND stock_${group}_BORROWS ${name})
+      endif()
     endif()
   endforeach()
   list(REMOVE_DUPLICATES groups)
@@ -76,7 +79,7 @@ gpu::detail::stock_step_kernel<models::${first}>() { return compile_step_kernel<
     foreach(name IN LISTS members_of_${group})
       set(type models::${name})
       set(drafter void)
-      if(NOT group STREQUAL "drafters" AND stock_${name}_DRAFTS)
+      if(NOT name MATCHES "^nextn<" AND stock_${name}_DRAFTS)
         set(drafter models::nextn<${type}>)
       endif()
       string(APPEND entries "template <> struct stock_entry<${type}> {

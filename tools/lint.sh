@@ -26,7 +26,8 @@ flags=(-std=c++20 -Iinclude -Isrc -Iapps/tgraph -Ibindings -Itests '-DTGRAPH_VER
 for folder in .deps/usr/include{,/*-linux-gnu} .deps/src/{cpp-httplib,isocline/include,xgrammar/{include,cpp,3rdparty/{dlpack/include,picojson}}}; do
   flags+=(-isystem "$folder")
 done
-check '[.]c$' '^$' -I {} clang-tidy-22 --quiet {} -- -Iinclude
+# The oracle's program needs llama.cpp's headers.
+check '[.]c$' '^tests/oracle/' -I {} clang-tidy-22 --quiet {} -- -Iinclude
 tidy() { check "$1" "$2" -P "$(nproc)" -I {} clang-tidy-22 --quiet {} -- "${flags[@]}" "${@:3}"; }
 
 # CMake writes the chat page's header, and the stock models' files. Those of one group instantiate every family of stages.

@@ -83,10 +83,14 @@ void add_model_flags(CLI::App& app, arguments& result, const std::string& defaul
   app.option_defaults()->group("Speculation");
   add_choice(app, "--draft", "Where drafts come from", options.draft,
              {{"none", draft::none}, {"mtp", draft::mtp}, {"lookup", draft::lookup}});
-  add_choice(app, "--draft-sampling", "Where the drafts of mtp are sampled", result.generation.drafts_on_host,
+  add_text(app, "--draft-model,--model-draft", "MODEL",
+           "Drafts come from this: DFlash, a prediction head or a smaller model; also -md", result.draft_model);
+  add_choice(app, "--draft-length", "Whether steps check as many drafts as prove quickest, or all",
+             result.generation.adapts_drafts, {{"auto", true}, {"fixed", false}});
+  add_choice(app, "--draft-sampling", "Where a model's drafts are sampled", result.generation.drafts_on_host,
              {{"device", false}, {"host", true}});
   add_number(app, "--snapshots",
-             "One more than the drafts in a step, and the recurrent states kept (default: 4 with drafts)",
+             "One more than the most drafts in a step, and the recurrent states kept (default: 4 with drafts)",
              options.snapshots, {.least = 1, .most = 16});
 }
 

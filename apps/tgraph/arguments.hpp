@@ -60,6 +60,7 @@ struct arguments {
   std::string model_name;  ///< As the hub or the file has it.
   bool is_on_hub = false;  ///< Whatever files there are.
   std::string hub_file;
+  std::string draft_model;
   int gpu_layers = 0;  ///< A number that -ngl gave, which must cover all.
   tgraph::options options;
   tgraph::cache_type value_cache_type = tgraph::cache_type::f16;

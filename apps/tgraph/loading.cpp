@@ -13,13 +13,17 @@
 
 namespace cli {
 
-tgraph::checkpoint open_file(const arguments& arguments) {
+tgraph::checkpoint open_path(const arguments& arguments, const std::string& path,
+                             const std::vector<tgraph::adapter_file>& adapters) {
   std::vector<tgraph::folder_format> folders;
   for (const tgraph::compiled_architecture& each : arguments.architectures)
     folders.insert(folders.end(), each.folder_formats.begin(), each.folder_formats.end());
   progress_bar bar("Converting");
-  tgraph::checkpoint file =
-      tgraph::open_checkpoint(arguments.model, {arguments.quantize, std::ref(bar), folders, arguments.adapters});
+  return tgraph::open_checkpoint(path, {arguments.quantize, std::ref(bar), folders, adapters});
+}
+
+tgraph::checkpoint open_file(const arguments& arguments) {
+  tgraph::checkpoint file = open_path(arguments, arguments.model, arguments.adapters);
   if (arguments.gpu_layers > 0) {
     const double layers = file.number(std::string(file.text("general.architecture")) + ".block_count", 0);
     tgraph::require(arguments.gpu_layers >= layers, "-ngl ", arguments.gpu_layers, " leaves out some of the ", layers,

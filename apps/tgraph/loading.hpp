@@ -12,7 +12,11 @@
 
 namespace cli {
 
-/// Opens MODEL as `--quantize` says, with a progress bar.
+/// Opens a model as `--quantize` says, with a progress bar.
+tgraph::checkpoint open_path(const arguments& arguments, const std::string& path,
+                             const std::vector<tgraph::adapter_file>& adapters = {});
+
+/// Opens MODEL, with its adapters.
 tgraph::checkpoint open_file(const arguments& arguments);
 
 /// Loads with a progress bar, and says why if the model runs in a slower way than it might.

@@ -4,23 +4,30 @@
 #include <csignal>
 #include <exception>
 #include <new>
+#include <optional>
 #include <string>
 
 #include "arguments.hpp"
 #include "fetching.hpp"
 #include "files.hpp"
+#include "loading.hpp"
 #include "model_files.hpp"
 
 namespace {
 
 /// A loaded model does not know which file it came from, so its errors get the name here.
-void execute(const cli::arguments& arguments) {
+void execute(cli::arguments& arguments) {
+  std::optional<tgraph::checkpoint> drafter;
+  if (!arguments.draft_model.empty()) cli::watch_weights(arguments.draft_model);
   cli::watch_weights(arguments.model);
+  if (!arguments.draft_model.empty())
+    arguments.options.draft_model = &drafter.emplace(cli::open_path(arguments, arguments.draft_model));
   try {
     arguments.command(arguments);
   } catch (const tgraph::error& error) {
     cli::check_weights();  // A change would be the real cause.
-    if (std::string_view(error.what()).starts_with(arguments.model)) throw;
+    const std::string_view message = error.what();
+    if (message.starts_with(arguments.model) || (drafter && message.starts_with(drafter->source))) throw;
     tgraph::fail(arguments.model, ": ", error.what());
   } catch (const std::bad_alloc&) {
     tgraph::fail(arguments.model, ": out of memory; try a shorter --context, a smaller --batch or --quantize");

@@ -112,6 +112,7 @@ class DType:
 
 
 F32 = DType(0, 1024, lambda w: w.astype("<f4").view(np.uint8))
+I32 = DType(26, 1024, lambda w: w.astype("<i4").view(np.uint8))
 F16 = DType(1, 512, half_bytes)
 Q5_0 = DType(6, 176, encode_q5_0)
 Q8_0 = DType(8, 272, encode_q8_0)

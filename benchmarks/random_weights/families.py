@@ -281,6 +281,7 @@ def tensors(m: Model, layers: int) -> Iterator[Tensor]:
     else:
         yield norm(family.final_norm, m.embd)
         yield matrix("output", m.mix.head, m.embd, m.vocab, gain=LOGIT_STD)
+    yield from family.head(m)
     if m.rope_factor or family.rope_divisors:
         divisors = family.rope_divisors() if family.rope_divisors else rope_divisors(m)
         yield Tensor("rope_freqs.weight", divisors.shape, F32, lambda _: divisors)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from .deepseek4 import DEEPSEEK4
 from .families import GEMMA3, GEMMA4, GLM, GPT_OSS, LFM2, QWEN2
 from .shapes import MIX_F16, MIX_IQ3_S, MIX_MXFP4, MIX_Q4_K_M, MIX_Q4_K_S, MIX_Q8_0, Model
 
@@ -65,5 +66,9 @@ PRESETS = {
         "deepseek2", MIX_Q4_K_M, layers=47, embd=2048, ff=10240, heads=20, kv_heads=1, head_dim=256,
         vocab=154880, context=202752, rope_base=1e6, eps=1e-5,
         experts=64, experts_used=4, expert_ff=1536, shared_ff=1536, dense_layers=1, family=GLM),
+    "deepseek-v4-flash-mxfp4": Model(
+        "deepseek4", MIX_MXFP4, layers=43, embd=4096, ff=0, heads=64, kv_heads=1, head_dim=512,
+        vocab=129280, context=1048576, rope_base=1e4, eps=1e-6,
+        experts=256, experts_used=6, expert_ff=2048, shared_ff=2048, family=DEEPSEEK4),
 }
 # fmt: on

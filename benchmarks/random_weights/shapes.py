@@ -53,6 +53,7 @@ class Family:
     final_norm: str = "output_norm"
     scales_embedding: bool = False  # by the square root of its width
     rope_divisors: Callable[[], Floats] | None = None
+    head: Callable[[Model], Iterator[Tensor]] = lambda m: iter(())  # tensors before the final norm
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import os
 import struct
 import zlib
 from collections.abc import Iterator
@@ -71,9 +72,13 @@ def chunks(t: Tensor, seed: int) -> Iterator[Bytes]:
         yield source.take(rng.integers(POOL_UNITS, size=min(CHUNK_UNITS, units - done)), axis=0)
 
 
-def write_gguf(path: Path, meta: dict[str, Value], table: list[Tensor], seed: int) -> None:
+def write_gguf(path: Path, meta: dict[str, Value], table: list[Tensor], seed: int, is_hollow: bool = False) -> None:
     with path.open("wb") as out:
         out.write(gguf_header(meta, table))
         for t in table:
-            out.writelines(chunk.data for chunk in chunks(t, seed))
+            if is_hollow:
+                out.seek(t.nbytes, os.SEEK_CUR)
+            else:
+                out.writelines(chunk.data for chunk in chunks(t, seed))
             out.write(padding(t.nbytes))
+        out.truncate()

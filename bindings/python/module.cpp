@@ -35,22 +35,29 @@ std::function<void()> signal_check() {
   };
 }
 
-std::unique_ptr<shared_model> load(std::string path, tgraph::options options, std::optional<tgraph::format_id> quantize,
-                                   const std::vector<std::tuple<std::string, float>>& adapters,
-                                   const std::string& chat_template, bool has_taps) {
-  options.progress = [check = signal_check()](std::size_t /*done*/, std::size_t /*total*/) { check(); };
+tgraph::checkpoint open_or_fetch(std::string path, const tgraph::open_options& opening) {
 #ifdef TGRAPH_WITH_HUB
   if (tgraph::names_hub_model(path)) {
     tgraph::hub_options hub = tgraph::hub_options::from_environment();
-    hub.progress = options.progress;
+    hub.progress = opening.progress;
     path = tgraph::fetch_model(path, hub);
   }
 #endif
+  return tgraph::open_checkpoint(path, opening);
+}
+
+std::unique_ptr<shared_model> load(const std::string& path, const std::string& draft_path, tgraph::options options,
+                                   std::optional<tgraph::format_id> quantize,
+                                   const std::vector<std::tuple<std::string, float>>& adapters,
+                                   const std::string& chat_template, bool has_taps) {
+  options.progress = [check = signal_check()](std::size_t /*done*/, std::size_t /*total*/) { check(); };
   tgraph::require(!has_taps || options.device != tgraph::device::cuda, "in Python, taps run only on the CPU");
   if (has_taps) options.device = tgraph::device::cpu;
   tgraph::open_options opening{quantize, options.progress};
+  std::optional<tgraph::checkpoint> drafter;
+  if (!draft_path.empty()) options.draft_model = &drafter.emplace(open_or_fetch(draft_path, opening));
   for (const auto& [adapter, scale] : adapters) opening.adapters.push_back({adapter, scale});
-  const tgraph::checkpoint file = tgraph::open_checkpoint(path, opening);
+  const tgraph::checkpoint file = open_or_fetch(path, opening);
   const tgraph::tokenizer tokenizer(file);
   const tgraph::catalog architectures = has_taps ? tapped_architectures() : tgraph::stock_architectures();
   return std::make_unique<shared_model>(tokenizer, tgraph::load(architectures, file, options), chat_template);
@@ -237,7 +244,8 @@ void bind_model(nb::module_& module) {
                             values.columns(each.offset, std::size_t{1} * each.rows * each.columns));
         return taps;
       });
-  module.def("load", load, without_gil(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg(), nb::arg(), nb::arg());
+  module.def("load", load, without_gil(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg(), nb::arg(),
+             nb::arg());
 }
 
 int run_command(const std::vector<nb::bytes>& words) {

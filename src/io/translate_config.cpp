@@ -41,10 +41,16 @@ const folder_format& find_architecture(const config& file, std::span<const folde
   const std::string type = file.text("model_type");
   std::vector<std::span<const folder_format>> lists = stock_folder_formats();
   lists.insert(lists.begin(), own_formats);
+  for (const std::span<const folder_format> list : lists)
+    for (const folder_format& architecture : list)
+      if (!architecture.telling_key.empty() && file.has(architecture.telling_key) && architecture.model_type == type)
+        return architecture;
+
   std::string known;
   const folder_format* wrapped = nullptr;
   for (const std::span<const folder_format> list : lists)
     for (const folder_format& architecture : list) {
+      if (!architecture.telling_key.empty()) continue;
       if (architecture.model_type == type) return architecture;
       if (!type.empty() && architecture.multimodal_type == type &&
           (wrapped == nullptr || file.section("text_config").text("model_type", "") == architecture.model_type) &&

@@ -49,9 +49,21 @@ std::string with_number(std::string_view pattern, int number) {
 }
 
 void translate_renamed(translation& result, tensor_pool& pool) {
+  const std::span head = result.architecture->prediction_tensors;
+  const bool predicts = !head.empty() && pool.has(with_number(head[0].folder_name, result.blocks) + ".weight");
   for (const auto& group : result.architecture->renamed)
     for (const renamed_tensor& entry : group)
-      for (int block = 0; block < result.blocks; ++block) rename_tensor(result, pool, entry, block);
+      for (int block = 0; block < result.blocks + (predicts ? 1 : 0); ++block)
+        rename_tensor(result, pool, entry, block);
+  if (!predicts) return;
+  for (const renamed_tensor& entry : head) rename_tensor(result, pool, entry, result.blocks);
+  for (const auto& group : result.architecture->tensors)
+    for (const layer_tensor& entry : group)
+      rename_tensor(result, pool,
+                    {concatenate("layers.{}.", entry.folder_name), concatenate("blk.{}.", entry.gguf_name)},
+                    result.blocks);
+  result.set("block_count", result.blocks + 1);
+  result.set("nextn_predict_layers", 1);
 }
 
 }  // namespace tgraph::detail

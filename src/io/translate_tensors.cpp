@@ -18,7 +18,7 @@ class tensor_translator {
       : result_(result), architecture_(*result.architecture), pool_(stored) {}
 
   void run() {
-    add_embeddings();
+    if (!architecture_.token_table.empty()) add_embeddings();
     translate_renamed(result_, pool_);
     if (!architecture_.final_norm.empty())
       add_norm(concatenate(architecture_.final_norm, ".weight"), "output_norm.weight");

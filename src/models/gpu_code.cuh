@@ -40,6 +40,5 @@ template <class Architecture> stage_launch lend_kernels(int place) {
 }  // namespace tgraph::gpu::detail
 
 template <class Architecture> tgraph::detail::entry_points tgraph::detail::stock_gpu_code() {
-  return gpu::detail::gpu_code<Architecture, rules::batch, is_trunk<Architecture>,
-                               gpu::detail::stock_kernels<Architecture>>();
+  return gpu::detail::gpu_code<Architecture, rules::batch, true, gpu::detail::stock_kernels<Architecture>>();
 }

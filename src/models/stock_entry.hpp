@@ -11,9 +11,6 @@ namespace tgraph::detail {
 /// or void.
 template <class Architecture> struct stock_entry;
 
-/// A head that drafts is never split.
-template <class Architecture> inline constexpr bool is_trunk = requires { Architecture::gguf_name; };
-
 template <class Architecture> architecture_code stock_host_code();
 template <class Architecture> entry_points stock_gpu_code();
 

@@ -72,7 +72,7 @@ class Run(CommandTest):
 
     def test_drafts_leave_the_text_as_it_is_and_are_counted(self):
         words = ("run", self.model, "--raw", "-p", "abc abc abd", "-n", 60, "--top-k", 2, "--seed", 1, *CPU)
-        result = tgraph(*words, "--draft", "lookup", "--snapshots", 3)
+        result = tgraph(*words, "--draft", "lookup", "--snapshots", 3, "--draft-length", "fixed")
         self.assertEqual(result.stdout, self.output(*words))
         self.assertRegex(result.stderr, r"^[1-9]\d* of \d+ drafts accepted \([\d.]+%\)\n")
 

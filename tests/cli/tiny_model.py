@@ -85,6 +85,43 @@ def write(path, changes=None, matrix_type=0):
     return write_gguf(path, settings, [(name + ".weight", *rest) for name, *rest in tensors()], matrix_type)
 
 
+def write_as(path, architecture, changes, found):
+    """The model under another architecture's name, with a norm for each head."""
+    size = WIDTH // HEADS
+    blocks = {name.split(".")[1] for name in found if name.startswith("blk.")}
+    found |= {f"blk.{block}.attn_{part}_norm": ((size,), [1.0] * size) for block in blocks for part in "qk"}
+    settings = {key.replace("llama.", f"{architecture}."): value for key, value in SETTINGS.items()}
+    settings |= {"general.architecture": architecture} | changes
+    return write_gguf(path, settings, [(name + ".weight", *rest) for name, rest in found.items()])
+
+
+def joining_matrix():
+    generator = random.Random(2)
+    return (2 * WIDTH, WIDTH), [generator.gauss(0, 0.1) for _ in range(2 * WIDTH * WIDTH)]
+
+
+def write_dflash(path):
+    found = {name: rest for name, *rest in tensors() if name not in ("token_embd", "output")}
+    found |= {"fc": joining_matrix(), "enc.output_norm": found["output_norm"]}
+    changes = {"dflash.block_size": 4, "dflash.target_layers": [1, 2], "tokenizer.ggml.mask_token_id": 0}
+    return write_as(path, "dflash", changes, found)
+
+
+def write_with_head(path):
+    """A GLM whose last layer is a prediction head. That has the halves of its feed-forward as experts too."""
+    found = {name.replace("ffn_norm", "post_attention_norm"): rest for name, *rest in tensors()}
+    block = f"blk.{LAYERS - 1}"
+    for part in ("gate", "up", "down"):
+        _, values = found[f"{block}.ffn_{part}_shexp"] = found.pop(f"{block}.ffn_{part}")
+        extents = (HIDDEN // 2, WIDTH, 2) if part == "down" else (WIDTH, HIDDEN // 2, 2)
+        found[f"{block}.ffn_{part}_exps"] = extents, values
+    found[f"{block}.ffn_gate_inp"] = (WIDTH, 2), joining_matrix()[1][: 2 * WIDTH]
+    found[f"{block}.nextn.eh_proj"] = joining_matrix()
+    found |= {f"{block}.nextn.{name}norm": found["output_norm"] for name in "eh"}
+    changes = {"nextn_predict_layers": 1, "expert_count": 2, "expert_used_count": 2}
+    return write_as(path, "glm4moe", {f"glm4moe.{key}": value for key, value in changes.items()}, found)
+
+
 def write_adapter(path, seed=1):
     """A LoRA adapter of rank 8 for the first layer's output."""
     generator = random.Random(seed)

@@ -1,4 +1,5 @@
 #include <tgraph/models/deepseek2.hpp>
+#include <tgraph/models/deepseek4.hpp>
 #include <tgraph/models/gpt_oss.hpp>
 #include <tgraph/models/lfm2.hpp>
 
@@ -19,6 +20,8 @@ struct parts : models::decoder {
     x = x + models::deepseek2::attend_latently(g, x, true);
     const auto centred = layer_norm(x, g.vector("ffn_norm"), g.vector("ffn_norm"), g.literal(0.01));
     x = x + norm(g, norm(g, models::lfm2::short_convolution(g, x), "ffn_norm") - centred, "ffn_norm");
+    x = function<models::deepseek4::limited_swiglu>{}(g.matrix("shortconv.b") * x, g.matrix("shortconv.c") * x,
+                                                      g.literal(1.5));
     const auto [chosen, weights] = models::route_by_settings(g, x);
     const auto inner = function<models::gpt_oss::clamped_swiglu>{}(expert_matmul(g.experts("ffn_gate_exps"), chosen, x),
                                                                    expert_matmul(g.experts("ffn_up_exps"), chosen, x));

@@ -36,6 +36,16 @@ TEST_CASE("families with expert biases and short convolutions match the CPU") {
     family_serves_batches(file, wanted, 300, family_limit);
 }
 
+// Every block is listed, so that no rounding changes a choice.
+TEST_CASE("families with sparse attention match the CPU") {
+  const options wanted = each_lowering();
+  for (const checkpoint& file :
+       {families::deepseek4(512, 200), families::deepseek4(64, 200), families::qwen4exp(256, 200)}) {
+    family_serves_batches(file, wanted, 600, family_limit);
+    family_saves_and_shares(file, wanted, family_limit);
+  }
+}
+
 TEST_CASE("families with post-norms match the CPU at any width") {
   const options wanted = each_lowering();
   // In a projection's prologue; held by a block of its own; and neither.

@@ -28,7 +28,9 @@ TEST_CASE("sampled drafts keep the distribution") {
 TEST_CASE("drafts are the same whether the device or the host samples them") {
   model loaded = load_drafting(each_lowering(), draft::mtp);
   const auto answer = [&](bool on_host) {
-    return token_generator(loaded, {.sampling = {.temperature = 1}, .max_tokens = 100, .drafts_on_host = on_host})
+    return token_generator(
+               loaded,
+               {.sampling = {.temperature = 1}, .max_tokens = 100, .drafts_on_host = on_host, .adapts_drafts = false})
         .complete(random_tokens(20, 4));
   };
   const generation on_device = answer(false);

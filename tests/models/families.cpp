@@ -8,9 +8,14 @@ using namespace tgraph::testing;
 TEST_CASE("each family serves batches, forks and truncation, whole and split") {
   options split = on_cpu;
   split.split = {3, 1, 2};
-  for (const checkpoint& file :
-       {families::deepseek2(2, 32), families::gemma4(64), families::gpt_oss(), families::lfm2moe()})
+  for (const checkpoint& file : {families::deepseek2(2, 32), families::gemma4(64), families::gpt_oss(),
+                                 families::lfm2moe(), families::deepseek4(64, 3), families::qwen4exp(32, 3)})
     for (const options& wanted : {on_cpu, split}) family_serves_batches(file, wanted, 45, 1e-6);
+}
+
+TEST_CASE("sparse families save their sequences and share prefixes") {
+  for (const checkpoint& file : {families::deepseek4(64, 3), families::qwen4exp(32, 3)})
+    family_saves_and_shares(file, on_cpu, 1e-9);
 }
 
 TEST_CASE("texts that share steps have the embeddings that they have alone") {

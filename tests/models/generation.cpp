@@ -45,7 +45,7 @@ TEST_CASE("the head follows its trunk through long prompts, new turns and edits"
   options wanted = on_cpu;
   wanted.batch = GENERATE(5, 512);
   model loaded = load_drafting(wanted, draft::mtp);
-  token_generator generator(loaded, {.max_tokens = 20});
+  token_generator generator(loaded, {.max_tokens = 20, .adapts_drafts = false});
   std::vector<token> text;
   int total = 0;
   for (const int withdrawn : {0, 0, 2, 3, 30, 1000, 0}) {
@@ -65,7 +65,8 @@ TEST_CASE("an answer with drafts ends where one without does, and the next turn 
   const stop_reason reason = GENERATE(stop_reason::stop_token, stop_reason::token_limit, stop_reason::cancelled);
   int accepted = 0;
   for (int limit = 1; limit <= 16; ++limit) {
-    generation_options wanted{.sampling = {.temperature = 1, .seed = static_cast<std::uint64_t>(limit)}};
+    generation_options wanted{.sampling = {.temperature = 1, .seed = static_cast<std::uint64_t>(limit)},
+                              .adapts_drafts = false};
     std::vector<token> prompt = random_tokens(20, 4, limit);
     int calls = 0;
     token_callback on_token;
@@ -97,7 +98,7 @@ TEST_CASE("a user's sampler sees only the tokens of the answer") {
   model loaded = load_drafting(on_cpu, GENERATE(draft::mtp, draft::lookup));
   std::vector<token> chosen;
   const auto choose = [&](std::span<const candidate> kept) { return chosen.emplace_back(kept[chosen.size() % 2].id); };
-  token_generator generator(loaded, {.sampling = {.top_k = 2, .choose = choose}});
+  token_generator generator(loaded, {.sampling = {.top_k = 2, .choose = choose}, .adapts_drafts = false});
   const generation answer = generator.complete(random_tokens(30, 4), [&](token /*id*/) { return chosen.size() < 50; });
   CHECK(answer.tokens == chosen);
   check_some_drafts_accepted(answer.accepted_tokens, answer.drafted_tokens);
@@ -106,7 +107,7 @@ TEST_CASE("a user's sampler sees only the tokens of the answer") {
 TEST_CASE("a generator works again after its callback throws") {
   model loaded = load_drafting(on_cpu, GENERATE(draft::mtp, draft::lookup));
   const std::vector<token> prompt = random_tokens(30, 4);
-  token_generator generator(loaded, {.max_tokens = 20});
+  token_generator generator(loaded, {.max_tokens = 20, .adapts_drafts = false});
   const generation wanted = generator.complete(prompt);
   int calls = 0;
   check_error([&] { generator.complete(prompt, [&](token /*id*/) { return require(++calls < 9, "left"), true; }); },
@@ -152,7 +153,7 @@ TEST_CASE("requests draft with the head in the same steps, also when they are se
   model plain = load_drafting(on_cpu, draft::none);
   token_engine engine(drafting);
   const auto prompt_of = [](request_id id) { return random_tokens(70, 4) + random_tokens(5, 4, 2 + id); };
-  for (request_id id = 0; id < 6; ++id) engine.submit({prompt_of(id), {.max_tokens = 70}});
+  for (request_id id = 0; id < 6; ++id) engine.submit({prompt_of(id), {.max_tokens = 70, .adapts_drafts = false}});
   while (engine.wait())
     for (const event& next : engine.poll()) {
       if (!next.answer) continue;

@@ -94,7 +94,8 @@ TEST_CASE_METHOD(long_rope_model, "drafts change no pick where the rope factors 
         logits[which].push_back(kept[0].logit);
         return static_cast<token>(logits[which].size() % 2);
       };
-      token_generator generator(which == 0 ? plain : drafting, {.sampling = {.choose = choose}, .max_tokens = 12});
+      token_generator generator(which == 0 ? plain : drafting,
+                                {.sampling = {.choose = choose}, .max_tokens = 12, .adapts_drafts = false});
       accepted += generator.complete(std::span(tokens).first(length)).accepted_tokens;
     }
     CHECK(nmse({logits[1].begin(), logits[1].end()}, {logits[0].begin(), logits[0].end()}) <= 1e-6);

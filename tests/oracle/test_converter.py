@@ -44,12 +44,22 @@ MODELS = {
 # Of the conformance folders.
 FOLDERS = (
     "deepseek2-v2 deepseek2-v3 gemma4-dense gemma4-e gemma4-moe glm4moe gpt-oss-mxfp4 lfm2 lfm2moe mistral3 mixtral "
-    "bert-mean xlm-roberta-first"
+    "bert-mean xlm-roberta-first deepseek4 qwen4exp"
 )
 
 
-def convert(folder: Path, to: Path, fuses: bool) -> None:
-    """As convert_hf_to_gguf.py does, but without a tokenizer."""
+def stack_experts(model, layer: int, projection: str, key) -> list[str]:
+    """DeepSeek-4's converter expects experts in MXFP4, which the tiny folder does not have."""
+    import conversion
+
+    names = [f"layers.{layer}.ffn.experts.{n}.{projection}.weight" for n in range(model.hparams["n_routed_experts"])]
+    stack = [conversion.base.LazyTorchTensor.to_eager(model.model_tensors[name]()).float().numpy() for name in names]
+    model.gguf_writer.add_tensor(model.format_tensor_name(key, layer), oracle.np.stack(stack))
+    return names
+
+
+def convert(folder: Path, to: Path, fuses: bool = False, target: Path | None = None, mask: int = 0) -> None:
+    """As convert_hf_to_gguf.py does, but without a tokenizer. With a `target`, it converts the folder's drafter."""
     import conversion
     import gguf
 
@@ -57,13 +67,28 @@ def convert(folder: Path, to: Path, fuses: bool) -> None:
     vocabulary = {"model": {"vocab": list(range(SIZES["vocab_size"]))}, "added_tokens": []}
     (folder / "tokenizer.json").write_text(json.dumps(vocabulary))
     settings = conversion.ModelBase.load_hparams(folder, False)
-    converter = conversion.get_model_class(conversion.get_model_architecture(settings, conversion.ModelType.TEXT))
-    can_fuse_experts = gguf.MODEL_TENSOR.FFN_GATE_UP_EXP in gguf.MODEL_TENSORS[converter.model_arch]
+    name = conversion.get_model_architecture(settings, conversion.ModelType.TEXT)
+    is_deepseek4 = name == "DeepseekV4ForCausalLM"
+    converter = conversion.get_model_class("DeepseekV4DSparkModel" if is_deepseek4 and target else name)
+    fuses_experts = fuses and gguf.MODEL_TENSOR.FFN_GATE_UP_EXP in gguf.MODEL_TENSORS[converter.model_arch]
     model = converter(
-        folder, gguf.LlamaFileType.ALL_F32, to, fuse_qkv=fuses, fuse_gate_up_exps=fuses and can_fuse_experts
+        folder, gguf.LlamaFileType.ALL_F32, to, fuse_qkv=fuses, fuse_gate_up_exps=fuses_experts, target_model_dir=target
     )
     writer = getattr(model, "impl", model)  # Mistral 3's only chooses among others.
-    writer.set_vocab = writer._set_vocab_none
+
+    def set_vocab() -> None:
+        writer._set_vocab_none()
+        if is_deepseek4:
+            writer.gguf_writer.add_vocab_size(settings["vocab_size"])
+        if target:
+            writer.gguf_writer.add_mask_token_id(mask)
+
+    writer.set_vocab = set_vocab
+    if is_deepseek4:
+        writer._write_mxfp4_expert_tensor = functools.partial(stack_experts, writer)
+        writer._dsv4_bf16_tensors.clear()  # llama.cpp would round the activations that meet them.
+        short = settings["compress_rates"]["heavily_compressed_attention"]  # The converter knows only the list.
+        writer.hparams["compress_ratios"] = [short if each == 128 else each for each in writer.hparams["compress_ratios"]]
     with contextlib.redirect_stderr(io.StringIO()):  # Its progress bar.
         model.write()
 
@@ -82,13 +107,18 @@ def check_converted(tiny: Tiny, command: Command, scratch: Path) -> str:
     return ", ".join(reports)
 
 
-def check_folder(name: str, command: Command, scratch: Path) -> str:
+def copy_folder(name: str, scratch: Path) -> Path:
     source = Path(os.environ.get("TGRAPH_CONFORMANCE_DIR", "absent"), "folders", name)
     if not source.exists():
         raise oracle.Skipped("TGRAPH_CONFORMANCE_DIR is not set")
-    folder = shutil.copytree(source, scratch / "model", copy_function=shutil.copyfile)
+    folder = shutil.copytree(source, scratch / name, copy_function=shutil.copyfile)
     folder.chmod(0o700)
-    convert(folder, scratch / "model.gguf", False)
+    return folder
+
+
+def check_folder(name: str, command: Command, scratch: Path) -> str:
+    folder, source = copy_folder(name, scratch / "converted"), copy_folder(name, scratch)
+    convert(folder, scratch / "model.gguf")
     expected = json.loads((folder / "expected.json").read_text())
     results = []
     for model in (scratch / "model.gguf", source):
@@ -100,13 +130,16 @@ def check_folder(name: str, command: Command, scratch: Path) -> str:
     return oracle.compare_values(*results)
 
 
-if __name__ == "__main__":
+def main(usage: str, checks: dict[str, oracle.Check]) -> None:
     tree = llama_cpp.source_tree()
     if tree is None:
         print("skipped: llama.cpp's source cannot be fetched")
         sys.exit(oracle.SKIPPED)
     sys.path[:0] = [str(tree), str(tree / "gguf-py")]
     logging.disable(logging.WARNING)
-    checks = {name: functools.partial(check_converted, tiny) for name, tiny in MODELS.items()}
-    checks |= {name: functools.partial(check_folder, name) for name in FOLDERS.split()}
-    sys.exit(oracle.main(__doc__, checks))
+    sys.exit(oracle.main(usage, checks))
+
+
+if __name__ == "__main__":
+    tiny_checks = {name: functools.partial(check_converted, tiny) for name, tiny in MODELS.items()}
+    main(__doc__, tiny_checks | {name: functools.partial(check_folder, name) for name in FOLDERS.split()})

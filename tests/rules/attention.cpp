@@ -50,6 +50,19 @@ template <class Step> constexpr tensor attends_and_adds(builder& g, tensor x) {
   return attention(x, g.cache("keys"), g.cache("values")) + x;
 }
 
+enum class reader { rows, indexer, attention };
+
+/// The steps lead to one reader. A second use of their result forbids absorbing them.
+template <reader Own, bool IsUsedAgain, class... Step> constexpr tensor reads_sparsely(builder& g, tensor x) {
+  tensor heads = x;
+  ((heads = apply(Step{}, g, heads)), ...);
+  const auto rows = keep_rows(g.cache("rows"), Own == reader::rows ? heads : x);
+  const auto list = best_blocks(Own == reader::indexer ? heads : x, rows, g.literal(1));
+  const auto y =
+      sparse_attention(Own == reader::attention ? heads : x, {rows, rows}, {{rows, rows}, g.literal(1), list});
+  return IsUsedAgain ? y + heads : y;
+}
+
 constexpr tensor stores_and_attends(builder& g, tensor x) {
   store(g.cache("keys"), x);
   store(g.cache("values"), x);
@@ -143,6 +156,23 @@ TEST_CASE("latent attention absorbs the one write of its cache, with its norm an
                                        stored<leading_norm, ops::trailing_rope>, ops::no_store>>);
   STATIC_CHECK(is_left_alone<attends_latently<false>, rules::decode>);
   STATIC_CHECK(is_left_alone<stores_output<leading_norm>, rules::decode>);
+}
+
+TEST_CASE("kept rows, indexers and sparse attention absorb a norm and a rope that nothing else reads") {
+  using enum reader;
+  using ops::best_blocks, ops::keep_rows, ops::sparse_attention;
+  STATIC_CHECK(fuses_to<reads_sparsely<rows, false, norm, turned>, rules::decode, keep_rows<norm, turned>,
+                        best_blocks<>, sparse_attention<>>);
+  STATIC_CHECK(fuses_to<reads_sparsely<indexer, false, norm, turned>, rules::decode, keep_rows<>,
+                        best_blocks<norm, turned>, sparse_attention<>>);
+  STATIC_CHECK(fuses_to<reads_sparsely<attention, false, norm, turned>, rules::decode, keep_rows<>, best_blocks<>,
+                        sparse_attention<norm, turned>>);
+  STATIC_CHECK(is_left_alone<reads_sparsely<rows, true, norm>, rules::decode>);
+  STATIC_CHECK(is_left_alone<reads_sparsely<rows, true, turned>, rules::decode>);
+  STATIC_CHECK(is_left_alone<reads_sparsely<indexer, true, norm>, rules::decode>);
+  STATIC_CHECK(is_left_alone<reads_sparsely<indexer, true, turned>, rules::decode>);
+  STATIC_CHECK(is_left_alone<reads_sparsely<attention, true, norm>, rules::decode>);
+  STATIC_CHECK(is_left_alone<reads_sparsely<attention, true, turned>, rules::decode>);
 }
 
 TEST_CASE("a llama layer is five stages") {

@@ -41,6 +41,17 @@ constexpr tensor gate_that_is_output(builder& g, tensor x) {
   return keeping(g, opening * (g.matrix("up") * x), opening);
 }
 
+struct scaled_product : gated_unit {
+  static constexpr const char* name = "scaled_product";
+  using signature = tensor(tensor gate, tensor up, number scale);
+  static float apply(float gate, float up, float scale) { return gate * up * scale; }
+};
+
+template <bool SharesInput> constexpr tensor own_unit(builder& g, tensor x) {
+  return function<scaled_product>{}(g.matrix("gate") * x, g.matrix("up") * (SharesInput ? x : relu(x)),
+                                    g.number("scale"));
+}
+
 constexpr tensor bare_gate(builder& g, tensor x) { return (g.matrix("gate") * x) * (g.matrix("up") * x); }
 constexpr tensor bare_gate_of_two_inputs(builder& g, tensor x) {
   return (g.matrix("gate") * x) * (g.matrix("up") * relu(x));
@@ -126,6 +137,11 @@ TEST_CASE("gate_up joins two products of one input") {
 TEST_CASE("product_of_matmuls joins two products of one input") {
   STATIC_CHECK(fuses_to<bare_gate, only<rules::product_of_matmuls>, gated<detail::identity>>);
   STATIC_CHECK(is_left_alone<bare_gate_of_two_inputs, only<rules::product_of_matmuls>>);
+}
+
+TEST_CASE("gated_unit_of_matmuls joins a unit with two products of one input") {
+  STATIC_CHECK(fuses_to<own_unit<true>, only<rules::gated_unit_of_matmuls>, ops::both<scaled_product>>);
+  STATIC_CHECK(is_left_alone<own_unit<false>, only<rules::gated_unit_of_matmuls>>);
 }
 
 TEST_CASE("norm_epilogue absorbs the only reader of a norm") {

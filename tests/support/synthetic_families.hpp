@@ -141,6 +141,19 @@ inline checkpoint gpt_oss() {
   return made.as_decoder();
 }
 
+inline checkpoint glm4moe() {
+  maker made("glm4moe", {{"attention.head_count", 4}, {"attention.head_count_kv", 2}, {"rope.dimension_count", 8}});
+  for (const int layer : {0, 1}) {
+    made.start_layer(layer);
+    made.gains({"attn_norm", "post_attention_norm"});
+    made.gains({"attn_q_norm", "attn_k_norm"}, 16);
+    made.attention(16, 4, 2);
+    made.feed_forward(layer == 0 ? "" : "_shexp");
+  }
+  made.mixture();
+  return made.as_decoder();
+}
+
 inline checkpoint lfm2moe() {
   maker made("lfm2moe", {{"attention.head_count", 4}, {"attention.head_count_kv", 2}});
   made.start_layer(0);

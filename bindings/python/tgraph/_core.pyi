@@ -105,6 +105,7 @@ class Model:
 
 def load(
     path: str,
+    draft_path: str,
     options: Options,
     quantize: Format | None,
     adapters: list[tuple[str, float]],

@@ -54,6 +54,11 @@ class Model:
         return self.tokenize(text) if isinstance(text, str) else list(text)
 
 
+def model_path(model: str | os.PathLike[str]) -> str:
+    """A path object never names a model on the hub."""
+    return os.path.expanduser(model if isinstance(model, str) else os.path.abspath(model))
+
+
 def load(
     model: str | os.PathLike[str],
     *,
@@ -66,6 +71,7 @@ def load(
     quantize: Literal["q8_0", "q4_0"] | None = None,
     adapters: Mapping[str, float] | None = None,
     draft: Literal["none", "mtp", "lookup"] = "none",
+    draft_model: str | os.PathLike[str] = "",
     chat_template: str = "",
     taps: bool = False,
 ) -> Model:
@@ -73,6 +79,7 @@ def load(
 
     `sequences` requests run at once. By default the context is the trained length up to 4,096, and the cache holds one
     for each. `adapters` has the path and the usual scale of each LoRA adapter. With `taps` the model runs on the CPU.
+    `draft_model` is a DFlash drafter, a prediction head or a smaller model, and is named as `model` is.
     """
     options = _core.Options()
     options.device = choice_of(_core.Device, device)
@@ -85,6 +92,5 @@ def load(
         threads,
     )
     converted = choice_of(_core.Format, quantize) if quantize else None
-    path = model if isinstance(model, str) else os.path.abspath(model)  # A path never names a model on the hub.
     scaled = [(os.path.expanduser(adapter), scale) for adapter, scale in (adapters or {}).items()]
-    return Model(_core.load(os.path.expanduser(path), options, converted, scaled, chat_template, taps))
+    return Model(_core.load(model_path(model), model_path(draft_model), options, converted, scaled, chat_template, taps))

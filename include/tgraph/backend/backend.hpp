@@ -81,6 +81,12 @@ class backend {
   virtual void copy_block(block_kind kind, int from, int to) = 0;
   virtual void transfer(cache_transfer& /*pass*/) {}
 
+  /// Gives the next step's rows their fed vectors, from `row` on.
+  virtual void write_fed(int row, std::span<const float> values) { std::ranges::copy(values, fed_row(row).data()); }
+
+  /// Copies a part of `hidden` or `taps`, which may be on the device.
+  virtual void read_result(std::span<const float> from, float* to) { std::ranges::copy(from, to); }
+
   std::span<float> fed_row(int row) const {
     const std::size_t size = fed.size() / report.model.batch;
     return fed.subspan(row * size, size);
@@ -88,7 +94,7 @@ class backend {
 
   std::span<const float*> embedding_rows;  ///< Host memory that says where the next step's embeddings are.
   std::span<float> embeddings;             ///< Room for copies of those that the device cannot reach.
-  std::span<float> fed;                    ///< Host memory for each row's fed vector.
+  std::span<float> fed;                    ///< Host memory for each row's fed vector, unless those stay on the device.
   std::span<const float> hidden;           ///< Each row's, from the last step.
   std::span<const float> taps;             ///< Likewise.
   text_lookup look_up;                     ///< Makes the fed vectors, unless the caller does.

@@ -95,7 +95,8 @@ template <operation... Op>
 inline constexpr op_facts table_facts<op_table<Op...>>[sizeof...(Op) + 1] = {facts_of<Op>()..., {}};
 
 /// The parts of a model, in the order that they run, and those that pass a step on between ranks that have whole
-/// layers. The stages of adapters come before each projection that has any.
+/// layers. A tap follows each layer that the options name, and the stages of adapters come before each projection that
+/// has any.
 enum section_kind {
   embed_section,
   layer_section,
@@ -104,6 +105,7 @@ enum section_kind {
   head_section,
   receive_section,
   send_section,
+  tap_section,
   adapter_section
 };
 

@@ -146,10 +146,13 @@ struct folder_format {
   void (*translate)(folder_config&) = nullptr;  ///< Takes the place of the usual translation of the config.
   std::string_view own_keys[3] = {};            ///< Keys, also of rope, that would be refused, but that it deals with.
   std::span<const renamed_tensor> renamed[3] = {};  ///< Loading says which of these a layer lacks.
-  std::string_view token_table = "embed_tokens";
+  std::string_view token_table = "embed_tokens";    ///< Empty if there may be none.
   std::string_view output_matrix = "lm_head";
   std::string_view final_norm = "norm";  ///< Empty if it is among the `renamed`, or there is none.
   bool interleaves_experts = false;      ///< Gate and up rows alternate, and are transposed or in MXFP4.
+
+  std::string_view telling_key{};  ///< Only a config that has it is of this format, and not of another of its type.
+  std::span<const renamed_tensor> prediction_tensors{};  ///< What a layer after the last has beside a layer's own.
 
   constexpr bool has_experts() const { return experts.count != 0; }
 

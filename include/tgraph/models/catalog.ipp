@@ -2,6 +2,7 @@
 
 #include <tgraph/backend/communicator.hpp>
 #include <tgraph/models/catalog.hpp>
+#include <tgraph/models/drafting.hpp>
 #include <tgraph/plan/bound_model.hpp>
 
 #include <unistd.h>
@@ -47,12 +48,6 @@ inline const entry_points& choose_device(const architecture_code& code, const op
   return code.on_gpu;
 }
 
-inline const entry_points& choose_split(const compiled_architecture& chosen, const options& wanted) {
-  require(chosen.code.on_cpu.load_split != nullptr, "the architecture \"", chosen.gguf_name,
-          "\" was compiled without splits; use compile_with_splits");
-  return choose_device(chosen.code, wanted);
-}
-
 /// Says why, if a model is on the CPU although the machine has a GPU.
 inline void explain_device(const architecture_code& code, const options& wanted, model_info& info) {
   if (!leaves_device_open(wanted) || info.device != "cpu") return;
@@ -64,97 +59,95 @@ inline void explain_device(const architecture_code& code, const options& wanted,
   if (!obstacle.empty()) info.fallbacks.push_back("the model runs on the CPU: " + obstacle);
 }
 
-/// A model that is bound to its file, and so can fail only for lack of memory or of a device.
-struct bound_entry {
-  entry_points code;
-  options wanted;
-  bound_model bound;
+/// A file whose architecture is chosen, and that is bound unless it is split.
+class catalog_model {
+ public:
+  catalog_model(const compiled_architecture& chosen, const architecture_code& code, checkpoint file,
+                const options& wanted)
+      : file_(std::move(file)), wanted_(wanted), code_(choose_device(code, wanted)) {
+    require(!wanted.is_split() || code.on_cpu.load_split != nullptr, "the architecture \"", chosen.gguf_name,
+            "\" was compiled without splits; use compile_with_splits");
+    if (!wanted.is_split()) bound_ = code_.bind(file_, wanted);
+  }
 
-  bound_entry(const entry_points& chosen, const checkpoint& file, options given)
-      : code(chosen), wanted(std::move(given)), bound(code.bind(file, wanted)) {}
+  /// Leaves out the matrices that it will get from `lender`.
+  void borrow_from(const catalog_model& lender) {
+    for (int place = 0; bound_ && lender.bound_ && place < std::ssize(bound_->matrices); ++place)
+      for (const stored_tensor& other : lender.bound_->matrices)
+        if (is_same_matrix(bound_->matrices[place], other)) bound_->borrowed.emplace_back(place, nullptr);
+  }
 
-  model load() { return model(code.start(std::move(bound), wanted)); }
-  plan_report describe() { return code.describe(std::move(bound), wanted); }
+  model load(const model* lender = nullptr) {
+    if (!bound_) return code_.load_split(file_, wanted_);
+    for (auto& [place, copy] : bound_->borrowed)
+      copy = model_access::back_end(*lender).lend(bound_->matrices[place], none);
+    return model(code_.start(std::move(*bound_), wanted_));
+  }
+
+  plan_report describe() {
+    return bound_ ? code_.describe(std::move(*bound_), wanted_) : code_.describe_split(file_, wanted_);
+  }
+
+ private:
+  checkpoint file_;
+  options wanted_;
+  entry_points code_;
+  std::optional<bound_model> bound_;
 };
 
-/// The head that drafts, if the options ask for one. It is never split.
-inline std::optional<bound_entry> bind_head(const compiled_architecture& chosen, const checkpoint& file,
-                                            options wanted) {
-  constexpr int most_batch = 512;  // One layer takes little of a prompt's time, so its work space can be small.
-  if (std::exchange(wanted.draft, draft::none) != draft::mtp) return std::nullopt;
-  wanted.batch = wanted.batch == 0 ? most_batch : lesser(wanted.batch, most_batch);
-  wanted.hidden = true;
-  wanted.progress = {};
-  if (wanted.weights_from != nullptr) wanted.weights_from = wanted.weights_from->drafter();
-  require(chosen.drafter.on_cpu.bind != nullptr, file.source, ": the architecture \"", chosen.gguf_name,
-          "\" has no multi-token-prediction head; drafts can be looked up in the text instead");
-  const entry_points& code = choose_device(chosen.drafter, wanted);
-  wanted.split = {};
-  wanted.ranks = {};
-  return bound_entry(code, file, wanted);
-}
-
-/// The trunk, and the head that drafts for it if the options ask for one.
+/// The trunk, and the model that drafts for it if the options ask for one.
 class whole_model {
  public:
-  whole_model(const compiled_architecture& chosen, const checkpoint& file, const options& wanted)
-      : head_(bind_head(chosen, file, wanted)), trunk_(choose_device(chosen.code, wanted), file, wanted) {
-    if (!head_) return;
-    const std::vector<stored_tensor>& matrices = head_->bound.matrices;
-    for (int place = 0; place < std::ssize(matrices); ++place)
-      for (const stored_tensor& other : trunk_.bound.matrices)
-        if (is_same_matrix(matrices[place], other)) head_->bound.borrowed.emplace_back(place, nullptr);
+  whole_model(const catalog& known, const checkpoint& file, const options& given) {
+    const compiled_architecture& chosen = find_in(known, file);
+    drafting plan(file, given);
+    if (plan.file) {
+      const compiled_architecture& own = plan.is_head ? chosen : find_in(known, *plan.file);
+      require(!plan.is_head || chosen.drafter.on_cpu.bind != nullptr, file.source, ": the architecture \"",
+              chosen.gguf_name, "\" has no multi-token-prediction head; drafts can be looked up in the text instead");
+      if (plan.of_markov_head && own.drafter.on_cpu.bind != nullptr)
+        markov_head_.emplace(own, own.drafter, *plan.file, *plan.of_markov_head);
+      drafter_.emplace(own, plan.is_head ? own.drafter : own.code, std::move(*plan.file), plan.of_drafter);
+    }
+    trunk_.emplace(chosen, chosen.code, without_tokenizer(file), plan.of_trunk);
+    if (drafter_) drafter_->borrow_from(*trunk_);
   }
 
   model load() && {
-    model loaded = trunk_.load();
-    if (!head_) return loaded;
-    for (auto& [place, copy] : head_->bound.borrowed)
-      copy = model_access::back_end(loaded).lend(head_->bound.matrices[place], none);
-    loaded.set_drafter(head_->load());
+    model loaded = trunk_->load();
+    if (!drafter_) return loaded;
+    model drafter = drafter_->load(&loaded);
+    if (markov_head_) drafter.set_drafter(markov_head_->load());
+    loaded.set_drafter(std::move(drafter));
     return loaded;
   }
 
   plan_report describe() && {
-    plan_report report = trunk_.describe();
-    if (head_) report.memory += head_->describe().memory;
+    plan_report report = trunk_->describe();
+    if (drafter_) report.memory += drafter_->describe().memory;
+    if (markov_head_) report.memory += markov_head_->describe().memory;
     return report;
   }
 
  private:
-  std::optional<bound_entry> head_;
-  bound_entry trunk_;
+  std::optional<catalog_model> markov_head_;
+  std::optional<catalog_model> drafter_;
+  std::optional<catalog_model> trunk_;
 };
-
-inline model load_split_model(const compiled_architecture& chosen, const checkpoint& file, const options& wanted) {
-  std::optional<bound_entry> head = bind_head(chosen, file, wanted);
-  model loaded = choose_split(chosen, wanted).load_split(file, wanted);
-  if (head) loaded.set_drafter(head->load());
-  return loaded;
-}
-
-inline plan_report describe_split_model(const compiled_architecture& chosen, const checkpoint& file,
-                                        const options& wanted) {
-  plan_report report = choose_split(chosen, wanted).describe_split(file, wanted);
-  if (std::optional<bound_entry> head = bind_head(chosen, file, wanted)) report.memory += head->describe().memory;
-  return report;
-}
 
 }  // namespace detail
 
 TGRAPH_COMPILED_ONCE model load(const catalog& known, const checkpoint& file, const options& wanted) {
   detail::refuse_target(wanted);
   const compiled_architecture& chosen = detail::find_in(known, file);
-  model loaded = wanted.is_split() ? detail::load_split_model(chosen, file, wanted)
-                                   : detail::whole_model(chosen, file, wanted).load();
+  model loaded = detail::whole_model(known, file, wanted).load();
   detail::explain_device(chosen.code, wanted, detail::model_access::back_end(loaded).report.model);
   return loaded;
 }
 
 TGRAPH_COMPILED_ONCE plan_report describe(const catalog& known, const checkpoint& file, const options& wanted) {
   const compiled_architecture& chosen = detail::find_in(known, file);
-  plan_report report = wanted.is_split() ? detail::describe_split_model(chosen, file, wanted)
-                                         : detail::whole_model(chosen, file, wanted).describe();
+  plan_report report = detail::whole_model(known, file, wanted).describe();
   detail::explain_device(chosen.code, wanted, report.model);
   return report;
 }

@@ -36,6 +36,9 @@ struct deepseek2 : stock_decoder {
     return g.matrix("attn_output") * merge(head_matmul(g.matrix("attn_v_b"), attended));
   }
 
+  static constexpr tensor hidden(builder& g, tensor x) { return norm(g, x, "output_norm"); }
+  static constexpr std::array<int, 1> prediction_kinds{with_experts};
+
   /// Every rank has the whole cache.
   // clang-format off
   static constexpr auto tensor_parallel = extend(mixture_policy, {
@@ -76,7 +79,8 @@ struct deepseek2 : stock_decoder {
     return {.model_type = model_type, .gguf_name = gguf_name, .tensors = {layer_tensors::feed_forward_norm},
             .rope_scalings = {"yarn"}, .windows = window_rule::nothing, .ignores_own_code = true,
             .heads = heads, .head_size = 64, .context = context, .epsilon = epsilon,
-            .translate = own, .renamed = {renamed_tensors::attention, own_tensors, mixture_tensors}};
+            .translate = own, .renamed = {renamed_tensors::attention, own_tensors, mixture_tensors},
+            .prediction_tensors = prediction_tensors};
   };
   static constexpr router_fallbacks v3_router{.experts = 256, .used = 8, .scale = 2.5, .groups = 8, .groups_used = 4};
   static constexpr folder_format hugging_face[] = {

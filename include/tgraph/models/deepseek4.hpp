@@ -83,23 +83,40 @@ struct deepseek4 : deepseek4_files {
   }
 
   static constexpr tensor layer(builder& g, tensor x, int kind) {
+    return through(g, x, kind >= attention_kinds,
+                   [&](tensor h) { return attend(g, h, kind % attention_kinds, g.cache("rows")); });
+  }
+
+  static constexpr tensor through(builder& g, tensor x, bool is_hashed, std::invocable<tensor> auto attention) {
     x = around(g, x, {"hc_attn_fn", "hc_attn_scale", "hc_attn_base"},
-               [&](tensor h) { return attend(g, norm(g, h, "attn_norm"), kind % attention_kinds); });
+               [&](tensor h) { return attention(norm(g, h, "attn_norm")); });
     return around(g, x, {"hc_ffn_fn", "hc_ffn_scale", "hc_ffn_base"},
-                  [&](tensor h) { return consult_experts(g, norm(g, h, "ffn_norm"), kind >= attention_kinds); });
+                  [&](tensor h) { return consult_experts(g, norm(g, h, "ffn_norm"), is_hashed); });
   }
 
   static constexpr tensor head(builder& g, tensor x) {
     return decoder::head(g, with_gates(g, x, {"output_hc_fn", "output_hc_scale", "output_hc_base"})(read_streams));
   }
 
-  static constexpr tensor attend(builder& g, tensor h, int kind) {
+  /// A prediction head takes all the streams.
+  static constexpr tensor hidden(builder& /*g*/, tensor x) { return x * 1.0; }
+  static constexpr bool has_streams = true;
+  static constexpr std::array<int, 1> prediction_kinds{window_kind};
+
+  /// A drafter takes their mean.
+  static constexpr tensor tapped_result(builder& g, tensor x) {
+    return weighted_sum(g.vector("stream_shares"), heads(x, g.number("embedding_length")));
+  }
+
+  static constexpr kept_rows keep_token(builder& g, tensor h, cache recent) {
+    return keep_rows(recent, trailing_rope(norm(g, g.matrix("attn_kv") * h, "attn_kv_a_norm"), g.angles()));
+  }
+
+  static constexpr tensor attend(builder& g, tensor h, int kind, cache recent, attended_blocks blocks = {}) {
     const auto latent = norm(g, g.matrix("attn_q_a") * h, "attn_q_a_norm");
     const auto queries = trailing_rope(norm(g, project_heads(g, "attn_q_b", latent), "attn_q_norm"), g.angles());
-    const auto rows =
-        keep_rows(g.cache("rows"), trailing_rope(norm(g, g.matrix("attn_kv") * h, "attn_kv_a_norm"), g.angles()));
+    const auto rows = keep_token(g, h, recent);
 
-    attended_blocks blocks;
     if (kind != window_kind) {
       const auto entries = compress(
           g, h,

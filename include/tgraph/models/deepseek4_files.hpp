@@ -120,6 +120,7 @@ struct deepseek4_files : stock_decoder {
     file.set(known.full_key("piece_length"), known.number("embedding_length") * streams / pieces);
     file.set(known.full_key("group_length"), known.number("attention.head_count") * size / groups);
     file.add_floats("attn_q_norm.weight", std::vector<float>(size, 1));
+    file.add_floats("stream_shares.weight", std::vector(streams, 1.0F / static_cast<float>(streams)));
     prepare_connection(file, "output_hc", streams, pieces);
 
     set_each_layer(file, "blocks_overlap",

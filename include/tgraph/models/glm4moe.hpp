@@ -18,6 +18,9 @@ struct glm4moe : stock_decoder {
     return x + shared_expert(g, h) + mix_experts(g, h, route_by_settings(g, h));
   }
 
+  static constexpr tensor hidden(builder& g, tensor x) { return norm(g, x, "output_norm"); }
+  static constexpr std::array<int, 2> prediction_kinds{with_experts, with_experts | with_head_norms};
+
   static constexpr auto tensor_parallel = mixture_policy;
 
   static void translate(folder_config& config) {
@@ -35,7 +38,8 @@ struct glm4moe : stock_decoder {
   static constexpr folder_format hugging_face[] = {
       {.model_type = "glm4_moe", .gguf_name = gguf_name, .tensors = {}, .windows = window_rule::nothing,
        .partial_rope = true, .heads = 96, .kv_heads = 8, .context = 131'072, .epsilon = 1e-5, .rotated_share = 0.5,
-       .translate = translate, .renamed = {renamed_tensors::attention, own_tensors, mixture_tensors}}};
+       .translate = translate, .renamed = {renamed_tensors::attention, own_tensors, mixture_tensors},
+       .prediction_tensors = prediction_tensors}};
   // clang-format on
 
   static void prepare(checkpoint& file, const options& wanted) {

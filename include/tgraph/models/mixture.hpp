@@ -58,6 +58,15 @@ inline constexpr renamed_tensor mixture_tensors[] = {
     {"layers.{}.mlp.shared_experts.gate_proj",     "blk.{}.ffn_gate_shexp"},
     {"layers.{}.mlp.shared_experts.up_proj",       "blk.{}.ffn_up_shexp"},
     {"layers.{}.mlp.shared_experts.down_proj",     "blk.{}.ffn_down_shexp"}};
+
+/// Their layer that predicts further tokens.
+inline constexpr renamed_tensor prediction_tensors[] = {
+    {"layers.{}.eh_proj",          "blk.{}.nextn.eh_proj"},
+    {"layers.{}.enorm",            "blk.{}.nextn.enorm"},
+    {"layers.{}.hnorm",            "blk.{}.nextn.hnorm"},
+    {"layers.{}.embed_tokens",     "blk.{}.nextn.embed_tokens"},
+    {"layers.{}.shared_head.norm", "blk.{}.nextn.shared_head_norm"},
+    {"layers.{}.shared_head.head", "blk.{}.nextn.shared_head_head"}};
 // clang-format on
 
 /// What transformers takes for a router, where a config leaves it out.
@@ -69,7 +78,7 @@ struct router_fallbacks {
   int groups_used = 1;
 };
 
-/// For GLM's and DeepSeek's keys. It leaves out the layer that predicts further tokens.
+/// For GLM's and DeepSeek's keys.
 inline void translate_router(folder_config& config, route_score score, const router_fallbacks& usual) {
   const bool is_sigmoid = score == route_score::sigmoid;
   config.allow_only("scoring_func", is_sigmoid ? R"("sigmoid")" : R"("softmax")");
@@ -82,7 +91,6 @@ inline void translate_router(folder_config& config, route_score score, const rou
     config.set("expert_group_count", config.count("n_group", usual.groups));
     config.set("expert_group_used_count", config.count("topk_group", usual.groups_used));
   }
-  config.ignore_tensors(detail::concatenate("layers.", config.translated().layers(), "."));
 }
 
 inline bool has_router(const checkpoint& file, int layer) { return has_matrix(file, layer, "ffn_gate_inp"); }

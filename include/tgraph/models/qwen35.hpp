@@ -53,6 +53,7 @@ template <bool HasExperts, rope_mode Mode> struct qwen_hybrid : stock_decoder {
   }
 
   static constexpr tensor hidden(builder& g, tensor x) { return norm(g, x, "output_norm"); }
+  static constexpr std::array<int, 1> prediction_kinds{attention_kind};
 
   /// Value heads go with their key head. Unless they are grouped, they go round the key heads several times.
   static constexpr const char* delta_heads = "ssm.group_count";

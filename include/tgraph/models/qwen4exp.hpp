@@ -63,6 +63,11 @@ struct qwen4exp : qwen4exp_files {
     return g.matrix("output") * read(g, merge(norm_each(g, x, own.norm)), own);
   }
 
+  /// A prediction head takes all the streams.
+  static constexpr tensor hidden(builder& /*g*/, tensor x) { return x * 1.0; }
+  static constexpr bool has_streams = true;
+  static constexpr std::array<int, 1> prediction_kinds{attention_kind};
+
   static constexpr tensor streams_of(builder& g, tensor x) { return heads(x, g.number("embedding_length")); }
 
   static constexpr tensor norm_each(builder& g, tensor x, const char* gains) {

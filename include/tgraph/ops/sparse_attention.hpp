@@ -38,8 +38,8 @@ struct best_blocks : std::conditional_t<sizeof...(Step) == 0, bare_indexer, any_
   }
 };
 
-/// Which blocks a sparse attention sees.
-enum class block_reach { none, listed, all };
+/// What a sparse attention sees besides the recent rows: nothing, the step's later tokens, some blocks or all of them.
+enum class block_reach { none, later_tokens, listed, all };
 
 struct any_sparse_attention : op {
   static constexpr split shard(const splits& operands) { return any_attention::shard(operands); }
@@ -76,7 +76,7 @@ struct sparse_attention : std::conditional_t<sizeof...(Step) == 0, bare_sparse_a
     require(block_keys.number > 0 && block_keys.number == block_values.number &&
                 tokens % static_cast<int>(block_keys.number) == 0,
             "blocks of ", tokens, " tokens are not whole rows of ", block_keys.name, " and ", block_values.name);
-    require(window.number > 0 || reach.number != static_cast<int>(block_reach::none),
+    require(window.number > 0 || reach.number >= static_cast<int>(block_reach::listed),
             "sparse attention needs a window, or blocks");
     return queries.shape;
   }
@@ -84,7 +84,7 @@ struct sparse_attention : std::conditional_t<sizeof...(Step) == 0, bare_sparse_a
   /// Whether it reads this operand further back than the window.
   static bool reads_whole(int place, const operand* const* operands) {
     constexpr int reach = 10;
-    return place > 2 && operands[reach]->number != static_cast<int>(block_reach::none);
+    return place > 2 && operands[reach]->number >= static_cast<int>(block_reach::listed);
   }
 };
 
@@ -113,21 +113,25 @@ struct keys_and_values {
 
 /// The blocks that a token attends to, of those that have ended.
 struct attended_blocks {
-  keys_and_values rows{};  ///< Left out: there are none.
-  number length{};         ///< In tokens.
-  tensor list{};           ///< As `best_blocks` gives it. Left out: all.
+  keys_and_values rows{};    ///< Left out: there are none.
+  number length{};           ///< In tokens.
+  tensor list{};             ///< As `best_blocks` gives it. Left out: all.
+  bool looks_ahead = false;  ///< In place of any: the later tokens of its sequence in this step.
 };
 
 constexpr tensor sparse_attention(tensor_operand queries, const keys_and_values& recent, const attended_blocks& blocks,
                                   const attention_options& options = {}) {
   using enum ops::block_reach;
   builder& graph = *queries.graph;
-  const ops::block_reach reach = blocks.length.graph == nullptr ? none : blocks.list.graph != nullptr ? listed : all;
-  const keys_and_values& far = reach == none ? recent : blocks.rows;
+  const bool has_blocks = blocks.length.graph != nullptr;
+  const ops::block_reach reach = !has_blocks                    ? (blocks.looks_ahead ? later_tokens : none)
+                                 : blocks.list.graph != nullptr ? listed
+                                                                : all;
+  const keys_and_values& far = has_blocks ? blocks.rows : recent;
   return detail::emit_attention<ops::sparse_attention<>>(
       options, queries, recent.keys.cache, recent.values.cache, far.keys.cache, far.values.cache, recent.keys.receipt,
       recent.values.receipt, far.keys.receipt, far.values.receipt, detail::or_constant(graph, blocks.list, 0),
-      graph.literal(static_cast<int>(reach)), reach == none ? graph.literal(1) : blocks.length);
+      graph.literal(static_cast<int>(reach)), has_blocks ? blocks.length : graph.literal(1));
 }
 
 }  // namespace tgraph

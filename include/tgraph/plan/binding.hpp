@@ -40,6 +40,8 @@ inline options resolve(options wanted, const settings& known, int usual_batch) {
   check("snapshots", wanted.snapshots, 0, most_snapshots);
   check("logit_rows", wanted.logit_rows, 64, most_batch);
   check("cached_prefixes", wanted.cached_prefixes, 0, most_sequences);
+  for (std::size_t i = 0; i < wanted.tapped_layers.size(); ++i)
+    check("tapped_layers", wanted.tapped_layers[i], i == 0 ? 0 : wanted.tapped_layers[i - 1] + 1, known.layers() - 1);
   if (wanted.snapshots == 0) wanted.snapshots = wanted.draft == draft::none ? 1 : usual_drafts + 1;
   require(wanted.draft == draft::none || wanted.snapshots > 1,
           "the option \"snapshots\" is 1, but withdrawing a draft takes at least 2");
@@ -108,15 +110,20 @@ class binder {
         .cache_tokens = wanted.cache_tokens,
         .cached_prefixes = wanted.cached_prefixes != 0 ? wanted.cached_prefixes : usual_prefixes(wanted, graphs),
         .sliding_window = scope.sliding_window,
-        .is_encoder = is_encoder(graphs),
+        .is_encoder = is_encoder(graphs) && !known.has(first_block_layer_key),
         .adapter_scales = read_adapter_scales(file)};
     if (wanted.embeddings || model_.info.is_encoder) read_pooling(known, model_.info);
     if (model_.info.is_encoder) fit_whole_texts();
+    if (known.has(first_block_layer_key)) read_block(known);
+    model_.has_device_taps = wanted.draft == draft::model && !wanted.is_split();
     bound_value x =
         bind_section(graphs, first_graph(graphs, scope.first_layer == 0 ? embed_section : receive_section), none, {});
     const bool is_last = scope.end_layer == none;
-    for (int layer = scope.first_layer; layer < (is_last ? model_.info.layers : scope.end_layer); ++layer)
+    for (int layer = scope.first_layer; layer < (is_last ? model_.info.layers : scope.end_layer); ++layer) {
       x = bind_section(graphs, graph_of_layer(graphs, layer), layer, x);
+      if (std::ranges::binary_search(wanted.tapped_layers, layer))
+        add_tap("layer", layer, bind_section(graphs, first_graph(graphs, tap_section), none, x));
+    }
     if (is_last && std::ranges::count(graphs, pool_section, &graph_view::section) > 0)
       x = bind_section(graphs, first_graph(graphs, pool_section), none, x);
     require(x.activation != none, "a model's last layer must give a tensor for each token, not the constant ", x.name);
@@ -137,6 +144,14 @@ class binder {
   bound_model take() && { return std::move(model_); }
 
  private:
+  void read_block(const settings& known) {
+    model_info& info = model_.info;
+    model_.first_block_layer = known.count(first_block_layer_key);
+    info.block_size = known.count("block_size", lesser(info.batch, info.logit_rows));
+    const operand mask{"the mask token", {}, known.number("mask_token")};
+    info.mask_token = reading_file([&] { return mask.whole_number(0, 1 << 30); });
+  }
+
   void fit_whole_texts() {
     model_info& info = model_.info;
     require(info.context <= most_batch, "an encoder's context is at most ", most_batch, ", not ", info.context);
@@ -203,7 +218,8 @@ class binder {
     for (const int id : graph.order) {
       try {
         infer(graph, id, values, windows);
-        if (graph.ops[id].is_tap) add_tap(graph, graph.nodes[id], layer, values);
+        if (graph.ops[id].is_tap)
+          add_tap(graph.slots[graph.nodes[id].inputs[1]].name, layer, values[graph.nodes[id].outputs[1]]);
       } catch (const error& fault) {
         fail(error_kind::bad_file, file_.source, ": ", graph.ops[id].name, " in ",
              layer != none ? concatenate("layer ", layer) : section_name(graph), ": ", fault.what());
@@ -308,11 +324,10 @@ class binder {
     }
   }
 
-  void add_tap(const graph_view& graph, const node& tap, int layer, const std::vector<bound_value>& values) {
-    const bound_value& copy = values[tap.outputs[1]];
+  void add_tap(const char* name, int layer, const bound_value& copy) {
     model_info& info = model_.info;
     require(copy.shape.size() <= (1 << 30) - info.tap_size, "the taps give over 2^30 values for each token");
-    info.taps.push_back({graph.slots[tap.inputs[1]].name, layer, info.tap_size, copy.shape.rows, copy.shape.columns});
+    info.taps.push_back({name, layer, info.tap_size, copy.shape.rows, copy.shape.columns});
     info.tap_size += copy.shape.size();
     model_.taps.push_back(copy.activation);
   }

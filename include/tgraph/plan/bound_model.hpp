@@ -14,6 +14,9 @@ namespace tgraph::detail {
 
 inline constexpr std::size_t absent = ~std::size_t{0};
 
+/// Set by a drafter of blocks. Its layers from this one on run only in steps that want logits, as its head does.
+inline constexpr const char* first_block_layer_key = "first_block_layer";
+
 struct bound_value : operand {
   int activation = none;        ///< For an activation or a view of one, its number.
   int matrix = none;            ///< For a matrix, its place among the model's.
@@ -39,7 +42,7 @@ struct bound_adapter {
 };
 
 inline std::string section_name(const graph_view& graph) {
-  constexpr const char* names[] = {"embed", "layer", "pool", "hidden", "head", "receive", "send", "adapter"};
+  constexpr const char* names[] = {"embed", "layer", "pool", "hidden", "head", "receive", "send", "tap", "adapter"};
   return graph.kind != nullptr ? concatenate(graph.kind, " layer") : names[graph.section];
 }
 
@@ -86,6 +89,8 @@ struct bound_model {
   int token_limit = 1 << 30;  ///< The rows of the shortest table that token ids index.
   int fed_size = 0;           ///< From the caller, the rank before, or `look_up`.
   text_lookup look_up;
+  int first_block_layer = 1 << 30;
+  bool has_device_taps = false;  ///< They are for a drafter, and stay on the device.
   cache_layout cache;
   std::shared_ptr<communicator> peers;  ///< Of a rank that has slices of every layer.
   rank_place place{};
@@ -93,6 +98,8 @@ struct bound_model {
   // Of a rank that has whole layers. What it passes on stays in the devices' memory.
   bool receives() const { return sections.front().kind == receive_section; }
   bool sends() const { return sections.back().kind == send_section; }
+
+  bool has_device_fed() const { return receives() || (info.block_size > 0 && place.ranks == 1); }
 
   const tap_info* find_tap(int activation) const {
     for (std::size_t i = 0; i < taps.size(); ++i)

@@ -35,6 +35,7 @@ enum class draft {
   none,
   mtp,     ///< From the model's multi-token-prediction head.
   lookup,  ///< From what followed the last few tokens earlier in the text.
+  model,   ///< From `options::draft_model`.
 };
 
 /// What each rank of a split model has.
@@ -45,6 +46,7 @@ enum class split_mode {
 
 class communicator;
 class model;
+struct checkpoint;
 
 /// Called now and then during a long load, with the work done so far and its total.
 using progress_callback = std::function<void(std::size_t done, std::size_t total)>;
@@ -59,7 +61,8 @@ struct options {
   int threads = 0;    ///< CPU threads. 0: one for each core that the process may use.
   tgraph::cache_type cache_type = cache_type::f16;
   /// Recurrent layers keep their state after this many of a sequence's last tokens, up to 16. One fewer can be
-  /// truncated without computing the sequence again, and so many drafts are checked in a step. 0: 4 with drafts, or 1.
+  /// truncated without computing the sequence again, and so many drafts are checked in a step. 0: 4 with drafts,
+  /// a DFlash drafter's block, or else 1.
   int snapshots = 0;
   tgraph::draft draft = draft::none;
   bool hidden = false;  ///< Also computes each token's hidden state, for `input::hidden`. `draft::mtp` implies it.
@@ -87,6 +90,13 @@ struct options {
 
   /// The model gives a vector for each text, for an `embedder`, in place of logits. An encoder always does.
   bool embeddings = false;
+
+  /// Makes the drafts: a DFlash drafter, a prediction head in a file of its own, or a smaller model with the same
+  /// vocabulary. It implies `draft::model`, and is read only while the model loads.
+  const checkpoint* draft_model = nullptr;
+
+  /// The results of these layers, in rising order, go to `input::taps` under the name "layer".
+  std::vector<int> tapped_layers{};
 
   bool is_split() const { return !split.empty() || !ranks.empty(); }
 };

@@ -62,7 +62,7 @@ class activation_layout {
 inline stage make_stage(const bound_model& model, const bound_section& section, const graph_view& graph, int id,
                         int kind, int tokens) {
   const op_facts& op = graph.ops[id];
-  const bool is_in_head = section.kind == head_section;
+  const bool is_in_head = section.kind == head_section || section.layer >= model.first_block_layer;
   stage made{kind,
              op.name,
              section.layer != none ? concatenate("layer ", section.layer) : section_name(graph),

@@ -5,6 +5,7 @@
 #include <tgraph/graph/trace.hpp>
 #include <tgraph/ops/collectives.hpp>
 #include <tgraph/ops/low_rank.hpp>
+#include <tgraph/ops/pointwise.hpp>
 #include <tgraph/plan/bound_model.hpp>
 #include <tgraph/plan/preparation.hpp>
 #include <tgraph/rules/norm_prologue.hpp>
@@ -82,15 +83,27 @@ template <has_layer_kinds Architecture, int Kind> constexpr tensor layer_of_kind
   return Architecture::layer(graph, x, Kind);
 }
 
+/// Every step kernel has this product.
+constexpr tensor copy_out(builder& /*graph*/, tensor x) { return x * 1.0; }
+
+/// What `options::tapped_layers` gives of a layer's result.
+template <architecture Architecture> constexpr tensor tapped_result(builder& graph, tensor x) {
+  if constexpr (requires { Architecture::tapped_result(graph, x); })
+    return Architecture::tapped_result(graph, x);
+  else
+    return copy_out(graph, x);
+}
+
 template <architecture Architecture, class... Layer> constexpr auto sections_around() {
+  using tap = section<&tapped_result<Architecture>, tap_section>;
   using embed = section<&Architecture::embed, embed_section>;
   using head = section<&Architecture::head, head_section>;
   if constexpr (has_pool<Architecture>) {
-    return type_list<embed, Layer..., section<&Architecture::pool, pool_section>, head>{};
+    return type_list<embed, Layer..., section<&Architecture::pool, pool_section>, head, tap>{};
   } else if constexpr (has_hidden<Architecture>) {
-    return type_list<embed, Layer..., section<&Architecture::hidden, hidden_section>, head>{};
+    return type_list<embed, Layer..., section<&Architecture::hidden, hidden_section>, head, tap>{};
   } else {
-    return type_list<embed, Layer..., head>{};
+    return type_list<embed, Layer..., head, tap>{};
   }
 }
 

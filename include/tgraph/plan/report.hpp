@@ -1,5 +1,6 @@
 #pragma once
 
+#include <tgraph/base/portability.hpp>
 #include <tgraph/plan/options.hpp>
 
 #include <cstddef>
@@ -64,6 +65,10 @@ struct model_info {
 
   /// For each LoRA adapter, the scale that it has in a sequence or a request that gives none.
   std::vector<float> adapter_scales{};
+
+  /// Of a drafter that proposes a block in one step: the newest token, and then masks. 0 for any other model.
+  int block_size = 0;
+  token mask_token = 0;
 
   /// Whether a sequence can go back only to places where its state was kept.
   bool has_states() const { return is_recurrent || sliding_window > 0; }

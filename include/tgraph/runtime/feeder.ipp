@@ -60,13 +60,19 @@ TGRAPH_COMPILED_ONCE void feeder::check(const slot_input& one) const {
           "an encoder takes a whole text at once, and gives one vector for it; use an embedder");
   require(one.positions.empty() || one.positions.size() == count, "there are ", one.positions.size(), " positions for ",
           count, " tokens");
-  require(one.fed.size() == count * info_.fed_size, "this model takes a fed vector of ", info_.fed_size,
-          " values with each token, but there are ", one.fed.size(), " for ", count, " tokens");
+  const bool is_block = info_.block_size > 0 && one.outputs > 0;
+  require(!is_block || (std::cmp_equal(count, one.outputs) && one.outputs <= info_.block_size), "a block has up to ",
+          info_.block_size, " tokens, and logits for each");
+  require(info_.block_size == 0 || inputs_.empty() || (inputs_[0].outputs > 0) == is_block,
+          "blocks cannot share a feed with the tokens before them");
+  require(one.fed.size() == (is_block ? 0 : count * info_.fed_size), "this model takes a fed vector of ",
+          info_.fed_size, " values with each token, but there are ", one.fed.size(), " for ", count, " tokens");
   require(one.hidden.empty() || info_.hidden_size > 0, "hidden states need a model loaded with options::hidden");
-  require(one.taps.empty() || info_.tap_size > 0, "the values of taps need a model whose architecture is tapped");
+  require(one.taps.empty() || info_.tap_size > 0, "the values of taps need a model that is tapped");
   check_room(one.hidden, info_.hidden_size, count, "hidden states");
   check_room(one.taps, info_.tap_size, count, "taps");
-  require(one.fed.empty() || !backend_->is_on_device(one.fed.data()), "fed vectors must be in host memory");
+  require(one.fed.empty() || backend_->fed.empty() || !backend_->is_on_device(one.fed.data()),
+          "fed vectors must be in host memory");
   require(one.outputs >= 0 && std::cmp_less_equal(one.outputs, count), "cannot give the logits of the last ",
           one.outputs, " of ", count, " tokens");
   for (const position& each : one.positions)
@@ -108,7 +114,9 @@ TGRAPH_COMPILED_ONCE void feeder::fill_step(bool samples) {
     if (!one.embeddings.empty() && !one.is_on_device)
       count = lesser(count, greater(one.length_before - table_.cached(one.slot), 0) +
                                 static_cast<int>(room.size() / info_.embedding_size));
-    if (count == 0 || (count < left && info_.is_encoder) || ++segments > most_segments) return;
+    if (count == 0 || (count < left && (info_.is_encoder || (info_.block_size > 0 && one.outputs > 0))) ||
+        ++segments > most_segments)
+      return;
 
     const std::span rows = step_.add(table_, one.slot, count);
     pass_vectors(one, rows, embedded, room);
@@ -138,10 +146,10 @@ TGRAPH_COMPILED_ONCE void feeder::pass_vectors(const slot_input& one, std::span<
       backend_->embedding_rows[embedded] = values;
       row.token = ~embedded++;
     }
-    if (const std::size_t size = info_.fed_size; size > 0)
-      std::memcpy(&backend_->fed[(step_.rows() - 1 - row.later) * size], &one.fed[in_input * size],
-                  size * sizeof(float));
   }
+  if (const std::size_t size = info_.fed_size; !one.fed.empty())
+    backend_->write_fed(step_.rows() - static_cast<int>(rows.size()),
+                        one.fed.subspan((rows[0].index - one.length_before) * size, rows.size() * size));
 }
 
 /// The rows are in the order of the inputs.
@@ -153,7 +161,7 @@ TGRAPH_COMPILED_ONCE void feeder::hand_out(std::span<const float> results, std::
     while (owner->slot != rows[i].sequence) ++owner;
     const std::size_t from_end = (table_.length(owner->slot) - rows[i].index) * size;
     if (from_end <= (owner->*room).size())
-      std::memcpy((owner->*room).last(from_end).data(), &results[i * size], size * sizeof(float));
+      backend_->read_result(results.subspan(i * size, size), (owner->*room).last(from_end).data());
   }
 }
 

@@ -3,10 +3,12 @@
 #include <tgraph/backend/backend.hpp>
 #include <tgraph/base/error.hpp>
 #include <tgraph/cache/saved_sequence.hpp>
+#include <tgraph/runtime/drafter_checks.hpp>
 #include <tgraph/runtime/feeder.hpp>
 #include <tgraph/sampling/sampler.hpp>
 
 #include <cstdint>
+
 #include <functional>
 #include <initializer_list>
 #include <memory>
@@ -171,24 +173,17 @@ class model {
   }
   void sample(const input& only, const pick_callback& each) { sample({&only, 1}, each); }
 
-  /// The multi-token-prediction head, or null. It is fed each token with the hidden state of the token before.
+  /// The model that drafts, or null. A prediction head is fed each token with the hidden state of the token before, and
+  /// a drafter of blocks with the token's own taps. If that has a drafter in turn, it is a Markov head: fed a token and
+  /// the row of the block's logits at its place, it gives the next token's logits.
   model* drafter() { return drafter_.get(); }
   const model* drafter() const { return drafter_.get(); }
 
   /// For an architecture of your own: `tgraph::load` does this for the stock ones. Its memory joins this model's
   /// report.
   void set_drafter(model head) {
-    const model_info& own = info();
-    const model_info& other = head.info();
     require(drafter_ == nullptr, "the model already has a drafter");
-    require(own.draft == draft::mtp, "only a model loaded with draft::mtp takes a drafter");
-    require(other.fed_size == own.hidden_size && other.hidden_size == own.hidden_size,
-            "a drafter must take and give hidden states of ", own.hidden_size, " values, not ", other.fed_size, " and ",
-            other.hidden_size);
-    require(other.vocabulary == own.vocabulary, "the drafter has a vocabulary of ", other.vocabulary,
-            ", but the model one of ", own.vocabulary);
-    require(other.context >= own.context, "the drafter's context of ", other.context,
-            " is shorter than the model's of ", own.context);
+    detail::check_drafter(info(), head.info());
     feeder_->back_end().report.memory += head.plan().memory;
     drafter_ = std::make_shared<model>(std::move(head));
   }

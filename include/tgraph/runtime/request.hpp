@@ -17,7 +17,7 @@ struct generation_options {
   sampling_options sampling = sampling_options();    // With braces, g++ 12 warns in callers' code.
   int max_tokens = std::numeric_limits<int>::max();  ///< The most tokens in one answer.
   std::vector<token> stop_tokens{};                  ///< Beside a tokenizer's own.
-  bool drafts_on_host = false;                       ///< `sampling_options::on_host`, for the drafts of `draft::mtp`.
+  bool drafts_on_host = false;  ///< `sampling_options::on_host`, for the drafts that a model makes.
   /// Asked before each step of a prompt, and false cancels. What was done is kept.
   std::function<bool()> keep_going{};
 
@@ -29,6 +29,9 @@ struct generation_options {
   bool ignores_end = false;                 ///< The tokenizer's stop tokens do not end the answer.
   progress_callback progress{};             ///< Hears before each step of the prompt how many of its tokens are done.
   std::vector<float> adapter_scales{};      ///< One for each LoRA adapter, or none for `model_info::adapter_scales`.
+
+  /// Steps check as many drafts as have proved quickest, or none. False: always `options::snapshots - 1`.
+  bool adapts_drafts = true;
 };
 
 enum class stop_reason {

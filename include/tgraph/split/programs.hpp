@@ -11,11 +11,10 @@ inline constexpr int most_ranks = 64;
 inline constexpr const char* received_width_key = "split.received_width";
 
 constexpr tensor receive(builder& graph) { return fed_vector(graph.number(received_width_key)); }
-constexpr tensor send(builder& /*graph*/, tensor x) { return x * 1.0; }
 
 template <class... Section>
 auto with_ends(type_list<Section...>)
-    -> type_list<Section..., section<&receive, receive_section>, section<&send, send_section>>;
+    -> type_list<Section..., section<&receive, receive_section>, section<&copy_out, send_section>>;
 
 /// An architecture whose ranks have whole layers.
 template <architecture Architecture, const auto& Rules>

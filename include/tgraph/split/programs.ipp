@@ -127,7 +127,7 @@ class split_model {
       bound.place = {rank.rank, static_cast<int>(wanted_.split.size()), sharers, obstacle_to_exchanges()};
       return bound;
     }
-    const bound_section& section = whole_.sections[1 + rank.first_layer];
+    const bound_section& section = *std::ranges::find(whole_.sections, rank.first_layer, &bound_section::layer);
     const shape received = section.values[graphs_.by_layer[section.graph].input].shape;
     require(rank.first_layer == 0 || received.rows == 1, "layers that pass on several rows cannot be split");
     file_.set(settings(file_).full_key(received_width_key), received.columns);

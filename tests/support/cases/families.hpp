@@ -1,6 +1,7 @@
 #pragma once
 
 #include <tgraph/models/stock.hpp>
+#include <tgraph/runtime/token_generator.hpp>
 #include <tgraph/text/embedder.hpp>
 
 #include <catch2/catch_test_macros.hpp>
@@ -10,6 +11,7 @@
 #include "support/examination.hpp"
 #include "support/synthetic_families.hpp"
 #include "support/synthetic_llama.hpp"
+#include "support/synthetic_sparse.hpp"
 
 // However a family's tokens are put into steps, it gives what the CPU gives for each text alone. The conformance
 // folders hold that to transformers.
@@ -37,6 +39,31 @@ inline void family_serves_batches(const checkpoint& file, options wanted, int lo
   exam.feed(std::vector(12, 1));
   exam.feed(std::vector(sequences, 1));
   CHECK(exam.error() <= limit);
+}
+
+/// A restored sequence, and one that shares a prefix, go on as the first does without computing it again.
+inline void family_saves_and_shares(const checkpoint& file, options wanted, double limit) {
+  INFO(file.text("general.architecture"));
+  wanted.context = 400;
+  wanted.sequences = 2;
+  model loaded = load(file, wanted);
+  const std::vector<token> tokens = random_tokens(290, families::vocabulary);
+  const auto go_on = [&](sequence text) { return feed_in_chunks(text, std::span(tokens).subspan(203), {1, 1, 3, 30}); };
+  sequence first = loaded.start();
+  first.feed(std::span(tokens).first(203));
+  const std::vector<std::uint8_t> saved = first.save();
+  const observed expected = go_on(std::move(first));
+
+  model other = load(file, wanted);
+  sequence restored = other.restore(saved);
+  CHECK(detail::model_access::feeder_of(other).sequences().uncached(0) == 0);
+  for (const auto& [index, logits] : go_on(std::move(restored))) CHECK(nmse(logits, expected.at(index)) <= limit);
+
+  token_generator generator(loaded, {.max_tokens = 4});
+  generator.complete(std::span(tokens).first(203));
+  const generation reusing = generator.complete(tokens);
+  CHECK(reusing.cached_tokens >= 192);
+  CHECK(reusing.tokens == token_generator(other, {.max_tokens = 4}).complete(tokens).tokens);
 }
 
 inline void texts_share_steps(const checkpoint& file, options wanted, double limit) {

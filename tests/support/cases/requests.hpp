@@ -124,7 +124,7 @@ inline void a_mask_works_with_drafts(const served_loader& load) {
   };
   model loaded = load(cache_kind::dense, {.draft = draft::lookup});
   token_engine engine(loaded);
-  engine.submit({{5}, {.sampling = {.mask = allow_one}, .max_tokens = 50}});
+  engine.submit({{5}, {.sampling = {.mask = allow_one}, .max_tokens = 50, .adapts_drafts = false}});
   const generation answer = *finish_all(engine).at(0).answer;
   for (std::size_t i = 0; i < 50; ++i) REQUIRE(answer.tokens.at(i) == token_at(i + 1));
   CHECK((answer.accepted_tokens > 10 && answer.accepted_tokens < answer.drafted_tokens));

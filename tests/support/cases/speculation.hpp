@@ -99,7 +99,7 @@ inline void nextn_conforms(options where, const std::string& name) {
 inline void greedy_drafts_change_nothing(const options& where, draft kind) {
   model plain = load_drafting(where, draft::none);
   model loaded = load_drafting(where, kind);
-  token_generator generator(loaded, {.max_tokens = 30});
+  token_generator generator(loaded, {.max_tokens = 30, .adapts_drafts = false});
   std::vector<token> text;
   int accepted = 0, drafted = 0;
   for (int turn = 0; turn < 5; ++turn) {
@@ -126,8 +126,9 @@ inline void sampled_drafts_keep_the_distribution(const options& where, draft kin
   constexpr float temperature = 1.5F;
   const std::vector<token> prompt{0, 0, 1, 1, 2, 2, 0, 2, 1, 0};  // Every pair is there to be looked up.
   model loaded = load_drafting(where, kind, 64);
-  token_generator generator(
-      loaded, {.sampling = {.temperature = temperature, .seed = 7, .vocabulary = choices}, .max_tokens = length});
+  token_generator generator(loaded, {.sampling = {.temperature = temperature, .seed = 7, .vocabulary = choices},
+                                     .max_tokens = length,
+                                     .adapts_drafts = false});
   std::map<std::vector<token>, int> counts;
   int accepted = 0, drafted = 0;
   for (int round = 0; round < rounds; ++round) {

@@ -38,7 +38,8 @@ inline void check_llama_split(const llama_shape& shape, const options& wanted, d
   CHECK(worst_nmse(run_in_chunks(file, wanted, tokens), reference::llama(file, tokens)) <= limit);
 }
 
-/// Two key heads leave ranks with nothing. Every matrix has a bias, which must count once.
+/// Two key heads are copied, and four query heads leave a rank with nothing. Every matrix has a bias, which must count
+/// once.
 inline void splits_match_the_reference(const options& where) {
   const options wanted = each_split(where);
   check_llama_split({.layers = 3, .has_biases = true}, wanted, 2e-5);
@@ -116,7 +117,8 @@ inline void a_split_model_samples_and_drafts(const options& where) {
   const auto answer = [](options wanted, draft from) {
     wanted.draft = from;
     model loaded = load(synthetic_nextn().file, wanted);
-    return token_generator(loaded, {.sampling = {.temperature = 1, .seed = 5}, .max_tokens = 30})
+    return token_generator(loaded,
+                           {.sampling = {.temperature = 1, .seed = 5}, .max_tokens = 30, .adapts_drafts = false})
         .complete(random_tokens(20, 4));
   };
   const options wanted = each_split(where);

@@ -22,11 +22,6 @@ struct record<Op> : plain_record<Op> {
 /// A warp holds one tile of a projection's input.
 inline constexpr int prologue_runs = 2;
 
-/// A norm that the projection after it can run as its prologue. Where that is worth it for a plain `rms_norm`, a
-/// rewrite has already made them one stage, and the code for prologues would only slow the others.
-template <class Op>
-concept prologue_op = std::derived_from<Op, normalises> && !std::same_as<Op, ops::rms_norm>;
-
 template <operation Op>
   requires std::derived_from<Op, makes_rows>
 struct record<Op> : parameters<Op> {

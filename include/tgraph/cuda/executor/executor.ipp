@@ -79,6 +79,21 @@ class executor final : public backend {
     finish_steps();
   }
 
+  void write_fed(int row, std::span<const float> values) override {
+    if (!model_.has_device_fed()) return backend::write_fed(row, values);
+    const device_scope scope(device_);
+    check(cudaMemcpyAsync(on_device_.received + std::size_t{1} * row * model_.fed_size, values.data(),
+                          values.size_bytes(), cudaMemcpyDefault, stream_),
+          "copying fed vectors");
+  }
+
+  void read_result(std::span<const float> from, float* to) override {
+    if (!model_.has_device_taps) return backend::read_result(from, to);
+    const device_scope scope(device_);
+    check(cudaMemcpyAsync(to, from.data(), from.size_bytes(), cudaMemcpyDefault, stream_), "copying taps");
+    check(cudaStreamSynchronize(stream_), "copying taps");
+  }
+
   void pass_on(backend& next, int rows) override {
     const auto& other = static_cast<const executor&>(next);
     const device_scope scope(device_);
@@ -272,14 +287,14 @@ class executor final : public backend {
     for (owned_event& each : step_ends_) each = make_event(cudaEventDisableTiming);
     embedding_rows = {on_host_.embedding_rows, static_cast<std::size_t>(model_.info.batch)};
     embeddings = {on_host_.embeddings, model_.embedding_floats()};
-    if (!model_.receives()) fed = {on_host_.fed, model_.fed_floats()};
+    if (!model_.has_device_fed()) fed = {on_host_.fed, model_.fed_floats()};
     if (!model_.sends()) hidden = {on_host_.hidden, model_.hidden_floats()};
-    taps = {on_host_.taps, model_.tap_floats()};
+    taps = {model_.has_device_taps ? on_device_.taps : on_host_.taps, model_.tap_floats()};
     buffers.place(cache_buffer, on_device_.caches);
     buffers.place(embedding_rows_buffer, static_cast<const void*>(on_host_.embedding_rows));
-    buffers.place(fed_buffer, model_.receives() ? on_device_.received : on_host_.fed);
+    buffers.place(fed_buffer, model_.has_device_fed() ? on_device_.received : on_host_.fed);
     buffers.place(hidden_buffer, model_.sends() ? on_device_.sent : on_host_.hidden);
-    buffers.place(taps_buffer, on_host_.taps);
+    buffers.place(taps_buffer, taps.data());
     buffers.place(last_pick_buffer, samples_.picked());
     return buffers;
   }

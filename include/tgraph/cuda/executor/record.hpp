@@ -2,6 +2,7 @@
 
 #include <tgraph/cuda/device/limits.hpp>
 #include <tgraph/cuda/executor/planning/codebook_layout.hpp>
+#include <tgraph/ops/rms_norm.hpp>
 #include <tgraph/plan/operands.hpp>
 
 #include <new>
@@ -127,5 +128,10 @@ struct recorded_model {
 template <class Decode, class Prefill>
 inline constexpr recorded_model recorded{{Decode::graphs, record_kinds<typename Decode::stages>},
                                          {Prefill::graphs, record_kinds<typename Prefill::stages>}};
+
+/// A norm that the projection after it can run as its prologue. Where that is worth it for a plain `rms_norm`, a
+/// rewrite has already made them one stage, and the code for prologues would only slow the others.
+template <class Op>
+concept prologue_op = std::derived_from<Op, normalises> && !std::same_as<Op, ops::rms_norm>;
 
 }  // namespace tgraph::gpu::detail

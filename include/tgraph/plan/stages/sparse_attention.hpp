@@ -56,6 +56,7 @@ struct attended_rows {
   input_view receipts[caches];
   input_view list;
   bool is_listed;
+  bool looks_ahead;
   int most_blocks;
   int length;
   int rows_a_block;
@@ -73,12 +74,15 @@ struct attended_rows {
     for (int i = 0; i < caches; ++i) receipts[i] = operands.input({"receipt", i});
     const ops::block_reach reach{operands.number<int>("reach")};
     is_listed = reach == ops::block_reach::listed;
+    looks_ahead = reach == ops::block_reach::later_tokens;
     most_blocks = is_listed ? operands["list"].shape.size() : reach == ops::block_reach::all ? block_keys.most_rows : 0;
   }
 
+  TGRAPH_HOST_DEVICE int ahead(const step_row& row) const { return looks_ahead ? row.later : 0; }
+
   TGRAPH_HOST_DEVICE counts count(const step_row& row) const {
     const int blocks = (row.index + 1) / length;
-    const int recent = window > 0 ? lesser(window, row.index + 1) : row.index + 1 - blocks * length;
+    const int recent = window > 0 ? lesser(window, row.index + 1) + ahead(row) : row.index + 1 - blocks * length;
     return {recent, blocks, recent + lesser(blocks, most_blocks) * rows_a_block};
   }
 
@@ -91,7 +95,7 @@ struct attended_rows {
     const auto in = [&](const rows_view& keys, const rows_view& values, int own) {
       return place{keys.data + keys.offset(pages, own, head), values.data + values.offset(pages, own, head)};
     };
-    if (number < seen.recent) return in(recent_keys, recent_values, row.index - number);
+    if (number < seen.recent) return in(recent_keys, recent_values, row.index + ahead(row) - number);
     const int item = item_of(seen, number);
     const int block = is_listed ? static_cast<int>(fminf(fmaxf(listed, 0), static_cast<float>(seen.blocks - 1))) : item;
     return in(block_keys, block_values, number - seen.recent + (block - item) * rows_a_block);

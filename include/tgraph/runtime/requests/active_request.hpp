@@ -12,14 +12,18 @@
 
 namespace tgraph::detail {
 
-/// A request's sequence in a multi-token-prediction head, which trails that of the trunk. Position p of the head takes
-/// token p and the trunk's hidden state at p - 1.
-struct head_sequence {
+/// A request's sequence in the model that drafts, which trails that of the trunk. Position p of a prediction head takes
+/// token p and the trunk's hidden state at p - 1, and that of a drafter of blocks the trunk's taps at p.
+struct drafter_sequence {
   sampler picker;
   int slot = none;
   int settled = 0;                 ///< The positions that were made from the trunk's states.
-  std::vector<float> waiting{};    ///< The states for the positions from there on.
-  std::vector<float> own_state{};  ///< The head's last.
+  int waiting = 0;                 ///< Those after them whose states are known.
+  std::vector<float> states{};     ///< Of the waiting ones, on the host.
+  std::span<const float> fresh{};  ///< Of those after them, still where the trunk's last step left them.
+  std::vector<float> own_state{};  ///< A head's last.
+  std::vector<token> block{};
+  std::vector<float> block_logits{};  ///< For a Markov head.
 };
 
 /// A request between `submit` and its last event.
@@ -35,11 +39,12 @@ struct active_request {
   std::exception_ptr failure{};
 
   int slot = none;  ///< While it is running.
-  std::optional<head_sequence> head{};
+  std::optional<drafter_sequence> drafter{};
 
   // Of the newest step.
   int rows = 0;
   int drafts = 0;
+  int accepted = 0;
   int pending_pick = none;  ///< The output that will be its next token.
   bool is_refuted = false;  ///< A draft was wrong, so later outputs are void.
 

@@ -2,7 +2,7 @@
 
 #include <tgraph/cache/prefix_search.hpp>
 #include <tgraph/runtime/requests/active_request.hpp>
-#include <tgraph/runtime/requests/head_drafts.hpp>
+#include <tgraph/runtime/requests/model_drafts.hpp>
 
 #include <algorithm>
 #include <optional>
@@ -16,7 +16,7 @@ class admission {
  public:
   request_list waiting;
   request_list running;
-  std::optional<head_drafts> head;
+  std::optional<model_drafts> drafts;
 
   admission(sequence_table& table, const model_info& info) : table_(table), info_(info) {}
 
@@ -52,7 +52,7 @@ class admission {
   void release(active_request& job) noexcept {
     if (job.slot == none) return;
     const bool keeps = job.given.options.shares_cache && !has_failed;
-    if (head) head->close(job, table_.cached(job.slot), keeps);
+    if (drafts) drafts->close(job, table_.cached(job.slot), keeps);
     keeps ? table_.keep(job.slot) : table_.close(job.slot);
     job.slot = none;
   }
@@ -90,8 +90,7 @@ class admission {
     if (job.left == 0 && !job.scores_prompt()) return job.is_over = true;
     if ((shares && awaits_prefix(job, found.length, most)) || (!running.empty() && !has_room(job, found))) return false;
 
-    // The head needs the hidden state before the first token that it lacks.
-    if (head && found.length > 0 && head->find(job, found.length + 1).length == found.length &&
+    if (drafts && found.length > 0 && drafts->lacks_state(job, found.length) &&
         table_.keeps_cache(found.slot, found.length - 1))
       --found.length;
     if (!std::exchange(job.has_run, true)) job.answer.cached_tokens = found.length;
@@ -105,7 +104,7 @@ class admission {
     const std::span rest = std::span(job.text()).first(job.length() - (job.left == 0 ? 1 : 0)).subspan(found.length);
     table_.append(job.slot, rest, rest.size());
     for (const int boundary : job.given.boundaries) touch(job, boundary);
-    if (head) head->open(job, table_.cached(job.slot));
+    if (drafts) drafts->open(job, table_.cached(job.slot));
     return true;
   }
 

@@ -2,6 +2,7 @@
 
 #include <tgraph/runtime/model.hpp>
 #include <tgraph/runtime/requests/admission.hpp>
+#include <tgraph/runtime/requests/draft_length.hpp>
 
 #include <span>
 #include <vector>
@@ -43,6 +44,7 @@ class scheduler final : step_owner {
   TGRAPH_COMPILED_ONCE bool can_look_ahead() const;
   TGRAPH_COMPILED_ONCE bool choose_rows(bool is_ahead);
   TGRAPH_COMPILED_ONCE void append_drafts();
+  TGRAPH_COMPILED_ONCE void learn_from_drafts(double started);
   TGRAPH_COMPILED_ONCE int most_rows() const;
   TGRAPH_COMPILED_ONCE void share_out_rows();
   TGRAPH_COMPILED_ONCE void start(batch& next);
@@ -60,6 +62,7 @@ class scheduler final : step_owner {
   sequence_table& table_;
   const model_info& info_;
   admission requests_;
+  draft_length lengths_;
   batch oldest_;
   batch newest_;
   std::vector<event> events_;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <tgraph/base/clock.hpp>
 #include <tgraph/runtime/requests/lookup_drafts.hpp>
 #include <tgraph/runtime/requests/scheduler.hpp>
 
@@ -18,9 +19,13 @@ TGRAPH_COMPILED_ONCE scheduler::scheduler(model& loaded)
       newest_{step_builder(info_), std::vector<active_request*>(info_.logit_rows)} {
   require(info_.fed_size == 0, "this model takes a fed vector with each token, so it cannot generate by itself");
   require(info_.pooling == pooling::none, "this model gives embeddings, so it cannot generate");
-  if (info_.draft != draft::mtp) return;
-  require(loaded.drafter() != nullptr, "the model was loaded with draft::mtp, but model::set_drafter gave it no head");
-  requests_.head.emplace(model_access::feeder_of(*loaded.drafter()), info_);
+  if (info_.draft != draft::mtp && info_.draft != draft::model) return;
+  require(loaded.drafter() != nullptr,
+          "the model was loaded to take drafts from another, but model::set_drafter gave it no head");
+  model* markov_head = loaded.drafter()->drafter();
+  requests_.drafts.emplace(model_access::feeder_of(*loaded.drafter()),
+                           markov_head != nullptr ? &model_access::feeder_of(*markov_head) : nullptr,
+                           feeder_.back_end());
 }
 
 TGRAPH_COMPILED_ONCE scheduler::~scheduler() {
@@ -103,6 +108,7 @@ void scheduler::guarded(std::invocable auto action) noexcept {
 }
 
 TGRAPH_COMPILED_ONCE void scheduler::advance() {
+  const double started = info_.draft != draft::none ? microseconds_now() : 0;
   if (oldest_.ticket == none) {
     if (!choose_rows(false)) return;
     start(oldest_);
@@ -111,6 +117,23 @@ TGRAPH_COMPILED_ONCE void scheduler::advance() {
   if (looks_ahead) start(newest_);
   finish(oldest_);
   if (looks_ahead) std::swap(oldest_, newest_);
+  if (info_.draft != draft::none) learn_from_drafts(started);
+}
+
+TGRAPH_COMPILED_ONCE void scheduler::learn_from_drafts(double started) {
+  if (requests_.drafts) requests_.drafts->settle(requests_.running, table_);
+  int tokens = 0;
+  int drafts = 0;
+  bool is_typical = true;
+  for (const active_request& job : requests_.running) {
+    lengths_.note_drafts(job.drafts, job.accepted);
+    tokens += 1 + job.accepted;
+    drafts = greater(drafts, job.drafts);
+    is_typical = is_typical && job.rows == 1 + job.drafts && job.answer.tokens.size() > 1;
+  }
+  if (is_typical)
+    lengths_.note_step(drafts, 1.0 * tokens / static_cast<double>(requests_.running.size()),
+                       microseconds_now() - started);
 }
 
 /// A token that changes the rope factors takes more than one step, so it cannot be pending.
@@ -157,14 +180,19 @@ TGRAPH_COMPILED_ONCE bool scheduler::choose_rows(bool is_ahead) {
 /// Drafts go into a request's sequence, but not into its text.
 TGRAPH_COMPILED_ONCE void scheduler::append_drafts() {
   int spare = lesser(info_.batch, info_.logit_rows) - static_cast<int>(requests_.running.size());
+  if (requests_.running.empty()) return;
+  const int requests = static_cast<int>(requests_.running.size());
+  const int most = lesser(info_.snapshots - 1, requests_.drafts ? requests_.drafts->most() : most_snapshots);
+  const int quickest = lengths_.choose(requests, lesser(most, spare / requests));
   for (active_request& job : requests_.running) {
-    job.drafts = lesser(lesser(info_.snapshots, job.left) - 1, spare);
+    job.accepted = 0;
+    job.drafts = lesser(lesser(job.given.options.adapts_drafts ? quickest : most, job.left - 1), spare);
     // They must not make the text so long that earlier picks get other rope factors.
     if (job.length() <= info_.short_rope_limit) job.drafts = lesser(job.drafts, info_.short_rope_limit - job.length());
     if (requests_.is_reading(job)) job.drafts = 0;
     spare -= job.drafts = greater(job.drafts, 0);
   }
-  if (requests_.head) requests_.head->append(requests_.running, table_);
+  if (requests_.drafts) requests_.drafts->append(requests_.running, table_);
   for (active_request& job : requests_.running) {
     if (job.drafts == 0) continue;
     if (info_.draft == draft::lookup) look_up_drafts(job.text(), job.drafts);
@@ -239,13 +267,12 @@ TGRAPH_COMPILED_ONCE void scheduler::start(batch& next) {
   whole.finish_masks = [this, &next] { fill_masks(next); };
   back_end.sample(whole, next.step.plans(), next.step.outcomes());
   fill_masks(next);
-  if (!requests_.head) return;
-  std::span<const float> states = back_end.hidden;
-  in_row_order([&](active_request& job) {
-    const std::size_t size = std::size_t{1} * job.rows * info_.hidden_size;
-    job.attempt([&] { requests_.head->follow(job, table_.cached(job.slot) - job.rows, states.first(size)); });
-    states = states.subspan(size);
-  });
+  int row = 0;
+  if (requests_.drafts)
+    in_row_order([&](active_request& job) {
+      job.attempt([&] { requests_.drafts->follow(job, table_.cached(job.slot) - job.rows, row); });
+      row += job.rows;
+    });
 }
 
 TGRAPH_COMPILED_ONCE void scheduler::fill_masks(batch& next) {
@@ -304,6 +331,7 @@ TGRAPH_COMPILED_ONCE void scheduler::take_pick(active_request& job, int index, c
     table_.replace(job.slot, index + 1, id);
   } else if (next == id) {
     ++job.answer.accepted_tokens;
+    ++job.accepted;
   } else {
     job.pending_pick = none;
     job.is_refuted = true;

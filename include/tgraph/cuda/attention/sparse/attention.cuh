@@ -18,7 +18,8 @@ template <class Record> struct sparse_decoder {
                                &at<__half>(query_of(stage, context, context.warp), 0),
                                core.scale_for(context.row()) * log2_of_e);
     if (context.warp == block_warps - 1)
-      await_rows<attended_rows::caches>(stage.rows.receipts, share.cached_head, context);
+      await_rows<attended_rows::caches>(stage.rows.receipts, share.cached_head, context,
+                                        stage.rows.ahead(context.row()));
 
     context.forget();
     const auto sink_of = [&](int own) {

@@ -95,13 +95,14 @@ template <class... Step> struct body<ops::keep_rows<Step...>> {
   }
 };
 
-/// One warp waits until the rows that the context's token and the step's earlier ones keep can be read. The others may
-/// read them after the next barrier.
+/// One warp waits until the rows can be read that its sequence keeps in this step, up to so many tokens `ahead` of the
+/// context's. The others may read them after the next barrier.
 template <int Count>
-TGRAPH_DEVICE void await_rows(const input_view* receipts, int head, const warp_context auto& context) {
+TGRAPH_DEVICE void await_rows(const input_view* receipts, int head, const warp_context auto& context, int ahead = 0) {
   if (!context.is_persistent()) return;
   read<float, Count>(context, [&](int i) {
-    return source_in(receipts[i], context.token - context.lane, head, context.lane <= context.row().earlier);
+    return source_in(receipts[i], context.token + ahead - context.lane, head,
+                     context.lane <= context.row().earlier + ahead);
   });
   __threadfence();
 }

@@ -64,6 +64,7 @@ struct device_layout {
   std::uint64_t* inbox;
   float* received;
   float* sent;
+  float* taps;
   float* logits;
   std::uintptr_t samples;
   step_table table;
@@ -79,8 +80,9 @@ struct device_layout {
         persistent(memory.take(needs.persistent)),
         records(memory.take(needs.records)),
         inbox(pointer_to<std::uint64_t>(memory.take(needs.inbox))),
-        received(pointer_to<float>(memory.take(model.receives() ? model.fed_floats() * sizeof(float) : 0))),
+        received(pointer_to<float>(memory.take(model.has_device_fed() ? model.fed_floats() * sizeof(float) : 0))),
         sent(pointer_to<float>(memory.take(model.sends() ? model.hidden_floats() * sizeof(float) : 0))),
+        taps(pointer_to<float>(memory.take(model.has_device_taps ? model.tap_floats() * sizeof(float) : 0))),
         logits(pointer_to<float>(memory.take(logits_bytes(model.info)))),
         samples(memory.take(sampler_memory(model.info).device_bytes)),
         table{pointer_to<byte>(memory.take(step_table::most_bytes(model.info)))},
@@ -107,9 +109,9 @@ struct pinned_layout {
   pinned_layout(bump_allocator memory, const bound_model& model, int multiprocessors)
       : logits(pointer_to<float>(memory.take(logits_bytes(model.info)))),
         embeddings(pointer_to<float>(memory.take(model.embedding_floats() * sizeof(float)))),
-        fed(pointer_to<float>(memory.take(model.receives() ? 0 : model.fed_floats() * sizeof(float)))),
+        fed(pointer_to<float>(memory.take(model.has_device_fed() ? 0 : model.fed_floats() * sizeof(float)))),
         hidden(pointer_to<float>(memory.take(model.sends() ? 0 : model.hidden_floats() * sizeof(float)))),
-        taps(pointer_to<float>(memory.take(model.tap_floats() * sizeof(float)))),
+        taps(pointer_to<float>(memory.take(model.has_device_taps ? 0 : model.tap_floats() * sizeof(float)))),
         tables{{pointer_to<byte>(memory.take(step_table::most_bytes(model.info)))},
                {pointer_to<byte>(memory.take(step_table::most_bytes(model.info)))}},
         embedding_rows(pointer_to<const float*>(memory.take(model.info.batch * sizeof(float*)))),

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <tgraph/cuda/elementwise/records.hpp>
 #include <tgraph/cuda/executor/step_kernel/context.cuh>
 #include <tgraph/cuda/executor/step_kernel/producer.cuh>
 

@@ -1,0 +1,39 @@
+#include "support/cases/drafters.hpp"
+
+#include "cpu_options.hpp"
+#include "support/cases/splits.hpp"
+#include "support/errors.hpp"
+
+using namespace tgraph;
+using namespace tgraph::testing;
+
+TEST_CASE("each drafter leaves greedy text as it is") { each_drafter_leaves_greedy_text(on_cpu, 0); }
+TEST_CASE("each drafter of a split model leaves greedy text as it is") {
+  each_drafter_leaves_greedy_text(split_into(on_cpu, {2, 1}), 1e-4F);
+}
+TEST_CASE("drafters of blocks follow their trunks through new turns and edits") {
+  block_drafters_follow_their_trunks(on_cpu);
+}
+TEST_CASE("drafters of blocks follow split trunks") {
+  block_drafters_follow_their_trunks(split_into(on_cpu, {1, 1}, GENERATE(split_mode::tensor, split_mode::layer)));
+}
+TEST_CASE("a model agrees with its own drafts") { a_model_agrees_with_its_own_drafts(on_cpu); }
+
+TEST_CASE("drafters that cannot work are refused by name") {
+  const auto beside_llama = [](const checkpoint& drafter) {
+    drafting_pair{"", synthetic_llama().file, drafter}.load_with(on_cpu);
+  };
+  for (const auto& [tensor, name] : {std::pair{"markov_w1.weight", "DSpark"},
+                                     {"selector_hidden.weight", "DFlash2"},
+                                     {"d2t", "reduced vocabulary"}}) {
+    checkpoint variant = families::dflash(6);
+    variant.add_floats(tensor, std::vector<float>(32));
+    check_error([&] { beside_llama(variant); }, {name, "not supported"});
+  }
+  checkpoint other = families::dflash(6);
+  other.metadata.at("dflash.target_layers").numbers = {1, 7};
+  check_error([&] { beside_llama(other); }, {"layer 6", "another model"});
+  check_error([&] { beside_llama(synthetic_llama({.vocabulary = 900}).file); }, {"vocabulary of 900"});
+  check_error([&] { load(families::dflash(6), on_cpu); }, {"--draft-model"});
+  check_error([&] { load(synthetic_llama().file, {.draft = draft::model}); }, {"draft_model"});
+}
