@@ -9,8 +9,8 @@ from pathlib import Path
 from harness import COMMAND, compute_capability, skip
 
 PARTS = ("models", "formats")
-FAMILIES = ["deepseek*", "gemma4-dense", "gemma4-moe", "glm4moe", "gpt-oss*", "lfm2*", "llama", "mi*", "qwen3"]
-UNSPLIT_BY_LAYER = ["bert-*", "gemma4-e", "qwen4exp", "xlm-*"]
+FAMILIES = ["deepseek*", "gemma4-dense", "gemma4-moe", "glm4moe", "gpt-oss*", "lfm2*", "llama", "mi*", "qwen*"]
+UNSPLIT_BY_LAYER = ["bert-*", "gemma4-e", "xlm-*"]
 
 
 def main(back_end, flags):

@@ -70,6 +70,7 @@ def convert(folder: Path, to: Path, fuses: bool = False, target: Path | None = N
     name = conversion.get_model_architecture(settings, conversion.ModelType.TEXT)
     is_deepseek4 = name == "DeepseekV4ForCausalLM"
     converter = conversion.get_model_class("DeepseekV4DSparkModel" if is_deepseek4 and target else name)
+    converter.no_mtp = name == "Qwen4ExpForCausalLM"  # Its folder has no head.
     fuses_experts = fuses and gguf.MODEL_TENSOR.FFN_GATE_UP_EXP in gguf.MODEL_TENSORS[converter.model_arch]
     model = converter(
         folder, gguf.LlamaFileType.ALL_F32, to, fuse_qkv=fuses, fuse_gate_up_exps=fuses_experts, target_model_dir=target
@@ -88,7 +89,9 @@ def convert(folder: Path, to: Path, fuses: bool = False, target: Path | None = N
         writer._write_mxfp4_expert_tensor = functools.partial(stack_experts, writer)
         writer._dsv4_bf16_tensors.clear()  # llama.cpp would round the activations that meet them.
         short = settings["compress_rates"]["heavily_compressed_attention"]  # The converter knows only the list.
-        writer.hparams["compress_ratios"] = [short if each == 128 else each for each in writer.hparams["compress_ratios"]]
+        writer.hparams["compress_ratios"] = [
+            short if each == 128 else each for each in writer.hparams["compress_ratios"]
+        ]
     with contextlib.redirect_stderr(io.StringIO()):  # Its progress bar.
         model.write()
 

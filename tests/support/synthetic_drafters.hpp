@@ -5,6 +5,8 @@
 
 #include "support/synthetic_sparse.hpp"
 
+#include <tgraph/formats/settings.hpp>
+
 namespace tgraph::testing::families {
 
 /// It reads its target's first two layers, and borrows its table.

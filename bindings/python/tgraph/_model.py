@@ -93,4 +93,6 @@ def load(
     )
     converted = choice_of(_core.Format, quantize) if quantize else None
     scaled = [(os.path.expanduser(adapter), scale) for adapter, scale in (adapters or {}).items()]
-    return Model(_core.load(model_path(model), model_path(draft_model), options, converted, scaled, chat_template, taps))
+    return Model(
+        _core.load(model_path(model), model_path(draft_model), options, converted, scaled, chat_template, taps)
+    )

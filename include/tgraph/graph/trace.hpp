@@ -59,16 +59,20 @@ class canonical_order : public trace_result {
 
   /// Writes that nothing here reads come last, by the name of their cache or of what is passed on.
   constexpr int first_unvisited_write() const {
-    const auto name_of = [this](int id) {
-      return std::string_view(source_->slots[source_->nodes[id].outputs[0]].name);
-    };
+    const auto name_of = [this](int id) { return std::string_view(source_->slots[kept_by(id)].name); };
     int first = none;
     for (int id = 0; id < source_->nodes.size; ++id)
-      if (const int written = source_->nodes[id].outputs[0];
-          !is_visited_[id] && (source_->is_cache(written) || source_->is_passed_on(written)) &&
-          (first == none || name_of(id) < name_of(first)))
-        first = id;
+      if (!is_visited_[id] && kept_by(id) != none && (first == none || name_of(id) < name_of(first))) first = id;
     return first;
+  }
+
+  /// The result that outlasts the function, if there is one.
+  constexpr int kept_by(int id) const {
+    const node& own = source_->nodes[id];
+    if (source_->is_cache(own.outputs[0]) || source_->is_passed_on(own.outputs[0])) return own.outputs[0];
+    for (const int value : own.outputs)
+      if (source_->slots[value].role == role::cache) return value;
+    return none;
   }
 
   const decltype(wires)* source_;

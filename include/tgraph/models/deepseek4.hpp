@@ -62,7 +62,7 @@ struct deepseek4 : deepseek4_files {
     const char* entries;
   };
 
-  /// Gives a function that calls `read_streams` or `write_streams`.
+  /// Gives a function that calls `read_streams` or `stream_mixes`.
   static constexpr auto with_gates(builder& g, tensor x, const connection& own) {
     const auto pieces = heads(x, g.number("piece_length"));
     return
@@ -75,7 +75,8 @@ struct deepseek4 : deepseek4_files {
 
   static constexpr tensor around(builder& g, tensor x, const connection& own, std::invocable<tensor> auto branch) {
     const auto gated = with_gates(g, x, own);
-    return merge(gated(write_streams, g.number("hyper_connection.sinkhorn_iterations"), branch(gated(read_streams))));
+    const auto mixes = gated(stream_mixes, g.number("hyper_connection.sinkhorn_iterations"));
+    return merge(write_streams(heads(x, g.number("embedding_length")), mixes, branch(gated(read_streams))));
   }
 
   static constexpr tensor embed(builder& g) {

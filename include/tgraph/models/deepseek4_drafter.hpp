@@ -30,6 +30,10 @@ struct deepseek4_drafter : deepseek4 {
 
   static void prepare(checkpoint& file, const options& wanted) {
     block_drafter::check(file);
+    // The scheduler's own timing stands in for the confidence head.
+    std::erase_if(file.tensors, [](const auto& entry) {
+      return entry.first.starts_with("markov_") || entry.first.starts_with("conf_proj");
+    });
     deepseek4::prepare(file, wanted);
     const settings known(file);
     for (int layer = 0; layer < known.layers(); ++layer)

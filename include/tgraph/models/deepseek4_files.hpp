@@ -121,6 +121,7 @@ struct deepseek4_files : stock_decoder {
     file.set(known.full_key("group_length"), known.number("attention.head_count") * size / groups);
     file.add_floats("attn_q_norm.weight", std::vector<float>(size, 1));
     file.add_floats("stream_shares.weight", std::vector(streams, 1.0F / static_cast<float>(streams)));
+    file.tensors.at("stream_shares.weight").is_optional = true;  // Only taps read it.
     prepare_connection(file, "output_hc", streams, pieces);
 
     set_each_layer(file, "blocks_overlap",
@@ -137,6 +138,10 @@ struct deepseek4_files : stock_decoder {
                                                                          : compressed_kind;
       return attention + (is_hashed ? attention_kinds : 0);
     });
+    // A drafter's file has these too.
+    if (std::ranges::count(known.numbers("blocks_overlap"), 1) == 0)
+      std::erase_if(file.metadata,
+                    [](const auto& entry) { return entry.first.find(".indexer.") != std::string::npos; });
   }
 
  private:

@@ -86,6 +86,12 @@ struct qwen4exp_files : stock_decoder {
     file.add_floats("unit_gains.weight", std::vector<float>(known.count("embedding_length", 1 << 24), 1));
     reshape(file, "output_hc_norm.weight", streams);
 
+    // With recent versions of transformers, llama.cpp's converter writes 0 for every layer.
+    constexpr double released_ratio = 4;
+    set_each_layer(file, "attention.compress_ratios", [](int /*layer*/, const settings& own) {
+      const double given = own.number("attention.compress_ratios");
+      return given != 0 ? given : released_ratio;
+    });
     set_each_layer(file, "listed_blocks", [&](int layer, const settings& own) {
       for (const std::string start : {"hc_attn_", "hc_ffn_"}) prepare_connection(file, layer, start, streams);
       if (own.number("layer_kind") != static_cast<int>(attention_kind)) return 0;

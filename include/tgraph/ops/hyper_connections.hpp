@@ -77,40 +77,32 @@ struct read_streams : hyper_connection {
   }
 };
 
-/// The `C` streams after a branch, from the gates after the first `C`. Sinkhorn's rounds make the last `C * C` of those
-/// a matrix `M` whose rows and columns each add up to 1.
-///
-///     y[j] = 2 sigmoid(gate[C + j]) * branch + sum(M[i][j] * streams[i])
-struct write_streams : hyper_connection {
-  static constexpr const char* name = "write_streams";
+/// How a branch's end mixes `C` streams, from the gates after the first `C`. Sinkhorn's rounds make the last `C * C` of
+/// those a matrix whose rows and columns each add up to 1. One more row has `2 sigmoid(gate[C + j])`, for the branch.
+struct stream_mixes : hyper_connection {
+  static constexpr const char* name = "stream_mixes";
   using signature = tensor(tensor streams, tensor products, tensor squares, vector scales, vector bases,
-                           number norm_epsilon, number epsilon, number rounds, tensor branch);
+                           number norm_epsilon, number epsilon, number rounds);
 
   static shape result(const operand& streams, const operand& products, const operand& squares, const operand& scales,
                       const operand& bases, const operand& /*norm_epsilon*/, const operand& /*epsilon*/,
-                      const operand& rounds, const operand& branch) {
-    check(streams, products, squares, scales, bases, streams.shape.rows * (2 + streams.shape.rows));
-    require(branch.shape == shape{streams.shape.columns}, branch.name, " has ", branch.shape.size(),
-            " values, but a stream has ", streams.shape.columns);
+                      const operand& rounds) {
+    const int count = streams.shape.rows;
+    check(streams, products, squares, scales, bases, count * (2 + count));
     rounds.whole_number(1, 1000);
-    return streams.shape;
+    return {count, count + 1};
   }
 
-  template <std::invocable<int, int> Rows>  // nvcc fails on ten `auto` parameters.
+  template <std::invocable<int, int> Rows>
   static TGRAPH_HOST_DEVICE void compute(auto& y, Rows streams, Rows products, Rows squares, Rows scales, Rows bases,
-                                         Rows norm_epsilon, Rows epsilon, Rows rounds, Rows branch) {
+                                         Rows norm_epsilon, Rows epsilon, Rows rounds) {
     const int count = streams.rows;
     float gates[most_streams * (2 + most_streams)] = {};
     for (int i = count; i < count * (2 + count); ++i)
       gates[i] = gate(i, products, squares, scales, bases, norm_epsilon);
     float* mix = gates + 2 * count;
     balance(mix, count, static_cast<int>(rounds(0, 0)), epsilon(0, 0));
-    const float own = 2 * sigmoid::apply(gates[count + y.row]);
-    y.fill([&](int column) {
-      float total = own * branch(0, column);
-      for (int i = 0; i < count; ++i) total += mix[i * count + y.row] * streams(i, column);
-      return total;
-    });
+    y.fill([&](int j) { return y.row < count ? mix[y.row * count + j] : 2 * sigmoid::apply(gates[count + j]); });
   }
 
  private:
@@ -135,10 +127,34 @@ struct write_streams : hyper_connection {
   }
 };
 
+/// The streams after a branch: `y[j] = sum(mixes[i][j] * streams[i]) + mixes[C][j] * branch`.
+struct write_streams : rowwise {
+  static constexpr const char* name = "write_streams";
+  using signature = tensor(tensor streams, tensor mixes, tensor branch);
+
+  static shape result(const operand& streams, const operand& mixes, const operand& branch) {
+    const auto [width, count] = streams.shape;
+    require(count <= most_streams && mixes.shape == shape{count, count + 1}, mixes.name, " does not mix ", count,
+            " streams and a branch");
+    require(branch.shape == shape{width}, branch.name, " has ", branch.shape.size(), " values, but a stream has ",
+            width);
+    return streams.shape;
+  }
+
+  static TGRAPH_HOST_DEVICE void compute(auto& y, auto streams, auto mixes, auto branch) {
+    y.fill([&](int column) {
+      float total = mixes(streams.rows, y.row) * branch(0, column);
+      for (int i = 0; i < streams.rows; ++i) total += mixes(i, y.row) * streams(i, column);
+      return total;
+    });
+  }
+};
+
 }  // namespace ops
 
 inline constexpr function<ops::mean_square> mean_square;
 inline constexpr function<ops::read_streams> read_streams;
+inline constexpr function<ops::stream_mixes> stream_mixes;
 inline constexpr function<ops::write_streams> write_streams;
 
 }  // namespace tgraph

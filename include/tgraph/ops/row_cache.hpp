@@ -64,7 +64,8 @@ struct keep_rows : std::conditional_t<sizeof...(Step) == 0, bare_row_keeper, any
   static std::array<shape, 2> result(const operand& x, const operand& ratio, const operand& to) {
     require(x.shape.columns <= widest_values && x.shape.columns % 32 == 0, "rows of ", x.shape.columns,
             " values are not supported: the size must be a multiple of 32, up to ", widest_values);
-    require(to.shape.rows == 0, to.name, " is already written in this layer");
+    require(to.shape.rows == 0 || (to.shape == x.shape && to.number == ratio.number), to.name,
+            " already holds rows of another kind");
     ratio.whole_number(1, longest_block);
     return {shape{1, x.shape.rows}, x.shape};
   }

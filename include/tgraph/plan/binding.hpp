@@ -235,7 +235,9 @@ class binder {
         require(windows[id] <= model_.cache.extents[values[id].extent].window, error_kind::bad_file, file_.source,
                 ": layer ", layer, " sees further back than layer ", values[id].owner, ", whose cache it uses");
       } else {
-        kept == role::cache ? place_cache(values[id], greater(windows[id], 1)) : place_state(values[id]);
+        // A cache that its own layer does not read is for later ones.
+        kept == role::cache ? place_cache(values[id], windows[id] > 0 ? windows[id] : most_context)
+                            : place_state(values[id]);
       }
     }
     model_.sections.push_back({index, graph.section, layer, std::move(values)});
@@ -298,7 +300,12 @@ class binder {
       if (!current.outputs.contains(input))
         windows[input] = greater(windows[input], is_windowed ? window : most_context);
     }
-    if (facts.ratio_operand != none) values[current.outputs[1]].number = operands[facts.ratio_operand]->number;
+    if (facts.ratio_operand != none) {
+      bound_value& rows = values[current.outputs[1]];
+      const auto writes = [&](int other) { return graph.nodes[other].outputs.contains(current.outputs[1]); };
+      require(std::ranges::count_if(graph.order, writes) == 1, rows.name, " is written twice in this layer");
+      rows.number = operands[facts.ratio_operand]->number;
+    }
 
     for (int i = 0; i < current.outputs.size; ++i) {
       bound_value& output = values[current.outputs[i]];

@@ -81,12 +81,18 @@ inline void each_drafter_leaves_greedy_text(options where, float margin) {
 /// Wrong taps or a wrong cache would only make the drafts worse, so they are counted.
 inline void block_drafters_follow_their_trunks(options where) {
   where.batch = GENERATE(20, 512);
+  const auto allow_one = [varied = random_tokens(256, draft_choices)](std::span<const token> text,
+                                                                      std::span<std::uint32_t> allowed) {
+    std::ranges::fill(allowed, 0);
+    allowed[0] = 1U << varied[text.size()];
+  };
   for (const drafting_pair& pair : block_pairs()) {
     INFO(pair.name);
     model afresh = pair.load_with(where);
     model loaded = pair.load_with(where);
-    token_generator generator(loaded,
-                              {.sampling = {.vocabulary = draft_choices}, .max_tokens = 16, .adapts_drafts = false});
+    token_generator generator(
+        loaded,
+        {.sampling = {.vocabulary = draft_choices, .mask = allow_one}, .max_tokens = 16, .adapts_drafts = false});
     std::vector<token> text;
     int total = 0;
     for (const int withdrawn : {0, 0, 3, 30}) {

@@ -60,10 +60,11 @@ inline void family_saves_and_shares(const checkpoint& file, options wanted, doub
   for (const auto& [index, logits] : go_on(std::move(restored))) CHECK(nmse(logits, expected.at(index)) <= limit);
 
   token_generator generator(loaded, {.max_tokens = 4});
-  generator.complete(std::span(tokens).first(203));
-  const generation reusing = generator.complete(tokens);
-  CHECK(reusing.cached_tokens >= 192);
-  CHECK(reusing.tokens == token_generator(other, {.max_tokens = 4}).complete(tokens).tokens);
+  std::vector<token> turns = tokens;
+  std::ranges::copy(generator.complete(std::span(tokens).first(203)).tokens, turns.begin() + 203);
+  const generation reusing = generator.complete(turns);
+  CHECK(reusing.cached_tokens >= 203);
+  CHECK(reusing.tokens == token_generator(other, {.max_tokens = 4, .shares_cache = false}).complete(turns).tokens);
 }
 
 inline void texts_share_steps(const checkpoint& file, options wanted, double limit) {

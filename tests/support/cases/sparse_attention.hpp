@@ -2,7 +2,7 @@
 
 #include <tgraph/ops/embedding.hpp>
 #include <tgraph/ops/heads.hpp>
-#include <tgraph/ops/rms_norm.hpp>
+#include <tgraph/ops/norm.hpp>
 #include <tgraph/ops/rope.hpp>
 #include <tgraph/ops/sparse_attention.hpp>
 

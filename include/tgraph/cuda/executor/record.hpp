@@ -2,7 +2,7 @@
 
 #include <tgraph/cuda/device/limits.hpp>
 #include <tgraph/cuda/executor/planning/codebook_layout.hpp>
-#include <tgraph/ops/rms_norm.hpp>
+#include <tgraph/ops/norm.hpp>
 #include <tgraph/plan/operands.hpp>
 
 #include <new>

@@ -118,6 +118,8 @@ struct body<Op> {
   }
 
   static TGRAPH_DEVICE void run(const record& stage, block_context auto& context) {
+    // A narrow matmul before it leaves the last blocks free.
+    if constexpr (!std::derived_from<Op, normalises>) context.block = context.blocks - 1 - context.block;
     if (context.block >= stage.result.rows) return;
     if constexpr (std::derived_from<Op, normalises> && std::same_as<decltype(context), consumer&>) {
       if (stage.is_prologue && context.tokens() == 1) return;

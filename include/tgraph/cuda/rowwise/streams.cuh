@@ -20,6 +20,14 @@ template <std::derived_from<makes_rows> Op> struct column_body {
       return source_in(x, token, (first + i) * size.columns + column, first + i < size.rows && column < size.columns);
     };
   }
+
+  /// The weight of `x[i]` is in lane `first + i * stride`.
+  template <int Count> static TGRAPH_DEVICE float mix(loads<float, Count>& x, float weights, int first, int stride) {
+    float total = 0;
+    TGRAPH_UNROLL
+    for (int i = 0; i < Count; ++i) total += __shfl_sync(all_lanes, weights, first + i * stride) * x[i];
+    return total;
+  }
 };
 
 template <operation Op>
@@ -44,58 +52,70 @@ struct body<Op> : column_body<Op> {
   }
 };
 
-/// Each warp works the gates out for itself, a lane for each, which is quicker than waiting for a stage that does.
+template <operation Op>
+  requires std::derived_from<Op, makes_rows> && std::same_as<Op, ops::write_streams>
+struct body<Op> : column_body<Op> {
+  static TGRAPH_DEVICE void run(const record<Op>& stage, block_context auto& context) {
+    enum { streams, mixes, branch };
+    const int count = stage.result.rows;
+    for_each_element(context, stage.result.columns, [&](int column) {
+      // Lane 4i + j has the weight of stream i for stream j, and lane 16 + j that of the branch.
+      const int from = context.lane < 16 ? context.lane >> 2 : count;
+      const int to = context.lane & 3;
+      auto own = read<float, 1>(context, [&](int /*only*/) {
+        return source_in(stage.inputs[mixes], context.token, from * count + to,
+                         to < count && (context.lane >= 16 || from < count));
+      });
+      auto x = read<float, most_streams + 1>(context, [&](int row) {
+        return body::sources(stage, context, row < most_streams ? streams : branch, column)(row % most_streams);
+      });
+      TGRAPH_UNROLL
+      for (int row = 0; row < most_streams; ++row) {
+        const float total = body::mix(x, own[0], row, most_streams);
+        if (row < count && column < stage.result.columns)
+          context.write(stage.y, row * stage.result.columns + column, total);
+      }
+    });
+  }
+};
+
+/// Each warp works the gates out for itself, a lane for each. Sinkhorn's rounds are slow, so they go to the last block,
+/// while the others read the streams.
 template <operation Op>
   requires std::derived_from<Op, makes_rows> && std::derived_from<Op, ops::hyper_connection>
 struct body<Op> : column_body<Op> {
   using record = detail::record<Op>;
 
   static TGRAPH_DEVICE void run(const record& stage, block_context auto& context) {
-    if (32 * (context.warp * context.blocks + context.block) >= stage.result.columns) return;
     const int count = stage.shapes[streams].rows;
     const int lane = context.lane;
     if constexpr (std::same_as<Op, ops::read_streams>) {
+      if (32 * (context.warp * context.blocks + context.block) >= stage.result.columns) return;
       const float own = ops::sigmoid::apply(gate(stage, context, lesser(lane, count - 1))) + number(stage, epsilon);
       for_each_element(context, stage.result.columns, [&](int column) {
         auto x = read<float, most_streams>(context, body::sources(stage, context, streams, column));
-        const float total = mix(x, own, 0, 1);
+        const float total = body::mix(x, own, 0, 1);
         if (column < stage.result.columns) context.write(stage.y, column, total);
       });
-    } else {
-      // Lane 4i + j has M[i][j], and lane 16 + j the branch's gate for stream j.
+    } else if (context.block == context.blocks - 1 && context.warp == block_warps - 1) {
+      // The lanes are as in `write_streams`.
       const int i = lesser(lane >> 2, count - 1);
       const int j = lesser(lane & 3, count - 1);
       const float raw = gate(stage, context, lane < 16 ? count * (2 + i) + j : count + j);
-      const float balanced = balance(stage, raw, (lane >> 2 & 3) < count && (lane & 3) < count);
-      const float own = lane < 16 ? balanced : 2 * ops::sigmoid::apply(raw);
-      for_each_element(context, stage.result.columns, [&](int column) {
-        auto x = read<float, most_streams + 1>(context, [&](int row) {
-          return body::sources(stage, context, row < most_streams ? streams : branch, column)(row % most_streams);
-        });
-        TGRAPH_UNROLL
-        for (int row = 0; row < most_streams; ++row) {
-          const float total = mix(x, own, row, most_streams);
-          if (row < count && column < stage.result.columns)
-            context.write(stage.y, row * stage.result.columns + column, total);
-        }
-      });
+      const bool exists = (lane >> 2 & 3) < count && (lane & 3) < count;
+      const float balanced = balance(stage, raw, exists);
+      if (exists && lane < 20)
+        context.write(stage.y, (lane < 16 ? i : count) * count + j,
+                      lane < 16 ? balanced : 2 * ops::sigmoid::apply(raw));
     }
   }
 
  private:
-  enum { streams, products, squares, scales, bases, norm_epsilon, epsilon, rounds, branch };
+  enum { streams, products, squares, scales, bases, norm_epsilon, epsilon, rounds };
   static_assert(most_streams == 4);
 
   static TGRAPH_DEVICE float number(const record& stage, int operand, int index = 0) {
     return __ldg(stage.inputs[operand].data + index);
-  }
-
-  /// The weight of `x[i]` is in lane `first + i * stride`.
-  template <int Count> static TGRAPH_DEVICE float mix(loads<float, Count>& x, float weights, int first, int stride) {
-    float total = 0;
-    TGRAPH_UNROLL
-    for (int i = 0; i < Count; ++i) total += __shfl_sync(all_lanes, weights, first + i * stride) * x[i];
-    return total;
   }
 
   static TGRAPH_DEVICE float gate(const record& stage, const warp_context auto& context, int index) {
