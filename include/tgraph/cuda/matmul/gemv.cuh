@@ -12,7 +12,7 @@ template <class Epilogues> struct gemv {
   static TGRAPH_DEVICE void run(const projection_core& stage, consumer& context) {
     if (context.block >= stage.units) return;
     const gemv_layout& layout = stage.layout;
-    // Among the epilogues. The last warps have the fewest tiles, but a sum's biases take two trips to memory, for which
+    // Among the epilogues. The last warps have the fewest tiles, but a sum's biases start with a trip to L2, for which
     // only warps that had no epilogue in the stage before have the time.
     const bool is_early = Epilogues::has_experts && stage.is_weighted && stage.has_expert_biases;
     const int place = is_early ? context.warp : block_warps - 1 - context.warp;
@@ -42,11 +42,13 @@ template <class Epilogues> struct gemv {
         panel += passed;
       }
       context.advance(table.chunks);
+      finishing ready{};
+      if (place < count) ready = start_finishing(stage, context, own, place);
       context.sync();
 
       // The other warps go on to poll for the next stage's input as soon as the partials have been read.
       if (place < count) {
-        finish(stage, context, own, &at<float>(context.shared, layout.partials_offset + place * layout.unit_bytes));
+        finish(context, own, ready);
         context.sync_among(count);
       } else {
         context.wait_until_free();
@@ -55,6 +57,13 @@ template <class Epilogues> struct gemv {
   }
 
  private:
+  struct finishing {
+    typename output_element<Epilogues>::scaling scaling;
+    int first;      ///< Where this lane's first partial sum is.
+    int to_second;  ///< From there to the second matrix's. 0 if there is none.
+    int terms;      ///< This lane adds every other one of so many.
+  };
+
   static TGRAPH_DEVICE void read_input(const projection_core& stage, consumer& context) {
     if (Epilogues::has_prologues && stage.has_prologue) {
       if constexpr (Epilogues::has_prologues) make_input(stage, context);
@@ -218,26 +227,34 @@ template <class Epilogues> struct gemv {
     return panel;
   }
 
-  /// A warp for each unit, and two lanes for each row. The fixed order of the sums keeps results reproducible.
-  static TGRAPH_DEVICE void finish(const projection_core& stage, consumer& context,
-                                   const output_element<Epilogues>& own, const float* partials) {
+  /// Every instruction between the last product and its result delays all blocks, so these are worked out before.
+  static TGRAPH_DEVICE finishing start_finishing(const projection_core& stage, consumer& context,
+                                                 output_element<Epilogues>& own, int place) {
     context.forget();
-    const int terms = stage.layout.sharing_warps();
-    float sums[projection_branch::most_matrices][2] = {};
-    const int later = stage.most_matrices > 1 ? terms * formats::tile_rows : 0;
-    TGRAPH_UNROLL
-    for (int i = 0; i < block_warps / 2; ++i) {
-      if (2 * i + (context.lane >> 4) >= terms) continue;
-      const float* term = partials + 2 * i * formats::tile_rows + context.lane;
-      sums[0][i % 2] += term[0];
-      if (later != 0) sums[1][i % 2] += term[later];
-    }
+    if (Epilogues::has_experts && stage.is_weighted && stage.has_expert_biases) own.weigh_biases(context);
     const float4* squares = &at<float4>(context.shared, 0);
-    const float all_squares = sum((squares[0] + squares[1]) + (squares[2] + squares[3]));
-    const float first = sums[0][0] + sums[0][1];
-    const float second = sums[1][0] + sums[1][1];
+    const int terms = stage.layout.sharing_warps();
+    finishing ready{own.scaling_for(stage, sum((squares[0] + squares[1]) + (squares[2] + squares[3]))),
+                    stage.layout.partials_offset + place * stage.layout.unit_bytes + 4 * context.lane,
+                    stage.most_matrices > 1 ? 4 * terms * formats::tile_rows : 0, terms - (context.lane >> 4)};
+    make_opaque(ready.first, ready.terms);
+    asm volatile("" : "+f"(ready.scaling.factors[0]), "+f"(ready.scaling.factors[1]));
+    return ready;
+  }
+
+  /// A warp for each unit, and two lanes for each row. The fixed order of the sums keeps results reproducible.
+  static TGRAPH_DEVICE void finish(consumer& context, const output_element<Epilogues>& own, const finishing& ready) {
+    const auto half_of_product = [&](int start) {
+      float sums[2] = {};
+      TGRAPH_UNROLL
+      for (int i = 0; i < block_warps / 2; ++i)
+        if (2 * i < ready.terms) sums[i % 2] += at<float>(context.shared, start + 8 * i * formats::tile_rows);
+      return sums[0] + sums[1];
+    };
+    const float first = half_of_product(ready.first);
+    const float second = ready.to_second != 0 ? half_of_product(ready.first + ready.to_second) : 0;
     context.leave_shared_memory();
-    own.finish(stage, context, all_squares, {warp_sum<16>(first), warp_sum<16>(second)});
+    own.finish(context, ready.scaling, {warp_sum<16>(first), warp_sum<16>(second)});
   }
 };
 

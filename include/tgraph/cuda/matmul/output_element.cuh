@@ -43,9 +43,7 @@ template <operation... Op> class epilogue_table {
     return result;
   }
 
-  static TGRAPH_DEVICE float finish(const projection_core& stage, int branch, const float* products,
-                                    const float* extras) {
-    const int op = reinterpret_cast<const stage_header*>(&stage)[-1].op;
+  static TGRAPH_DEVICE float finish(int op, int branch, const float* products, const float* extras) {
     float result = 0;
     const auto attempt = [&]<class One>() {
       if constexpr (std::derived_from<One, ops::projection> || std::derived_from<One, ops::expert_projection>) {
@@ -84,16 +82,31 @@ template <class Epilogues> class output_element {
     destination_ = {writes && row_ < owner.rows ? owner.y.row(context.token) + row_ : nullptr, 0, owner.y.is_final};
   }
 
-  /// The products are before the norm's factor, which comes from the input's sum of `squares` if there is a norm.
-  TGRAPH_DEVICE void finish(const projection_core& stage, const warp_context auto& context, float squares,
-                            float2 products) const {
+  /// What `finish` needs besides the products.
+  struct scaling {
+    float factors[projection_branch::most_matrices];
+    int op;
+  };
+
+  /// The norm's factor comes from the input's sum of `squares`, if there is a norm.
+  TGRAPH_DEVICE scaling scaling_for(const projection_core& stage, float squares) const {
     const float norm = rsqrtf(fmaf(squares, reciprocal(stage.input.columns), stage.input.epsilon));
     const float scale = stage.input.gain != nullptr ? norm : 1;
     const float* scales = stage.branch(branch_).scales;
-    const float scaled[] = {fmaf(products.x * scales[0], scale, biases_[0]),
-                            fmaf(products.y * scales[1], scale, biases_[1])};
-    const float result = Epilogues::finish(stage, branch_, scaled, extras_.values);
+    return {{scales[0] * scale, scales[1] * scale}, reinterpret_cast<const stage_header*>(&stage)[-1].op};
+  }
+
+  TGRAPH_DEVICE void finish(const warp_context auto& context, const scaling& ready, float2 products) const {
+    const float scaled[] = {fmaf(products.x, ready.factors[0], biases_[0]),
+                            fmaf(products.y, ready.factors[1], biases_[1])};
+    const float result = Epilogues::finish(ready.op, branch_, scaled, extras_.values);
     if (destination_.data != nullptr) context.write(destination_, 0, result);
+  }
+
+  /// Adds up the biases that a sum of experts has left on their way.
+  TGRAPH_DEVICE void weigh_biases(const warp_context auto& context) {
+    const float2 weights = at<float2>(context.shared, context.lane / 16 * sizeof(float2));
+    biases_[0] = warp_sum<16>(biases_[0] * weights.x + biases_[1] * weights.y);
   }
 
  private:
@@ -107,7 +120,9 @@ template <class Epilogues> class output_element {
       biases_[part] += addends[part] * owner.scales[part];
   }
 
-  /// That of the unit's expert, or in a sum those of all the chosen ones, by their weights.
+  /// That of the unit's expert, or in a sum those of all the chosen ones, by their weights. The stage should not wait
+  /// for
+  /// those, so with up to four each half of the warp asks for two, and their weights go to shared memory.
   TGRAPH_DEVICE void read_expert_biases(const projection_core& stage, const warp_context auto& context, int unit) {
     const expert_plan& plan = experts_of(stage);
     const expert_choice& choice = plan.choice;
@@ -122,16 +137,16 @@ template <class Epilogues> class output_element {
       const int start = __shfl_sync(all_lanes, own_start, rank);
       return plan.biases[part] != nullptr ? __ldg(plan.biases[part] + start + row) : 0;
     };
-    if (!choice.is_summed) {
-      TGRAPH_UNROLL
-      for (int part = 0; part < projection_branch::most_matrices; ++part) biases_[part] = bias(part, first);
-      return;
-    }
+    const bool is_early = choice.is_summed && choice.used <= 4;
+    TGRAPH_UNROLL
+    for (int i = 0; i < projection_branch::most_matrices; ++i)
+      biases_[i] = bias(choice.is_summed ? 0 : i, choice.is_summed ? context.lane / 16 * 2 + i : first);
+    if (!choice.is_summed) return;
+    if (context.lane < 4) at<float>(context.shared, 4 * context.lane) = is_early ? own[1] : context.lane == 0;
+    if (is_early) return;
+    biases_[0] = 0;
     TGRAPH_ROLLED
-    for (int done = 0; done < choice.used; done += 4) {
-      TGRAPH_UNROLL
-      for (int rank = done; rank < done + 4; ++rank) biases_[0] += bias(0, rank) * __shfl_sync(all_lanes, own[1], rank);
-    }
+    for (int rank = 0; rank < choice.used; ++rank) biases_[0] += bias(0, rank) * __shfl_sync(all_lanes, own[1], rank);
   }
 
   TGRAPH_DEVICE auto sources(const projection_core& stage, const warp_context auto& context) const {

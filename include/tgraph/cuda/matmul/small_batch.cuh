@@ -207,7 +207,8 @@ template <class Epilogues> struct small_batch {
                            layout.in_partials(pair, row & 7) + (row & 8) + (context.lane >> 4) * 4;
         return sum_partials(next, layout.partial_bytes(), window);
       };
-      element.finish(stage, context, squares, {product(0), stage.most_matrices > 1 ? product(1) : 0});
+      element.finish(context, element.scaling_for(stage, squares),
+                     {product(0), stage.most_matrices > 1 ? product(1) : 0});
     }
   }
 
