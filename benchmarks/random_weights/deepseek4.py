@@ -35,7 +35,7 @@ def compressor(m: Model, name: str, size: int, tokens: int) -> Iterator[Tensor]:
 def block(m: Model, layer: int) -> Iterator[Tensor]:
     def hashed(rng: Rng) -> Floats:
         steps = np.arange(m.experts_used) * (m.experts // m.experts_used)
-        return (rng.integers(m.experts, size=(m.vocab, 1)) + steps) % float(m.experts)
+        return np.asarray((rng.integers(m.experts, size=(m.vocab, 1)) + steps) % m.experts, np.float64)
 
     base, inner = m.mix.base, m.heads * m.head_dim
     for name in "hc_attn", "hc_ffn":

@@ -13,7 +13,8 @@ namespace tgraph::models {
 /// Most layers have a gated delta net, and every few have gated attention.
 template <bool HasExperts, rope_mode Mode> struct qwen_hybrid : stock_decoder {
   enum { attention_kind, delta_net_kind };
-  static constexpr const char* layer_kinds[] = {"attention", "delta net"};
+  // Without its size, nvcc takes it for empty in `nextn`.
+  static constexpr const char* layer_kinds[2] = {"attention", "delta net"};
 
   static constexpr tensor layer(builder& g, tensor x, int kind) {
     const auto h = norm(g, x, "attn_norm");
