@@ -76,12 +76,13 @@ class Targets(CommandTest):
                     for step in STEPS[1:]:
                         self.plan(file.name, target, *step)
 
-    def test_a_split_has_a_gpu_for_each_rank_and_says_why_it_is_not_persistent(self):
+    def test_a_split_has_a_gpu_for_each_rank_and_an_estimate(self):
         model = hollow_model.write(self.folder / "split.gguf", hollow_model.MODELS["Qwen3-0.6B"], hollow_model.Q8_0)
         plan = self.plan(model, "sm_86", "--split", "1,1")
-        self.assertIn("runs on  sm_86 (RTX 3090), kernels", plan)
+        self.assertIn("runs on  sm_86 (RTX 3090), persistent", plan)
         self.assertIn("rank 1 on GPU 1", plan)
-        self.assertRegex(plan, "fallback .*the model is split")
+        self.assertRegex(plan, r"estimate \d+ tokens a second, not measured: .* 14 exchanges")
+        self.assertRegex(self.plan(model, "sm_86", "--split", ",".join(9 * "1")), "fallback .*over 8 ranks")
 
     def test_a_wrong_target_is_refused(self):
         self.assert_error(tgraph("plan", self.model, "--target", "sm_75"), "sm_75", "sm_80, sm_86")

@@ -38,12 +38,14 @@ TEST_CASE("generating allocates nothing after its first steps") {
   using namespace tgraph;
   const draft kind = GENERATE(draft::none, draft::mtp, draft::lookup);
   model loaded = load(testing::synthetic_nextn().file, {.device = device::cpu, .threads = 1, .draft = kind});
-  token_generator generator(loaded, {.sampling = {.temperature = 1}, .max_tokens = 100});
+  const bool adapts = GENERATE(false, true);
+  const int first_steps = adapts ? 5 : 2;  // It times three steps without drafts first.
+  token_generator generator(loaded, {.sampling = {.temperature = 1}, .max_tokens = 100, .adapts_drafts = adapts});
   int seen = 0;
   long early = 0;
   generator.complete(testing::random_tokens(30, 4), [&](token /*id*/) {
-    if (++seen == 2) early = allocations;
-    return allocations == early || seen < 2;
+    if (++seen == first_steps) early = allocations;
+    return allocations == early || seen < first_steps;
   });
   CHECK(seen == 100);
 }

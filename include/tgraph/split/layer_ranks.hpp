@@ -70,7 +70,7 @@ class layer_ranks final : public rank_group {
         const int first = start_of(chunk);
         const int count = start_of(chunk + 1) - first;
         const std::span<const step_row> rows = std::span(rows_).subspan(first, count);
-        if (rank > 0) await(passed_[rank - 1], chunk + 1);
+        if (rank > 0) await_chunks(passed_[rank - 1], chunk + 1);
         if (rank == 0 && chunk > 0 && !fed.empty())
           std::copy_n(fed_row(first).data(), count * fed_row(0).size(), fed.data());
         if (rank == last() && chunk == chunks - 1) {
@@ -80,7 +80,7 @@ class layer_ranks final : public rank_group {
         }
         keep_results(rank, first, count);
         if (rank < last()) {
-          await(done_[rank + 1], chunk);
+          await_chunks(done_[rank + 1], chunk);
           own.pass_on(*ranks_[rank + 1], count);
           passed_[rank] = chunk + 1;
         }
@@ -114,7 +114,7 @@ class layer_ranks final : public rank_group {
   }
 
   /// The other rank is a thread that either gets there or fails, so this needs no limit.
-  void await(const std::atomic<int>& chunks, int least) const {
+  void await_chunks(const std::atomic<int>& chunks, int least) const {
     await_ranks(1e9, [&] {
       require(!has_failed_, error_kind::device_failure, "another rank has failed");
       return chunks >= least;

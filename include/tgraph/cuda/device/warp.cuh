@@ -37,6 +37,7 @@ TGRAPH_DEVICE int opaque(int value) {
 }
 
 TGRAPH_DEVICE void make_opaque(int& first, int& second) { asm volatile("" : "+r"(first), "+r"(second)); }
+TGRAPH_DEVICE void make_opaque(float& first, float& second) { asm volatile("" : "+f"(first), "+f"(second)); }
 
 /// One of a block's named barriers, at which `threads` of it meet. Number 0 is that of `__syncthreads`.
 TGRAPH_DEVICE void sync_at_barrier(int barrier, int threads) {

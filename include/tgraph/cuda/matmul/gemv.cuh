@@ -238,7 +238,7 @@ template <class Epilogues> struct gemv {
                     stage.layout.partials_offset + place * stage.layout.unit_bytes + 4 * context.lane,
                     stage.most_matrices > 1 ? 4 * terms * formats::tile_rows : 0, terms - (context.lane >> 4)};
     make_opaque(ready.first, ready.terms);
-    asm volatile("" : "+f"(ready.scaling.factors[0]), "+f"(ready.scaling.factors[1]));
+    make_opaque(ready.scaling.factors[0], ready.scaling.factors[1]);
     return ready;
   }
 
