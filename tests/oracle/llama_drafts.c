@@ -49,7 +49,8 @@ int main(int count, char** words) {
   for (int i = 0; i < known; ++i) {
     float joined[taps * width];
     for (size_t tap = 0; tap < taps; ++tap)
-      memcpy(joined + tap * width, llama_get_embeddings_layer_inp(target, layers[tap]) + i * width, width * sizeof(float));
+      memcpy(joined + tap * width, llama_get_embeddings_layer_inp(target, layers[tap]) + i * width,
+             width * sizeof(float));
     llama_batch_ext_add_embd(batch, 0, (struct llama_embd){joined, 1, taps * width});
   }
   decode(drafter, batch, 0, known, 0);

@@ -65,8 +65,9 @@ class best_scores {
     context_.sync();
     const int of_warp = context_.lane < block_warps ? space_.of_warps[context_.lane] : 0;
     context_.sync();
-    return {in_warp - own + __reduce_add_sync(all_lanes, context_.lane < context_.warp ? of_warp : 0),
-            __reduce_add_sync(all_lanes, of_warp)};
+    const int before = __reduce_add_sync(all_lanes, context_.lane < context_.warp ? of_warp : 0);
+    const int all = __reduce_add_sync(all_lanes, of_warp);
+    return {in_warp - own + before, all};
   }
 
   /// It settles a digit at a time, and stops once all the keys that start so are wanted.
