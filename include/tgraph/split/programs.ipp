@@ -49,6 +49,7 @@ class split_model {
     }
     if (is_by_layer() && maker_.connect != nullptr) {
       std::vector<int> gpus;
+      gpus.reserve(ranks_.size());
       for (const rank_report& rank : ranks_) gpus.push_back(rank.gpu);
       if (const std::string obstacle = maker_.connect(gpus); !obstacle.empty())
         report_.model.fallbacks.push_back("ranks pass their results through the host: " + obstacle);
