@@ -41,6 +41,10 @@ class drafting {
     of_drafter.hidden = is_head;
     of_drafter.tapped_layers = {};
     of_drafter.progress = {};
+    if (block > 0 && given.lowering == lowering::persistent) {  // Its lone stores need kernels of their own.
+      of_drafter.lowering = lowering::automatic;
+      if (given.device == device::automatic && given.target.empty()) of_drafter.device = device::cuda;
+    }
     if (given.weights_from != nullptr) of_drafter.weights_from = given.weights_from->drafter();
     if (block > 0 && has_markov_head()) plan_markov_head(block);
     if (given.split_mode == split_mode::tensor && given.ranks.empty()) return;

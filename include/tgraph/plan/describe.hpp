@@ -41,7 +41,11 @@ inline std::vector<stage_report> describe_stages(const bound_model& model, std::
   for (const graph_view& graph : graphs) {
     int repeats = 0;
     for (const bound_section& section : model.sections) repeats += &graphs[section.graph] == &graph ? 1 : 0;
-    if (graph.section == adapter_section && model.adapters.empty()) break;
+    // Stages are found by their places here, so only the last can be left out.
+    const bool is_last = &graph == &graphs.back() || (&graph)[1].section == adapter_section;
+    if (model.adapters.empty() &&
+        (graph.section == adapter_section || (graph.section == tap_section && repeats == 0 && is_last)))
+      break;
     if (graph.section == adapter_section) repeats = static_cast<int>(model.adapters.size());
     for (const int id : graph.order)
       if (!graph.ops[id].reinterprets) stages.push_back(describe_stage(graph, id, repeats));
