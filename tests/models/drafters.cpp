@@ -19,6 +19,17 @@ TEST_CASE("drafters of blocks follow split trunks") {
 }
 TEST_CASE("a model agrees with its own drafts") { a_model_agrees_with_its_own_drafts(on_cpu); }
 
+TEST_CASE("a generator leaves a Markov head's sequences to the next") {
+  model loaded = block_pairs().back().load_with(on_cpu);
+  const auto answer = [&] {
+    token_engine engine(loaded);
+    engine.submit({random_tokens(9, 101), {.max_tokens = 30, .adapts_drafts = false}});
+    for (int step = 0; step < 3 && engine.wait(); ++step) engine.poll();
+  };
+  answer();
+  CHECK(loaded.drafter()->drafter()->start().size() == 0);
+}
+
 TEST_CASE("drafters that cannot work are refused by name") {
   const auto beside_llama = [](const checkpoint& drafter) {
     drafting_pair{"", synthetic_llama().file, drafter}.load_with(on_cpu);

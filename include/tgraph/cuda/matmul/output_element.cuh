@@ -121,8 +121,7 @@ template <class Epilogues> class output_element {
   }
 
   /// That of the unit's expert, or in a sum those of all the chosen ones, by their weights. The stage should not wait
-  /// for
-  /// those, so with up to four each half of the warp asks for two, and their weights go to shared memory.
+  /// for those, so with up to four each half of the warp asks for two, and their weights go to shared memory.
   TGRAPH_DEVICE void read_expert_biases(const projection_core& stage, const warp_context auto& context, int unit) {
     const expert_plan& plan = experts_of(stage);
     const expert_choice& choice = plan.choice;

@@ -64,8 +64,7 @@ class model_drafts : public drafter_cache {
   void pick_with_markov_head(request_list& jobs, int place) {
     sequence_table& table = markov_head_->sequences();
     const std::size_t size = info().vocabulary;
-    for (const auto& [job, slot] : picking_) table.close(slot);
-    picking_.clear();
+    close_markov_sequences();  // Of a step that threw.
     markov_head_->start_feed();
     for (active_request& job : jobs) {
       if (!job.drafter || place >= job.drafts) continue;
@@ -78,6 +77,12 @@ class model_drafts : public drafter_cache {
       picking_[input].first->text().push_back(id);
       return true;
     });
+    close_markov_sequences();
+  }
+
+  void close_markov_sequences() {
+    for (const auto& [job, slot] : picking_) markov_head_->sequences().close(slot);
+    picking_.clear();
   }
 
   feeder* markov_head_;
