@@ -26,3 +26,15 @@ TEST_CASE("calibration finds the same throttle beside a busy process as alone") 
   CHECK(shared.nanoseconds_per_byte == alone.nanoseconds_per_byte);
   CHECK(shared.credit == alone.credit);
 }
+
+TEST_CASE("calibration is not misled by a GPU that slows as it warms") {
+  const device_limits gpu = limits_of_target("sm_90");
+  double slowness = 1;
+  const throttle found = best_throttle(gpu, 400, [&](const throttle& tried, int stages) {
+    const double pace = tried.nanoseconds_per_byte * gpu.bytes_per_nanosecond;
+    return (slowness += 1e-3) * stages * 2e3 *
+           (1 + 0.01 * std::abs(pace - 1.09) + (tried.bytes_in_flight == 3 * chunk_bytes ? 0 : 0.003));
+  });
+  CHECK(std::abs(found.nanoseconds_per_byte * gpu.bytes_per_nanosecond - 1.09) < 0.01);
+  CHECK(found.bytes_in_flight == 3 * chunk_bytes);
+}

@@ -22,15 +22,21 @@ throttle best_throttle(const device_limits& gpu, int stages, std::invocable<cons
       stages = greater(lesser(stages, least_persistent_stages), static_cast<int>(share * stages));
 
   throttle best;
-  auto best_time = time_of(best);
+  // A GPU slows by several percent as it warms to the work, so only neighbouring trials can be compared.
+  const auto beats_best = [&](const throttle& tried) {
+    constexpr double clearly_slower = 1.005;
+    const double first = time(tried, stages);
+    const double first_ratio = first / time(best, stages);
+    if (first_ratio > clearly_slower) return false;
+    const double second = time(best, stages);
+    const double second_ratio = time(tried, stages) / second;
+    return second_ratio < clearly_slower && first_ratio * second_ratio < 1;
+  };
   const auto vary = [&]<class T>(T throttle::* setting, std::initializer_list<T> values) {
     throttle tried = best;
     for (const T value : values) {
       tried.*setting = value;
-      if (const auto time = time_of(tried); time < best_time) {
-        best_time = time;
-        best = tried;
-      }
+      if (beats_best(tried)) best = tried;
     }
   };
   const auto pace = [&](double share) { return static_cast<float>(1 / (share * gpu.bytes_per_nanosecond)); };
