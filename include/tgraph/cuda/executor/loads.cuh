@@ -30,22 +30,11 @@ concept load_sources = std::is_invocable_r_v<load_source, T, int>;
 template <load_unit Unit, int Count> struct loads {
   Unit values[Count];
 
-  /// One that is neither wanted nor constant gets the bits of `absent`.
-  TGRAPH_DEVICE void issue(load_sources auto source, word absent = 0) {
+  TGRAPH_DEVICE void issue(load_sources auto source) {
     TGRAPH_UNROLL
     for (int i = 0; i < Count; ++i) {
-      const load_source from = source(i);
-      fill(i, from.is_constant ? 0 : absent);
-      if (from.is_wanted) load_relaxed(values[i], from.address);
-    }
-  }
-
-  TGRAPH_DEVICE void fill(int index, word bits) {
-    const float value = __uint_as_float(bits);
-    if constexpr (std::same_as<Unit, float>) {
-      values[index] = value;
-    } else {
-      values[index] = {value, value, value, value};
+      values[i] = {};
+      if (const load_source from = source(i); from.is_wanted) load_relaxed(values[i], from.address);
     }
   }
 
@@ -56,13 +45,8 @@ template <load_unit Unit, int Count> struct loads {
 template <load_unit Unit, int Count>
 TGRAPH_DEVICE loads<Unit, Count> read(const warp_context auto& context, load_sources auto source) {
   loads<Unit, Count> result;
-  if constexpr (requires { context.arguments.tag; }) {
-    result.issue(source, context.arguments.tag);
-    context.poll(result, source);
-  } else {
-    result.issue(source);
-    context.receive(result, source);
-  }
+  result.issue(source);
+  context.receive(result, source);
   return result;
 }
 

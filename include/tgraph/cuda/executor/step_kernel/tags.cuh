@@ -8,18 +8,9 @@ namespace tgraph::gpu::detail {
 struct tagged_access : block_role {
   TGRAPH_DEVICE bool is_persistent() const { return arguments.tag != 0; }
 
+  /// Polls until every value has this step's tag, and then clears the tags, so that no result depends on them.
   template <load_unit Unit, int Count>
   TGRAPH_DEVICE void receive(loads<Unit, Count>& values, load_sources auto source) const {
-    TGRAPH_UNROLL
-    for (int i = 0; i < Count; ++i)
-      if (!source(i).is_wanted && !source(i).is_constant) values.fill(i, arguments.tag);
-    poll(values, source);
-  }
-
-  /// Polls until every value has this step's tag, and then clears the tags, so that no result depends on them. Those
-  /// that are not wanted have the tag already: a predicate for each would spill, and be fetched again in every round.
-  template <load_unit Unit, int Count>
-  TGRAPH_DEVICE void poll(loads<Unit, Count>& values, load_sources auto source) const {
     watchdog<input_is_late> dog;
     TGRAPH_ROLLED
     for (;;) {
@@ -27,7 +18,7 @@ struct tagged_access : block_role {
       TGRAPH_UNROLL
       for (int i = 0; i < Count; ++i) {
         const load_source from = source(i);
-        if (from.is_constant || has_tag(common_bits(values[i]), arguments.tag)) continue;
+        if (!from.is_wanted || from.is_constant || has_tag(common_bits(values[i]), arguments.tag)) continue;
         load_relaxed(values[i], from.address);
         is_missing = true;
       }
