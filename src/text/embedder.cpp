@@ -62,8 +62,9 @@ std::size_t embedder::embed_some(std::span<const encoder_input> inputs, std::spa
                    .outputs = averages ? static_cast<int>(inputs[i].tokens.size()) : 1,
                    .positions = positions[i]});
   model_.feed(all, [&](int text, int /*index*/, std::span<const float> values) {
-    for (std::size_t i = 0; i < values.size(); ++i)
-      results[text][i] += values[i] / static_cast<float>(all[text].outputs);
+    const float share = 1 / static_cast<float>(all[text].outputs);
+    std::ranges::transform(results[text], values, results[text].begin(),
+                           [share](float sum, float value) { return sum + share * value; });
   });
   return texts.size();
 }
