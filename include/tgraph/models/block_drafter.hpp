@@ -54,7 +54,7 @@ inline void double_layers(checkpoint& file) {
       file.tensors[name_in_layer(layers + layer, "", "") + next->first.substr(start.size())] = next->second;
   }
   for (auto& [key, value] : file.metadata)
-    if (value.is_array && std::ssize(value.numbers) >= layers && !key.ends_with("target_layers")) {
+    if (is_for_each_layer(key, value, layers)) {
       value.numbers.resize(std::size_t{2} * layers);
       std::copy_n(value.numbers.begin(), layers, value.numbers.begin() + layers);
     }

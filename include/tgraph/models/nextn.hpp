@@ -86,9 +86,7 @@ template <class Trunk> struct nextn : stock_decoder {
     const settings known(file);
     const int layers = known.layers();
     for (auto& [key, value] : file.metadata)
-      if (std::ssize(value.numbers) >= layers && value.is_array && !key.ends_with("dimension_sections") &&
-          !key.ends_with("_factors"))
-        value.numbers = {value.numbers[layer]};
+      if (is_for_each_layer(key, value, layers)) value.numbers = {value.numbers[layer]};
     file.set(known.full_key("block_count"), 1);
     file.set(known.full_key("nextn_predict_layers"), 0);
 

@@ -31,6 +31,12 @@ inline void leave_out_prediction_layers(checkpoint& file) {
   file.set(known.full_key("block_count"), trunk);
 }
 
+/// Whether a setting lists a number for each layer. A few lists are of other things, and can be as long by chance.
+inline bool is_for_each_layer(std::string_view key, const metadata_value& value, int layers) {
+  return value.is_array && std::ssize(value.numbers) >= layers && !key.starts_with("tokenizer.") &&
+         !key.ends_with("dimension_sections") && !key.ends_with("_factors") && !key.ends_with("target_layers");
+}
+
 /// Gives each layer its own number for a setting: `choose(layer, that layer's settings)`.
 void set_each_layer(checkpoint& file, std::string_view key, std::invocable<int, const settings&> auto choose) {
   const settings known(file);
