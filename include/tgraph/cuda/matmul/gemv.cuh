@@ -16,11 +16,10 @@ template <class Epilogues> struct gemv {
     // only warps that had no epilogue in the stage before have the time.
     const bool is_early = Epilogues::has_experts && stage.is_weighted && stage.has_expert_biases;
     const int place = is_early ? context.warp : block_warps - 1 - context.warp;
-    int left = projection_core::units_between(context.block, stage.units, context.blocks);
     TGRAPH_ROLLED
-    for (int first = context.block; left > 0;
-         first += layout.units_at_once * context.blocks, left -= layout.units_at_once) {
-      const int count = lesser(left, layout.units_at_once);
+    for (int first = context.block; first < stage.units; first += layout.units_at_once * context.blocks) {
+      const int count =
+          lesser(projection_core::units_between(first, stage.units, context.blocks), layout.units_at_once);
       output_element<Epilogues> own(stage, context, first + place * context.blocks, place < count);
       const panel_table table(stage, context, first, count);
       int panel = context.warp * layout.inverse_tiles >> 16;

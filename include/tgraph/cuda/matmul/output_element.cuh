@@ -79,28 +79,31 @@ template <class Epilogues> class output_element {
     if (stage.has_extras) context.receive(extras_, sources(stage, context));
     const projection_branch& owner = stage.branch(branch_);
     if (stage.has_addends) add_addends(owner, context);
-    destination_ = {writes && row_ < owner.rows ? owner.y.row(context.token) + row_ : nullptr, 0, owner.y.is_final};
+    destination_ = writes && row_ < owner.rows ? owner.y.row(context.token) + row_ : nullptr;
   }
 
   /// What `finish` needs besides the products.
   struct scaling {
     float factors[projection_branch::most_matrices];
     int op;
+    bool is_final;
   };
 
   /// The norm's factor comes from the input's sum of `squares`, if there is a norm.
   TGRAPH_DEVICE scaling scaling_for(const projection_core& stage, float squares) const {
     const float norm = rsqrtf(fmaf(squares, reciprocal(stage.input.columns), stage.input.epsilon));
     const float scale = stage.input.gain != nullptr ? norm : 1;
-    const float* scales = stage.branch(branch_).scales;
-    return {{scales[0] * scale, scales[1] * scale}, reinterpret_cast<const stage_header*>(&stage)[-1].op};
+    const projection_branch& owner = stage.branch(branch_);
+    return {{owner.scales[0] * scale, owner.scales[1] * scale},
+            reinterpret_cast<const stage_header*>(&stage)[-1].op,
+            owner.y.is_final};
   }
 
   TGRAPH_DEVICE void finish(const warp_context auto& context, const scaling& ready, float2 products) const {
     const float scaled[] = {fmaf(products.x, ready.factors[0], biases_[0]),
                             fmaf(products.y, ready.factors[1], biases_[1])};
     const float result = Epilogues::finish(ready.op, branch_, scaled, extras_.values);
-    if (destination_.data != nullptr) context.write(destination_, 0, result);
+    if (destination_ != nullptr) context.write({destination_, 0, ready.is_final}, 0, result);
   }
 
   /// Adds up the biases that a sum of experts has left on their way.
@@ -157,7 +160,7 @@ template <class Epilogues> class output_element {
 
   int branch_ = 0;
   int row_ = 0;
-  output_view destination_{};
+  float* destination_ = nullptr;
   loads<float, Epilogues::most_extras> extras_{};
   float biases_[projection_branch::most_matrices] = {};
 };
