@@ -244,10 +244,12 @@ template <class Epilogues> struct gemv {
   /// A warp for each unit, and two lanes for each row. The fixed order of the sums keeps results reproducible.
   static TGRAPH_DEVICE void finish(consumer& context, const output_element<Epilogues>& own, const finishing& ready) {
     const auto half_of_product = [&](int start) {
+      // Past the end it reads the last term, with no weight. A predicate for each would spill.
       float sums[2] = {};
       TGRAPH_UNROLL
       for (int i = 0; i < block_warps / 2; ++i)
-        if (2 * i < ready.terms) sums[i % 2] += at<float>(context.shared, start + 8 * i * formats::tile_rows);
+        sums[i % 2] = fmaf(at<float>(context.shared, start + 4 * formats::tile_rows * min(2 * i, ready.terms - 1)),
+                           __saturatef(static_cast<float>(ready.terms) - 2.0F * i), sums[i % 2]);
       return sums[0] + sums[1];
     };
     const float first = half_of_product(ready.first);

@@ -38,13 +38,14 @@ class persistent_lowering : public placed_plan {
     abandoning_on_failure([&] { finish_step(launch.stream, launch.step); });
   }
 
-  /// Finds the throttles for one token, and for as many as the model's steps are likely to have. It uses the first cell
-  /// of the cache, which must be free.
+  /// Finds the throttles for one token, and for as many as the model's steps are likely to have. It uses the first
+  /// cells of the cache, which must be free.
   void calibrate(const bound_model& model, block_times* times, const launcher& launch) {
     check(cudaFuncSetAttribute(shared_kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, launch.gpu.shared_bytes),
           "reserving shared memory");
     step_row rows[most_decode_tokens] = {};
-    for (int i = 0; i < most_decode_tokens; ++i) rows[i].token = i % model.token_limit;  // They choose other experts.
+    for (int i = 0; i < most_decode_tokens; ++i)
+      rows[i] = {i % model.token_limit, 0, 1, {}};  // They choose other experts, and have a state to read.
     const std::size_t first = plan.runs[0].how == lowering::persistent ? 0 : 1;
     const auto best_for = [&](std::size_t tokens) {
       const auto time = [&](const throttle& tried, int stages) {
