@@ -38,3 +38,12 @@ TEST_CASE("calibration is not misled by a GPU that slows as it warms") {
   CHECK(std::abs(found.nanoseconds_per_byte * gpu.bytes_per_nanosecond - 1.09) < 0.01);
   CHECK(found.bytes_in_flight == 3 * chunk_bytes);
 }
+
+TEST_CASE("calibration finds a short queue without a pace, where a pace only helps longer ones") {
+  const throttle found = best_throttle(limits_of_target("sm_90"), 100, [](const throttle& tried, int stages) {
+    const double chunks = 1.0 * tried.bytes_in_flight / chunk_bytes;
+    return stages * 1e4 * (tried.nanoseconds_per_byte != 0 ? 1.02 : 1 + 0.025 * std::abs(chunks - 3));
+  });
+  CHECK(found.nanoseconds_per_byte == 0);
+  CHECK(found.bytes_in_flight == 3 * chunk_bytes);
+}

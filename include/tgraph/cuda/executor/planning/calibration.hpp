@@ -49,6 +49,11 @@ throttle best_throttle(const device_limits& gpu, int stages, std::invocable<cons
        {pace(0.82), pace(0.86), pace(0.90), pace(0.94), pace(0.98), pace(1.02), pace(1.08)});
   const float rough = best.nanoseconds_per_byte;
   vary(&throttle::nanoseconds_per_byte, {0.98F * rough, 0.99F * rough, 1.01F * rough, 1.02F * rough});
+  // Keeping pace takes the producer's time, so a short queue alone can be better than anything near the best pace.
+  for (const word halves : {5, 6, 7})
+    if (const throttle unpaced{halves * chunk_bytes / 2}; beats_best(unpaced)) best = unpaced;
+  const word queue = best.bytes_in_flight;
+  vary(&throttle::bytes_in_flight, {queue - chunk_bytes / 4, queue + chunk_bytes / 4});
   return best;
 }
 
