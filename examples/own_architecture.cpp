@@ -13,7 +13,7 @@ using namespace tgraph;
 struct divide : pointwise {
   static constexpr const char* name = "divide";
   using signature = tensor(tensor, tensor);
-  static TGRAPH_HOST_DEVICE float apply(float a, float b) { return a / b; }
+  template <scalar T> static TGRAPH_HOST_DEVICE T apply(T a, T b) { return a / b; }
 };
 
 struct granite : models::stock_decoder {

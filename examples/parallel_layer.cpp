@@ -14,7 +14,7 @@ using namespace tgraph;
 
 struct squared_relu : activation {
   static constexpr const char* name = "squared_relu";
-  static TGRAPH_HOST_DEVICE float apply(float x) { return x > 0 ? x * x : 0; }
+  template <scalar T> static TGRAPH_HOST_DEVICE T apply(T x) { return x > 0 ? x * x : 0; }
 };
 
 struct parallel_model : models::decoder {

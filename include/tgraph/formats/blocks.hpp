@@ -14,10 +14,12 @@
 //   coarse(block, i)        byte i of the others, if its kind of scales has any; by default the block starts with them
 namespace tgraph::detail::formats {
 
-struct affine {
-  float scale;
-  float offset;
+/// A `Real` is a float, or a symbol that prints the scales' formula into a shader.
+template <class Real> struct affine_of {
+  Real scale;
+  Real offset;
 };
+using affine = affine_of<float>;
 
 /// Number `index` of `Width`-bit numbers. A run of `Run` bytes holds their lowest bits first, then the next, and so on.
 template <int Width, int Run> TGRAPH_HOST_DEVICE int field(const byte* bytes, unsigned index) {
@@ -43,6 +45,10 @@ template <std::invocable<int> Bytes> TGRAPH_HOST_DEVICE float half_at(Bytes byte
   return widen_half(bits_at(bytes, index));
 }
 
+template <std::invocable<int> Bytes> TGRAPH_HOST_DEVICE std::int8_t signed_at(Bytes bytes, int index) {
+  return static_cast<std::int8_t>(bytes(index));
+}
+
 /// The kinds of scales. Those without offsets go with signed codes.
 namespace scales {
 
@@ -50,12 +56,14 @@ namespace scales {
 struct half {
   static constexpr int coarse_bytes = 0;
   static constexpr bool has_offsets = false;
-  static TGRAPH_HOST_DEVICE affine at(auto fine, auto /*coarse*/, int group) { return {half_at(fine, group & ~1), 0}; }
+  template <class Real = float> static TGRAPH_HOST_DEVICE affine_of<Real> at(auto fine, auto /*coarse*/, int group) {
+    return {half_at(fine, group & ~1), 0};
+  }
 };
 
 /// A bfloat for every 32 values.
 struct bfloat : half {
-  static TGRAPH_HOST_DEVICE affine at(auto fine, auto /*coarse*/, int group) {
+  template <class Real = float> static TGRAPH_HOST_DEVICE affine_of<Real> at(auto fine, auto /*coarse*/, int group) {
     return {widen_bfloat(bits_at(fine, group & ~1)), 0};
   }
 };
@@ -64,7 +72,7 @@ struct bfloat : half {
 struct half_and_offset {
   static constexpr int coarse_bytes = 16;
   static constexpr bool has_offsets = true;
-  static TGRAPH_HOST_DEVICE affine at(auto fine, auto coarse, int group) {
+  template <class Real = float> static TGRAPH_HOST_DEVICE affine_of<Real> at(auto fine, auto coarse, int group) {
     return {half_at(fine, group & ~1), half_at(coarse, group & ~1)};
   }
 };
@@ -73,8 +81,8 @@ struct half_and_offset {
 struct signed_byte {
   static constexpr int coarse_bytes = 2;
   static constexpr bool has_offsets = false;
-  static TGRAPH_HOST_DEVICE affine at(auto fine, auto coarse, int group) {
-    return {half_at(coarse, 0) * static_cast<std::int8_t>(fine(group)), 0};
+  template <class Real = float> static TGRAPH_HOST_DEVICE affine_of<Real> at(auto fine, auto coarse, int group) {
+    return {half_at(coarse, 0) * signed_at(fine, group), 0};
   }
 };
 
@@ -82,7 +90,7 @@ struct signed_byte {
 struct nibbles {
   static constexpr int coarse_bytes = 4;
   static constexpr bool has_offsets = true;
-  static TGRAPH_HOST_DEVICE affine at(auto fine, auto coarse, int group) {
+  template <class Real = float> static TGRAPH_HOST_DEVICE affine_of<Real> at(auto fine, auto coarse, int group) {
     return {half_at(coarse, 0) * (fine(group) & 15), -half_at(coarse, 2) * (fine(group) >> 4)};
   }
 };
@@ -91,10 +99,10 @@ struct nibbles {
 struct six_bit {
   static constexpr int coarse_bytes = 0;
   static constexpr bool has_offsets = true;
-  static TGRAPH_HOST_DEVICE affine at(auto fine, auto /*coarse*/, int group) {
+  template <class Real = float> static TGRAPH_HOST_DEVICE affine_of<Real> at(auto fine, auto /*coarse*/, int group) {
     const int run = group / 2;
-    const int scale = run < 4 ? fine(4 + run) & 63 : (fine(8 + run) & 15) | fine(run) >> 6 << 4;
-    const int minimum = run < 4 ? fine(8 + run) & 63 : fine(8 + run) >> 4 | fine(4 + run) >> 6 << 4;
+    const auto scale = run < 4 ? fine(4 + run) & 63 : (fine(8 + run) & 15) | fine(run) >> 6 << 4;
+    const auto minimum = run < 4 ? fine(8 + run) & 63 : fine(8 + run) >> 4 | fine(4 + run) >> 6 << 4;
     return {half_at(fine, 0) * scale, -half_at(fine, 2) * minimum};
   }
 };
@@ -105,8 +113,8 @@ struct e4m3 {
   static constexpr float unit = 128;
   static constexpr int coarse_bytes = 0;
   static constexpr bool has_offsets = false;
-  static TGRAPH_HOST_DEVICE affine at(auto fine, auto /*coarse*/, int group) {
-    return {widen_half(static_cast<std::uint16_t>(fine(group) << 7)) * unit, 0};
+  template <class Real = float> static TGRAPH_HOST_DEVICE affine_of<Real> at(auto fine, auto /*coarse*/, int group) {
+    return {widen_half(fine(group) << 7) * unit, 0};
   }
 };
 
@@ -116,7 +124,7 @@ template <int Values> struct half_for_every {
   static constexpr int coarse_bytes = 2 * 256 / Values;
   static constexpr bool has_offsets = false;
   static constexpr float unit = 1;
-  static TGRAPH_HOST_DEVICE affine at(auto /*fine*/, auto coarse, int group) {
+  template <class Real = float> static TGRAPH_HOST_DEVICE affine_of<Real> at(auto /*fine*/, auto coarse, int group) {
     return {half_at(coarse, group / (Values / 16) * 2), 0};
   }
 };
@@ -124,8 +132,8 @@ template <int Values> struct half_for_every {
 /// For codes of one bit.
 struct plus_or_minus : half_for_every<128> {
   static constexpr bool has_offsets = true;
-  static TGRAPH_HOST_DEVICE affine at(auto fine, auto coarse, int group) {
-    const float size = half_for_every::at(fine, coarse, group).scale;
+  template <class Real = float> static TGRAPH_HOST_DEVICE affine_of<Real> at(auto fine, auto coarse, int group) {
+    const Real size = half_for_every::at<Real>(fine, coarse, group).scale;
     return {2 * size, -size};
   }
 };

@@ -63,7 +63,7 @@ namespace scales {
 template <int Divisor> struct odd_multiple {
   static constexpr bool has_offsets = false;
   static constexpr float unit = 1.0F / Divisor;
-  static TGRAPH_HOST_DEVICE affine at(auto fine, auto coarse, int group) {
+  template <class Real = float> static TGRAPH_HOST_DEVICE affine_of<Real> at(auto fine, auto coarse, int group) {
     return {half_at(coarse, 0) * unit * (2 * fine(group) + 1), 0};
   }
 };

@@ -41,4 +41,8 @@ template <element T> TGRAPH_HOST_DEVICE T from_float(float value) {
   }
 }
 
+template <element T> TGRAPH_HOST_DEVICE float rounded_like(T /*any*/, float value) {
+  return to_float(from_float<T>(value));
+}
+
 }  // namespace tgraph

@@ -75,7 +75,7 @@ template <operation Op> constexpr op_facts facts_of() {
   op_facts facts{Op::name, std::derived_from<Op, reinterprets>, std::derived_from<Op, indexes_by_token>};
   facts.indexes_by_position = std::derived_from<Op, indexes_by_position>;
   facts.sees_ahead = requires { requires Op::sees_ahead; };
-  facts.is_pointwise = requires { &Op::apply; };
+  facts.is_pointwise = std::is_base_of_v<pointwise, Op>;
   facts.projects = std::derived_from<Op, projects>;
   facts.joins_ranks = std::derived_from<Op, joins_ranks>;
   facts.counts_once = std::derived_from<Op, counts_once>;

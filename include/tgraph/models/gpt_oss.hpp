@@ -9,7 +9,7 @@ namespace tgraph::models {
 struct gpt_oss : stock_decoder {
   struct clamped_swiglu : gated_unit {
     static constexpr const char* name = "clamped_swiglu";
-    static TGRAPH_HOST_DEVICE float apply(float gate, float up) {
+    template <scalar T> static TGRAPH_HOST_DEVICE T apply(T gate, T up) {
       constexpr float limit = 7;
       gate = gate > limit ? limit : gate;
       return gate * ops::sigmoid::apply(1.702F * gate) * (1 + (up > limit ? limit : up < -limit ? -limit : up));

@@ -10,7 +10,7 @@ namespace ops {
 /// `1 / (1 + e^-x)`
 struct sigmoid : activation {
   static constexpr const char* name = "sigmoid";
-  static TGRAPH_HOST_DEVICE float apply(float x) {
+  template <scalar T> static TGRAPH_HOST_DEVICE T apply(T x) {
 #ifdef __CUDA_ARCH__
     return __fdividef(1, 1 + __expf(-x));
 #else
@@ -22,13 +22,13 @@ struct sigmoid : activation {
 /// `x * sigmoid(x)`
 struct silu : activation {
   static constexpr const char* name = "silu";
-  static TGRAPH_HOST_DEVICE float apply(float x) { return x * sigmoid::apply(x); }
+  template <scalar T> static TGRAPH_HOST_DEVICE T apply(T x) { return x * sigmoid::apply(x); }
 };
 
 /// `x/2 * (1 + tanh(sqrt(2/pi) * (x + 0.044715 x^3)))`
 struct gelu : activation {
   static constexpr const char* name = "gelu";
-  static TGRAPH_HOST_DEVICE float apply(float x) {
+  template <scalar T> static TGRAPH_HOST_DEVICE T apply(T x) {
     return x * sigmoid::apply(1.5957691216F * x * (1 + 0.044715F * x * x));  // (1 + tanh(y)) / 2 = sigmoid(2y)
   }
 };
@@ -36,7 +36,7 @@ struct gelu : activation {
 /// `x/2 * (1 + erf(x / sqrt(2)))`
 struct gelu_erf : activation {
   static constexpr const char* name = "gelu_erf";
-  static TGRAPH_HOST_DEVICE float apply(float x) {
+  template <scalar T> static TGRAPH_HOST_DEVICE T apply(T x) {
 #ifdef __CUDA_ARCH__
     // A fit to the logarithm of the normal distribution's tail. The result is within 1e-6, for fewer instructions than
     // erf.
@@ -53,18 +53,18 @@ struct gelu_erf : activation {
 
 struct relu : activation {
   static constexpr const char* name = "relu";
-  static TGRAPH_HOST_DEVICE float apply(float x) { return x < 0 ? 0 : x; }
+  template <scalar T> static TGRAPH_HOST_DEVICE T apply(T x) { return x < 0 ? 0 : x; }
 };
 
 struct tanh : activation {
   static constexpr const char* name = "tanh";
-  static TGRAPH_HOST_DEVICE float apply(float x) { return tanhf(x); }
+  template <scalar T> static TGRAPH_HOST_DEVICE T apply(T x) { return tanhf(x); }
 };
 
 /// `ln(1 + e^x)`
 struct softplus : activation {
   static constexpr const char* name = "softplus";
-  static TGRAPH_HOST_DEVICE float apply(float x) { return x > 20 ? x : log1pf(expf(x)); }
+  template <scalar T> static TGRAPH_HOST_DEVICE T apply(T x) { return x > 20 ? x : log1pf(expf(x)); }
 };
 
 /// `Activation(gate) * up` as one op, for arrays.
@@ -74,7 +74,7 @@ template <std::derived_from<activation> Activation> using gate_with = chain<mult
 struct softcap : pointwise {
   static constexpr const char* name = "softcap";
   using signature = tensor(tensor x, number cap);
-  static TGRAPH_HOST_DEVICE float apply(float x, float cap) { return cap == 0 ? x : cap * tanhf(x / cap); }
+  template <scalar T> static TGRAPH_HOST_DEVICE T apply(T x, T cap) { return cap == 0 ? x : cap * tanhf(x / cap); }
 };
 
 }  // namespace ops

@@ -22,9 +22,10 @@ struct weighted_sum : rowwise {
             " values, as that is how many rows ", x.name, " has");
     return {x.shape.columns};
   }
+  static constexpr bool is_generic = true;
   static TGRAPH_HOST_DEVICE void compute(auto& y, auto weights, auto x) {
-    y.fill([&](int i) {
-      float total = 0;
+    y.fill([&](auto i) {
+      decltype(x(0, 0)) total = 0;
       for (int row = 0; row < x.rows; ++row) total += weights(0, row) * x(row, i);
       return total;
     });

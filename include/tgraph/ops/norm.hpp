@@ -28,10 +28,12 @@ struct rms_norm : head_step, detail::makes_rows, detail::normalises {
     require(epsilon.number >= 0, epsilon.name, " is negative");
     return x.shape;
   }
+  static constexpr bool is_generic = true;
   static TGRAPH_HOST_DEVICE void compute(auto& y, auto x, auto gain, auto epsilon) {
-    const float squares = y.sum(x.columns, [&](int i) { return x(y.row, i) * x(y.row, i); });
-    const float scale = detail::inverse_root_of_mean(squares, x.columns, epsilon(0, 0));
-    y.fill([&](int i) { return x(y.row, i) * scale * gain(0, i); });
+    const auto squares = y.sum(x.columns, [&](auto i) { return x(y.row, i) * x(y.row, i); });
+    using detail::inverse_root_of_mean;
+    const auto scale = inverse_root_of_mean(squares, x.columns, epsilon(0, 0));
+    y.fill([&](auto i) { return x(y.row, i) * scale * gain(0, i); });
   }
 };
 
@@ -46,11 +48,13 @@ struct leading_rms_norm : head_step, detail::makes_rows {
     return x.shape;
   }
 
+  static constexpr bool is_generic = true;
   static TGRAPH_HOST_DEVICE void compute(auto& y, auto x, auto gain, auto epsilon) {
     const int size = gain.columns;
-    const float squares = y.sum(size, [&](int i) { return x(y.row, i) * x(y.row, i); });
-    const float scale = detail::inverse_root_of_mean(squares, size, epsilon(0, 0));
-    y.fill([&](int i) { return x(y.row, i) * (i < size ? scale * gain(0, i) : 1); });
+    const auto squares = y.sum(size, [&](auto i) { return x(y.row, i) * x(y.row, i); });
+    using detail::inverse_root_of_mean;
+    const auto scale = inverse_root_of_mean(squares, size, epsilon(0, 0));
+    y.fill([&](auto i) { return x(y.row, i) * (i < size ? scale * gain(0, i) : 1); });
   }
 };
 

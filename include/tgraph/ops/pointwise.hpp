@@ -2,6 +2,7 @@
 
 #include <tgraph/base/error.hpp>
 #include <tgraph/base/portability.hpp>
+#include <tgraph/graph/builder.hpp>
 #include <tgraph/graph/interface.hpp>
 #include <tgraph/graph/split_rules.hpp>
 
@@ -28,9 +29,15 @@ inline shape common_shape(std::initializer_list<const operand*> operands) {
 
 }  // namespace detail
 
+/// What formulas compute with: a float, or a symbol that prints the formula into a shader.
+template <class T>
+concept scalar = std::floating_point<T> || requires { requires T::is_symbol; };
+
 /// The base of ops that treat each element alone. One more member makes such an op run, and fuse, everywhere:
 ///
-///     static TGRAPH_HOST_DEVICE float apply(float x, float y);  // a float for each operand
+///     template <scalar T> static TGRAPH_HOST_DEVICE T apply(T x, T y);  // one for each operand
+///
+/// With plain floats in place of `T`, it runs everywhere but on WebGPU.
 struct pointwise : op {
   static constexpr split shard(const splits& operands) { return common_split(operands); }
   template <std::same_as<operand>... Operand> static shape result(const Operand&... operands) {
@@ -57,28 +64,28 @@ struct add : pointwise, commutative, detail::sums_operands {
   static constexpr split shard(const splits& operands) {
     return operands.count(split::partial) == 2 ? split::partial : common_split(operands);
   }
-  static TGRAPH_HOST_DEVICE float apply(float a, float b) { return a + b; }
+  template <scalar T> static TGRAPH_HOST_DEVICE T apply(T a, T b) { return a + b; }
 };
 
 struct subtract : pointwise, detail::sums_operands {
   static constexpr const char* name = "subtract";
   using signature = tensor(tensor, tensor);
   static constexpr split shard(const splits& operands) { return add::shard(operands); }
-  static TGRAPH_HOST_DEVICE float apply(float a, float b) { return a - b; }
+  template <scalar T> static TGRAPH_HOST_DEVICE T apply(T a, T b) { return a - b; }
 };
 
 struct multiply : pointwise, commutative {
   static constexpr const char* name = "multiply";
   using signature = tensor(tensor, tensor);
   static constexpr split shard(const splits& operands) { return multilinear_split(operands); }
-  static TGRAPH_HOST_DEVICE float apply(float a, float b) { return a * b; }
+  template <scalar T> static TGRAPH_HOST_DEVICE T apply(T a, T b) { return a * b; }
 };
 
 /// `x * factor + bias`
 struct scale : pointwise {
   static constexpr const char* name = "scale";
   using signature = tensor(tensor, number, number);
-  static TGRAPH_HOST_DEVICE float apply(float x, float factor, float bias) { return x * factor + bias; }
+  template <scalar T> static TGRAPH_HOST_DEVICE T apply(T x, T factor, T bias) { return x * factor + bias; }
 };
 
 /// `Outer` with its operand `Position` computed by `Inner`. Inner's operands come first.
@@ -93,27 +100,44 @@ namespace detail {
 
 struct identity : activation {
   static constexpr const char* name = "identity";
-  static TGRAPH_HOST_DEVICE float apply(float x) { return x; }
+  template <scalar T> static TGRAPH_HOST_DEVICE T apply(T x) { return x; }
 };
 
-/// Evaluates a pointwise op, fused or not, on an array with a float for each operand.
-template <std::derived_from<pointwise> Op> struct formula {
-  template <class... Operand> static constexpr int count(float (*)(Operand...)) { return sizeof...(Operand); }
-  static constexpr int arity = count(static_cast<decltype(&Op::apply)>(nullptr));
+struct apply_facts {
+  int arity;
+  bool is_generic;
+};
 
-  static TGRAPH_HOST_DEVICE float evaluate(const float* operands) {
+/// nvcc cannot name an instance of a template `apply`, so calls are tried. Only a generic one makes doubles of doubles.
+template <class Op, std::same_as<double>... Operand> constexpr apply_facts facts_of_apply() {
+  if constexpr (applies_to<Op, Operand...>) {
+    return {sizeof...(Operand), std::same_as<decltype(Op::apply(Operand{}...)), double>};
+  } else if constexpr (sizeof...(Operand) < 32) {
+    return facts_of_apply<Op, Operand..., double>();
+  } else {
+    return {1, false};  // `function` reports it.
+  }
+}
+
+/// Evaluates a pointwise op, fused or not, on an array with a value for each operand.
+template <std::derived_from<pointwise> Op> struct formula {
+  static constexpr bool is_generic = facts_of_apply<Op>().is_generic;
+  static constexpr int arity = facts_of_apply<Op>().arity;
+
+  template <scalar T> static TGRAPH_HOST_DEVICE T evaluate(const T* operands) {
     return spread(operands, std::make_integer_sequence<int, arity>{});
   }
-  template <int... Index> static TGRAPH_HOST_DEVICE float spread(const float* operands, indices<Index...> /*all*/) {
+  template <scalar T, int... Index> static TGRAPH_HOST_DEVICE T spread(const T* operands, indices<Index...> /*all*/) {
     return Op::apply(operands[Index]...);
   }
 };
 
 template <class Outer, int Position, class Inner> struct formula<ops::chain<Outer, Position, Inner>> {
+  static constexpr bool is_generic = formula<Inner>::is_generic && formula<Outer>::is_generic;
   static constexpr int arity = formula<Inner>::arity + formula<Outer>::arity - 1;
 
-  static TGRAPH_HOST_DEVICE float evaluate(const float* operands) {
-    float outer[formula<Outer>::arity];
+  template <scalar T> static TGRAPH_HOST_DEVICE T evaluate(const T* operands) {
+    T outer[formula<Outer>::arity];
     TGRAPH_UNROLL
     for (int i = 0; i < formula<Outer>::arity; ++i)
       outer[i] =

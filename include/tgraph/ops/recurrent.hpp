@@ -131,11 +131,12 @@ struct gated_norm : rowwise {
   static shape result(const operand& x, const operand& /*gain*/, const operand& /*epsilon*/, const operand& /*gate*/) {
     return x.shape;
   }
+  static constexpr bool is_generic = true;
   static TGRAPH_HOST_DEVICE void compute(auto& y, auto x, auto gain, auto epsilon, auto gate) {
-    const float scale =
-        1 / sqrtf(y.sum(x.columns, [&](int i) { return x(y.row, i) * x(y.row, i); }) / x.columns + epsilon(0, 0));
-    const int gate_row = gate.rows == 1 ? 0 : y.row;
-    y.fill([&](int i) { return x(y.row, i) * scale * gain(0, i) * gate(gate_row, gate.columns == 1 ? 0 : i); });
+    const auto scale =
+        1 / sqrtf(y.sum(x.columns, [&](auto i) { return x(y.row, i) * x(y.row, i); }) / x.columns + epsilon(0, 0));
+    const auto gate_row = gate.rows == 1 ? 0 : y.row;
+    y.fill([&](auto i) { return x(y.row, i) * scale * gain(0, i) * gate(gate_row, gate.columns == 1 ? 0 : i); });
   }
 };
 

@@ -19,7 +19,13 @@ namespace tgraph {
 ///     y.sum(count, f), y.max(count, f)   // of f(0) to f(count - 1)
 ///     y.fill(f)                          // y[column] = f(column)
 ///     y.set(column, value)
+///
+/// For WebGPU, `compute` is run on symbols. So it says `auto` for every value and index that is not a size, turns a
+/// value into an index with `to_index`, and declares `static constexpr bool is_generic = true`.
 struct rowwise : op, detail::makes_rows {};
+
+/// Rounds towards zero.
+TGRAPH_HOST_DEVICE int to_index(float value) { return static_cast<int>(value); }
 
 /// The base of a `rowwise` op that fuses as the norms do. Its result has the shape of its first operand, it ends in its
 /// only `fill`, and each `f(i)` reads only numbers and column `i` of its own row.
@@ -51,11 +57,13 @@ struct layer_norm : normalisation {
               " values, but the rows of ", x.name, " have ", x.shape.columns);
     return x.shape;
   }
+  static constexpr bool is_generic = true;
   static TGRAPH_HOST_DEVICE void compute(auto& y, auto x, auto gain, auto bias, auto epsilon) {
-    const float mean = y.sum(x.columns, [&](int i) { return x(y.row, i); }) / x.columns;
-    const float squares = y.sum(x.columns, [&](int i) { return (x(y.row, i) - mean) * (x(y.row, i) - mean); });
-    const float scale = detail::inverse_root_of_mean(squares, x.columns, epsilon(0, 0));
-    y.fill([&](int i) { return (x(y.row, i) - mean) * scale * gain(0, i) + bias(0, i); });
+    const auto mean = y.sum(x.columns, [&](auto i) { return x(y.row, i); }) / x.columns;
+    const auto squares = y.sum(x.columns, [&](auto i) { return (x(y.row, i) - mean) * (x(y.row, i) - mean); });
+    using detail::inverse_root_of_mean;
+    const auto scale = inverse_root_of_mean(squares, x.columns, epsilon(0, 0));
+    y.fill([&](auto i) { return (x(y.row, i) - mean) * scale * gain(0, i) + bias(0, i); });
   }
 };
 
@@ -66,10 +74,11 @@ struct l2_norm : normalisation {
 
   static constexpr split shard(const splits& operands) { return whole_rows_split(operands); }
   static shape result(const operand& x, const operand& /*epsilon*/) { return x.shape; }
+  static constexpr bool is_generic = true;
   static TGRAPH_HOST_DEVICE void compute(auto& y, auto x, auto epsilon) {
-    const float scale =
-        1 / fmaxf(sqrtf(y.sum(x.columns, [&](int i) { return x(y.row, i) * x(y.row, i); })), epsilon(0, 0));
-    y.fill([&](int i) { return x(y.row, i) * scale; });
+    const auto scale =
+        1 / fmaxf(sqrtf(y.sum(x.columns, [&](auto i) { return x(y.row, i) * x(y.row, i); })), epsilon(0, 0));
+    y.fill([&](auto i) { return x(y.row, i) * scale; });
   }
 };
 
@@ -79,10 +88,11 @@ struct softmax : rowwise {
 
   static constexpr split shard(const splits& operands) { return whole_rows_split(operands); }
   static shape result(const operand& x) { return x.shape; }
+  static constexpr bool is_generic = true;
   static TGRAPH_HOST_DEVICE void compute(auto& y, auto x) {
-    const float top = y.max(x.columns, [&](int i) { return x(y.row, i); });
-    const float scale = 1 / y.sum(x.columns, [&](int i) { return expf(x(y.row, i) - top); });
-    y.fill([&](int i) { return expf(x(y.row, i) - top) * scale; });
+    const auto top = y.max(x.columns, [&](auto i) { return x(y.row, i); });
+    const auto scale = 1 / y.sum(x.columns, [&](auto i) { return expf(x(y.row, i) - top); });
+    y.fill([&](auto i) { return expf(x(y.row, i) - top) * scale; });
   }
 };
 
@@ -96,15 +106,17 @@ struct top_k : rowwise {
     detail::check_indexable(x, x.shape.columns);
     return {k.whole_number(1, x.shape.columns), x.shape.rows};
   }
+  static constexpr bool is_generic = true;
   static TGRAPH_HOST_DEVICE void compute(auto& y, auto x, auto... /*k*/) {
-    const auto value = [&](int i) { return fmaxf(x(y.row, i), -INFINITY); };
-    float last_value = INFINITY;
-    int last_index = -1;
+    const auto value = [&](auto i) { return fmaxf(x(y.row, i), -INFINITY); };
+    decltype(x(0, 0)) last_value = INFINITY;
+    decltype(x(0, 0)) last_index = -1;
     for (int rank = 0; rank < y.columns; ++rank) {
-      const auto is_left = [&](int i) { return value(i) < last_value || (value(i) == last_value && i > last_index); };
-      const float top = y.max(x.columns, [&](int i) { return is_left(i) ? value(i) : -INFINITY; });
-      last_index = static_cast<int>(
-          -y.max(x.columns, [&](int i) { return is_left(i) && value(i) == top ? -1.0F * i : -INFINITY; }));
+      const auto is_left = [&](auto i) {
+        return value(i) < last_value || (value(i) == last_value && 1.0F * i > last_index);
+      };
+      const auto top = y.max(x.columns, [&](auto i) { return is_left(i) ? value(i) : -INFINITY; });
+      last_index = 0 - y.max(x.columns, [&](auto i) { return is_left(i) && value(i) == top ? -1.0F * i : -INFINITY; });
       last_value = top;
       y.set(rank, last_index);
     }
@@ -127,9 +139,10 @@ struct gather_rows : rowwise {
     detail::check_indexable(x, x.shape.rows);
     return {x.shape.columns, indices.shape.size()};
   }
+  static constexpr bool is_generic = true;
   static TGRAPH_HOST_DEVICE void compute(auto& y, auto x, auto indices) {
-    const float index = indices(y.row / indices.columns, y.row % indices.columns);
-    y.fill([&](int i) { return index >= 0 && index < x.rows ? x(static_cast<int>(index), i) : 0; });
+    const auto index = indices(y.row / indices.columns, y.row % indices.columns);
+    y.fill([&](auto i) { return index >= 0 && index < x.rows ? x(to_index(index), i) : 0; });
   }
 };
 
@@ -145,10 +158,11 @@ struct scatter_rows : rowwise {
             x.shape.columns);
     return x.shape;
   }
+  static constexpr bool is_generic = true;
   static TGRAPH_HOST_DEVICE void compute(auto& y, auto x, auto rows, auto indices) {
-    const float source = y.max(
-        rows.rows, [&](int r) { return indices(r / indices.columns, r % indices.columns) == y.row ? 1.0F * r : -1; });
-    y.fill([&](int i) { return source >= 0 ? rows(static_cast<int>(source), i) : x(y.row, i); });
+    const auto source = y.max(
+        rows.rows, [&](auto r) { return indices(r / indices.columns, r % indices.columns) == y.row ? 1.0F * r : -1; });
+    y.fill([&](auto i) { return source >= 0 ? rows(to_index(source), i) : x(y.row, i); });
   }
 };
 
@@ -162,8 +176,9 @@ struct concat : rowwise {
     require(a.shape.rows == b.shape.rows, a.name, " has ", a.shape.rows, " rows, but ", b.name, " has ", b.shape.rows);
     return {a.shape.columns + b.shape.columns, a.shape.rows};
   }
+  static constexpr bool is_generic = true;
   static TGRAPH_HOST_DEVICE void compute(auto& y, auto a, auto b) {
-    y.fill([&](int i) { return i < a.columns ? a(y.row, i) : b(y.row, i - a.columns); });
+    y.fill([&](auto i) { return i < a.columns ? a(y.row, i) : b(y.row, i - a.columns); });
   }
 };
 

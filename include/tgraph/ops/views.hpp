@@ -64,14 +64,14 @@ struct repeat_row : op, detail::reinterprets {
 struct copy : pointwise {
   static constexpr const char* name = "copy";
   using signature = tensor(tensor);
-  static TGRAPH_HOST_DEVICE float apply(float x) { return x; }
+  template <scalar T> static TGRAPH_HOST_DEVICE T apply(T x) { return x; }
 };
 
 /// Rounds to what a `T` can hold. In a graph the result is still kept as a float.
-template <element T> struct cast : pointwise {
+template <element Element> struct cast : pointwise {
   static constexpr const char* name = "cast";
   using signature = tensor(tensor);
-  static TGRAPH_HOST_DEVICE float apply(float x) { return to_float(from_float<T>(x)); }
+  template <scalar T> static TGRAPH_HOST_DEVICE T apply(T x) { return rounded_like(Element{}, x); }
 };
 
 }  // namespace ops
