@@ -6,6 +6,7 @@ option(TGRAPH_BUILD_EXAMPLES "Build the examples and the command" ${PROJECT_IS_T
 option(TGRAPH_BUILD_GRAMMAR "Build tgraph::grammar, for JSON schemas and other constraints" ${PROJECT_IS_TOP_LEVEL})
 option(TGRAPH_BUILD_SERVER "Give the command its server" ${PROJECT_IS_TOP_LEVEL})
 option(TGRAPH_BUILD_HUB "Build tgraph::hub, which fetches models by name, if libcurl is found" ${PROJECT_IS_TOP_LEVEL})
+option(TGRAPH_BUILD_WEBGPU "Build tgraph::webgpu, for GPUs without CUDA. The demo and test presets set this" OFF)
 option(TGRAPH_BUILD_C_API "Build libtgraph.so" ${PROJECT_IS_TOP_LEVEL})
 option(TGRAPH_BUILD_PYTHON "Build the Python module. pip sets this" OFF)
 option(TGRAPH_BUILD_TESTS "Build the tests, the benchmarks and the examples" ${PROJECT_IS_TOP_LEVEL})
@@ -81,6 +82,9 @@ tgraph_add_library(text PUBLIC tgraph::io
 
 if(TGRAPH_BUILD_GRAMMAR)
   tgraph_add_library(grammar PUBLIC tgraph::text PRIVATE tgraph::xgrammar ${json})
+endif()
+if(TGRAPH_BUILD_WEBGPU)
+  include(tgraph_webgpu)
 endif()
 if(TGRAPH_BUILD_HUB)
   tgraph_add_library(hub PRIVATE ${json} ${hub_libraries})

@@ -14,7 +14,8 @@ from published import read_rows
 
 
 def measure(command: str, model: Path, flags: str) -> float:
-    words = [command, "bench", str(model), "--device", "cuda", "--json", *flags.split()]
+    device = [] if "--device" in flags else ["--device", "cuda"]
+    words = [command, "bench", str(model), *device, "--json", *flags.split()]
     return float(json.loads(subprocess.run(words, stdout=subprocess.PIPE, check=True).stdout)["tok_s"])
 
 

@@ -26,6 +26,11 @@ endfunction()
 tgraph_bundle(installed_pcre2 pcre2-8-static "${TGRAPH_PCRE2_LIBRARY}" pcre2-8)
 tgraph_bundle(installed_utf8proc utf8proc "${TGRAPH_UTF8PROC_LIBRARY}" utf8proc)
 
+if(TGRAPH_BUILD_WEBGPU)
+  cmake_path(GET webgpu_library FILENAME installed_webgpu)
+  install(FILES ${webgpu_library} DESTINATION ${CMAKE_INSTALL_LIBDIR}/tgraph)
+endif()
+
 install(FILES LICENSE NOTICE.md README.md DESTINATION ${CMAKE_INSTALL_DATADIR}/doc/tgraph)
 install(DIRECTORY docs licenses DESTINATION ${CMAKE_INSTALL_DATADIR}/doc/tgraph)
 

@@ -97,15 +97,18 @@ template <> gpu::detail::stage_launch gpu::detail::stock_launch<${type}>(int pla
   list(PREPEND stock_sources ${step_sources})
 
   tgraph_type_list(all ${built})
-  set(has_gpu_code false)
-  if(TGRAPH_CUDA)
-    set(has_gpu_code true)
-  endif()
+  foreach(option CUDA BUILD_WEBGPU)
+    set(has_${option} false)
+    if(TGRAPH_${option})
+      set(has_${option} true)
+    endif()
+  endforeach()
   tgraph_write_source(stock_sources stock_list.hpp "#pragma once
 ${includes}#include <tgraph/models/nextn.hpp>
 #include \"models/stock_entry.hpp\"
 namespace tgraph::detail {
 using stock_list = ${all};
-inline constexpr bool has_stock_gpu_code = ${has_gpu_code};
+inline constexpr bool has_stock_gpu_code = ${has_CUDA};
+inline constexpr bool has_stock_webgpu_code = ${has_BUILD_WEBGPU};
 ${entries}}\n")
 endblock()

@@ -70,3 +70,14 @@ function(tgraph_add_program target)
   tgraph_set_up_target(${target})
   set_property(GLOBAL APPEND PROPERTY tgraph_programs ${target})
 endfunction()
+
+# Has an installed program or shared library find the WebGPU library in `folder`, relative to itself, and puts a copy there in the
+# build too. CMake's usual path for a build would end in an empty entry, which means the working directory.
+function(tgraph_bring_webgpu target folder)
+  if(TGRAPH_BUILD_WEBGPU)
+    set_target_properties(${target} PROPERTIES INSTALL_RPATH "$ORIGIN/${folder}" BUILD_WITH_INSTALL_RPATH ON)
+    set(copy $<TARGET_FILE_DIR:${target}>/${folder}/$<TARGET_FILE_NAME:tgraph::webgpu_library>)
+    add_custom_command(TARGET ${target} POST_BUILD VERBATIM
+                       COMMAND ${CMAKE_COMMAND} -E copy_if_different $<TARGET_FILE:tgraph::webgpu_library> ${copy})
+  endif()
+endfunction()

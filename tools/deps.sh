@@ -13,7 +13,9 @@ packages=(libboost1.81-dev libcli11-dev libpcre2-dev libutf8proc-dev nlohmann-js
 sources=(cpp-httplib isocline) # From Debian's testing suite.
 xgrammar=$(grep -o 'https://[^ ]*/xgrammar-[^ ]*\.tar\.gz' "$root/cmake/tgraph_optional_dependencies.cmake")
 xgrammar_hash=$(grep -A1 -F "$xgrammar" "$root/cmake/tgraph_optional_dependencies.cmake" | grep -oE '[0-9a-f]{64}' | tail -n 1)
-contents="${packages[*]} ${sources[*]} ${xgrammar##*/}"
+wgpu=$(grep -o "https://[^ ]*_$(uname -m)\.whl" "$root/cmake/tgraph_webgpu.cmake")
+wgpu_hash=$(grep -A1 -F "$wgpu" "$root/cmake/tgraph_webgpu.cmake" | grep -oE '[0-9a-f]{64}' | tail -n 1)
+contents="${packages[*]} ${sources[*]} ${xgrammar##*/} ${wgpu##*/}"
 
 if [[ -f $root/.deps/packages && $(<"$root/.deps/packages") == "$contents" ]]; then
   echo "The dependencies are already in $root/.deps" >&2
@@ -69,6 +71,8 @@ apt-get -q -c apt.conf download "${packages[@]}" >&2
 apt-get -q -c apt.conf source --download-only --tar-only "${sources[@]}" >&2
 curl --silent --show-error --fail --location --retry 3 --output xgrammar.tar.gz "$xgrammar"
 sha256sum --quiet --check <<<"$xgrammar_hash  xgrammar.tar.gz"
+curl --silent --show-error --fail --location --retry 3 --output wgpu.zip "$wgpu"
+sha256sum --quiet --check <<<"$wgpu_hash  wgpu.zip"
 
 for package in ./*.deb; do
   wanted=()
@@ -82,6 +86,8 @@ for name in "${sources[@]}" xgrammar; do
   mkdir -p "unpacked/src/$name"
   tar -x --strip-components=1 -C "unpacked/src/$name" -f "$(compgen -G "${name}_*.orig.tar.?z" || echo "$name.tar.gz")"
 done
+mkdir unpacked/src/wgpu
+(cd unpacked/src/wgpu && cmake -E tar xf "$work/wgpu.zip" wgpu/resources)
 # Links to shared libraries dangle. Without them, everything links statically.
 find unpacked -xtype l -delete
 

@@ -23,7 +23,7 @@ check '[.]pyi?$' '^tests/' mypy --no-error-summary
 
 # nvcc's command lines mean nothing to clang, so the flags are given here and not taken from a build.
 flags=(-std=c++20 -Iinclude -Isrc -Iapps/tgraph -Ibindings -Itests '-DTGRAPH_VERSION=""' -DTGRAPH_WITH_{RUNTIME,GRAMMAR,HUB,SERVER})
-for folder in .deps/usr/include{,/*-linux-gnu} .deps/src/{cpp-httplib,isocline/include,xgrammar/{include,cpp,3rdparty/{dlpack/include,picojson}}}; do
+for folder in .deps/usr/include{,/*-linux-gnu} .deps/src/{cpp-httplib,wgpu/wgpu/resources,isocline/include,xgrammar/{include,cpp,3rdparty/{dlpack/include,picojson}}}; do
   flags+=(-isystem "$folder")
 done
 # The oracle's program needs llama.cpp's headers.
@@ -42,7 +42,7 @@ fi
 
 # As in the build, these folders' files are read as one, since most of the time goes to their headers.
 if [[ $# == 0 ]]; then
-  for folder in apps/tgraph src/{grammar,hub,io,jinja,text} tests/{io,memory,models,plan,runtime,text}; do
+  for folder in apps/tgraph src/{grammar,hub,io,jinja,text,webgpu} tests/{io,memory,models,plan,runtime,text,webgpu}; do
     joined=$generated/${folder/\//_}.cpp
     git ls-files "$folder/*.cpp" | sed "s|.*|#include \"$PWD/&\"  // NOLINT(bugprone-suspicious-include)|" >"$joined"
     mapfile -t files < <(echo "$joined" && printf '%s\n' "${files[@]}" | grep -v "^$folder/.*[.]cpp$")

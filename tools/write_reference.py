@@ -19,6 +19,7 @@ TOPICS = {
     "Your own architectures": "runtime/load.hpp runtime/load.cuh models/compile.hpp models/compile.cuh"
     " models/catalog.hpp command.hpp io/folder_format.hpp io/folder_config.hpp formats/checkpoint.hpp"
     " formats/settings.hpp models/decoder.hpp ops/own_kernel.hpp",
+    "WebGPU": "runtime/load_webgpu.hpp models/compile_webgpu.hpp",
     "Several devices": "split/load.hpp split/load.cuh graph/split_policy.hpp backend/communicator.hpp",
 }
 INTRODUCTION = """# Reference

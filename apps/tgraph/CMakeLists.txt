@@ -41,6 +41,7 @@ endif()
 
 tgraph_add_program(tgraph_command SOURCES main.cpp LINK tgraph::command tgraph::models)
 set_target_properties(tgraph_command PROPERTIES OUTPUT_NAME tgraph)
+tgraph_bring_webgpu(tgraph_command ../${CMAKE_INSTALL_LIBDIR}/tgraph)
 if(TGRAPH_INSTALL)
   install(TARGETS tgraph_command)
 endif()

@@ -39,7 +39,7 @@ void add_model_flags(CLI::App& app, arguments& result, const std::string& defaul
   tgraph::options& options = result.options;
   app.option_defaults()->group("Loading");
   add_choice(app, "--device", "Where the model runs", options.device,
-             {{"auto", device::automatic}, {"cpu", device::cpu}, {"cuda", device::cuda}});
+             {{"auto", device::automatic}, {"cpu", device::cpu}, {"cuda", device::cuda}, {"webgpu", device::webgpu}});
   add_choice(app, "--lowering", "How a GPU decodes", options.lowering,
              {{"auto", lowering::automatic}, {"persistent", lowering::persistent}, {"kernels", lowering::kernels}});
   add_number(app, "-c,--context,--ctx-size", "The most tokens in a sequence (default: " + default_context + ")",

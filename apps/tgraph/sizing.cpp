@@ -12,10 +12,15 @@ namespace {
 constexpr int usual_context = 4096;
 
 /// CUDA's graphs and other programs need some of the memory too. `share` is of what the weights leave.
+bool is_on_cuda(const tgraph::model_info& info) { return info.lowering == "persistent" || info.lowering == "kernels"; }
+
 bool fits(const arguments& arguments, const tgraph::checkpoint& file, const tgraph::options& options,
           double share = 1) {
   if (!options.target.empty()) return true;
   const tgraph::plan_report plan = tgraph::describe(arguments.architectures, file, options);
+  constexpr double unknown_spare = 2U << 30;  // WebGPU does not say how much is free.
+  if (plan.model.lowering == "shaders")
+    return static_cast<double>(plan.memory.total() - plan.memory.weights) <= share * unknown_spare;
   const double spare =
       0.9 * static_cast<double>(plan.free_bytes) - static_cast<double>(plan.memory.weights + (512 << 20));
   return plan.free_bytes == 0 || static_cast<double>(plan.memory.total() - plan.memory.weights) <= share * spare;
@@ -64,7 +69,7 @@ tgraph::options for_embeddings(const arguments& arguments, const tgraph::checkpo
     options.context = static_cast<int>(std::min({longest, trained_length(file), std::size_t{1} << 20}));
   options.sequences = static_cast<int>(std::clamp<std::size_t>(texts, 1, 256));
   const tgraph::model_info info = tgraph::describe(arguments.architectures, file, options).model;
-  if (options.batch == 0 && info.is_encoder && info.device != "cpu") options.batch = most_gpu_batch;
+  if (options.batch == 0 && info.is_encoder && is_on_cuda(info)) options.batch = most_gpu_batch;
   return options;
 }
 
@@ -85,11 +90,11 @@ tgraph::options with_room_for_many(const arguments& arguments, const tgraph::che
   const int longest = given.context != 0 ? given.context : longest_useful_context(given, file, 0);
   const int shortest = given.context != 0 ? given.context : std::min(longest, usual_context);
   options.context = shortest;
-  const bool is_on_cpu = tgraph::describe(arguments.architectures, file, options).model.device == "cpu";
-  const double share = is_on_cpu ? 0.5 : 1;  // The host's memory has other uses.
+  const tgraph::model_info info = tgraph::describe(arguments.architectures, file, options).model;
+  const double share = info.device == "cpu" ? 0.5 : 1;  // The host's memory has other uses.
 
   // A recurrent model has a large state for each sequence.
-  options.sequences = arguments.server.sequences != 0 ? arguments.server.sequences : is_on_cpu ? 8 : 256;
+  options.sequences = arguments.server.sequences != 0 ? arguments.server.sequences : is_on_cuda(info) ? 256 : 8;
   while (arguments.server.sequences == 0 && options.sequences > 1 && !fits_with(shortest, shortest, share / 2))
     options.sequences /= 2;
 

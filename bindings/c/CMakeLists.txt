@@ -6,3 +6,4 @@ target_link_options(tgraph_c PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOU
 set_target_properties(tgraph_c PROPERTIES OUTPUT_NAME tgraph SOVERSION 0 LINKER_LANGUAGE CXX
                                           LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 tgraph_set_up_target(tgraph_c)
+tgraph_bring_webgpu(tgraph_c tgraph)

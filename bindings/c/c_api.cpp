@@ -29,7 +29,8 @@ namespace {
 static_assert(TGRAPH_DEVICE_FAILURE == static_cast<int>(tgraph::error_kind::device_failure));
 static_assert(TGRAPH_FAILED == 1 + static_cast<int>(tgraph::stop_reason::failed));
 static_assert(TGRAPH_TOOL == static_cast<int>(tgraph::role::tool) &&
-              TGRAPH_CUDA == static_cast<int>(tgraph::device::cuda));
+              TGRAPH_CUDA == static_cast<int>(tgraph::device::cuda) &&
+              TGRAPH_WEBGPU == static_cast<int>(tgraph::device::webgpu));
 
 tgraph_error no_memory{TGRAPH_OUT_OF_MEMORY, std::runtime_error("out of memory")};
 

@@ -13,6 +13,10 @@ target_link_options(tgraph_python PRIVATE LINKER:--exclude-libs,ALL) # Other mod
 tgraph_set_up_target(tgraph_python)
 set_property(GLOBAL APPEND PROPERTY tgraph_programs tgraph_python)
 install(TARGETS tgraph_python LIBRARY DESTINATION tgraph COMPONENT python)
+tgraph_bring_webgpu(tgraph_python .)
+if(TGRAPH_BUILD_WEBGPU)
+  install(FILES ${webgpu_library} DESTINATION tgraph COMPONENT python)
+endif()
 
 # The build folder has the whole package too, for the tests.
 set_target_properties(tgraph_python PROPERTIES OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/python/tgraph)

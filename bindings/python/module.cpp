@@ -51,7 +51,8 @@ std::unique_ptr<shared_model> load(const std::string& path, const std::string& d
                                    const std::vector<std::tuple<std::string, float>>& adapters,
                                    const std::string& chat_template, bool has_taps) {
   options.progress = [check = signal_check()](std::size_t /*done*/, std::size_t /*total*/) { check(); };
-  tgraph::require(!has_taps || options.device != tgraph::device::cuda, "in Python, taps run only on the CPU");
+  tgraph::require(!has_taps || options.device == tgraph::device::automatic || options.device == tgraph::device::cpu,
+                  "in Python, taps run only on the CPU");
   if (has_taps) options.device = tgraph::device::cpu;
   tgraph::open_options opening{quantize, options.progress};
   std::optional<tgraph::checkpoint> drafter;
@@ -113,7 +114,8 @@ void bind_options(nb::module_& module) {
   nb::enum_<device>(module, "Device")
       .value("auto", device::automatic)
       .value("cpu", device::cpu)
-      .value("cuda", device::cuda);
+      .value("cuda", device::cuda)
+      .value("webgpu", device::webgpu);
   nb::enum_<cache_type>(module, "CacheType").value("f16", cache_type::f16).value("q8_0", cache_type::q8_0);
   nb::enum_<draft>(module, "Draft").value("none", draft::none).value("mtp", draft::mtp).value("lookup", draft::lookup);
   nb::enum_<format_id>(module, "Format").value("q8_0", format_id::q8_0).value("q4_0", format_id::q4_0);

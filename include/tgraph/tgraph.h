@@ -30,7 +30,7 @@ void tgraph_error_free(tgraph_error* error);
  * calls. */
 typedef struct tgraph_engine tgraph_engine;
 
-typedef enum tgraph_device { TGRAPH_AUTOMATIC, TGRAPH_CPU, TGRAPH_CUDA } tgraph_device;
+typedef enum tgraph_device { TGRAPH_AUTOMATIC, TGRAPH_CPU, TGRAPH_CUDA, TGRAPH_WEBGPU } tgraph_device;
 
 /* In each struct of options, `size` is its sizeof, so that it can grow, and 0 or null is a member's default. */
 typedef struct tgraph_load_options {

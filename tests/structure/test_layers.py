@@ -17,7 +17,7 @@ LAYERS = [
     ["plan"],
     ["sampling"],
     ["backend"],
-    ["cpu", "cuda"],
+    ["cpu", "cuda", "webgpu"],
     ["cache"],
     ["runtime"],
     ["split"],

@@ -8,7 +8,7 @@ class Array(Protocol):
 class Error(RuntimeError):
     kind: Literal["bad_argument", "bad_file", "context_full", "out_of_memory", "device_failure"]
 
-Device = enum.Enum("Device", ["auto", "cpu", "cuda"])
+Device = enum.Enum("Device", ["auto", "cpu", "cuda", "webgpu"])
 CacheType = enum.Enum("CacheType", ["f16", "q8_0"])
 Draft = enum.Enum("Draft", ["none", "mtp", "lookup"])
 Format = enum.Enum("Format", ["q8_0", "q4_0"])

@@ -62,7 +62,7 @@ def model_path(model: str | os.PathLike[str]) -> str:
 def load(
     model: str | os.PathLike[str],
     *,
-    device: Literal["auto", "cpu", "cuda"] = "auto",
+    device: Literal["auto", "cpu", "cuda", "webgpu"] = "auto",
     context: int = 0,
     sequences: int = 4,
     cache_tokens: int = 0,

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <tgraph/backend/ordered_cells.hpp>
 #include <tgraph/base/clock.hpp>
 #include <tgraph/cpu/executor.hpp>
 #include <tgraph/cpu/memory.hpp>
@@ -62,21 +63,13 @@ struct schedule {
   }
 };
 
-/// A `cache_memory`. A tile is its cells in order.
-struct host_cache {
+/// A `cache_memory`.
+struct host_cache : ordered_cells {
   byte* start;
 
   void read(std::size_t offset, std::span<byte> to) const { std::memcpy(to.data(), start + offset, to.size()); }
   void write(std::size_t offset, std::span<const byte> from) const {
     std::memcpy(start + offset, from.data(), from.size());
-  }
-  static void read_cell(const cache_view& cache, const byte* tile, int position, byte* cell) {
-    const std::size_t bytes = cache.tile_bytes / tile_positions;
-    std::memcpy(cell, tile + position * bytes, bytes);
-  }
-  static void write_cell(const cache_view& cache, byte* tile, int position, const byte* cell) {
-    const std::size_t bytes = cache.tile_bytes / tile_positions;
-    std::memcpy(tile + position * bytes, cell, bytes);
   }
 };
 
@@ -137,7 +130,7 @@ class executor final : public tgraph::detail::backend {
   }
 
   void transfer(cache_transfer& pass) override {
-    transfer_cache(schedule_.model.cache, host_cache{pointer_to<byte>(memory_.address())}, pass);
+    transfer_cache(schedule_.model.cache, host_cache{{}, pointer_to<byte>(memory_.address())}, pass);
   }
 
  private:

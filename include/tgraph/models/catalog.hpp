@@ -33,6 +33,7 @@ struct architecture_code {
   entry_points on_cpu{};
   entry_points for_target{};
   entry_points on_gpu{};
+  entry_points on_webgpu{};
 };
 
 }  // namespace detail

@@ -36,12 +36,19 @@ inline const entry_points& choose_device(const architecture_code& code, const op
   require(wanted.device != device::cpu || wanted.target.empty(),
           "a target is a kind of GPU, but the CPU was asked for");
   if (wanted.device == device::cpu) return code.on_cpu;
+  if (wanted.device == device::webgpu) {
+    require(code.on_webgpu.bind != nullptr, error_kind::device_failure,
+            "this program was built without WebGPU; build it with TGRAPH_BUILD_WEBGPU, or use another device");
+    require(!wanted.is_split(), "a model cannot be split on WebGPU");
+    return code.on_webgpu;
+  }
   if (!wanted.target.empty()) return code.for_target;
   const bool has_gpu_code = code.on_gpu.bind != nullptr;
   if (leaves_device_open(wanted)) {
     const bool has_link = !wanted.ranks.empty() && wanted.ranks[0];
-    return has_gpu_code && (has_link ? wanted.ranks[0]->gpu >= 0 : code.on_gpu.is_available()) ? code.on_gpu
-                                                                                               : code.on_cpu;
+    if (has_gpu_code && (has_link ? wanted.ranks[0]->gpu >= 0 : code.on_gpu.is_available())) return code.on_gpu;
+    return !wanted.is_split() && code.on_webgpu.bind != nullptr && code.on_webgpu.is_available() ? code.on_webgpu
+                                                                                                 : code.on_cpu;
   }
   require(has_gpu_code, error_kind::device_failure,
           "this program was built without CUDA; install the CUDA Toolkit and build again, or use the CPU");
@@ -135,21 +142,41 @@ class whole_model {
   std::optional<catalog_model> trunk_;
 };
 
+/// What keeps a model off the WebGPU adapter that it would get by default, or nothing.
+inline std::string webgpu_obstacle(const catalog& known, const checkpoint& file, const options& wanted) {
+  const architecture_code& code = find_in(known, file).code;
+  if (!leaves_device_open(wanted) || &choose_device(code, wanted) != &code.on_webgpu) return {};
+  try {
+    whole_model(known, file, wanted).describe();
+    return {};
+  } catch (const error& refusal) {
+    return refusal.what();
+  }
+}
+
+/// Calls `make(whole_model)`, on the CPU if there is such an obstacle, and gives the reasons to `info_of(result)`.
+auto on_suitable_device(const catalog& known, const checkpoint& file, options wanted, auto make, auto info_of) {
+  const std::string obstacle = webgpu_obstacle(known, file, wanted);
+  if (!obstacle.empty()) wanted.device = device::cpu;
+  auto result = make(whole_model(known, file, wanted));
+  explain_device(find_in(known, file).code, wanted, info_of(result));
+  if (!obstacle.empty()) info_of(result).fallbacks.push_back("the model runs on the CPU: " + obstacle);
+  return result;
+}
+
 }  // namespace detail
 
 TGRAPH_COMPILED_ONCE model load(const catalog& known, const checkpoint& file, const options& wanted) {
   detail::refuse_target(wanted);
-  const compiled_architecture& chosen = detail::find_in(known, file);
-  model loaded = detail::whole_model(known, file, wanted).load();
-  detail::explain_device(chosen.code, wanted, detail::model_access::back_end(loaded).report.model);
-  return loaded;
+  return detail::on_suitable_device(
+      known, file, wanted, [](detail::whole_model&& whole) { return std::move(whole).load(); },
+      [](const model& loaded) -> model_info& { return detail::model_access::back_end(loaded).report.model; });
 }
 
 TGRAPH_COMPILED_ONCE plan_report describe(const catalog& known, const checkpoint& file, const options& wanted) {
-  const compiled_architecture& chosen = detail::find_in(known, file);
-  plan_report report = detail::whole_model(known, file, wanted).describe();
-  detail::explain_device(chosen.code, wanted, report.model);
-  return report;
+  return detail::on_suitable_device(
+      known, file, wanted, [](detail::whole_model&& whole) { return std::move(whole).describe(); },
+      [](plan_report& report) -> model_info& { return report.model; });
 }
 
 }  // namespace tgraph

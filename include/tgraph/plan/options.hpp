@@ -12,9 +12,10 @@
 namespace tgraph {
 
 enum class device {
-  automatic,  ///< A GPU if there is one that the program was built for, or else the CPU.
+  automatic,  ///< A CUDA GPU that the program was built for, or else a real GPU through WebGPU, or else the CPU.
   cpu,
   cuda,
+  webgpu,
 };
 
 /// How a GPU runs decode steps. Prefill always uses `kernels`.

@@ -32,7 +32,7 @@ enum class pooling {
 struct model_info {
   std::string architecture;
   std::string device;    ///< "cpu", or the GPU's name.
-  std::string lowering;  ///< Of short steps: "threads", "persistent" or "kernels".
+  std::string lowering;  ///< Of short steps: "threads", "persistent", "kernels", or on WebGPU "shaders".
   int vocabulary = 0;
   int layers = 0;
   int context = 0;
