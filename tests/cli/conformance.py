@@ -40,7 +40,7 @@ def main(back_end, flags):
         skip(f"{checker} is absent")
     if back_end in ("kernels", "persistent") and compute_capability() < 8:
         skip("there is no GPU of compute capability 8.0 or later")
-    if back_end == "webgpu" and "no adapter" in plan_on_webgpu(next(Path(folder, "models").glob("*.gguf"))):
+    if back_end == "webgpu" and "no adapter" in plan_on_webgpu(Path(folder, "models", "llama-f16.gguf")):
         skip("WebGPU finds no adapter")
     device = ["--device", back_end] if back_end in ("cpu", "webgpu") else ["--device", "cuda", "--lowering", back_end]
     checks = [[sys.executable, checker, COMMAND, Path(folder, part), "--", *device, *flags] for part in PARTS]

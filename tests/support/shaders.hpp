@@ -27,6 +27,7 @@ inline bound_program bind_stock(const checkpoint& file, options wanted) {
   auto chosen = std::ranges::find_if(
       known, [&](const auto& each) { return has_name(each) && each.claims != nullptr && each.claims(file); });
   if (chosen == known.end()) chosen = std::ranges::find_if(known, has_name);
+  require(chosen != known.end(), file.source, " is of no stock architecture");
   wanted.device = device::webgpu;
   return {chosen->code.on_webgpu.bind(file, wanted), executor_of(load(file, wanted)).program()};
 }

@@ -18,6 +18,11 @@ inline options on_webgpu() try {
   throw;
 }
 
+/// For the cases that load so many models that a software driver would take minutes to compile them.
+inline void skip_without_real_gpu() {
+  if (!webgpu::is_available()) SKIP("WebGPU has no real GPU");
+}
+
 struct webgpu_back_end {
   static constexpr const auto& fused_rules = rules::batch;
 

@@ -30,6 +30,7 @@ cache_kind each_kind() { return GENERATE(cache_kind::dense, cache_kind::windowed
 }  // namespace
 
 TEST_CASE("families match the CPU in steps of every kind") {
+  skip_without_real_gpu();
   for (const checkpoint& file : {families::gemma4(288), families::gpt_oss(), families::lfm2moe(), families::gemma3(66)})
     family_serves_batches(file, on_webgpu(), 300, family_limit);
 }
@@ -41,7 +42,10 @@ TEST_CASE("adapters match merged weights") {
 TEST_CASE("encoders match the CPU") { texts_share_steps(families::bert(), on_webgpu(), family_limit); }
 
 TEST_CASE("sampling in a model picks what the sampler would") { sampling_matches_picking(on_webgpu()); }
-TEST_CASE("a token generator gives what a plain loop gives") { generating_matches_a_plain_loop(on_webgpu()); }
+TEST_CASE("a token generator gives what a plain loop gives") {
+  skip_without_real_gpu();
+  generating_matches_a_plain_loop(on_webgpu());
+}
 TEST_CASE("sampling from logits without a number is an error") { logits_without_a_number_are_an_error(on_webgpu()); }
 TEST_CASE("penalties, biases and masks apply") { penalties_biases_and_masks_apply(on(on_webgpu())); }
 
@@ -50,6 +54,7 @@ TEST_CASE("greedy drafts change nothing") {
 }
 
 TEST_CASE("random requests at a small pool match runs alone, and no page leaks") {
+  skip_without_real_gpu();
   const served_loader load = on(on_webgpu());
   const cache_kind kind = each_kind();
   random_requests_match_runs_alone(load(kind, random_serving::small_pool(draft::lookup)), load(kind, {}), serving_limit,

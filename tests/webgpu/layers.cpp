@@ -17,13 +17,19 @@ model unfused(const checkpoint& file, const options& wanted) {
 
 }  // namespace
 
-TEST_CASE("expert products conform") { expert_products_conform<webgpu_back_end>(); }
+TEST_CASE("expert products conform") {
+  skip_without_real_gpu();
+  expert_products_conform<webgpu_back_end>();
+}
 TEST_CASE("an expert may be chosen twice, or be out of range") { repeated_and_stray_choices_work<webgpu_back_end>(); }
 TEST_CASE("many experts share a long step") { many_experts_share_a_long_step<webgpu_back_end>(); }
 TEST_CASE("routing follows its definition") { routing_follows_its_definition<webgpu_back_end>(); }
 
 TEST_CASE("convolutions pass the conformance cases") { recurrent_conformance::check_convolutions(fused); }
-TEST_CASE("delta nets pass the conformance cases") { recurrent_conformance::check_delta_nets(fused); }
+TEST_CASE("delta nets pass the conformance cases") {
+  skip_without_real_gpu();
+  recurrent_conformance::check_delta_nets(fused);
+}
 TEST_CASE("convolutions give rows of unit length") { recurrent::check_unit_convolutions(fused); }
 TEST_CASE("delta nets match the reference in steps of every kind") { recurrent::check_delta_nets(fused, in_floats); }
 TEST_CASE("a delta net's snapshots can be read") { recurrent::check_visible_snapshots(fused, in_floats); }

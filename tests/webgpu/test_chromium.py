@@ -85,10 +85,12 @@ class InChromium(unittest.TestCase):
 
 
 conformance = os.environ.get("TGRAPH_CONFORMANCE_DIR")
-MODELS = sorted(Path(conformance, "models").glob("*.gguf")) if conformance else []
+MODELS = (
+    [each for each in Path(conformance, "models").glob("*.gguf") if ".expected" not in each.name] if conformance else []
+)
 LISTED = subprocess.run([Path(COMMAND).with_name("list_shaders"), *MODELS], capture_output=True, text=True, check=False)
 if "finds no adapter" in LISTED.stderr:
     skip(LISTED.stderr)
 if LISTED.returncode != 0:
-    sys.exit(LISTED.stderr)
+    sys.exit(f"list_shaders ended with {LISTED.returncode}: {LISTED.stderr}")
 unittest.main(argv=sys.argv[:1])

@@ -136,8 +136,7 @@ ${tiles}
         staged[i] = ${inputs}_four(((source * column_tiles + column_tile) * 8 + first_unit) * unit_vectors + i % slot_vectors);
       }
       workgroupBarrier();
-      if (first_slot >= count) { continue; }
-      for (var unit = first_unit; unit < first_unit + units_at_once; unit++) {
+      for (var unit = first_unit; first_slot < count && unit < first_unit + units_at_once; unit++) {
         let start = first_slot * slot_vectors + (unit - first_unit) * unit_vectors;
 ${products}      }
     }

@@ -51,10 +51,11 @@ ${decays}    let turn = i % 2 * 128;
     sums = vec4f();
     for (var other = 0u; other < parts; other++) { sums += products[turn + min(thread - part + other, 127)]; }
     let delta = beta(token, head) * (values(token, value) - sums.x);
-${updates}    if (!exists) { continue; }
-    if (part == 0) { set_y(token, value, (sums.y + delta * sums.z) * inverseSqrt(f32(size))); }
-    let is_kept = row.later - i < snapshots;
-${snapshots}  }
+${updates}    if (exists) {
+      if (part == 0) { set_y(token, value, (sums.y + delta * sums.z) * inverseSqrt(f32(size))); }
+      let is_kept = row.later - i < snapshots;
+${snapshots}    }
+  }
 )";
 
 void declare_state_by_fours(shader& code, const delta_core& core) {
