@@ -31,8 +31,12 @@ constexpr phase phases[] = {{"1 token", 1, 1, 5},        {"4 sequences", 4, 1, 3
 
 /// The logits of each phase.
 std::vector<rows> run(const checkpoint& file, device where, lowering how, int depth) {
-  model loaded =
-      load(file, {.device = where, .lowering = how, .context = 1400 + depth, .sequences = 140, .snapshots = 4});
+  model loaded = load(file, {.device = where,
+                             .lowering = how,
+                             .context = 1400 + depth,
+                             .sequences = 140,
+                             .snapshots = 4,
+                             .prefill_type = prefill_type::floating_point});
   std::vector<sequence> texts;
   texts.push_back(loaded.start());
   if (depth > 0) texts[0].feed(random_tokens(depth, loaded.info().vocabulary));

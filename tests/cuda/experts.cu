@@ -28,6 +28,6 @@ TEST_CASE("from 13 sequences on, experts are sorted") {
       mixture::make_file({256, 768, 16, 8, tgraph::format_id::q4_k, tgraph::format_id::q6_k});
   for (const int count : {12, 13, 16})
     many_sequences_match_the_cpu(tgraph::load(file, {.context = 8, .sequences = count}),
-                                 tgraph::load(file, {.device = tgraph::device::cpu, .context = 8, .sequences = count}),
-                                 count, in_kernels::limits.quantised_model);
+                                 tgraph::load(file, on_exact_cpu({.context = 8, .sequences = count})), count,
+                                 in_kernels::limits.quantised_model);
 }

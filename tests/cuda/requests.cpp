@@ -42,7 +42,7 @@ TEST_CASE("attention of many sequences writes the next matmul's input") {
                                 .file;
     for (const int count : {17, 140})
       many_sequences_match_the_cpu(load(file, {where.device, where.lowering, 8, 0, count}),
-                                   load(file, {.device = device::cpu, .context = 8, .sequences = count}), count, 2e-3);
+                                   load(file, on_exact_cpu({.context = 8, .sequences = count})), count, 2e-3);
   }
 }
 TEST_CASE("a shared prompt is computed and stored once") {

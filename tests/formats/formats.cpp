@@ -1,4 +1,3 @@
-#include <tgraph/cpu/matmul/dot.hpp>
 #include <tgraph/formats/tile.hpp>
 #include <tgraph/io/gguf.hpp>
 
@@ -48,23 +47,6 @@ int wrong_values_in_tile(const stored_tensor& matrix, int top, int left) {
   return wrong;
 }
 
-/// Scratch starts as NaN, since a kernel may not depend on what it held.
-float multiply(const stored_tensor& weights, std::vector<float> x, bool use_avx2) {
-  using cpu::detail::coded_row;
-  const int columns = static_cast<int>(x.size());
-  const cpu::detail::row_kernels kernels(weights.format, use_avx2);
-  if (kernels.floats != nullptr) return kernels.floats(weights.row(0), x.data(), columns);
-
-  std::vector<detail::byte> scratch(2 * coded_row::bytes(columns), 0xff);
-  const coded_row coded = coded_row::at(scratch.data(), columns);
-  const coded_row unpacked = coded_row::at(&scratch[coded_row::bytes(columns)], columns);
-  x.resize(detail::round_up(columns, 256));
-  cpu::detail::quantise_row(x.data(), columns, coded);
-  if (kernels.packed != nullptr) return kernels.packed(weights.row(0), coded, columns);
-  kernels.unpack(weights.row(0), columns, unpacked);
-  return kernels.unpacked(unpacked, coded, columns);
-}
-
 }  // namespace
 
 TEST_CASE("every format decodes as the conformance cases say") {
@@ -110,37 +92,6 @@ TEST_CASE("a tile is about as large as its blocks in the file") {
     const bool widens_scales = format == format_id::iq4_xs || format == format_id::mxfp4;
     CHECK(tiling(format).bytes <= in_file * (widens_scales ? 1.08 : 1.04));
   }
-}
-
-TEST_CASE("unpacking a row gives its decoded values") {
-  for (const format_id format : supported_formats) {
-    if (!is_quantised(format)) continue;
-    INFO(name_of(format));
-    constexpr int columns = 256 * 256;  // Enough to meet nearly every entry of a codebook.
-    synthetic made;
-    made.add_random("row", columns, 1, format);
-    std::vector<detail::byte> scratch(cpu::detail::coded_row::bytes(columns));
-    const auto coded = cpu::detail::coded_row::at(scratch.data(), columns);
-    cpu::detail::row_kernels(format).unpack(made.file.tensors.at("row").row(0), columns, coded);
-    std::vector<float> values(columns);
-    for (int i = 0; i < columns; ++i) values[i] = coded.scales[i / 16] * coded.codes[i] + coded.offsets[i / 16];
-    CHECK(values == decoded_row(made.file.tensors.at("row")));
-  }
-}
-
-TEST_CASE("the portable and AVX2 row kernels agree") {
-  if (!cpu::detail::has_avx2()) SKIP("this processor has no AVX2");
-  for (const format_id format : supported_formats)
-    for (const int blocks : {1, 3, 12, 37}) {
-      const int columns = blocks * find_format(format)->block_values;
-      INFO(name_of(format) << ", " << columns << " columns");
-      synthetic made;
-      made.add_matrix("weights", columns, 1, format);
-      made.add_random("x", columns, 1);
-      const stored_tensor& weights = made.file.tensors.at("weights");
-      const std::vector<float> x = decoded_row(made.file.tensors.at("x"));
-      CHECK(std::abs(multiply(weights, x, true) - multiply(weights, x, false)) <= 1e-5);
-    }
 }
 
 TEST_CASE("every finite half widens to its value, and floats round to the nearest, ties to even") {

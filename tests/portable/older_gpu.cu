@@ -36,7 +36,8 @@ TEST_CASE("the code for older GPUs gives the CPU's logits") {
   const checkpoint file = synthetic_hybrid(shape).file;
   const std::vector<token> tokens = random_tokens(700, 101);
   const std::vector<std::size_t> chunks{1, 2, 3, 8, 16, 17, 150, 1};
-  sequence on_cpu = cpu::load<models::qwen35moe>(file, {.threads = 1}).start();
+  sequence on_cpu =
+      cpu::load<models::qwen35moe>(file, {.threads = 1, .prefill_type = prefill_type::floating_point}).start();
   const observed expected = feed_in_chunks(on_cpu, tokens, chunks);
 
   constexpr int forks = 20;

@@ -79,8 +79,9 @@ TEST_CASE("a real GPU's shaders run without subgroups or f16, and with matrices 
   auto [bound, code] = bind_stock(file, wanted);
   const shaders::schedule step(std::move(bound), code, small);
   CHECK(std::ranges::any_of(step.pieces, &shaders::matrix_piece::first_row));
-  CHECK(difference(load_for(small, file, wanted), load(file, {.device = device::cpu}), {1, 19}) <
-        webgpu_back_end::limits.quantised_model);
+  CHECK(difference(load_for(small, file, wanted),
+                   load(file, {.device = device::cpu, .prefill_type = prefill_type::floating_point}),
+                   {1, 19}) < webgpu_back_end::limits.quantised_model);
 }
 
 TEST_CASE("logits stay valid while their sequence is saved") {

@@ -2,6 +2,7 @@
 
 #include <tgraph/base/thread_pool.hpp>
 #include <tgraph/plan/operands.hpp>
+#include <tgraph/plan/options.hpp>
 
 #include <cstddef>
 #include <cstdint>
@@ -32,8 +33,9 @@ struct context {
   int table_size;
   byte* shared_scratch;
   byte* own_scratch;
-  std::exception_ptr*
-      failure;  ///< Thrown after the step, as the other threads must reach its end. Only thread 0 sets it.
+  /// Thrown after the step, as the other threads must reach its end. Only thread 0 sets it.
+  std::exception_ptr* failure;
+  tgraph::prefill_type prefill_type;
 
   /// This thread's part of `count` equal tasks.
   range share(int count) const {

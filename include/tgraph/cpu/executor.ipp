@@ -86,6 +86,7 @@ class executor final : public tgraph::detail::backend {
         hidden_(schedule_.model.hidden_floats()),
         taps_(schedule_.model.tap_floats()),
         output_rows_(schedule_.model.info.logit_rows),
+        prefill_type_(wanted.prefill_type),
         threads_(schedule_.threads) {
     embedding_rows = embedding_rows_;
     embeddings = embeddings_;
@@ -151,7 +152,8 @@ class executor final : public tgraph::detail::backend {
                     cache_sizes(schedule_.model.info).table_size,
                     pointer_to<byte>(work_space_ + schedule_.plan.activation_bytes),
                     pointer_to<byte>(work_space_ + schedule_.scratch_offset(thread)),
-                    &failure_};
+                    &failure_,
+                    prefill_type_};
     const byte* record = schedule_.records.data();
     for (const stage& each : schedule_.plan.stages) {
       if (each.is_in_head && context.rows != output_rows_.data()) {
@@ -194,6 +196,7 @@ class executor final : public tgraph::detail::backend {
   std::exception_ptr failure_;
   stage_report* timed_ = nullptr;
   std::vector<step_row> output_rows_;
+  tgraph::prefill_type prefill_type_;
   thread_pool threads_;
 };
 

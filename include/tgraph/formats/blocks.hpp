@@ -9,7 +9,7 @@
 // What quantised formats are made of. Every 16 values are a group, in which value = scale * level(code) + offset.
 //
 // A format derives from `quantised` and says where a file's block keeps things:
-//   code(block, group, i)   of value 16 * group + i
+//   code(block, group, i)   of value 16 * group + i, which it may inherit from `codes_in`
 //   fine(block, i)          byte i of the scales that there are 16 bytes of for 256 values
 //   coarse(block, i)        byte i of the others, if its kind of scales has any; by default the block starts with them
 namespace tgraph::detail::formats {
@@ -32,6 +32,27 @@ template <int Width, int Run> TGRAPH_HOST_DEVICE int field(const byte* bytes, in
   if constexpr (Run % 16 == 0) return field<Width, Run>(bytes + i, 16 * group);
   return field<Width, Run>(bytes, 16 * group + i);
 }
+
+/// Some bits of each of a block's codes: a `field` that starts at byte `Start`.
+template <int Start, int Width, int Run> struct bit_field {
+  static constexpr int start = Start;
+  static constexpr int width = Width;
+  static constexpr int run = Run;
+
+  static TGRAPH_HOST_DEVICE int at(const byte* block, int group, int i) {
+    return field<Width, Run>(block + Start, group, i);
+  }
+};
+
+/// Gives `code` to a format whose codes are the bits of `Low`, under those of any `High`, less `Bias`. The CPU reads
+/// such codes a vector at a time.
+template <int Bias, class Low, class... High> struct codes_in {
+  static constexpr int bias = Bias;
+
+  static TGRAPH_HOST_DEVICE int code(const byte* block, int group, int i) {
+    return (Low::at(block, group, i) + ... + (High::at(block, group, i) << Low::width)) - Bias;
+  }
+};
 
 template <std::unsigned_integral Number> TGRAPH_HOST_DEVICE Number nth(const byte* numbers, int index) {
   return read_unaligned<Number>(numbers + index * sizeof(Number));

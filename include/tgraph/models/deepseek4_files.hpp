@@ -101,6 +101,10 @@ struct deepseek4_files : stock_decoder {
        .output_matrix = "head"}};
   // clang-format on
 
+  static void leave_out_of_prediction(checkpoint& file) {
+    file.metadata.erase(settings(file).full_key("hash_layer_count"));
+  }
+
   static void prepare(checkpoint& file, const options& /*wanted*/) {
     prepare_settings(file);
     prepare_experts(file);

@@ -52,8 +52,7 @@ template <class Trunk> struct nextn : stock_decoder {
     for (const std::string part : {"norm", "down", "up"})
       lift(file, ("nextn.hc_head_" + part).c_str(), ("output_hc_" + part).c_str());
     file.set(known.full_key("attention.recurrent_layers"), 0);
-    for (const char* key : {"hash_layer_count", "ple.layers"}) file.metadata.erase(known.full_key(key));
-    file.tensors.erase("per_layer_token_embd.weight");
+    if constexpr (requires { &Trunk::leave_out_of_prediction; }) Trunk::leave_out_of_prediction(file);
     Trunk::prepare(file, wanted);
     file.look_up = {};
 

@@ -77,6 +77,11 @@ struct qwen4exp_files : stock_decoder {
        .own_keys = {"output_gate_type", "indexed_attention"}, .renamed = {own_tensors}, .final_norm = ""}};
   // clang-format on
 
+  static void leave_out_of_prediction(checkpoint& file) {
+    file.metadata.erase(settings(file).full_key("ple.layers"));
+    file.tensors.erase("per_layer_token_embd.weight");
+  }
+
   static void prepare(checkpoint& file, const options& wanted) {
     qwen35moe::prepare(file, wanted);
     const settings known(file);

@@ -31,6 +31,12 @@ enum class cache_type {
   q8_0,  ///< About half the size, and a little less exact.
 };
 
+/// How long steps multiply quantised weights.
+enum class prefill_type {
+  automatic,       ///< In 8-bit integers on the CPU, as short steps do everywhere. GPUs use floating point.
+  floating_point,  ///< On the CPU, about three times slower, and exact.
+};
+
 /// Where a generator gets the tokens that it tries ahead of the model.
 enum class draft {
   none,
@@ -98,6 +104,8 @@ struct options {
 
   /// The results of these layers, in rising order, go to `input::taps` under the name "layer".
   std::vector<int> tapped_layers{};
+
+  tgraph::prefill_type prefill_type = prefill_type::automatic;
 
   bool is_split() const { return !split.empty() || !ranks.empty(); }
 };

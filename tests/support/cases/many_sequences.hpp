@@ -8,6 +8,12 @@
 namespace tgraph::testing {
 
 /// Steps with one token of each of so many sequences give the logits that the CPU gives.
+inline options on_exact_cpu(options wanted) {
+  wanted.device = device::cpu;
+  wanted.prefill_type = prefill_type::floating_point;
+  return wanted;
+}
+
 inline void many_sequences_match_the_cpu(model tested, model on_cpu, int count, double limit) {
   CAPTURE(count);
   rows seen[2];

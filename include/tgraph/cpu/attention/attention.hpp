@@ -13,21 +13,21 @@ inline byte* cache_row(const cache_view& cache, const context& context, const st
 }
 
 TGRAPH_COMPILED_ONCE void write_cell(const cache_view& cache, const float* values, byte* to);
-TGRAPH_COMPILED_ONCE void attend(const attention_core& core, const context& context, int token, int head,
-                                 const float* query);
+TGRAPH_COMPILED_ONCE void attend(const attention_core& core, const context& context, int token, range heads,
+                                 const float* queries);
 
 /// Threads take whole tokens in turn, since later ones cost more, or else share each token's heads.
 template <class... Step>
-void for_each_query(const head_source<Step...>& source, const context& context,
-                    std::invocable<int, int, const float*> auto visit) {
-  const auto [size, count] = source.shape;
+void share_queries(const head_source<Step...>& source, const context& context,
+                   std::invocable<int, range, const float*> auto visit) {
+  const int count = source.shape.rows;
   const bool by_token = context.tokens >= 2 * context.threads.size();
   const range heads = by_token ? range{0, count} : context.share(count);
   auto* queries = reinterpret_cast<float*>(context.own_scratch);
   for (int token = by_token ? context.thread : 0; token < context.tokens;
        token += by_token ? context.threads.size() : 1) {
     read_heads(source, context, token, heads, queries);
-    for (int head = heads.begin; head < heads.end; ++head) visit(token, head, queries + (head - heads.begin) * size);
+    visit(token, heads, queries);
   }
 }
 
@@ -63,8 +63,9 @@ template <class Cache, class Visible, class... Step> struct body<ops::attention_
   }
 
   static void run(const stage_type& stage, const context& context) {
-    for_each_query(stage.queries, context,
-                   [&](int token, int head, const float* query) { attend(stage.core, context, token, head, query); });
+    share_queries(stage.queries, context, [&](int token, range heads, const float* queries) {
+      attend(stage.core, context, token, heads, queries);
+    });
   }
 };
 

@@ -1,9 +1,12 @@
 #pragma once
 
-#include <tgraph/cpu/attention/accumulate.hpp>
 #include <tgraph/cpu/attention/attention.hpp>
+#include <tgraph/cpu/attention/kernels.hpp>
 #include <tgraph/formats/quantize.hpp>
+#include <tgraph/formats/types/q8_0.hpp>
 #include <tgraph/ops/running_softmax.hpp>
+
+#include <algorithm>
 
 namespace tgraph::cpu::detail {
 
@@ -18,43 +21,71 @@ TGRAPH_COMPILED_ONCE void write_cell(const cache_view& cache, const float* value
     if (!encode_q8_0(float_block(padded + first, 32), to)) to[0] = to[1] = 0xff;  // A NaN stays one.
 }
 
-/// One query head, with a running softmax that is rescaled once a tile.
-TGRAPH_COMPILED_ONCE void attend(const attention_core& core, const context& context, int token, int head,
-                                 const float* query) {
+/// Cells of Q8_0 as floats.
+inline tile_cells dequantise(const tile_cells& cells, float* to) {
+  for (int n = 0; n < cells.count; ++n)
+    for (int first = 0; first < cells.size; first += 32) {
+      const byte* block = cells.at(n) + first / 32 * formats::q8_0::block_bytes;
+      const float scale = read_half(block);
+      for (int i = 0; i < lesser(32, cells.size - first); ++i)
+        to[n * cells.size + first + i] = scale * formats::q8_0::code(block, 0, i);
+    }
+  return {reinterpret_cast<const byte*>(to), sizeof(float) * cells.size, cells.count, cells.size};
+}
+
+inline constexpr int heads_at_once = 8;
+
+/// Query heads that share a cached head, each with a running softmax that is rescaled once a tile.
+inline void attend_together(const attention_core& core, const context& context, int token, range heads,
+                            const float* queries) {
+  const int count = heads.end - heads.begin;
+  const int size = core.value_size;
   const bool has_halves = core.keys.type == cache_type::f16;
-  const auto dot = has_halves ? float_dot<formats::f16>() : float_dot<formats::f32>();
-  const auto accumulate = has_halves ? float_accumulate<formats::f16>() : float_accumulate<formats::f32>();
+  const tile_kernels kernels = has_halves ? tile_kernels_for<formats::f16>(core.keys.head_size, size)
+                                          : tile_kernels_for<formats::f32>(core.keys.head_size, size);
   const step_row& row = context.rows[token];
-  const int size = core.keys.head_size;
   const int last = core.last_visible(row);
   const float scale = core.scale_for(row);
-  float decoded[widest_head];
-  const auto cell = [&](const byte* first, int n) {
-    const byte* stored = first + n * (core.keys.tile_bytes / tile_positions);
-    if (has_halves) return stored;
-    for (int i = 0; i < size; ++i) decoded[i] = formats::value_in_row<formats::q8_0>(stored, i);
-    return reinterpret_cast<const byte*>(decoded);
+  alignas(64) float decoded[tile_positions * widest_head];
+  const auto cells_of = [&](const cache_view& cache, int first, int positions, int values) {
+    const tile_cells stored{cache_row(cache, context, row, heads.begin / core.group, first),
+                            static_cast<std::size_t>(cache.tile_bytes / tile_positions), positions, values};
+    return has_halves ? stored : dequantise(stored, decoded);
   };
-  float sum[widest_head] = {};
-  running_softmax<> running{*core.sinks.at(token, head), 1};
-  for (int first = core.first_visible(row.index), count = 0; first <= last; first += count) {
-    count = lesser(tile_positions - first % tile_positions, last + 1 - first);
-    const byte* keys = cache_row(core.keys, context, row, head / core.group, first);
-    const byte* values = cache_row(core.values, context, row, head / core.group, first);
-    float scores[tile_positions];
-    float highest = no_score;
-    for (int n = 0; n < count; ++n) {
-      scores[n] = scale * dot(cell(keys, n), query, size);
-      if (core.softcap != 0) scores[n] = core.softcap * tanhf(scores[n] / core.softcap);
-      highest = greater(highest, scores[n]);
+
+  float* sums = core.y.row(token) + heads.begin * size;
+  std::fill_n(sums, count * size, 0.0F);
+  running_softmax<> running[heads_at_once];
+  for (int head = 0; head < count; ++head) running[head] = {*core.sinks.at(token, heads.begin + head), 1};
+  for (int first = core.first_visible(row.index), positions = 0; first <= last; first += positions) {
+    positions = lesser(tile_positions - first % tile_positions, last + 1 - first);
+    alignas(64) tile_scores scores[heads_at_once];
+    kernels.score(cells_of(core.keys, first, positions, core.keys.head_size), count, queries, scores);
+    for (int head = 0; head < count; ++head) {
+      float* own = scores[head];
+      for (int n = 0; n < positions; ++n) own[n] *= scale;
+      for (int n = 0; n < positions && core.softcap != 0; ++n) own[n] = core.softcap * tanhf(own[n] / core.softcap);
+      std::fill(own + positions, own + tile_positions, no_score);
+      int higher = 0;  // Counting vectorises.
+      for (int n = 0; n < tile_positions; ++n) higher += own[n] > running[head].top ? 1 : 0;
+      if (higher > 0) {
+        const float rescale = running[head].raise(*std::max_element(own, own + positions));
+        for (int i = 0; i < size; ++i) sums[head * size + i] *= rescale;
+      }
+      running[head].total += kernels.weigh(own, running[head].top);
     }
-    if (highest > running.top) {
-      const float rescale = running.raise(highest);
-      for (int i = 0; i < core.value_size; ++i) sum[i] *= rescale;
-    }
-    for (int n = 0; n < count; ++n) accumulate(running.absorb(scores[n]), cell(values, n), core.value_size, sum);
+    kernels.mix(cells_of(core.values, first, positions, size), count, scores, sums);
   }
-  for (int i = 0; i < core.value_size; ++i) core.y.row(token)[head * core.value_size + i] = sum[i] / running.total;
+  for (int head = 0; head < count; ++head)
+    for (int i = 0; i < size; ++i) sums[head * size + i] /= running[head].total;
+}
+
+TGRAPH_COMPILED_ONCE void attend(const attention_core& core, const context& context, int token, range heads,
+                                 const float* queries) {
+  for (int first = heads.begin, end = 0; first < heads.end; first = end) {
+    end = lesser(lesser(first + heads_at_once, heads.end), (first / core.group + 1) * core.group);
+    attend_together(core, context, token, {first, end}, queries + (first - heads.begin) * core.keys.head_size);
+  }
 }
 
 }  // namespace tgraph::cpu::detail

@@ -50,8 +50,9 @@ template <class... Step> struct body<ops::sparse_attention<Step...>> {
   }
 
   static void run(const stage_type& stage, const context& context) {
-    for_each_query(stage.queries, context, [&](int token, int head, const float* query) {
-      attend_sparsely(stage.core, stage.rows, context, token, head, query);
+    share_queries(stage.queries, context, [&](int token, range heads, const float* query) {
+      for (int head = heads.begin; head < heads.end; ++head, query += stage.queries.shape.columns)
+        attend_sparsely(stage.core, stage.rows, context, token, head, query);
     });
   }
 };

@@ -1,7 +1,8 @@
 #pragma once
 
-#include <tgraph/cpu/attention/accumulate.hpp>
+#include <tgraph/cpu/attention/kernels.hpp>
 #include <tgraph/cpu/attention/sparse.hpp>
+#include <tgraph/ops/running_softmax.hpp>
 
 #include <algorithm>
 #include <numeric>
@@ -10,12 +11,15 @@ namespace tgraph::cpu::detail {
 
 TGRAPH_COMPILED_ONCE float score_block(const indexer_core& core, const context& context, int token, int block,
                                        const float* queries) {
-  const auto dot = float_dot<formats::f16>();
   const int size = core.keys.head_size;
+  const tile_kernels kernels = tile_kernels_for<formats::f16>(size, size);
   const byte* key = core.keys.data + core.keys.offset(context.pages_of(context.rows[token]), block);
   float score = 0;
-  for (int head = 0; head < core.heads; ++head)
-    score += *core.weights.at(token, head) * fmaxf(dot(key, queries + head * size, size), 0);
+  for (int head = 0; head < core.heads; ++head) {
+    tile_scores product;
+    kernels.score({key, 0, 1, size}, 1, queries + head * size, &product);
+    score += *core.weights.at(token, head) * fmaxf(product[0], 0);
+  }
   return fmaxf(score, -INFINITY);  // NaN counts as least.
 }
 
@@ -29,8 +33,7 @@ TGRAPH_COMPILED_ONCE void list_best(std::span<const float> scores, int* order, s
 
 TGRAPH_COMPILED_ONCE void attend_sparsely(const attention_core& core, const attended_rows& rows, const context& context,
                                           int token, int head, const float* query) {
-  const auto dot = float_dot<formats::f16>();
-  const auto accumulate = float_accumulate<formats::f16>();
+  const tile_kernels kernels = tile_kernels_for<formats::f16>(core.value_size, core.value_size);
   const step_row& row = context.rows[token];
   const attended_rows::counts seen = rows.count(row);
   const int size = core.value_size;
@@ -41,13 +44,16 @@ TGRAPH_COMPILED_ONCE void attend_sparsely(const attention_core& core, const atte
   for (int number = 0; number < seen.all; ++number) {
     const float listed = rows.is_listed && number >= seen.recent ? *rows.list.at(token, rows.item_of(seen, number)) : 0;
     const auto [key, value] = rows.find(row, context.pages_of(row), seen, number, listed, head / core.group);
-    float score = scale * dot(key, query, size);
+    tile_scores one;
+    kernels.score({key, 0, 1, size}, 1, query, &one);
+    float score = scale * one[0];
     if (core.softcap != 0) score = core.softcap * tanhf(score / core.softcap);
     if (score > running.top) {
       const float rescale = running.raise(score);
       for (int i = 0; i < size; ++i) sum[i] *= rescale;
     }
-    accumulate(running.absorb(score), value, size, sum);
+    one[0] = running.absorb(score);
+    kernels.mix({value, 0, 1, size}, 1, &one, sum);
   }
   for (int i = 0; i < size; ++i) core.y.row(token)[head * size + i] = sum[i] / running.total;
 }

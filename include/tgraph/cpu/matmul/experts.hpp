@@ -80,7 +80,7 @@ struct body<Op> {
                             int expert, range rows) {
     const int count = sorted.starts[expert + 1] - sorted.starts[expert];
     const int each_matrix = dense::rows_at_once * count;
-    auto* products = reinterpret_cast<float*>(context.own_scratch + coded_row::bytes(stage.dense.input.columns));
+    auto* products = reinterpret_cast<float*>(context.own_scratch);
     for (int i = 0; i < dense::branches::matrices; ++i) {
       matrix_view weights = stage.dense.matrices[i];
       weights.data += (weights.first_row + expert * weights.expert_stride) * row_bytes(weights);

@@ -11,8 +11,7 @@ template <> struct body<ops::head_matmul> {
 
   static scratch_size scratch(const stage_type& stage, int tokens) {
     const int columns = stage.weights.columns;
-    return {prepared_input::bytes_each(columns) * tokens * stage.shape.rows,
-            coded_row::bytes(columns) + sizeof(float) * rows_at_once * tokens};
+    return {prepared_input::bytes_each(columns) * tokens * stage.shape.rows, sizeof(float) * rows_at_once * tokens};
   }
 
   static void run(const stage_type& stage, const context& context) {
@@ -31,13 +30,15 @@ template <> struct body<ops::head_matmul> {
     }
     context.threads.sync();
 
-    auto* products = reinterpret_cast<float*>(context.own_scratch + coded_row::bytes(input.columns));
-    const range units = context.share(stage.weights.rows / rows_at_once);
-    for (int first = units.begin * rows_at_once; first < units.end * rows_at_once; first += rows_at_once) {
+    auto* products = reinterpret_cast<float*>(context.own_scratch);
+    const range mine = context.share(stage.weights.rows);
+    for (int first = mine.begin, end = 0; first < mine.end; first = end) {
       const int head = first / stage.rows;
-      input_of(head).multiply(stage.weights, {first, first + rows_at_once}, products);
-      for (int i = 0; i < context.tokens * rows_at_once; ++i)
-        stage.y.row(i / rows_at_once)[first + head * stage.copied + i % rows_at_once] = products[i];
+      end = lesser(lesser(first + rows_at_once, mine.end), (head + 1) * stage.rows);
+      input_of(head).multiply(stage.weights, {first, end}, products);
+      for (int token = 0; token < context.tokens; ++token)
+        for (int row = first; row < end; ++row)
+          stage.y.row(token)[row + head * stage.copied] = products[token * rows_at_once + row - first];
     }
   }
 };

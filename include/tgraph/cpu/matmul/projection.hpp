@@ -1,6 +1,6 @@
 #pragma once
 
-#include <tgraph/cpu/matmul/coded_row.hpp>
+#include <tgraph/cpu/context.hpp>
 #include <tgraph/plan/stages/projection.hpp>
 
 #include <math.h>  // NOLINT(modernize-deprecated-headers)
@@ -13,21 +13,24 @@ inline std::size_t row_bytes(const matrix_view& matrix) {
 }
 
 inline float inverse_root_mean_square(const float* x, int size, float epsilon) {
+  constexpr int lanes = 8;  // Separate sums vectorise.
+  double sums[lanes] = {};
+  int done = 0;
+  for (; done + lanes <= size; done += lanes)
+    for (int i = 0; i < lanes; ++i) sums[i] += double{x[done + i]} * x[done + i];
   double squares = 0;
-  for (int i = 0; i < size; ++i) squares += double{x[i]} * x[i];
+  for (; done < size; ++done) squares += double{x[done]} * x[done];
+  for (const double sum : sums) squares += sum;
   return static_cast<float>(1 / sqrt(squares / size + epsilon));
 }
 
 /// A projection's input after its norm, both as floats and as bytes, in the shared scratch.
 class prepared_input {
  public:
-  static constexpr int rows_at_once = 16;
-  static constexpr int least_panel_tokens = 9;
+  /// So many rows share each pass over the inputs.
+  static constexpr int rows_at_once = 64;
 
-  static std::size_t bytes_each(int columns) {
-    return coded_row::bytes(columns) + sizeof(float) * round_up(columns, 256) +
-           64;  // Off the powers of two that share cache sets.
-  }
+  TGRAPH_COMPILED_ONCE static std::size_t bytes_each(int columns);
 
   /// It has `count` rows, from row `first` of the scratch.
   prepared_input(const projection_input& input, const context& context, int first, int count)
@@ -43,11 +46,7 @@ class prepared_input {
   TGRAPH_COMPILED_ONCE void multiply(const matrix_view& matrix, range rows, float* products) const;
 
  private:
-  TGRAPH_COMPILED_ONCE void multiply_by_panels(const matrix_view& matrix, range rows, float* products) const;
-
-  byte* start(int token) const { return context_.shared_scratch + (first_ + token) * bytes_each(columns_); }
-  coded_row coded(int token) const { return coded_row::at(start(token), columns_); }
-  float* floats(int token) const { return reinterpret_cast<float*>(start(token) + coded_row::bytes(columns_)); }
+  TGRAPH_COMPILED_ONCE byte* start() const;
 
   const context& context_;
   int columns_;
@@ -63,13 +62,13 @@ struct body<Op> {
 
   static scratch_size scratch(const parameters<Op>& stage, int tokens) {
     return {tokens * prepared_input::bytes_each(stage.input.columns),
-            coded_row::bytes(stage.input.columns) + sizeof(float) * branches::most_matrices * rows_at_once * tokens};
+            sizeof(float) * branches::most_matrices * rows_at_once * tokens};
   }
 
   static void run(const parameters<Op>& stage, const context& context) {
     const prepared_input input(stage.input, context, 0, context.tokens);
     input.prepare(stage.input);
-    auto* products = reinterpret_cast<float*>(context.own_scratch + coded_row::bytes(stage.input.columns));
+    auto* products = reinterpret_cast<float*>(context.own_scratch);
     const int each_matrix = rows_at_once * context.tokens;
     for (int branch = 0; branch < branches::count; ++branch) {
       const range mine = context.share(stage.rows_of(branch));

@@ -5,10 +5,6 @@
 namespace tgraph::detail::formats {
 
 /// A half, then 32 codes of 4 bits.
-struct q4_0 : quantised<format_id::q4_0, 4, scales::half> {
-  static TGRAPH_HOST_DEVICE int code(const byte* block, int group, int i) {
-    return field<4, 16>(block + 2, group, i) - 8;
-  }
-};
+struct q4_0 : quantised<format_id::q4_0, 4, scales::half>, codes_in<8, bit_field<2, 4, 16>> {};
 
 }  // namespace tgraph::detail::formats
