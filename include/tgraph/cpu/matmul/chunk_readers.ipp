@@ -68,9 +68,9 @@ template <class Format> struct direct_reader {
 };
 
 /// For all others.
-struct unpacking_reader {
-  static constexpr int bias = 128;
-  static constexpr int largest = 255;
+template <int Bound> struct unpacking_reader {
+  static constexpr int bias = Bound;
+  static constexpr int largest = 2 * Bound - 1;
   static constexpr bool has_offsets = true;
   static constexpr int most_bytes = 192;
 
@@ -85,12 +85,13 @@ struct unpacking_reader {
             {_mm256_load_ps(own.offsets), _mm256_load_ps(own.offsets + 8)}};
   }
   TGRAPH_VECTOR TGRAPH_FOLDED integers codes(int column) const {
-    return flip_bits(load_bytes(own.codes + column), repeat_word(top_bits));
+    return keep_bits(flip_bits(load_bytes(own.codes + column), repeat_word(bias * 0x01010101)), largest);
   }
 };
 
 template <class Format>
-using reader_of = std::conditional_t<directly_read<Format>, direct_reader<Format>, unpacking_reader>;
+using reader_of =
+    std::conditional_t<directly_read<Format>, direct_reader<Format>, unpacking_reader<level_bound<Format>>>;
 template <class Reader> inline constexpr int span_of = decltype(std::declval<Reader>().scales())::span;
 
 /// Their offsets take the bias away again.

@@ -154,6 +154,11 @@ template <directly_read Format> consteval unsigned_range code_range() {
   }
 }
 
+/// A power of two that makes the other formats' levels unsigned. One far above them would drown them in rounding.
+template <formats::compressed_format Format>
+inline constexpr int level_bound =
+    std::same_as<Format, formats::tq1_0> || requires { requires Format::bits <= 2; } ? 2 : 64;
+
 /// Some rows of a matrix, as its file stores them.
 struct weight_rows {
   static constexpr int most = 64;
