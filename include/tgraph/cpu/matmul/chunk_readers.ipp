@@ -67,6 +67,35 @@ template <class Format> struct direct_reader {
   }
 };
 
+/// For formats with a codebook.
+template <class Format> struct indexed_reader {
+  using levels = codebook_levels<typename Format::codebook>;
+  static constexpr int bias = levels::bias;
+  static constexpr int largest = 127;
+  static constexpr bool has_offsets = false;
+  static constexpr int most_bytes = Format::block_bytes;
+
+  const levels& book = levels::shared();
+  const byte* block;
+
+  TGRAPH_FOLDED indexed_reader(const weight_rows& /*rows*/, const byte* start, int /*columns*/) : block(start) {}
+
+  TGRAPH_VECTOR TGRAPH_FOLDED auto scales() const { return read_odd_scales<Format>(block); }
+
+  TGRAPH_VECTOR TGRAPH_FOLDED integers codes(int column) const {
+    std::uint64_t eighths[vector_columns / 8];
+    std::uint64_t flags = 0;
+    TGRAPH_IN_REGISTERS
+    for (int i = 0; i < vector_columns / 8; ++i) {
+      eighths[i] = book.template eighth<Format>(block, column / 8 + i);
+      flags |= static_cast<std::uint64_t>(Format::flags(block, column / 8 + i)) << 8 * i;
+    }
+    const auto* runs = reinterpret_cast<const byte*>(&flags);
+    const integers flipped = flip_bits(join_eighths(eighths), load_bits(runs, runs + 4, levels::flipped));
+    return keep_bits(add_words(flipped, load_bits(runs, runs + 4, levels::added)), largest);
+  }
+};
+
 /// For all others.
 template <int Bound> struct unpacking_reader {
   static constexpr int bias = Bound;
@@ -89,9 +118,11 @@ template <int Bound> struct unpacking_reader {
   }
 };
 
-template <class Format>
-using reader_of =
-    std::conditional_t<directly_read<Format>, direct_reader<Format>, unpacking_reader<level_bound<Format>>>;
+template <class Format> unpacking_reader<level_bound<Format>> choose_reader(Format);
+template <directly_read Format> direct_reader<Format> choose_reader(Format);
+template <formats::indexed_format Format> indexed_reader<Format> choose_reader(Format);
+template <class Format> using reader_of = decltype(choose_reader(Format{}));
+
 template <class Reader> inline constexpr int span_of = decltype(std::declval<Reader>().scales())::span;
 
 /// Their offsets take the bias away again.

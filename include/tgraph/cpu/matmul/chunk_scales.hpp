@@ -47,6 +47,16 @@ template <class Format> TGRAPH_AVX2 TGRAPH_FOLDED __m128i fine_bytes(const byte*
   return load_16_bytes(fine);
 }
 
+/// Byte by byte, Q3_K's would take three times as long as its codes.
+template <> TGRAPH_AVX2 TGRAPH_FOLDED __m128i fine_bytes<formats::q3_k>(const byte* block) {
+  const __m128i low =
+      _mm_srlv_epi32(_mm_set1_epi64x(read_unaligned<long long>(block + 96)), _mm_setr_epi32(0, 0, 4, 4));
+  const __m128i high = _mm_srlv_epi32(_mm_set1_epi32(read_unaligned<int>(block + 104)), _mm_setr_epi32(0, 2, 4, 6));
+  const __m128i both =
+      _mm_or_si128(_mm_and_si128(low, _mm_set1_epi8(15)), _mm_and_si128(_mm_slli_epi32(high, 4), _mm_set1_epi8(48)));
+  return _mm_sub_epi8(both, _mm_set1_epi8(32));
+}
+
 template <class Format> TGRAPH_AVX2 TGRAPH_FOLDED __m256 repeat_coarse_half(const byte* block, int place) {
   return _mm256_cvtph_ps(
       _mm_set1_epi16(static_cast<short>(Format::coarse(block, place) | Format::coarse(block, place + 1) << 8)));
@@ -106,6 +116,20 @@ TGRAPH_AVX2 TGRAPH_FOLDED chunk_scales<32> read_scales(formats::scales::six_bit 
   const __m128 units = _mm_xor_ps(_mm_cvtph_ps(fine), _mm_setr_ps(0, -0.0F, 0, 0));
   return {{scale_bytes(both, _mm256_broadcastss_ps(units))},
           {scale_bytes(_mm_srli_si128(both, 8), _mm256_broadcastss_ps(_mm_movehdup_ps(units)))}};
+}
+
+template <formats::indexed_format Format> TGRAPH_AVX2 TGRAPH_FOLDED auto read_odd_scales(const byte* block) {
+  chunk_scales<Format::scale_values> read{};
+  const __m256 unit = _mm256_mul_ps(repeat_coarse_half<Format>(block, 0), _mm256_set1_ps(Format::scale_kind::unit));
+  TGRAPH_IN_REGISTERS
+  for (int vector = 0; vector < read.vectors; ++vector) {
+    std::uint64_t fine = 0;
+    TGRAPH_IN_REGISTERS
+    for (int i = 0; i < 8; ++i)
+      fine |= static_cast<std::uint64_t>(Format::fine(block, (8 * vector + i) * read.span / 16)) << 8 * i;
+    read.scales[vector] = scale_bytes(_mm_cvtsi64_si128(static_cast<long long>(2 * fine + 0x0101010101010101)), unit);
+  }
+  return read;
 }
 
 }  // namespace tgraph::cpu::detail

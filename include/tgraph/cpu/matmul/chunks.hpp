@@ -1,7 +1,7 @@
 #pragma once
 
 #include <tgraph/cpu/context.hpp>
-#include <tgraph/cpu/vectors/instruction_set.hpp>
+#include <tgraph/cpu/matmul/codebook_levels.hpp>
 #include <tgraph/formats/supported.hpp>
 
 #include <cstdint>
@@ -81,35 +81,15 @@ template <formats::compressed_format Format> void unpack_group(const byte* block
   memcpy(to, codes, sizeof codes);
 }
 
-/// A codebook's levels as signed bytes, without flags and with them.
-template <class Codebook> struct expanded_codebook {
-  std::uint64_t levels[Codebook::size][2] = {};
-
-  expanded_codebook() noexcept {
-    for (int index = 0; index < Codebook::size; ++index)
-      for (int i = 0; i < 2 * Codebook::entry_values; ++i)
-        levels[index][i % 2] |=
-            std::uint64_t{static_cast<byte>(Codebook::level(Codebook::entries()[index], i / 2, i % 2))} << i / 2 * 8;
-  }
-};
-
-/// A lookup for each entry, not for each value.
 template <formats::indexed_format Format> void unpack_group(const byte* block, int group, std::int8_t* to) {
-  using codebook = typename Format::codebook;
-  static const expanded_codebook<codebook> book;
-  constexpr int entries = 8 / codebook::entry_values;
+  const auto& book = codebook_levels<typename Format::codebook>::shared();
   for (int eighth = 2 * group; eighth < 2 * group + 2; ++eighth, to += 8) {
-    std::uint64_t plain = 0;
-    std::uint64_t flagged = 0;
-    for (int i = 0; i < entries; ++i) {
-      const auto& both = book.levels[Format::index(block, eighth * entries + i)];
-      plain |= both[0] << 32 * i;
-      flagged |= both[1] << 32 * i;
-    }
     constexpr std::uint64_t ones = 0x0101010101010101;
     const std::uint64_t own_bits = Format::flags(block, eighth) * ones & 0x8040201008040201;
-    const std::uint64_t is_flagged = ((own_bits + 127 * ones) >> 7 & ones) * 255;
-    const std::uint64_t levels = (plain & ~is_flagged) | (flagged & is_flagged);
+    const std::uint64_t flags = (own_bits + 127 * ones) >> 7 & ones;
+    const std::uint64_t plain = book.template eighth<Format>(block, eighth);
+    const std::uint64_t biased = ((plain ^ flags * book.flipped) + flags * book.added) & 127 * ones;
+    const std::uint64_t levels = (biased + book.bias * ones) ^ 128 * ones;
     memcpy(to, &levels, sizeof levels);
   }
 }
@@ -126,10 +106,11 @@ template <formats::compressed_format Format> void unpack_chunk(const byte* block
     }
 }
 
+template <int Bias, class Low, class... High> void match_fields(formats::codes_in<Bias, Low, High...> fields);
+
 /// Vector code reads its codes where they lie.
 template <class Format>
-concept directly_read =
-    std::same_as<Format, formats::q8_0> || (formats::quantised_format<Format> && requires { Format::bias; });
+concept directly_read = std::same_as<Format, formats::q8_0> || requires { match_fields(Format{}); };
 
 /// What makes a format's levels unsigned, and the largest that they then are.
 struct unsigned_range {
@@ -154,10 +135,13 @@ template <directly_read Format> consteval unsigned_range code_range() {
   }
 }
 
-/// A power of two that makes the other formats' levels unsigned. One far above them would drown them in rounding.
-template <formats::compressed_format Format>
-inline constexpr int level_bound =
-    std::same_as<Format, formats::tq1_0> || requires { requires Format::bits <= 2; } ? 2 : 64;
+/// A power of two that makes a format's levels unsigned. One far above them would drown them in rounding.
+template <formats::compressed_format Format> inline constexpr int level_bound = 128;
+template <formats::quantised_format Format>
+  requires(!Format::has_levels)
+inline constexpr int level_bound<Format> = lesser(128, 1 << Format::bits);
+template <> inline constexpr int level_bound<formats::nvfp4> = 16;
+template <> inline constexpr int level_bound<formats::tq1_0> = 2;
 
 /// Some rows of a matrix, as its file stores them.
 struct weight_rows {

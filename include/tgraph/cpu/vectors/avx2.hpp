@@ -76,6 +76,12 @@ TGRAPH_AVX2 inline void store_bytes(void* to, integers codes) { _mm256_storeu_si
 TGRAPH_AVX2 inline integers load_runs(const byte* first, const byte* /*second*/) { return load_32_bytes(first); }
 TGRAPH_AVX2 inline integers repeat_run(const byte* from) { return load_32_bytes(from); }
 
+TGRAPH_AVX2 TGRAPH_FOLDED __m256i join_four(const std::uint64_t* words) {
+  const auto at = [&](int i) { return static_cast<long long>(words[i]); };
+  return _mm256_setr_epi64x(at(0), at(1), at(2), at(3));
+}
+TGRAPH_AVX2 TGRAPH_FOLDED integers join_eighths(const std::uint64_t (&eighths)[4]) { return join_four(eighths); }
+
 /// Each run is 16 bytes, twice.
 TGRAPH_AVX2 inline integers load_doubled(const byte* first, const byte* /*second*/) {
   return _mm256_broadcastsi128_si256(load_16_bytes(first));

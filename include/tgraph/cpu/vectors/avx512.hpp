@@ -73,6 +73,10 @@ TGRAPH_AVX512 inline integers load_runs(const byte* first, const byte* second) {
 }
 TGRAPH_AVX512 inline integers repeat_run(const byte* from) { return _mm512_broadcast_i64x4(load_32_bytes(from)); }
 
+TGRAPH_AVX512 TGRAPH_FOLDED integers join_eighths(const std::uint64_t (&eighths)[8]) {
+  return _mm512_inserti64x4(_mm512_castsi256_si512(avx2::join_four(eighths)), avx2::join_four(eighths + 4), 1);
+}
+
 TGRAPH_AVX512 inline integers load_doubled(const byte* first, const byte* second) {
   return _mm512_mask_broadcast_i32x4(_mm512_broadcast_i32x4(load_16_bytes(first)), 0xff00, load_16_bytes(second));
 }
