@@ -48,6 +48,8 @@ void add_model_flags(CLI::App& app, arguments& result, const std::string& defaul
              options.cache_tokens);
   add_number(app, "--batch,--ubatch-size", "The most tokens in one step (default: 2048 on a GPU, 512 on the CPU)",
              options.batch, {.least = 1});
+  add_size(app, "--gpu-memory", "The most to take on each GPU, such as 12G (default: nearly all that is free)",
+           options.gpu_memory);
   add_number(app, "-t,--threads", "CPU threads (default: one a core)", options.threads,
              {.most = 1024, .takes_minus_one = true});
   const std::vector<std::pair<std::string, tgraph::cache_type>> caches{{"f16", tgraph::cache_type::f16},
@@ -66,11 +68,16 @@ void add_model_flags(CLI::App& app, arguments& result, const std::string& defaul
   });
 
   app.option_defaults()->group("As in llama.cpp");
-  add_value(app, "--n-gpu-layers,--gpu-layers", "N", "0 for the CPU, or all; also -ngl",
-            [&result](const std::string& text) {
-              if (text == "0") result.options.device = device::cpu;
-              if (text != "all" && text != "auto" && text != "-1") result.gpu_layers = bounds<int>{}.parse(text);
+  add_value(app, "--n-gpu-layers,--gpu-layers", "N", "Layers on the GPU, or all (default: those that fit); also -ngl",
+            [&options](const std::string& text) {
+              if (text != "auto" && text != "-1")
+                options.gpu_layers = text == "all" ? tgraph::all_layers : bounds<int>{}.parse(text);
             });
+  add_number(app, "--n-cpu-moe", "Layers whose experts stay in host memory (default: those that must); also -ncmoe",
+             options.host_expert_layers, {.takes_minus_one = true});
+  app.add_flag_callback(
+         "--cpu-moe", [&options] { options.host_expert_layers = tgraph::all_layers; }, "All of them do; also -cmoe")
+      ->excludes("--n-cpu-moe");
   add_choice(app, "--cache-type-k", "With --cache-type-v, the same as --cache-type", options.cache_type, caches);
   add_choice(app, "--cache-type-v", "Likewise", result.value_cache_type, caches);
 

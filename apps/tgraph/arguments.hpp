@@ -61,7 +61,7 @@ struct arguments {
   bool is_on_hub = false;  ///< Whatever files there are.
   std::string hub_file;
   std::string draft_model;
-  int gpu_layers = 0;  ///< A number that -ngl gave, which must cover all.
+
   tgraph::options options;
   tgraph::cache_type value_cache_type = tgraph::cache_type::f16;
   std::optional<tgraph::format_id> quantize;

@@ -23,13 +23,7 @@ tgraph::checkpoint open_path(const arguments& arguments, const std::string& path
 }
 
 tgraph::checkpoint open_file(const arguments& arguments) {
-  tgraph::checkpoint file = open_path(arguments, arguments.model, arguments.adapters);
-  if (arguments.gpu_layers > 0) {
-    const double layers = file.number(std::string(file.text("general.architecture")) + ".block_count", 0);
-    tgraph::require(arguments.gpu_layers >= layers, "-ngl ", arguments.gpu_layers, " leaves out some of the ", layers,
-                    " layers, but a model is not divided between a GPU and the CPU; give 0 or all");
-  }
-  return file;
+  return open_path(arguments, arguments.model, arguments.adapters);
 }
 
 tgraph::model load_model(const arguments& arguments, const tgraph::checkpoint& file, tgraph::options options) {
@@ -48,10 +42,14 @@ tgraph::model load_model(const arguments& arguments, const tgraph::checkpoint& f
 
 void note_shared_gpus(const tgraph::plan_report& plan) {
   std::set<int> gpus;
-  for (const tgraph::rank_report& rank : plan.ranks) gpus.insert(rank.gpu);
-  if (gpus.size() < plan.ranks.size() && !gpus.contains(-1))
-    note(counted(plan.ranks.size(), "rank") + " share " + counted(gpus.size(), "GPU") +
-         ", which is slower than fewer ranks.\n");
+  std::size_t ranks = 0;
+  for (const tgraph::rank_report& rank : plan.ranks)
+    if (rank.gpu >= 0) {
+      gpus.insert(rank.gpu);
+      ++ranks;
+    }
+  if (gpus.size() < ranks)
+    note(counted(ranks, "rank") + " share " + counted(gpus.size(), "GPU") + ", which is slower than fewer ranks.\n");
 }
 
 arguments with_logits_for_whole_steps(arguments given) {

@@ -1,29 +1,40 @@
 #include "sizing.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <concepts>
 #include <ranges>
 
 #include <tgraph/formats/settings.hpp>
+#include <tgraph/plan/gpu_budget.hpp>
 
 namespace cli {
 namespace {
 
 constexpr int usual_context = 4096;
+constexpr int least_offloaded_sequences = 4;  // They cost a little speed, and keep clients from waiting for each other.
 
-/// CUDA's graphs and other programs need some of the memory too. `share` is of what the weights leave.
 bool is_on_cuda(const tgraph::model_info& info) { return info.lowering == "persistent" || info.lowering == "kernels"; }
 
+/// Whether nothing more than the flags say has to leave the GPU. `share` is of what the weights leave.
 bool fits(const arguments& arguments, const tgraph::checkpoint& file, const tgraph::options& options,
-          double share = 1) {
-  if (!options.target.empty()) return true;
-  const tgraph::plan_report plan = tgraph::describe(arguments.architectures, file, options);
-  constexpr double unknown_spare = 2U << 30;  // WebGPU does not say how much is free.
-  if (plan.model.lowering == "shaders")
-    return static_cast<double>(plan.memory.total() - plan.memory.weights) <= share * unknown_spare;
-  const double spare =
-      0.9 * static_cast<double>(plan.free_bytes) - static_cast<double>(plan.memory.weights + (512 << 20));
-  return plan.free_bytes == 0 || static_cast<double>(plan.memory.total() - plan.memory.weights) <= share * spare;
+          double share = 1) try {
+  if (!options.target.empty() && options.gpu_memory == 0) return true;
+  tgraph::options unfitted = options;
+  unfitted.gpu_memory = 0;
+  if (options.gpu_layers < 0) unfitted.gpu_layers = tgraph::all_layers;
+  if (options.host_expert_layers < 0) unfitted.host_expert_layers = 0;
+  const tgraph::plan_report plan = tgraph::describe(arguments.architectures, file, unfitted);
+  const auto weights = static_cast<double>(plan.memory.weights);
+  // CUDA's graphs and other programs need some of the memory too.
+  double spare = plan.free_bytes == 0 ? HUGE_VAL : 0.9 * static_cast<double>(plan.free_bytes) - weights - (512 << 20);
+  if (plan.model.lowering == "shaders") spare = 2U << 30;  // WebGPU does not say how much is free.
+  if (plan.model.device != "cpu")
+    spare = std::min(spare, static_cast<double>(tgraph::detail::cuda_budget(options)) - weights);
+  return static_cast<double>(plan.memory.total()) - weights <= share * spare;
+} catch (const tgraph::error& failure) {
+  if (failure.kind() != tgraph::error_kind::out_of_memory) throw;
+  return false;  // The experts are too large to pin.
 }
 
 /// In steps of the usual context, and at least `least`.
@@ -97,6 +108,8 @@ tgraph::options with_room_for_many(const arguments& arguments, const tgraph::che
   options.sequences = arguments.server.sequences != 0 ? arguments.server.sequences : is_on_cuda(info) ? 256 : 8;
   while (arguments.server.sequences == 0 && options.sequences > 1 && !fits_with(shortest, shortest, share / 2))
     options.sequences /= 2;
+  if (arguments.server.sequences == 0 && (info.cpu_layers > 0 || info.host_expert_layers > 0))
+    options.sequences = std::max(options.sequences, least_offloaded_sequences);
 
   const int context = most_tokens_that(shortest, longest, [&](int tried) { return fits_with(tried, tried, share); });
   const int whole = static_cast<int>(std::min<std::int64_t>(std::int64_t{context} * options.sequences, 1 << 24));

@@ -125,6 +125,9 @@ void bind_options(nb::module_& module) {
       .def_rw("context", &options::context)
       .def_rw("sequences", &options::sequences)
       .def_rw("threads", &options::threads)
+      .def_rw("gpu_memory", &options::gpu_memory)
+      .def_rw("gpu_layers", &options::gpu_layers)
+      .def_rw("host_expert_layers", &options::host_expert_layers)
       .def_rw("cache_type", &options::cache_type)
       .def_rw("cache_tokens", &options::cache_tokens)
       .def_rw("draft", &options::draft);

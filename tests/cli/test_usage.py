@@ -62,7 +62,6 @@ class Usage(CommandTest):
         self.assertRegex(
             until_full.stderr, r"\d+ tokens read at [\d.]+ tokens/s, and \d+ written at [\d.]+ tokens/s .*\n$"
         )
-        self.assert_error(tgraph("run", self.model, "a", "-ngl", 1), "-ngl 1", "2 layers")
         self.assert_usage_error(["chat", "m", "-ctk", "q8_0"], "-ctv")
 
     def test_the_text_comes_from_exactly_one_place(self):

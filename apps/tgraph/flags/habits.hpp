@@ -15,7 +15,7 @@ inline const std::map<std::string, std::string> llama_spellings{
     {"-hf", "--hf-repo"},       {"-hfr", "--hf-repo"},      {"-hff", "--hf-file"}, {"-ngl", "--n-gpu-layers"},
     {"-ctk", "--cache-type-k"}, {"-ctv", "--cache-type-v"}, {"-np", "--parallel"}, {"-ub", "--batch"},
     {"-ts", "--split"},         {"-sm", "--split-mode"},    {"-sys", "--system"},  {"-jf", "--json-schema-file"},
-    {"-md", "--model-draft"}};
+    {"-md", "--model-draft"},   {"-ncmoe", "--n-cpu-moe"},  {"-cmoe", "--cpu-moe"}};
 
 /// The changes that turn one into the other. Swapping two neighbours is one.
 inline std::size_t edit_distance(std::string_view a, std::string_view b) {

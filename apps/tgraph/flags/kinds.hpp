@@ -6,6 +6,7 @@
 #include <concepts>
 #include <functional>
 #include <limits>
+#include <map>
 #include <string_view>
 #include <utility>
 
@@ -85,6 +86,20 @@ void add_number_with_default(CLI::App& app, const std::string& name, const std::
   add_number(app, name, help + " (default " + spell(target) + ")", target, range);
 }
 
+/// Bytes, from a number and a unit of 2^20 or 2^30.
+inline void add_size(CLI::App& app, const std::string& name, const std::string& help, std::size_t& target) {
+  const std::map<std::string, double> mebibytes{{"M", 1},    {"MB", 1},    {"MiB", 1},
+                                                {"G", 1024}, {"GB", 1024}, {"GiB", 1024}};
+  add_value(app, name, "SIZE", help,
+            [&target](const std::string& text) {
+              target = static_cast<std::size_t>(bounds<double>{1, 1 << 24}.parse(text) * (1 << 20));
+            })
+      ->transform(
+          CLI::AsNumberWithUnit(mebibytes, CLI::AsNumberWithUnit::Options(CLI::AsNumberWithUnit::CASE_INSENSITIVE |
+                                                                          CLI::AsNumberWithUnit::UNIT_REQUIRED))
+              .description(""));
+}
+
 template <std::copyable Value>
 void add_choice(CLI::App& app, const std::string& name, const std::string& help, Value& target,
                 const std::vector<std::pair<std::string, Value>>& choices) {
@@ -100,7 +115,6 @@ void add_choice(CLI::App& app, const std::string& name, const std::string& help,
   });
 }
 
-/// It may be repeated, and a value may be a list with commas.
 /// A flag that may repeat, and whose values may be lists. Each is taken in the order of the command line.
 inline void add_each(CLI::App& app, const std::string& name, const std::string& kind, const std::string& help,
                      const std::function<void(const std::string&)>& take) {

@@ -48,7 +48,8 @@ tgraph::plan_report profile(const arguments& arguments) {
 
 std::string sizes(const tgraph::memory_report& memory) {
   return mebibytes(memory.total()) + ": weights " + mebibytes(memory.weights) + ", cache " + mebibytes(memory.cache) +
-         ", work space " + mebibytes(memory.work_space);
+         ", work space " + mebibytes(memory.work_space) +
+         (memory.host_weights > 0 ? "; in host memory, experts " + mebibytes(memory.host_weights) : "");
 }
 
 /// Rounding moves the cuts from layer to layer, so a layer's tensor shows its first slice, and the range of all.
@@ -92,8 +93,10 @@ std::string as_text(const tgraph::plan_report& report) {
     out << "run      " << run.lowering << ", " << counted(run.stages, "stage") << " from " << run.start
         << (run.reason.empty() ? "" : ": " + run.reason) << '\n';
   for (const tgraph::rank_report& rank : report.ranks) {
-    out << "\nrank " << rank.rank << (rank.gpu < 0 ? "" : " on GPU " + std::to_string(rank.gpu)) << ", layers "
-        << rank.first_layer << " to " << rank.first_layer + rank.layers - 1 << ", " << sizes(rank.memory) << '\n';
+    out << "\nrank " << rank.rank
+        << (rank.gpu < 0 ? (model.cpu_layers > 0 ? " on the CPU" : "") : " on GPU " + std::to_string(rank.gpu))
+        << ", layers " << rank.first_layer << " to " << rank.first_layer + rank.layers - 1 << ", " << sizes(rank.memory)
+        << '\n';
     list_slices(out, rank);
   }
   for (const section stages : sections_of(report)) {

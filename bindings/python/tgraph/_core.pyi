@@ -19,6 +19,9 @@ class Options:
     context: int
     sequences: int
     threads: int
+    gpu_memory: int
+    gpu_layers: int
+    host_expert_layers: int
     cache_type: CacheType
     cache_tokens: int
     draft: Draft

@@ -68,6 +68,9 @@ def load(
     cache_tokens: int = 0,
     cache_type: Literal["f16", "q8_0"] = "f16",
     threads: int = 0,
+    gpu_memory: int = 0,
+    gpu_layers: int = -1,
+    host_expert_layers: int = -1,
     quantize: Literal["q8_0", "q4_0"] | None = None,
     adapters: Mapping[str, float] | None = None,
     draft: Literal["none", "mtp", "lookup"] = "none",
@@ -79,7 +82,8 @@ def load(
 
     `sequences` requests run at once. By default the context is the trained length up to 4,096, and the cache holds one
     for each. `adapters` has the path and the usual scale of each LoRA adapter. With `taps` the model runs on the CPU.
-    `draft_model` is a DFlash drafter, a prediction head or a smaller model, and is named as `model` is.
+    `draft_model` is a DFlash drafter, a prediction head or a smaller model, and is named as `model` is. A model that is
+    larger than the GPU, or than `gpu_memory` bytes, is fitted to it, unless the two numbers of layers say how.
     """
     options = _core.Options()
     options.device = choice_of(_core.Device, device)
@@ -91,6 +95,7 @@ def load(
         cache_tokens,
         threads,
     )
+    options.gpu_memory, options.gpu_layers, options.host_expert_layers = gpu_memory, gpu_layers, host_expert_layers
     converted = choice_of(_core.Format, quantize) if quantize else None
     scaled = [(os.path.expanduser(adapter), scale) for adapter, scale in (adapters or {}).items()]
     return Model(

@@ -59,10 +59,10 @@ class backend {
   virtual void start(const step& step) { run(step); }
   virtual void finish() {}
 
-  /// Makes the hidden states of the step that was started last the fed vectors of the next step of `next`, which is of
-  /// the same kind, and idle.
+  /// Makes the hidden states of the step that was started last the fed vectors of the next step of `next`, which is
+  /// idle. A GPU passes them only to another.
   virtual void pass_on(backend& next, int rows) {
-    std::copy_n(hidden.begin(), std::size_t{1} * rows * report.model.hidden_size, next.fed.begin());
+    next.write_fed(0, hidden.first(std::size_t{1} * rows * report.model.hidden_size));
   }
 
   /// Its copy of a matrix, which the pointer keeps alive. Null if it has none on that GPU, or for -1 on any.

@@ -47,8 +47,9 @@ struct op_facts {
   bool joins_ranks = false;
   bool counts_once = false;
   bool is_tap = false;
-  bool is_fed = false;          ///< Its result comes from the caller, with each token.
-  shape_rule result = nullptr;  ///< Null for an op that only rules produce.
+  bool is_fed = false;           ///< Its result comes from the caller, with each token.
+  bool chooses_experts = false;  ///< A token reads only some matrices of its stack.
+  shape_rule result = nullptr;   ///< Null for an op that only rules produce.
   selection_rule select = nullptr;
   state_rule keeps = nullptr;
   int window_operand = none;  ///< The number that bounds how far back the op reads its caches.
@@ -81,6 +82,7 @@ template <operation Op> constexpr op_facts facts_of() {
   facts.counts_once = std::derived_from<Op, counts_once>;
   facts.is_tap = requires { requires Op::is_tap; };
   facts.is_fed = requires { requires Op::is_fed; };
+  facts.chooses_experts = requires { requires Op::chooses_experts; };
   if constexpr (requires { typename Op::signature; })
     erase_rules<Op>(facts, indices_below<signature_arity<typename Op::signature>>);
   if constexpr (requires { Op::window_operand; }) facts.window_operand = Op::window_operand;

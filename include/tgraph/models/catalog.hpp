@@ -17,14 +17,15 @@ namespace tgraph {
 namespace detail {
 
 struct bound_model;
+struct rank_maker;
+struct split_graphs;
 
 /// An architecture on one kind of device. What was not compiled is null.
 struct entry_points {
   bound_model (*bind)(const checkpoint&, const options&) = nullptr;
   std::unique_ptr<backend> (*start)(bound_model&&, const options&) = nullptr;
   plan_report (*describe)(bound_model&&, const options&) = nullptr;
-  model (*load_split)(const checkpoint&, const options&) = nullptr;
-  plan_report (*describe_split)(const checkpoint&, const options&) = nullptr;
+  rank_maker (*ranks)() = nullptr;
   bool (*is_available)() = nullptr;
   std::string (*obstacle)() = nullptr;  ///< Why a device that is there cannot be used.
 };
@@ -34,6 +35,7 @@ struct architecture_code {
   entry_points for_target{};
   entry_points on_gpu{};
   entry_points on_webgpu{};
+  split_graphs (*graphs_of_ranks)() = nullptr;
 };
 
 }  // namespace detail
@@ -51,7 +53,7 @@ struct compiled_architecture {
 /// first.
 using catalog = std::vector<compiled_architecture>;
 
-/// Loads a checkpoint of any architecture in the catalog.
+/// Loads a checkpoint of any architecture in the catalog. What does not fit the GPU goes to host memory or the CPU.
 TGRAPH_COMPILED_ONCE model load(const catalog& known, const checkpoint& file, const options& wanted = {});
 
 /// What `load` would run and how much memory it would take, without loading any weights.

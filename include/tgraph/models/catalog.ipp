@@ -1,9 +1,12 @@
 #pragma once
 
 #include <tgraph/backend/communicator.hpp>
+#include <tgraph/cpu/memory.hpp>
 #include <tgraph/models/catalog.hpp>
 #include <tgraph/models/drafting.hpp>
+#include <tgraph/models/fitting.hpp>
 #include <tgraph/plan/bound_model.hpp>
+#include <tgraph/split/programs.hpp>
 
 #include <unistd.h>
 #include <optional>
@@ -71,8 +74,8 @@ class catalog_model {
  public:
   catalog_model(const compiled_architecture& chosen, const architecture_code& code, checkpoint file,
                 const options& wanted)
-      : file_(std::move(file)), wanted_(wanted), code_(choose_device(code, wanted)) {
-    require(!wanted.is_split() || code.on_cpu.load_split != nullptr, "the architecture \"", chosen.gguf_name,
+      : file_(std::move(file)), wanted_(wanted), all_(code), code_(choose_device(code, wanted)) {
+    require(!wanted.is_split() || code.graphs_of_ranks != nullptr, "the architecture \"", chosen.gguf_name,
             "\" was compiled without splits; use compile_with_splits");
     if (!wanted.is_split()) bound_ = code_.bind(file_, wanted);
   }
@@ -85,19 +88,25 @@ class catalog_model {
   }
 
   model load(const model* lender = nullptr) {
-    if (!bound_) return code_.load_split(file_, wanted_);
+    if (!bound_) return on_ranks(load_ranks);
     for (auto& [place, copy] : bound_->borrowed)
       copy = model_access::back_end(*lender).lend(bound_->matrices[place], none);
     return model(code_.start(std::move(*bound_), wanted_));
   }
 
-  plan_report describe() {
-    return bound_ ? code_.describe(std::move(*bound_), wanted_) : code_.describe_split(file_, wanted_);
-  }
+  plan_report describe() { return bound_ ? code_.describe(std::move(*bound_), wanted_) : on_ranks(describe_ranks); }
 
  private:
+  template <class Result>
+  Result on_ranks(Result (*make)(const split_graphs&, const rank_maker&, const checkpoint&, const options&,
+                                 const rank_maker*)) const {
+    const rank_maker cpu = all_.on_cpu.ranks();
+    return make(all_.graphs_of_ranks(), code_.ranks(), file_, wanted_, &cpu);
+  }
+
   checkpoint file_;
   options wanted_;
+  architecture_code all_;
   entry_points code_;
   std::optional<bound_model> bound_;
 };
@@ -142,25 +151,68 @@ class whole_model {
   std::optional<catalog_model> trunk_;
 };
 
-/// What keeps a model off the WebGPU adapter that it would get by default, or nothing.
-inline std::string webgpu_obstacle(const catalog& known, const checkpoint& file, const options& wanted) {
-  const architecture_code& code = find_in(known, file).code;
-  if (!leaves_device_open(wanted) || &choose_device(code, wanted) != &code.on_webgpu) return {};
+/// Options that say where each part of a model goes.
+struct placed_options {
+  options settled;
+  std::string obstacle{};  ///< What keeps it off the GPU that it would get by default.
+};
+
+inline options without_limits(options wanted) {
+  wanted.gpu_memory = 0;
+  wanted.gpu_layers = wanted.host_expert_layers = -1;
+  return wanted;
+}
+
+inline placed_options left_to_cpu(options wanted, std::string obstacle = {}) {
+  wanted.device = device::cpu;
+  return {without_limits(std::move(wanted)), std::move(obstacle)};
+}
+
+inline placed_options place_on_webgpu(const catalog& known, const checkpoint& file, const options& wanted) {
   try {
-    whole_model(known, file, wanted).describe();
-    return {};
+    const plan_report plan = whole_model(known, file, without_limits(wanted)).describe();
+    require((wanted.gpu_layers < 0 || wanted.gpu_layers >= plan.model.layers) && wanted.host_expert_layers <= 0,
+            "WebGPU cannot leave a part of a model in host memory");
+    require(wanted.gpu_memory == 0 || plan.memory.total() <= wanted.gpu_memory, error_kind::out_of_memory,
+            "too little memory: the model needs ", plan.memory.total() >> 20, " MiB, but the budget is ",
+            wanted.gpu_memory >> 20, " MiB");
+    return {without_limits(wanted)};
   } catch (const error& refusal) {
-    return refusal.what();
+    if (!leaves_device_open(wanted)) throw;
+    return left_to_cpu(wanted, refusal.what());
   }
 }
 
-/// Calls `make(whole_model)`, on the CPU if there is such an obstacle, and gives the reasons to `info_of(result)`.
-auto on_suitable_device(const catalog& known, const checkpoint& file, options wanted, auto make, auto info_of) {
-  const std::string obstacle = webgpu_obstacle(known, file, wanted);
-  if (!obstacle.empty()) wanted.device = device::cpu;
-  auto result = make(whole_model(known, file, wanted));
-  explain_device(find_in(known, file).code, wanted, info_of(result));
-  if (!obstacle.empty()) info_of(result).fallbacks.push_back("the model runs on the CPU: " + obstacle);
+inline placed_options place_on_cuda(const catalog& known, const checkpoint& file, const options& wanted) {
+  if (!fitter::is_needed(wanted)) return {without_limits(wanted)};
+  const fitter sizes(
+      wanted, [&](const options& tried) { return whole_model(known, file, tried).describe(); },
+      cpu::detail::installed_memory() / 4 * 3);
+  if (std::optional<options> fitted = sizes.fit()) return {std::move(*fitted)};
+  require(leaves_device_open(wanted) && wanted.gpu_layers < 0 && !wanted.is_split(), error_kind::out_of_memory,
+          "too little memory: ", sizes.shortage(), "; use a shorter context, a smaller model or the CPU");
+  return left_to_cpu(wanted, sizes.shortage());
+}
+
+inline placed_options place(const catalog& known, const checkpoint& file, const options& wanted) {
+  require(wanted.gpu_layers >= -1 && wanted.host_expert_layers >= -1,
+          "the options \"gpu_layers\" and \"host_expert_layers\" should be at least -1");
+  if (wanted.gpu_layers == 0) return left_to_cpu(wanted);
+  const architecture_code& code = find_in(known, file).code;
+  const entry_points* chosen = &choose_device(code, wanted);
+  if (chosen == &code.on_cpu) return {without_limits(wanted)};
+  return chosen == &code.on_webgpu ? place_on_webgpu(known, file, wanted) : place_on_cuda(known, file, wanted);
+}
+
+/// Calls `make(whole_model)` with each part in its place, and gives the reasons to `report_of(result)`.
+auto on_suitable_device(const catalog& known, const checkpoint& file, const options& wanted, auto make,
+                        auto report_of) {
+  const placed_options placed = place(known, file, wanted);
+  auto result = make(whole_model(known, file, placed.settled));
+  plan_report& report = report_of(result);
+  explain_device(find_in(known, file).code, placed.settled, report.model);
+  if (!placed.obstacle.empty()) report.model.fallbacks.push_back("the model runs on the CPU: " + placed.obstacle);
+  explain_offload(report);
   return result;
 }
 
@@ -170,13 +222,13 @@ TGRAPH_COMPILED_ONCE model load(const catalog& known, const checkpoint& file, co
   detail::refuse_target(wanted);
   return detail::on_suitable_device(
       known, file, wanted, [](detail::whole_model&& whole) { return std::move(whole).load(); },
-      [](const model& loaded) -> model_info& { return detail::model_access::back_end(loaded).report.model; });
+      [](const model& loaded) -> plan_report& { return detail::model_access::back_end(loaded).report; });
 }
 
 TGRAPH_COMPILED_ONCE plan_report describe(const catalog& known, const checkpoint& file, const options& wanted) {
   return detail::on_suitable_device(
       known, file, wanted, [](detail::whole_model&& whole) { return std::move(whole).describe(); },
-      [](plan_report& report) -> model_info& { return report.model; });
+      [](plan_report& report) -> plan_report& { return report; });
 }
 
 }  // namespace tgraph

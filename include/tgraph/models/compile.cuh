@@ -14,10 +14,7 @@ entry_points gpu_code() {
                     .describe = describe_bound<Architecture, Rules>,
                     .is_available = is_available,
                     .obstacle = obstacle};
-  if constexpr (HasSplits) {
-    code.load_split = load_on_gpus<Architecture, Rules, Kernels>;
-    code.describe_split = describe_split<Architecture, Rules>;
-  }
+  if constexpr (HasSplits) code.ranks = rank_loader<Architecture, Rules, Kernels>;
   return code;
 }
 

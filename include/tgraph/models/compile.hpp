@@ -37,9 +37,9 @@ template <architecture Architecture, const auto& Rules, bool HasSplits> architec
       .for_target = {.bind = bind_for_gpu<Architecture>,
                      .describe = gpu::detail::describe_for_target<Architecture, Rules>}};
   if constexpr (HasSplits) {
-    code.on_cpu.load_split = cpu::load_split<Architecture, Rules>;
-    code.on_cpu.describe_split = cpu::describe_split<Architecture, Rules>;
-    code.for_target.describe_split = gpu::detail::describe_split_for_target<Architecture, Rules>;
+    code.graphs_of_ranks = split_graphs_of<Architecture>;
+    code.on_cpu.ranks = cpu::detail::rank_maker_for<Architecture, Rules>;
+    code.for_target.ranks = gpu::detail::target_rank_maker<Architecture, Rules>;
   }
   return code;
 }

@@ -41,6 +41,8 @@ class drafting {
     of_drafter.hidden = is_head;
     of_drafter.tapped_layers = {};
     of_drafter.progress = {};
+    of_drafter.gpu_layers = -1;
+    of_drafter.host_expert_layers = 0;
     if (block > 0 && given.lowering == lowering::persistent) {  // Its lone stores need kernels of their own.
       of_drafter.lowering = lowering::automatic;
       if (given.device == device::automatic && given.target.empty()) of_drafter.device = device::cuda;

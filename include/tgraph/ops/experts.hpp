@@ -51,6 +51,7 @@ struct bare_experts : unrouted_experts {};
 /// have any. A choice may repeat, and one that is out of range means the nearest expert.
 struct expert_matmul : bare_experts {
   static constexpr const char* name = "expert_matmul";
+  static constexpr bool chooses_experts = true;
   using signature = tensor(tensor chosen, tensor x, experts weights);
   using dense = matmul;
   static constexpr split shard(const splits& operands) {

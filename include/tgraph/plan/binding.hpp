@@ -14,6 +14,7 @@
 #include <tgraph/plan/weight_finder.hpp>
 
 #include <algorithm>
+#include <limits>
 #include <span>
 #include <string>
 #include <utility>
@@ -40,6 +41,7 @@ inline options resolve(options wanted, const settings& known, int usual_batch) {
   check("snapshots", wanted.snapshots, 0, most_snapshots);
   check("logit_rows", wanted.logit_rows, 64, most_batch);
   check("cached_prefixes", wanted.cached_prefixes, 0, most_sequences);
+  check("host_expert_layers", wanted.host_expert_layers, -1, std::numeric_limits<int>::max());
   for (std::size_t i = 0; i < wanted.tapped_layers.size(); ++i)
     check("tapped_layers", wanted.tapped_layers[i], i == 0 ? 0 : wanted.tapped_layers[i - 1] + 1, known.layers() - 1);
   if (wanted.snapshots == 0) wanted.snapshots = wanted.draft == draft::none ? 1 : usual_drafts + 1;
@@ -121,6 +123,7 @@ class binder {
     const bool is_last = scope.end_layer == none;
     for (int layer = scope.first_layer; layer < (is_last ? model_.info.layers : scope.end_layer); ++layer) {
       x = bind_section(graphs, graph_of_layer(graphs, layer), layer, x);
+      if (layer < wanted.host_expert_layers) leave_experts_in_host(graphs, model_.sections.back());
       if (std::ranges::binary_search(wanted.tapped_layers, layer))
         add_tap("layer", layer, bind_section(graphs, first_graph(graphs, tap_section), none, x));
     }
@@ -144,6 +147,16 @@ class binder {
   bound_model take() && { return std::move(model_); }
 
  private:
+  void leave_experts_in_host(std::span<const graph_view> graphs, const bound_section& layer) {
+    const graph_view& graph = graphs[layer.graph];
+    const std::size_t before = model_.host_matrices.size();
+    for (const int id : graph.order)
+      for (const int input : graph.nodes[id].inputs)
+        if (graph.ops[id].chooses_experts && graph.slots[input].role == role::experts)
+          model_.host_matrices.push_back(layer.values[input].matrix);
+    model_.host_expert_layers += model_.host_matrices.size() > before ? 1 : 0;
+  }
+
   void read_block(const settings& known) {
     model_info& info = model_.info;
     model_.first_block_layer = known.count(first_block_layer_key);

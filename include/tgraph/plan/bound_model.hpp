@@ -80,6 +80,8 @@ struct bound_model {
   std::vector<std::shared_ptr<const void>> storage;  ///< Keeps the matrices' bytes alive.
   /// By their places, matrices that another model has on the device. A back end that uses them in the file gives null.
   std::vector<std::pair<int, std::shared_ptr<const byte>>> borrowed;
+  std::vector<int> host_matrices;  ///< The places of the experts that a GPU leaves in host memory.
+  int host_expert_layers = 0;      ///< That have any of those.
   std::vector<byte> constants;
   std::vector<int> activation_sizes;  ///< Floats for each token.
   int head_input = none;

@@ -34,7 +34,7 @@ enum class cache_type {
 /// How long steps multiply quantised weights.
 enum class prefill_type {
   automatic,       ///< In 8-bit integers on the CPU, as short steps do everywhere. GPUs use floating point.
-  floating_point,  ///< On the CPU, about three times slower, and exact.
+  floating_point,  ///< On the CPU, slower and exact.
 };
 
 /// Where a generator gets the tokens that it tries ahead of the model.
@@ -57,6 +57,9 @@ struct checkpoint;
 
 /// Called now and then during a long load, with the work done so far and its total.
 using progress_callback = std::function<void(std::size_t done, std::size_t total)>;
+
+/// For `options::gpu_layers` and `options::host_expert_layers`.
+inline constexpr int all_layers = 1 << 30;
 
 /// Everything that is decided when a model loads.
 struct options {
@@ -106,6 +109,12 @@ struct options {
   std::vector<int> tapped_layers{};
 
   tgraph::prefill_type prefill_type = prefill_type::automatic;
+
+  // For a model that is larger than its GPU. By default it is fitted to the free memory.
+  std::size_t gpu_memory = 0;  ///< The most bytes to take on each GPU, with CUDA's own. 0: nearly all that are free.
+  int gpu_layers = -1;  ///< So many of the last layers run on the GPU, and the others on the CPU. -1: all that fit.
+  /// The experts of so many of the first layers stay in host memory, where the GPU reads them. -1: those that must.
+  int host_expert_layers = -1;
 
   bool is_split() const { return !split.empty() || !ranks.empty(); }
 };

@@ -70,6 +70,9 @@ struct model_info {
   int block_size = 0;
   token mask_token = 0;
 
+  int cpu_layers = 0;          ///< Of a model on a GPU, the first layers that the CPU runs.
+  int host_expert_layers = 0;  ///< Of the others, those whose experts stay in host memory.
+
   /// Whether a sequence can go back only to places where its state was kept.
   bool has_states() const { return is_recurrent || sliding_window > 0; }
 };
@@ -79,11 +82,13 @@ struct memory_report {
   std::size_t weights = 0;
   std::size_t cache = 0;
   std::size_t work_space = 0;
-  std::size_t pinned = 0;  ///< Of the host, beside a GPU's. It is not in the total.
+  std::size_t pinned = 0;        ///< Of the host, beside a GPU's. It is not in the total.
+  std::size_t host_weights = 0;  ///< Likewise: the experts that stay there, which are pinned too.
 
   std::size_t total() const { return weights + cache + work_space; }
   memory_report& operator+=(const memory_report& more) {
-    return *this = {weights + more.weights, cache + more.cache, work_space + more.work_space, pinned + more.pinned};
+    return *this = {weights + more.weights, cache + more.cache, work_space + more.work_space, pinned + more.pinned,
+                    host_weights + more.host_weights};
   }
 };
 
@@ -144,11 +149,12 @@ struct plan_report {
   memory_report memory;
   std::vector<stage_report> stages;         ///< Of a step of up to 16 tokens, or with one of each sequence.
   std::vector<stage_report> prompt_stages;  ///< Of any other step.
-  std::vector<rank_report> ranks{};         ///< Of a split model, those in this process. `memory` is their sum.
+  std::vector<rank_report> ranks{};         ///< Of a split model, those in this process. `memory` sums the device's.
   std::vector<run_report> runs{};           ///< Of a step of one token on a GPU.
   /// What `memory.total()` could come to on this device, before the model was loaded. 0 if that is not known.
   std::size_t free_bytes = 0;
-  step_estimate estimate{};  ///< Zeros on the CPU.
+  step_estimate estimate{};         ///< Zeros unless the whole model is on GPUs.
+  bool has_unified_memory = false;  ///< The GPU shares the host's.
 };
 
 /// How the steps so far were run.

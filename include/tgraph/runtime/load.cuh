@@ -1,6 +1,7 @@
 #pragma once
 
 #include <tgraph/cuda/executor/executor.cuh>
+#include <tgraph/plan/gpu_budget.hpp>
 #include <tgraph/runtime/kernel_set.cuh>
 #include <tgraph/runtime/model.hpp>
 
@@ -41,6 +42,7 @@ plan_report describe_bound(bound_model&& bound, const options& wanted) {
 /// Loads a checkpoint onto the current CUDA device. `options::device` and `options::threads` do not apply.
 template <architecture Architecture, const auto& Rules = rules::batch>
 model load(const checkpoint& file, const options& wanted = {}) {
+  detail::refuse_fitting(wanted);
   return model(detail::start_bound<Architecture, detail::own_kernels<Architecture, Rules>>(
       detail::bind<Architecture>(file, wanted, detail::usual_batch), wanted));
 }
@@ -48,6 +50,7 @@ model load(const checkpoint& file, const options& wanted = {}) {
 /// What `load` would run and how much memory it would take, there or on `options::target`.
 template <architecture Architecture, const auto& Rules = rules::batch>
 plan_report describe(const checkpoint& file, const options& wanted = {}) {
+  detail::refuse_fitting(wanted);
   return detail::describe_bound<Architecture, Rules>(detail::bind<Architecture>(file, wanted, detail::usual_batch),
                                                      wanted);
 }

@@ -13,14 +13,12 @@ template <architecture Architecture, const auto& Rules> const recorded_model& re
 }
 
 /// Plans for a GPU of the kind that `options::target` names for each rank.
-template <architecture Architecture, const auto& Rules>
-plan_report describe_split_for_target(const checkpoint& file, const options& wanted) {
+template <architecture Architecture, const auto& Rules> rank_maker target_rank_maker() {
   const auto describe = [](bound_model&& bound, const options& own, int /*gpu*/) {
     return describe_on(limits_of_target(own.target), std::move(bound),
                        recorded_rank<Architecture, Rules>(own.split_mode), own);
   };
-  return describe_ranks(split_graphs_of<Architecture>(),
-                        {usual_batch, most_ranks, nullptr, inbox_bytes, nullptr, describe}, file, wanted);
+  return {usual_batch, most_ranks, nullptr, inbox_bytes, nullptr, describe};
 }
 
 }  // namespace tgraph::gpu::detail

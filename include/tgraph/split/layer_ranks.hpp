@@ -41,8 +41,16 @@ class layer_ranks final : public rank_group {
   }
 
   void time_stages(const step& step, std::span<stage_report> stages) override {
-    for (const auto& rank : ranks_)
-      rank->time_stages({step.rows, step.outputs.first(rank == ranks_.back() ? step.outputs.size() : 0)}, stages);
+    for (int rank = 0; rank <= last(); ++rank) {
+      const detail::step own{step.rows, step.outputs.first(rank == last() ? step.outputs.size() : 0)};
+      if (rank > 0 || report.model.cpu_layers == 0) ranks_[rank]->time_stages(own, stages);  // The CPU's stages differ.
+    }
+  }
+
+  bool is_on_device(const void* data) const override {
+    require(report.model.cpu_layers == 0 || !ranks_[1]->is_on_device(data),
+            "the model's first layers run on the CPU, so its inputs must be in host memory");
+    return ranks_[0]->is_on_device(data);
   }
 
  private:

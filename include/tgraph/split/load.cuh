@@ -30,17 +30,25 @@ inline std::vector<std::shared_ptr<communicator>> link_streams(const options& wa
   return stream_communicator::make(gpus, usual_patience_seconds, wanted.allocator);
 }
 
-template <architecture Architecture, const auto& Rules, class Kernels>
-model load_on_gpus(const checkpoint& file, const options& wanted) {
+/// It only plans, and so needs no kernels.
+template <architecture Architecture, const auto& Rules> rank_maker rank_planner() {
   static_cast<void>(current_gpu());  // It says why there is none.
-  const auto start = [](bound_model&& bound, const options& own, int gpu) {
+  const auto describe = [](bound_model&& bound, const options& own, int gpu) {
+    const device_scope scope(gpu);
+    return describe_on(current_gpu(), std::move(bound), recorded_rank<Architecture, Rules>(own.split_mode), own);
+  };
+  return {usual_batch, count_gpus(), link_streams, inbox_bytes, nullptr, describe, [](std::span<const int> gpus) {
+            return connect_gpus(gpus);
+          }};
+}
+
+template <architecture Architecture, const auto& Rules, class Kernels> rank_maker rank_loader() {
+  rank_maker maker = rank_planner<Architecture, Rules>();
+  maker.start = [](bound_model&& bound, const options& own, int gpu) {
     const device_scope scope(gpu);
     return make_executor(std::move(bound), compile_rank<Architecture, Rules, Kernels>(own.split_mode), own);
   };
-  return load_ranks(split_graphs_of<Architecture>(),
-                    {usual_batch, count_gpus(), link_streams, inbox_bytes, start, nullptr,
-                     [](std::span<const int> gpus) { return connect_gpus(gpus); }},
-                    file, wanted);
+  return maker;
 }
 
 }  // namespace detail
@@ -48,20 +56,17 @@ model load_on_gpus(const checkpoint& file, const options& wanted) {
 /// Like `load`, for options that have a split. An illegal `tensor_parallel` policy is a compile error here.
 template <architecture Architecture, const auto& Rules = rules::batch>
 model load_split(const checkpoint& file, const options& wanted) {
-  return detail::load_on_gpus<Architecture, Rules, detail::own_kernels<Architecture, Rules>>(file, wanted);
+  using namespace detail;
+  return load_ranks(split_graphs_of<Architecture>(),
+                    rank_loader<Architecture, Rules, own_kernels<Architecture, Rules>>(), file, wanted);
 }
 
 template <architecture Architecture, const auto& Rules = rules::batch>
 plan_report describe_split(const checkpoint& file, const options& wanted) {
   using namespace detail;
-  if (!wanted.target.empty()) return describe_split_for_target<Architecture, Rules>(file, wanted);
-  static_cast<void>(current_gpu());
-  const auto describe = [](bound_model&& bound, const options& own, int gpu) {
-    const device_scope scope(gpu);
-    return describe_on(current_gpu(), std::move(bound), recorded_rank<Architecture, Rules>(own.split_mode), own);
-  };
-  return describe_ranks(split_graphs_of<Architecture>(),
-                        {usual_batch, count_gpus(), nullptr, inbox_bytes, nullptr, describe}, file, wanted);
+  const rank_maker maker =
+      wanted.target.empty() ? rank_planner<Architecture, Rules>() : target_rank_maker<Architecture, Rules>();
+  return describe_ranks(split_graphs_of<Architecture>(), maker, file, wanted);
 }
 
 }  // namespace tgraph::gpu

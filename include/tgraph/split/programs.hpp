@@ -56,10 +56,12 @@ struct rank_maker {
   std::string (*connect)(std::span<const int> gpus) = nullptr;  ///< Says why copies between them go through the host.
 };
 
+/// `cpu` makes a first rank, for the layers that `options::gpu_layers` leaves out.
 TGRAPH_COMPILED_ONCE model load_ranks(const split_graphs& graphs, const rank_maker& maker, const checkpoint& file,
-                                      const options& wanted);
+                                      const options& wanted, const rank_maker* cpu = nullptr);
 TGRAPH_COMPILED_ONCE plan_report describe_ranks(const split_graphs& graphs, const rank_maker& maker,
-                                                const checkpoint& file, const options& wanted);
+                                                const checkpoint& file, const options& wanted,
+                                                const rank_maker* cpu = nullptr);
 
 }  // namespace tgraph::detail
 

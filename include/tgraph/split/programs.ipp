@@ -2,6 +2,7 @@
 
 #include <tgraph/backend/peer_link.hpp>
 #include <tgraph/plan/binding.hpp>
+#include <tgraph/plan/gpu_budget.hpp>
 #include <tgraph/runtime/model.hpp>
 #include <tgraph/split/layer_ranks.hpp>
 #include <tgraph/split/programs.hpp>
@@ -17,19 +18,25 @@ namespace tgraph::detail {
 /// Decides what each of this process's ranks has, and then loads or describes them one at a time.
 class split_model {
  public:
-  split_model(const split_graphs& graphs, const rank_maker& maker, const checkpoint& file, const options& given)
+  split_model(const split_graphs& graphs, const rank_maker& maker, const checkpoint& file, const options& given,
+              const rank_maker* cpu)
       : graphs_(graphs),
         maker_(maker),
+        cpu_(cpu),
         wanted_(resolve(checked(given, maker), settings(file), maker.usual_batch)),
         file_(without_tokenizer(file)) {
+    if (cpu == nullptr && maker.gpus > 0) refuse_fitting(wanted_);
     whole_ = prepare_and_bind(file_, graphs.how, wanted_, graphs.by_layer);
+    if (cpu != nullptr && wanted_.gpu_layers > 0)
+      whole_.info.cpu_layers = greater(whole_.info.layers - wanted_.gpu_layers, 0);
+    require(is_by_layer() || whole_.info.cpu_layers == 0, "only a split by layers can leave some of them to the CPU");
     is_by_layer() ? share_layers() : share_tensors();
     const int threads = wanted_.threads > 0 ? wanted_.threads : usable_cores();
-    wanted_.threads = greater(1, threads / static_cast<int>(ranks_.size()));
+    wanted_.threads = whole_.info.cpu_layers > 0 ? threads : greater(1, threads / static_cast<int>(ranks_.size()));
   }
 
   plan_report describe() {
-    for (rank_report& rank : ranks_) add(rank, maker_.describe(bind(rank, false), wanted_, rank.gpu));
+    for (rank_report& rank : ranks_) add(rank, maker_of(rank).describe(bind(rank, false), wanted_, rank.gpu));
     return std::move(report_);
   }
 
@@ -45,12 +52,13 @@ class split_model {
         own.progress = [&](std::size_t done, std::size_t total) {
           wanted_.progress(1000 * backends.size() + 1000 * done / total, 1000 * ranks_.size());
         };
-      add(rank, backends.emplace_back(maker_.start(std::move(bound), own, rank.gpu))->report);
+      add(rank, backends.emplace_back(maker_of(rank).start(std::move(bound), own, rank.gpu))->report);
     }
     if (is_by_layer() && maker_.connect != nullptr) {
       std::vector<int> gpus;
       gpus.reserve(ranks_.size());
-      for (const rank_report& rank : ranks_) gpus.push_back(rank.gpu);
+      for (const rank_report& rank : ranks_)
+        if (!is_left_to_cpu(rank)) gpus.push_back(rank.gpu);
       if (const std::string obstacle = maker_.connect(gpus); !obstacle.empty())
         report_.model.fallbacks.push_back("ranks pass their results through the host: " + obstacle);
     }
@@ -60,6 +68,8 @@ class split_model {
 
  private:
   bool is_by_layer() const { return wanted_.split_mode == split_mode::layer; }
+  bool is_left_to_cpu(const rank_report& rank) const { return rank.first_layer < whole_.info.cpu_layers; }
+  const rank_maker& maker_of(const rank_report& rank) const { return is_left_to_cpu(rank) ? *cpu_ : maker_; }
   int usual_gpu(int rank) const { return maker_.gpus == 0 ? none : rank % maker_.gpus; }
 
   static options checked(options wanted, const rank_maker& maker) {
@@ -102,9 +112,12 @@ class split_model {
     require(!whole_.info.is_encoder, "an encoder cannot be split by layers; give each GPU a copy");
     const double total = std::accumulate(wanted_.split.begin(), wanted_.split.end(), 0.0);
     double so_far = 0;
-    for (int rank = 0, first = 0; rank < std::ssize(wanted_.split); ++rank) {
-      const int end = static_cast<int>(std::lround((so_far += wanted_.split[rank]) / total * whole_.info.layers));
-      if (end > first) ranks_.push_back({rank, usual_gpu(rank), first, end - first, {}, {}});
+    const int start = whole_.info.cpu_layers;
+    if (start > 0) ranks_.push_back({0, none, 0, start, {}, {}});
+    for (int share = 0, first = start; share < std::ssize(wanted_.split); ++share) {
+      so_far += wanted_.split[share];
+      const int end = start + static_cast<int>(std::lround(so_far / total * (whole_.info.layers - start)));
+      if (end > first) ranks_.push_back({start > 0 ? share + 1 : share, usual_gpu(share), first, end - first, {}, {}});
       first = end;
     }
   }
@@ -141,17 +154,24 @@ class split_model {
   void add_estimate(const step_estimate& own) {
     step_estimate& all = report_.estimate;
     if (is_by_layer()) {
-      all = {all.bytes + own.bytes, static_cast<int>(report_.ranks.size()), all.microseconds + own.microseconds};
+      all = {all.bytes + own.bytes, static_cast<int>(report_.ranks.size()) - 1, all.microseconds + own.microseconds};
     } else if (own.microseconds > all.microseconds) {
       all = own;
     }
   }
 
+  /// The layers that are left to the CPU count only as a rank.
   void add(rank_report& rank, const plan_report& own) {
-    if (report_.ranks.empty()) {
-      report_ = {whole_.info, {}, own.stages, own.prompt_stages};
+    rank.memory = own.memory;
+    rank.memory.work_space += link_bytes_;
+    const bool is_first = report_.ranks.empty() || is_left_to_cpu(report_.ranks.back());
+    report_.ranks.push_back(rank);
+    if (is_left_to_cpu(rank)) return;
+    if (is_first) {
+      report_ = {whole_.info, {}, own.stages, own.prompt_stages, std::move(report_.ranks)};
       report_.model.device = own.model.device;
       report_.model.lowering = own.model.lowering;
+      report_.has_unified_memory = own.has_unified_memory;
     } else if (is_by_layer()) {
       for (std::size_t i = 0; i < own.stages.size(); ++i) report_.stages[i].repeats += own.stages[i].repeats;
       for (std::size_t i = 0; i < own.prompt_stages.size(); ++i)
@@ -160,23 +180,23 @@ class split_model {
     if (own.model.lowering == "kernels") report_.model.lowering = own.model.lowering;
     for (const std::string& reason : own.model.fallbacks)
       if (std::ranges::count(report_.model.fallbacks, reason) == 0) report_.model.fallbacks.push_back(reason);
-    if (is_by_layer() || report_.ranks.empty())
+    if (is_by_layer() || is_first) {
       report_.runs.insert(report_.runs.end(), own.runs.begin(), own.runs.end());
+      report_.model.host_expert_layers += own.model.host_expert_layers;
+    }
     add_estimate(own.estimate);
-    rank.memory = own.memory;
-    rank.memory.work_space += link_bytes_;
     report_.memory += rank.memory;
-    report_.ranks.push_back(rank);
 
     // The fullest device decides.
     const auto sharers = std::ranges::count(ranks_, rank.gpu, &rank_report::gpu);
     const double room = static_cast<double>(own.free_bytes) / static_cast<double>(sharers * rank.memory.total());
-    least_room_ = report_.ranks.size() == 1 ? room : lesser(least_room_, room);
+    least_room_ = is_first ? room : lesser(least_room_, room);
     report_.free_bytes = static_cast<std::size_t>(least_room_ * static_cast<double>(report_.memory.total()));
   }
 
   split_graphs graphs_;
   rank_maker maker_;
+  const rank_maker* cpu_;
   options wanted_;
   checkpoint file_;
 
@@ -189,13 +209,13 @@ class split_model {
 };
 
 TGRAPH_COMPILED_ONCE model load_ranks(const split_graphs& graphs, const rank_maker& maker, const checkpoint& file,
-                                      const options& wanted) {
-  return split_model(graphs, maker, file, wanted).load();
+                                      const options& wanted, const rank_maker* cpu) {
+  return split_model(graphs, maker, file, wanted, cpu).load();
 }
 
 TGRAPH_COMPILED_ONCE plan_report describe_ranks(const split_graphs& graphs, const rank_maker& maker,
-                                                const checkpoint& file, const options& wanted) {
-  return split_model(graphs, maker, file, wanted).describe();
+                                                const checkpoint& file, const options& wanted, const rank_maker* cpu) {
+  return split_model(graphs, maker, file, wanted, cpu).describe();
 }
 
 }  // namespace tgraph::detail

@@ -57,8 +57,8 @@ class rank_group : public backend {
   }
 
   void follow_reports() {
-    counts = {counts.steps, ranks_[0]->counts.persistent_steps, ranks_[0]->counts.graph_captures,
-              ranks_[0]->counts.graph_replays};
+    const step_counts& last = ranks_.back()->counts;
+    counts = {counts.steps, last.persistent_steps, last.graph_captures, last.graph_replays};
     for (const auto& rank : ranks_) {
       const model_info& own = rank->report.model;
       if (own.lowering != "kernels" || report.model.lowering == own.lowering) continue;

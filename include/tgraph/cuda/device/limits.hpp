@@ -21,6 +21,7 @@ struct device_limits {
   bool has_wgmma = false;
   bool has_cooperative_launch = true;
   std::size_t free_bytes = 0;  ///< 0 if that is not known.
+  bool is_integrated = false;  ///< It shares the host's memory.
 
   bool has_dependent_launch() const { return compiled_for >= 90; }
 

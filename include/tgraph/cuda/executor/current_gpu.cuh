@@ -40,7 +40,8 @@ inline device_limits current_gpu() {
       .shared_bytes = static_cast<int>(properties.sharedMemPerBlockOptin),
       .l2_bytes = properties.l2CacheSize,
       .bytes_per_nanosecond = 2e-6 * attribute_of(device, cudaDevAttrMemoryClockRate) * properties.memoryBusWidth / 8,
-      .has_cooperative_launch = attribute_of(device, cudaDevAttrCooperativeLaunch) != 0};
+      .has_cooperative_launch = attribute_of(device, cudaDevAttrCooperativeLaunch) != 0,
+      .is_integrated = properties.integrated != 0};
 #ifdef TGRAPH_MOST_SHARED_BYTES  // For trying a smaller GPU's code on a larger one.
   gpu.shared_bytes = lesser(gpu.shared_bytes, TGRAPH_MOST_SHARED_BYTES);
 #endif

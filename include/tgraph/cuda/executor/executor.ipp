@@ -264,7 +264,7 @@ class executor final : public backend {
 
   /// An integrated GPU shares the host's memory. CUDA does not count the page cache as free there, though it gives way.
   void check_free_memory() const {
-    if (source_ || attribute_of(device_, cudaDevAttrIntegrated) != 0) return;
+    if (source_ || plan_.gpu.is_integrated) return;
     const memory_report& needed = report.memory;
     const std::size_t free = plan_.gpu.free_bytes;
     require(needed.total() <= free, error_kind::out_of_memory, "too little memory: the weights need ",

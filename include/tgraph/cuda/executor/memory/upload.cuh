@@ -4,9 +4,9 @@
 #include <tgraph/cuda/device/warp.cuh>
 #include <tgraph/cuda/executor/planning/memory_layout.hpp>
 #include <tgraph/cuda/executor/resources.cuh>
-#include <tgraph/plan/options.hpp>
 
 #include <cstring>
+#include <functional>
 #include <span>
 
 namespace tgraph::gpu::detail {
@@ -42,15 +42,15 @@ inline void copy_together(thread_pool& threads, byte* to, const byte* from, std:
   threads.run(copy_share);
 }
 
-/// Copies matrices to the GPU, one after another from `to`, and packs them into tiles there.
+/// Copies matrices to the GPU, which packs them into tiles, one after another from `to`. `count` gets each piece's
+/// bytes.
 inline void upload_matrices(std::span<const stored_tensor> matrices, byte* to, const upload_route& route,
-                            const progress_callback& progress) {
+                            const std::function<void(std::size_t)>& count) {
   std::size_t total = 0;
   for (const stored_tensor& matrix : matrices) total += matrix.bytes.size();
   thread_pool threads(total < 64 << 20 ? 1 : lesser(usable_cores(), 8));
   const owned_event sent[] = {make_event(), make_event()};
 
-  std::size_t done = 0;
   int turn = 0;
   for (const stored_tensor& matrix : matrices) {
     const int columns = static_cast<int>(matrix.columns());
@@ -70,7 +70,7 @@ inline void upload_matrices(std::span<const stored_tensor> matrices, byte* to, c
           matrix.format, {route.on_device, matrix.row_bytes(), rows, columns},
           reinterpret_cast<word*>(to + formats::tiled_bytes(matrix.format, first, columns)));
       check(cudaGetLastError(), "packing weights");
-      if (progress) progress(done += bytes, total);
+      count(bytes);
     }
     to += bytes_on_device(matrix);
   }

@@ -3,6 +3,7 @@
 #include <tgraph/cuda/executor/memory/allocation.cuh>
 #include <tgraph/cuda/executor/memory/upload.cuh>
 #include <tgraph/cuda/executor/record.hpp>
+#include <tgraph/plan/options.hpp>
 
 #include <functional>
 #include <memory>
@@ -11,7 +12,8 @@
 
 namespace tgraph::gpu::detail {
 
-/// A model's matrices and constants on its GPU. Another model may borrow the matrices, and outlive it.
+/// A model's matrices and constants, on its GPU or in pinned memory. Another model may borrow the matrices, and outlive
+/// it.
 class device_weights {
  public:
   device_weights(const bound_model& model, const weights_layout& layout, int gpu)
@@ -19,30 +21,34 @@ class device_weights {
 
   void allocate(const std::shared_ptr<allocator>& source, buffer_table& buffers) {
     memory_ = allocate_on_device(layout_->bytes, source);
-    byte* next = memory_.get();
-    for (int i = 0; i < std::ssize(model_->matrices); ++i) {
-      const stored_tensor& matrix = model_->matrices[i];
-      const auto* borrowed = model_->find_borrowed(i);
-      entries_.push_back({borrowed != nullptr ? *borrowed
-                                              : std::shared_ptr<const byte>(
-                                                    memory_, std::exchange(next, next + bytes_on_device(matrix))),
-                          fingerprint_of(matrix)});
-      buffers.place(first_matrix_buffer + i, entries_.back().copy.get());
-    }
-    buffers.place(constants_buffer, next);
+    in_host_ = allocate_pinned(layout_->in_host.bytes, source);
+    for (const stored_tensor& matrix : model_->matrices) entries_.push_back({nullptr, fingerprint_of(matrix)});
+    for (const auto& [place, copy] : model_->borrowed) entries_[place].copy = copy;
+    lay_out(layout_->on_device, memory_);
+    lay_out(layout_->in_host, in_host_);
+    for (int i = 0; i < std::ssize(entries_); ++i) buffers.place(first_matrix_buffer + i, entries_[i].copy.get());
+    buffers.place(constants_buffer, memory_.get() + layout_->on_device.bytes);
   }
 
   void upload(const upload_route& route, const progress_callback& progress) const {
-    check(cudaMemcpyAsync(memory_.get() + layout_->matrix_bytes, model_->constants.data(), model_->constants.size(),
+    check(cudaMemcpyAsync(memory_.get() + layout_->on_device.bytes, model_->constants.data(), model_->constants.size(),
                           cudaMemcpyHostToDevice, route.stream),
           "copying weights");
-    upload_matrices(layout_->own, memory_.get(), route, progress);
+    std::size_t done = 0;
+    std::size_t total = 0;
+    for (const matrix_run* run : {&layout_->on_device, &layout_->in_host})
+      for (const stored_tensor& matrix : run->matrices) total += matrix.bytes.size();
+    const auto count = [&](std::size_t bytes) {
+      if (progress) progress(done += bytes, total);
+    };
+    upload_matrices(layout_->on_device.matrices, memory_.get(), route, count);
+    if (in_host_) upload_matrices(layout_->in_host.matrices, in_host_.get(), route, count);
   }
 
   /// Up to `most` bytes from the start of a matrix. Those that a step reads next follow it, unless they are borrowed.
   first_reads run_from(const byte* start, std::size_t most) const {
     const std::size_t offset = address_of(start) - address_of(memory_.get());
-    return {{start}, offset < layout_->matrix_bytes ? lesser(most, layout_->matrix_bytes - offset) : 0};
+    return {{start}, offset < layout_->on_device.bytes ? lesser(most, layout_->on_device.bytes - offset) : 0};
   }
 
   /// A matrix that was rearranged is never lent, as its address says nothing once it has been freed.
@@ -60,6 +66,12 @@ class device_weights {
     std::size_t fingerprint;
   };
 
+  void lay_out(const matrix_run& run, const std::shared_ptr<byte>& memory) {
+    const byte* next = memory.get();
+    for (const std::size_t place : run.places)
+      entries_[place].copy = {memory, std::exchange(next, next + bytes_on_device(model_->matrices[place]))};
+  }
+
   /// Once a file is closed, another of the same shapes may be mapped at the same address.
   static std::size_t fingerprint_of(const stored_tensor& matrix) {
     const std::string_view all(reinterpret_cast<const char*>(matrix.bytes.data()), matrix.bytes.size());
@@ -71,6 +83,7 @@ class device_weights {
   int gpu_;
   std::vector<entry> entries_;
   std::shared_ptr<byte> memory_;
+  std::shared_ptr<byte> in_host_;
 };
 
 }  // namespace tgraph::gpu::detail

@@ -6,6 +6,7 @@
 #include <tgraph/formats/tile.hpp>
 #include <tgraph/plan/operands.hpp>
 
+#include <algorithm>
 #include <cstdint>
 #include <utility>
 #include <vector>
@@ -26,23 +27,32 @@ inline std::size_t bytes_on_device(const stored_tensor& matrix) {
   return round_up(formats::tiled_bytes(matrix.format, matrix.rows(), matrix.columns()), memory_alignment);
 }
 
-/// The matrices that a model does not borrow, one after another, and then its constants.
-struct weights_layout {
-  std::vector<stored_tensor> own;
-  std::size_t matrix_bytes = 0;
+/// Matrices that lie one after another.
+struct matrix_run {
+  std::vector<stored_tensor> matrices;
+  std::vector<std::size_t> places;  ///< Among the model's.
   std::size_t bytes = 0;
+};
+
+/// The matrices that a model does not borrow. Its constants follow those on the device.
+struct weights_layout {
+  matrix_run on_device;
+  matrix_run in_host;
+  std::size_t bytes = 0;        ///< On the device.
   std::size_t piece_bytes = 0;  ///< They are uploaded in pieces of this size.
 
   explicit weights_layout(const bound_model& model) {
     constexpr std::size_t usual_piece = 8 << 20;
-    for (std::size_t i = 0; i < model.matrices.size(); ++i) {
-      if (model.find_borrowed(i) != nullptr) continue;
-      const stored_tensor& matrix = own.emplace_back(model.matrices[i]);
+    for (int place = 0; place < std::ssize(model.matrices); ++place) {
+      if (model.find_borrowed(place) != nullptr) continue;
+      matrix_run& run = std::ranges::count(model.host_matrices, place) > 0 ? in_host : on_device;
+      const stored_tensor& matrix = run.matrices.emplace_back(model.matrices[place]);
+      run.places.push_back(place);
+      run.bytes += bytes_on_device(matrix);
       const std::size_t piece = greater(usual_piece, matrix.row_bytes() * formats::tile_rows);
       piece_bytes = greater(piece_bytes, round_up(lesser(matrix.bytes.size(), piece), memory_alignment));
-      matrix_bytes += bytes_on_device(matrix);
     }
-    bytes = matrix_bytes + round_up(model.constants.size(), memory_alignment);
+    bytes = on_device.bytes + round_up(model.constants.size(), memory_alignment);
   }
 };
 

@@ -39,7 +39,9 @@ TGRAPH_COMPILED_ONCE model_plan::model_plan(bound_model&& bound, const recorded_
       report{
           model.info, {}, describe_stages(model, code.decode, decode), describe_stages(model, code.prefill, prefill)} {
   report.model.device = gpu.name;
+  report.model.host_expert_layers = model.host_expert_layers;
   report.free_bytes = gpu.free_bytes;
+  report.has_unified_memory = gpu.is_integrated;
   if (gpu.capability == 90 && !gpu.has_wgmma)
     report.model.fallbacks.push_back(
         "prefill does without wgmma, as this program was not built with -DCMAKE_CUDA_ARCHITECTURES=90a");
@@ -109,7 +111,8 @@ TGRAPH_COMPILED_ONCE void model_plan::size_memory() {
   }
   const device_layout sizes({}, model, work_space);
   report.memory = {weights.bytes, sizes.shared, sizes.end - sizes.shared,
-                   greater<std::size_t>(pinned_layout({}, model, gpu.multiprocessors).end, 2 * weights.piece_bytes)};
+                   greater<std::size_t>(pinned_layout({}, model, gpu.multiprocessors).end, 2 * weights.piece_bytes),
+                   weights.in_host.bytes};
 }
 
 TGRAPH_COMPILED_ONCE plan_report describe_on(device_limits gpu, bound_model&& bound, const recorded_model& code,
