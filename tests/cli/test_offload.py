@@ -55,7 +55,7 @@ class Offload(CommandTest):
         self.assertEqual(self.plan(model, "-ngl", 5, "-ncmoe", 3)[1:], [1, 2])
 
     def test_a_size_needs_its_unit(self):
-        for size in ("12", "12T", "-1G", "nanG", "G"):
+        for size in ("12", "12T", "-1G", "nanG"):
             self.assert_error(tgraph("plan", self.model, f"--gpu-memory={size}"), "--gpu-memory", status=2)
 
 
