@@ -1,5 +1,7 @@
 #include "support/cases/drafters.hpp"
 
+#include <tgraph/models/drafting.hpp>
+
 #include "cpu_options.hpp"
 #include "support/cases/splits.hpp"
 #include "support/errors.hpp"
@@ -28,6 +30,17 @@ TEST_CASE("a generator leaves a Markov head's sequences to the next") {
   };
   answer();
   CHECK(loaded.drafter()->drafter()->start().size() == 0);
+}
+
+TEST_CASE("a drafter of blocks stays out of the persistent kernel, which would run its block on the context") {
+  for (const drafting_pair& pair : block_pairs()) {
+    INFO(pair.name);
+    const options wanted{
+        .lowering = lowering::persistent, .context = 256, .target = "sm_90", .draft_model = &*pair.drafter};
+    CHECK(describe(pair.trunk, wanted).model.lowering == "persistent");
+    const detail::drafting parts(pair.trunk, wanted);
+    CHECK(describe(*parts.file, parts.of_drafter).model.lowering == "kernels");
+  }
 }
 
 TEST_CASE("drafters that cannot work are refused by name") {

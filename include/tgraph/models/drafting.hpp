@@ -43,10 +43,6 @@ class drafting {
     of_drafter.progress = {};
     of_drafter.gpu_layers = -1;
     of_drafter.host_expert_layers = 0;
-    if (block > 0 && given.lowering == lowering::persistent) {  // Its lone stores need kernels of their own.
-      of_drafter.lowering = lowering::automatic;
-      if (given.device == device::automatic && given.target.empty()) of_drafter.device = device::cuda;
-    }
     if (given.weights_from != nullptr) of_drafter.weights_from = given.weights_from->drafter();
     if (block > 0 && has_markov_head()) plan_markov_head(block);
     if (given.split_mode == split_mode::tensor && given.ranks.empty()) return;

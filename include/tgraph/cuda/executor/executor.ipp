@@ -302,8 +302,7 @@ class executor final : public backend {
   void start_step(const step& step, bool keeps_logits) {
     cache_->send_pages();
     if (!suits_persistent_kernel(step)) return start_kernels(step, keeps_logits);
-    persistent_->start(step.rows, keeps_logits, persistent_launcher(),
-                       link_ != nullptr ? link_->start_step(stream_) : persistent_->alone);
+    persistent_->start(step.rows, keeps_logits, persistent_launcher(), link_);
     ++counts.persistent_steps;
     try {
       if (link_ != nullptr) link_->end_launch();

@@ -25,10 +25,16 @@ class persistent_lowering : public placed_plan {
     }
   }
 
-  void start(std::span<const step_row> rows, bool keeps_logits, const launcher& launch, const peer_inboxes& peers) {
+  /// `link` is null unless the kernel exchanges with other ranks.
+  void start(std::span<const step_row> rows, bool keeps_logits, const launcher& launch, peer_link* link) {
     started_step step = begin(rows, keeps_logits, launch);
-    step.peers = peers;
     abandoning_on_failure([&] {
+      if (link != nullptr) {
+        // Streams may share a queue of their GPU. A launch that waits there for earlier work, such as the clearing,
+        // would also wait for a rank that is waiting for it.
+        if (shares_gpu_) check(cudaStreamSynchronize(launch.stream), "preparing a step");
+        step.peers = link->start_step(launch.stream);
+      }
       for (std::size_t part = 0; part < runs_.size(); ++part) launch_run(part, step);
     });
   }

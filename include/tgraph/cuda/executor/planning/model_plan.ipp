@@ -46,7 +46,9 @@ TGRAPH_COMPILED_ONCE model_plan::model_plan(bound_model&& bound, const recorded_
     report.model.fallbacks.push_back(
         "prefill does without wgmma, as this program was not built with -DCMAKE_CUDA_ARCHITECTURES=90a");
 
-  if (model.info.is_encoder) wanted = lowering::kernels;  // It never decodes.
+  // An encoder never decodes. A drafter of blocks must skip its later layers in some steps, and the persistent kernel
+  // runs them all.
+  if (model.info.is_encoder || model.info.block_size > 0) wanted = lowering::kernels;
   const std::string obstacle = wanted == lowering::kernels ? "" : plan_persistent_runs(code.decode, wanted);
   require(persistent || wanted != lowering::persistent, "the persistent kernel cannot run: ", obstacle);
   persistent ? report_runs() : report_kernels(report, obstacle);
