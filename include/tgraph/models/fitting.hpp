@@ -42,7 +42,7 @@ class fitter {
       if (auto found = with_fewest_experts(count)) return found;
     }
     // The room for other programs is a courtesy. It gives way to the options, and before the whole GPU would.
-    const options asked = with(least, least_experts());
+    options asked = with(least, least_experts());
     const plan_report plan = describe_(asked);
     if (is_within_limits(plan) && (wanted_.gpu_layers >= 0 || plan.memory.total() <= plan.free_bytes)) return asked;
     return std::nullopt;
