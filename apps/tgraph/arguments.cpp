@@ -50,10 +50,12 @@ void add_model_flags(CLI::App& app, arguments& result, const std::string& defaul
              options.batch, {.least = 1});
   add_size(app, "--gpu-memory", "The most to take on each GPU, such as 12G (default: nearly all that is free)",
            options.gpu_memory);
+  add_number(app, "--cached-experts", "Of each layer in host memory, how many the GPU keeps (default: those that fit)",
+             options.cached_experts, {.takes_minus_one = true});
   add_number(app, "-t,--threads", "CPU threads (default: one a core)", options.threads,
              {.most = 1024, .takes_minus_one = true});
-  const std::vector<std::pair<std::string, tgraph::cache_type>> caches{{"f16", tgraph::cache_type::f16},
-                                                                       {"q8_0", tgraph::cache_type::q8_0}};
+  const std::vector<std::pair<std::string, tgraph::cache_type>> caches{
+      {"f16", tgraph::cache_type::f16}, {"q8_0", tgraph::cache_type::q8_0}, {"q4_0", tgraph::cache_type::q4_0}};
   add_choice(app, "--cache-type", "How keys and values are kept", options.cache_type, caches);
   add_choice(app, "--prefill-type", "How long steps multiply quantised weights", options.prefill_type,
              {{"auto", tgraph::prefill_type::automatic}, {"float", tgraph::prefill_type::floating_point}});

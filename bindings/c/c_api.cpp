@@ -179,11 +179,12 @@ tgraph_error* tgraph_engine_load(const char* path, const tgraph_load_options* op
       opening.adapters.push_back({adapter});
     const tgraph::checkpoint file = tgraph::open_checkpoint(&given(path, "path"), opening);
     const tgraph::tokenizer tokenizer(file);
-    const tgraph::options wanted{.device = choice_of<tgraph::device>(own.device, TGRAPH_CUDA, "device"),
+    const tgraph::options wanted{.device = choice_of<tgraph::device>(own.device, TGRAPH_WEBGPU, "device"),
                                  .context = own.context,
                                  .sequences = own.sequences != 0 ? own.sequences : 1,
                                  .threads = own.threads,
-                                 .cache_tokens = own.cache_tokens};
+                                 .cache_tokens = own.cache_tokens,
+                                 .gpu_memory = own.gpu_memory};
     *engine = new tgraph_engine(tokenizer, tgraph::load(file, wanted), text_of(own.chat_template));
   });
 }

@@ -116,7 +116,10 @@ void bind_options(nb::module_& module) {
       .value("cpu", device::cpu)
       .value("cuda", device::cuda)
       .value("webgpu", device::webgpu);
-  nb::enum_<cache_type>(module, "CacheType").value("f16", cache_type::f16).value("q8_0", cache_type::q8_0);
+  nb::enum_<cache_type>(module, "CacheType")
+      .value("f16", cache_type::f16)
+      .value("q8_0", cache_type::q8_0)
+      .value("q4_0", cache_type::q4_0);
   nb::enum_<draft>(module, "Draft").value("none", draft::none).value("mtp", draft::mtp).value("lookup", draft::lookup);
   nb::enum_<format_id>(module, "Format").value("q8_0", format_id::q8_0).value("q4_0", format_id::q4_0);
   nb::class_<options>(module, "Options")
@@ -128,6 +131,7 @@ void bind_options(nb::module_& module) {
       .def_rw("gpu_memory", &options::gpu_memory)
       .def_rw("gpu_layers", &options::gpu_layers)
       .def_rw("host_expert_layers", &options::host_expert_layers)
+      .def_rw("cached_experts", &options::cached_experts)
       .def_rw("cache_type", &options::cache_type)
       .def_rw("cache_tokens", &options::cache_tokens)
       .def_rw("draft", &options::draft);

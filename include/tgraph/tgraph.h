@@ -43,6 +43,7 @@ typedef struct tgraph_load_options {
   const char* chat_template;   /* Jinja, in place of the model's. */
   const char* const* adapters; /* LoRA: PEFT folders or GGUF files. */
   size_t adapter_count;
+  size_t gpu_memory; /* The most bytes to take on the GPU: nearly all that are free. */
 } tgraph_load_options;
 
 /* `path` is a GGUF file or a Hugging Face folder. `options` may be null. */

@@ -12,16 +12,17 @@ void for_each_part(const cache_view& cache, std::size_t bytes,
                    std::invocable<std::size_t, std::size_t, std::size_t> auto copy) {
   if (cache.tile_bytes == 0) return copy(0, 0, bytes);
   const std::size_t cell_bytes = cache.tile_bytes / tile_positions;
-  const std::size_t blocks = cache.type == cache_type::q8_0 ? cell_bytes / 34 : 0;
+  const std::size_t blocks = cache.type != cache_type::f16 ? divide_up(cache.head_size, 32) : 0;
+  const std::size_t vectors = code_vectors(cache);
   for (std::size_t cell = 0; cell < bytes / cell_bytes; ++cell) {
     const std::size_t tile = cell / tile_positions * 16 * tile_vectors(cache);
     const std::size_t position = cell % tile_positions;
     const auto vector = [&](std::size_t index) { return tile + 16 * (tile_positions * index + position); };
     for (std::size_t i = 0; blocks == 0 && i < cell_bytes / 16; ++i) copy(vector(i), cell * cell_bytes + 16 * i, 16);
     for (std::size_t i = 0; i < blocks; ++i) {
-      const std::size_t block = cell * cell_bytes + 34 * i;
-      copy(tile + 512 * blocks + 4 * (i / 2 * tile_positions + position) + i % 2 * 2, block, 2);
-      for (std::size_t half = 0; half < 2; ++half) copy(vector(2 * i + half), block + 2 + 16 * half, 16);
+      const std::size_t block = cell * cell_bytes + cache_block_bytes(cache.type) * i;
+      copy(tile + 256 * vectors * blocks + 4 * (i / 2 * tile_positions + position) + i % 2 * 2, block, 2);
+      for (std::size_t j = 0; j < vectors; ++j) copy(vector(vectors * i + j), block + 2 + 16 * j, 16);
     }
   }
 }

@@ -23,13 +23,25 @@ class Offload(CommandTest):
         kinds = set()
         for budget in range(1400, 6400, 350):
             with self.subTest(budget=budget):
-                used, on_cpu, in_host = self.plan(model, "-c", 4096, "--batch", 512, "--gpu-memory", f"{budget}M")
+                used, on_cpu, in_host = self.plan(
+                    model, "-c", 4096, "--batch", 512, "--gpu-memory", f"{budget}M", "--cached-experts", 0
+                )
                 self.assertLessEqual(used + CUDA_MEBIBYTES, budget)
                 kinds.add((on_cpu > 0, in_host > 0))
                 if in_host:
                     more = ("-ngl", int(hollow_model.LAYERS - on_cpu), "-ncmoe", int(on_cpu + in_host - 1))
                     self.assertGreater(self.plan(model, "-c", 4096, "--batch", 512, *more)[0] + CUDA_MEBIBYTES, budget)
         self.assertEqual(kinds, {(True, True), (False, True), (False, False)})
+
+    def test_the_rest_of_the_budget_caches_experts(self):
+        model = self.write("Qwen3-30B-A3B")
+        flags = ("plan", model, "--target", "sm_89", "-c", 4096, "--batch", 512)
+        cached = int(re.search(r"with (\d+) of each cached", self.output(*flags, "--gpu-memory", "4G"))[1])
+        used, _, in_host = self.plan(model, *flags[4:], "--gpu-memory", "4G")
+        self.assertLessEqual(used + CUDA_MEBIBYTES, 4096)
+        more = self.plan(model, *flags[4:], "-ncmoe", int(in_host), "--cached-experts", cached + 1)
+        self.assertGreater(more[0] + CUDA_MEBIBYTES, 4096)
+        self.assertNotIn("cached", self.output(*flags, "-cmoe"))
 
     def test_a_dense_model_leaves_layers_to_the_cpu(self):
         model = self.write("Llama-3.1-8B")

@@ -21,7 +21,7 @@ TEST_CASE("the same calls give the same bits") { same_calls_give_same_bits<cpu_b
 TEST_CASE("sequences that share steps match their solo runs") { sequences_share_steps<cpu_back_end>(); }
 TEST_CASE("a fork goes its own way without reprocessing") { forks_go_their_own_way<cpu_back_end>(); }
 TEST_CASE("embeddings stand for tokens") { embeddings_stand_for_tokens<cpu_back_end>(); }
-TEST_CASE("a Q8_0 cache stays close to the reference") { small_cache_stays_close<cpu_back_end>(); }
+TEST_CASE("a quantised cache stays close to the reference") { small_cache_stays_close<cpu_back_end>(); }
 
 TEST_CASE("attention follows its settings") { attention_follows_its_settings<cpu_back_end>(); }
 TEST_CASE("attention's sums do not overflow") { attention_sums_do_not_overflow<cpu_back_end>(); }

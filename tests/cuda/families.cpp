@@ -23,11 +23,12 @@ TEST_CASE("families with wide heads match the CPU") {
   for (const int size : {64, 288, 512}) family_serves_batches(families::gemma4(size), wanted, 700, family_limit);
 }
 
-TEST_CASE("families with wide rows in a Q8_0 cache match the CPU") {
+TEST_CASE("families with wide rows in a quantised cache match the CPU") {
   options wanted = each_lowering();
-  wanted.cache_type = cache_type::q8_0;
+  wanted.cache_type = GENERATE(cache_type::q8_0, cache_type::q4_0);
+  const double limit = wanted.cache_type == cache_type::q8_0 ? 2e-3 : 0.1;  // Values near a step round either way.
   for (const checkpoint& file : {families::deepseek2(4, 512), families::gemma4(512)})
-    family_serves_batches(file, wanted, 200, 2e-3);  // Values near a step of the cache's may round either way.
+    family_serves_batches(file, wanted, 200, limit);
 }
 
 TEST_CASE("families with expert biases and short convolutions match the CPU") {

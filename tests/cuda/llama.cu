@@ -14,4 +14,4 @@ GPU_TEST_CASE("the same calls give the same bits") { same_calls_give_same_bits<T
 GPU_TEST_CASE("sequences that share steps match their solo runs") { sequences_share_steps<TestType>(); }
 GPU_TEST_CASE("a fork goes its own way without reprocessing") { forks_go_their_own_way<TestType>(); }
 GPU_TEST_CASE("embeddings stand for tokens") { embeddings_stand_for_tokens<TestType>(); }
-GPU_TEST_CASE("a Q8_0 cache stays close to the reference") { small_cache_stays_close<TestType>(); }
+GPU_TEST_CASE("a quantised cache stays close to the reference") { small_cache_stays_close<TestType>(); }

@@ -2,6 +2,7 @@
 #include <tgraph/models/stock.hpp>
 
 #include <catch2/generators/catch_generators.hpp>
+#include <tuple>
 
 #include "io/files.hpp"
 #include "support/cases/requests.hpp"
@@ -33,16 +34,22 @@ int check_goes_on(model& loaded, sequence& restored, cache_kind kind, double tol
 
 }  // namespace
 
-// The files were written when the format was made, and must never be written again.
-TEST_CASE("sequences of format version 1 are restored with their caches") {
-  const auto [kind, name] =
-      GENERATE(std::pair(cache_kind::windowed, "windowed"), std::pair(cache_kind::recurrent, "recurrent"));
-  model loaded = load_to_save(kind);
-  const std::filesystem::path path =
-      std::filesystem::path(__FILE__).parent_path() / "saved" / (name + std::string("-v1.seq"));
-  sequence restored = restore_sequence(loaded, path);
+// Each file was written while its version was the newest, and must never be written again.
+TEST_CASE("sequences of every format version are restored with their caches") {
+  using std::tuple;
+  const auto [kind, type, name] = GENERATE(tuple(cache_kind::windowed, cache_type::f16, "windowed-v1.seq"),
+                                           tuple(cache_kind::recurrent, cache_type::f16, "recurrent-v1.seq"),
+                                           tuple(cache_kind::windowed, cache_type::q8_0, "q8_0-v1.seq"),
+                                           tuple(cache_kind::windowed, cache_type::q8_0, "q8_0-v2.seq"),
+                                           tuple(cache_kind::windowed, cache_type::q4_0, "q4_0-v2.seq"));
+  INFO(name);
+  model loaded = load_to_save(kind, {.cache_type = type});
+  sequence restored = restore_sequence(loaded, std::filesystem::path(__FILE__).parent_path() / "saved" / name);
   CHECK(std::ranges::equal(restored.tokens(), served_tokens(45, 1)));
-  CHECK(check_goes_on(loaded, restored, kind) == 0);
+  CHECK(check_goes_on(loaded, restored, kind,
+                      type == cache_type::f16    ? 2e-3
+                      : type == cache_type::q8_0 ? 0.05
+                                                 : 0.5) == 0);
 }
 
 TEST_CASE("a sequence is computed again where its cache does not fit, and otherwise not") {

@@ -39,7 +39,7 @@ TEST_CASE("the same calls give the same bits") {
 TEST_CASE("sequences that share steps match their solo runs") { sequences_share_steps<webgpu_back_end>(); }
 TEST_CASE("a fork goes its own way without reprocessing") { forks_go_their_own_way<webgpu_back_end>(); }
 TEST_CASE("embeddings stand for tokens") { embeddings_stand_for_tokens<webgpu_back_end>(); }
-TEST_CASE("a Q8_0 cache stays close to the reference") {
+TEST_CASE("a quantised cache stays close to the reference") {
   skip_without_real_gpu();
   small_cache_stays_close<webgpu_back_end>();
 }

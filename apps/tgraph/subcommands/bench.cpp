@@ -1,6 +1,7 @@
 
 #include <algorithm>
 #include <array>
+#include <optional>
 #include <span>
 #include <sstream>
 #include <string>
@@ -29,25 +30,35 @@ std::string json_ending(const arguments& arguments, const tgraph::plan_report& p
   return out.str();
 }
 
+/// The share of a test's chosen experts that the GPU had cached, if it caches any.
+std::optional<double> hit_rate(const tgraph::step_counts& before, const tgraph::step_counts& after) {
+  const auto hits = static_cast<double>(after.expert_hits - before.expert_hits);
+  const double reads = hits + static_cast<double>(after.expert_misses - before.expert_misses);
+  return reads > 0 ? std::optional(hits / reads) : std::nullopt;
+}
+
 std::string as_json(const arguments& arguments, const tgraph::plan_report& plan, const test& test,
-                    std::span<const double> rates) {
+                    std::span<const double> rates, std::optional<double> hits) {
   std::ostringstream out;
   out << "{\"test\": " << literal(test.name) << ", \"tok_s\": " << median(rates) << ", \"tok_s_min\": " << rates.front()
       << ", \"tok_s_max\": " << rates.back() << ", \"runs\": " << rates.size() << ", \"tokens\": " << test.tokens
-      << ", \"depth\": " << arguments.bench.depth << ", \"sequences\": " << arguments.options.sequences
-      << json_ending(arguments, plan);
+      << ", \"depth\": " << arguments.bench.depth << ", \"sequences\": " << arguments.options.sequences;
+  if (hits) out << ", \"expert_hit_rate\": " << *hits;
+  out << json_ending(arguments, plan);
   return out.str();
 }
 
 std::string as_text(const arguments& arguments, const tgraph::plan_report& plan, const test& test,
-                    std::span<const double> rates) {
+                    std::span<const double> rates, std::optional<double> hits) {
   std::ostringstream out;
   out << test.name << test.tokens;
   if (test.run == &workload::verify) out << " in steps of " << arguments.bench.verified;
   if (arguments.bench.depth > 0) out << " at depth " << arguments.bench.depth;
   if (arguments.options.sequences > 1) out << " in " << arguments.options.sequences << " sequences";
   out << ": " << fixed(median(rates), 1) << " tok/s (" << rates.size() << " runs, " << fixed(rates.front(), 1) << " to "
-      << fixed(rates.back(), 1) << "; " << placement(plan.model) << ", " << mebibytes(plan.memory.total()) << ")\n";
+      << fixed(rates.back(), 1) << "; " << placement(plan.model) << ", " << mebibytes(plan.memory.total());
+  if (hits) out << "; " << fixed(100 * *hits, 1) << "% of the experts were cached";
+  out << ")\n";
   return out.str();
 }
 
@@ -109,8 +120,12 @@ void bench(const arguments& arguments) {
   workload work(model, arguments, forks);
   for (const test& each : {test{"pp", prompt, &workload::read_prompt}, test{"tg", generated, &workload::decode},
                            test{"sample", samples ? generated : 0, &workload::generate},
-                           test{"verify", verified > 0 ? generated : 0, &workload::verify}})
-    if (each.tokens > 0) print((json ? as_json : as_text)(arguments, model.plan(), each, work.rates(each)));
+                           test{"verify", verified > 0 ? generated : 0, &workload::verify}}) {
+    if (each.tokens == 0) continue;
+    const tgraph::step_counts before = model.counts();
+    const std::vector<double> rates = work.rates(each);
+    print((json ? as_json : as_text)(arguments, model.plan(), each, rates, hit_rate(before, model.counts())));
+  }
 }
 
 }  // namespace cli

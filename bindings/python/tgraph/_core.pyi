@@ -9,7 +9,7 @@ class Error(RuntimeError):
     kind: Literal["bad_argument", "bad_file", "context_full", "out_of_memory", "device_failure"]
 
 Device = enum.Enum("Device", ["auto", "cpu", "cuda", "webgpu"])
-CacheType = enum.Enum("CacheType", ["f16", "q8_0"])
+CacheType = enum.Enum("CacheType", ["f16", "q8_0", "q4_0"])
 Draft = enum.Enum("Draft", ["none", "mtp", "lookup"])
 Format = enum.Enum("Format", ["q8_0", "q4_0"])
 Role = enum.Enum("Role", ["system", "user", "assistant", "tool"])
@@ -22,6 +22,7 @@ class Options:
     gpu_memory: int
     gpu_layers: int
     host_expert_layers: int
+    cached_experts: int
     cache_type: CacheType
     cache_tokens: int
     draft: Draft

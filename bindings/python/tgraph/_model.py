@@ -66,11 +66,12 @@ def load(
     context: int = 0,
     sequences: int = 4,
     cache_tokens: int = 0,
-    cache_type: Literal["f16", "q8_0"] = "f16",
+    cache_type: Literal["f16", "q8_0", "q4_0"] = "f16",
     threads: int = 0,
     gpu_memory: int = 0,
     gpu_layers: int = -1,
     host_expert_layers: int = -1,
+    cached_experts: int = -1,
     quantize: Literal["q8_0", "q4_0"] | None = None,
     adapters: Mapping[str, float] | None = None,
     draft: Literal["none", "mtp", "lookup"] = "none",
@@ -96,6 +97,7 @@ def load(
         threads,
     )
     options.gpu_memory, options.gpu_layers, options.host_expert_layers = gpu_memory, gpu_layers, host_expert_layers
+    options.cached_experts = cached_experts
     converted = choice_of(_core.Format, quantize) if quantize else None
     scaled = [(os.path.expanduser(adapter), scale) for adapter, scale in (adapters or {}).items()]
     return Model(

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <tgraph/backend/cache_cells.hpp>
 #include <tgraph/base/hash.hpp>
 #include <tgraph/plan/cache_layout.hpp>
 
@@ -11,8 +12,8 @@
 
 // A sequence's cache in the form in which it is saved, which is the same for all back ends. Layer after layer, a cache
 // is [position][head] cells from the start of its window, and a state is its last few tokens' floats, oldest first. A
-// cell is halves padded to a multiple of 16, or Q8_0 blocks. Kept rows are halves, in order. No other cell of a page is
-// saved, as it may be another user's.
+// cell is halves padded to a multiple of 16, or blocks of rotated values. Kept rows are halves, in order. No other cell
+// of a page is saved, as it may be another user's.
 namespace tgraph::detail {
 
 /// One pass through a sequence's cache. Several back ends continue it in turn.
@@ -22,6 +23,7 @@ struct cache_transfer {
   std::span<const int> page_table;
   byte* saved = nullptr;           ///< Gets the cache, unless it is null.
   const byte* restored = nullptr;  ///< Replaces the cache, unless it is null.
+  bool is_unrotated = false;       ///< As quantised cells are in format version 1.
 
   std::size_t bytes = 0;    ///< So far.
   running_hash shapes{};    ///< Of all that decides what those mean.
@@ -37,6 +39,14 @@ concept cache_memory =
       memory.read_cell(cache, at, 0, at);
       memory.write_cell(cache, at, 0, at);
     };
+
+inline std::vector<byte> rotated_cell(const cache_view& cache, const byte* unrotated) {
+  std::vector<float> head(round_up(cache.head_size, 32));
+  std::vector<byte> cell(cache.tile_bytes / tile_positions);
+  decode_cell(cache.type, unrotated, std::span(head).first(cache.head_size));
+  encode_cell(cache, head.data(), cell.data());
+  return cell;
+}
 
 void transfer_pages(const cache_extent& extent, cache_memory auto& memory, cache_transfer& pass) {
   const cache_view& cache = extent.cache;
@@ -55,8 +65,13 @@ void transfer_pages(const cache_extent& extent, cache_memory auto& memory, cache
     for (; index < lesser(pass.tokens, (entry + 1) * page_positions); ++index)
       for (int head = 0; head < cache.heads; ++head, next += cell_bytes) {
         byte* tile = page.data() + cache.tile_offset(head, index);
-        pass.saved != nullptr ? memory.read_cell(cache, tile, index % tile_positions, pass.saved + next)
-                              : memory.write_cell(cache, tile, index % tile_positions, pass.restored + next);
+        if (pass.saved != nullptr) {
+          memory.read_cell(cache, tile, index % tile_positions, pass.saved + next);
+        } else if (pass.is_unrotated && cache.rotation > 1) {
+          memory.write_cell(cache, tile, index % tile_positions, rotated_cell(cache, pass.restored + next).data());
+        } else {
+          memory.write_cell(cache, tile, index % tile_positions, pass.restored + next);
+        }
       }
     if (pass.restored != nullptr) memory.write(offset, page);
   }

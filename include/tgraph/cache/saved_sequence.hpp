@@ -15,7 +15,7 @@ static_assert(std::endian::native == std::endian::little);
 
 struct saved_header {
   static constexpr std::uint64_t usual_magic = 0x7165736870726774;  // "tgrphseq"
-  static constexpr std::uint32_t newest_version = 1;
+  static constexpr std::uint32_t newest_version = 2;
 
   std::uint64_t magic = usual_magic;
   std::uint32_t version = newest_version;

@@ -43,8 +43,9 @@ inline saved_header read_saved_header(std::span<const byte> saved) {
   std::uint64_t checksum = 0;
   if (saved.size() >= sizeof header + sizeof checksum) std::memcpy(&header, saved.data(), sizeof header);
   require(header.magic == saved_header::usual_magic, bad, "this is not a saved sequence");
-  require(header.version == saved_header::newest_version, bad, "the saved sequence has format version ", header.version,
-          ", but this release of tgraph reads only version ", saved_header::newest_version);
+  require(header.version >= 1 && header.version <= saved_header::newest_version, bad,
+          "the saved sequence has format version ", header.version,
+          ", but this release of tgraph reads only up to version ", saved_header::newest_version);
   const std::span body = saved.first(saved.size() - sizeof checksum);
   std::memcpy(&checksum, body.data() + body.size(), sizeof checksum);
   require(running_hash().add(body).value() == checksum && header.plain_tokens <= header.tokens &&
@@ -90,7 +91,8 @@ TGRAPH_COMPILED_ONCE void restore_sequence(backend& back_end, sequence_table& ta
             "cannot be computed again");
   if (!fits || header.cached == 0) return;
   table.take_restored_cells(slot, sizes.tokens, sizes.is_partial, header.is_long != 0);
-  cache_transfer pass{slot, sizes.tokens, table.pages().table(slot), nullptr, &saved[header.cache_offset()]};
+  cache_transfer pass{
+      slot, sizes.tokens, table.pages().table(slot), nullptr, &saved[header.cache_offset()], header.version == 1};
   back_end.transfer(pass);
 }
 

@@ -53,6 +53,7 @@ struct op_facts {
   selection_rule select = nullptr;
   state_rule keeps = nullptr;
   int window_operand = none;  ///< The number that bounds how far back the op reads its caches.
+  int keys_operand = none;    ///< A cache that it only multiplies by queries.
   bool (*reads_whole)(int place, const operand* const*) = nullptr;  ///< The exceptions to that.
   int ratio_operand = none;  ///< The number of tokens for each row of the cache that it writes.
   const op_interface* interface = nullptr;
@@ -86,6 +87,7 @@ template <operation Op> constexpr op_facts facts_of() {
   if constexpr (requires { typename Op::signature; })
     erase_rules<Op>(facts, indices_below<signature_arity<typename Op::signature>>);
   if constexpr (requires { Op::window_operand; }) facts.window_operand = Op::window_operand;
+  if constexpr (requires { Op::keys_operand; }) facts.keys_operand = Op::keys_operand;
   if constexpr (requires { &Op::reads_whole; }) facts.reads_whole = Op::reads_whole;
   if constexpr (requires { Op::ratio_operand; }) facts.ratio_operand = Op::ratio_operand;
   if constexpr (!std::derived_from<Op, reinterprets>) facts.interface = &interface_of<Op>;

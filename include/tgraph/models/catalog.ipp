@@ -159,7 +159,7 @@ struct placed_options {
 
 inline options without_limits(options wanted) {
   wanted.gpu_memory = 0;
-  wanted.gpu_layers = wanted.host_expert_layers = -1;
+  wanted.gpu_layers = wanted.host_expert_layers = wanted.cached_experts = -1;
   return wanted;
 }
 

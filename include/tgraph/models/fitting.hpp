@@ -28,7 +28,7 @@ class fitter {
 
   /// Whether the options leave anything to decide or to check.
   static bool is_needed(const options& wanted) {
-    if (wanted.gpu_memory > 0 || wanted.host_expert_layers > 0) return true;
+    if (wanted.gpu_memory > 0 || wanted.host_expert_layers > 0 || wanted.cached_experts > 0) return true;
     if (wanted.gpu_layers >= 0) return wanted.gpu_layers != all_layers || wanted.host_expert_layers < 0;
     return wanted.target.empty() && takes_free_memory(wanted);
   }
@@ -36,7 +36,7 @@ class fitter {
   /// The options with both numbers of layers settled, or nothing if no part of the model fits.
   std::optional<options> fit() const {
     const int least = wanted_.gpu_layers < 0 ? 0 : greater(layers() - wanted_.gpu_layers, 0);
-    if (auto found = with_fewest_experts(least)) return found;
+    if (auto found = with_fewest_experts(least)) return with_cache(*found);
     if (wanted_.gpu_layers < 0 && can_divide()) {
       const int count = least_that(1, layers() - 1, [&](int tried) { return with_fewest_experts(tried).has_value(); });
       if (auto found = with_fewest_experts(count)) return found;
@@ -101,6 +101,7 @@ class fitter {
     own.gpu_memory = 0;
     own.gpu_layers = cpu_layers == 0 ? -1 : layers() - cpu_layers;
     own.host_expert_layers = host_expert_layers;
+    own.cached_experts = greater(wanted_.cached_experts, 0);
     if (cpu_layers > 0 && !own.is_split()) {
       own.split = {1};
       own.split_mode = split_mode::layer;
@@ -143,6 +144,32 @@ class fitter {
     return with(cpu_layers, count);
   }
 
+  /// Turns the experts of some layers that would stay on the GPU into a cache. Routing is uneven, so the same memory
+  /// then serves more of the choices. Twice as many layers gain most of that, and bound the host's memory.
+  options with_cache(const options& fitted) const {
+    constexpr int long_batch = 4096;  // Each step of a prompt brings all that is missing over the bus.
+    const bool is_given = wanted_.host_expert_layers >= 0;
+    if (fitted.host_expert_layers == 0 || wanted_.cached_experts >= 0 || (is_given && wanted_.gpu_memory == 0))
+      return fitted;
+    options own = fitted;
+    const auto with_layers = [&](int count) {
+      own.host_expert_layers = count;
+      return describe_(own);
+    };
+    if (own.batch == 0) own.batch = long_batch;
+    if (const int least = fitted.host_expert_layers; !is_given) {
+      const int most = lesser(layers(), least + 2 + describe_(fitted).model.host_expert_layers);
+      with_layers(
+          least_that(least, most, [&](int tried) { return with_layers(tried + 1).memory.host_weights > pinnable_; }));
+    }
+    own.cached_experts = all_layers;
+    own.cached_experts = least_that(0, describe_(own).model.cached_experts, [&](int tried) {
+      own.cached_experts = tried + 1;
+      return !suits_gpu(describe_(own));
+    });
+    return own.cached_experts > 0 ? own : fitted;
+  }
+
   options wanted_;
   describer describe_;
   std::size_t pinnable_;
@@ -158,6 +185,7 @@ inline void explain_offload(plan_report& report) {
   if (info.cpu_layers > 0) parts = concatenate("the CPU runs ", info.cpu_layers);
   if (info.host_expert_layers > 0)
     parts += concatenate(parts.empty() ? "" : " and ", "host memory holds the experts of ", info.host_expert_layers);
+  if (info.cached_experts > 0) parts += concatenate(", with ", info.cached_experts, " of each cached on the GPU");
   info.fallbacks.push_back(concatenate("of ", info.layers, " layers, ", parts, "; the rest takes ",
                                        report.memory.total() >> 20, " MiB on the GPU, with a context of ", info.context,
                                        " and a batch of ", info.batch));

@@ -74,6 +74,7 @@ struct attention_of : std::conditional_t<sizeof...(Step) == 0, bare_attention, a
   static constexpr bool sees_ahead = Visible::sees_ahead;
   static constexpr const char* name = "attention";
   static constexpr int window_operand = 4;
+  static constexpr int keys_operand = Cache::is_latent ? detail::none : 1;
   using signature = tensor(tensor queries, cache keys, std::conditional_t<Cache::is_latent, number, cache> values,
                            number scale, number window, number softcap, number temperature, number temperature_span,
                            tensor sinks);

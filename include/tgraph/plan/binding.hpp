@@ -2,7 +2,6 @@
 
 #include <tgraph/base/error.hpp>
 #include <tgraph/formats/settings.hpp>
-#include <tgraph/formats/types/q8_0.hpp>
 #include <tgraph/ops/recurrent.hpp>
 #include <tgraph/plan/earlier_values.hpp>
 #include <tgraph/plan/embeddings.hpp>
@@ -15,6 +14,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <map>
 #include <span>
 #include <string>
 #include <utility>
@@ -42,6 +42,7 @@ inline options resolve(options wanted, const settings& known, int usual_batch) {
   check("logit_rows", wanted.logit_rows, 64, most_batch);
   check("cached_prefixes", wanted.cached_prefixes, 0, most_sequences);
   check("host_expert_layers", wanted.host_expert_layers, -1, std::numeric_limits<int>::max());
+  check("cached_experts", wanted.cached_experts, -1, std::numeric_limits<int>::max());
   for (std::size_t i = 0; i < wanted.tapped_layers.size(); ++i)
     check("tapped_layers", wanted.tapped_layers[i], i == 0 ? 0 : wanted.tapped_layers[i - 1] + 1, known.layers() - 1);
   if (wanted.snapshots == 0) wanted.snapshots = wanted.draft == draft::none ? 1 : usual_drafts + 1;
@@ -84,6 +85,20 @@ inline bool is_encoder(std::span<const graph_view> graphs) {
   return false;
 }
 
+/// Whether a graph reads a cache as keys, and in no other way.
+inline bool has_only_keys(const graph_view& graph, int cache) {
+  bool is_read = false;
+  for (const int id : graph.order) {
+    const node& reader = graph.nodes[id];
+    for (int i = 0; i < reader.inputs.size; ++i) {
+      if (reader.inputs[i] != cache || reader.outputs.contains(cache)) continue;
+      if (i != graph.ops[id].keys_operand) return false;
+      is_read = true;
+    }
+  }
+  return is_read;
+}
+
 inline std::vector<float> read_adapter_scales(const checkpoint& file) {
   const operand count{concatenate(file.source, ": ", adapter_count_key), {}, file.number(adapter_count_key, 0)};
   std::vector<float> scales(reading_file([&] { return count.whole_number(0, most_adapters); }));
@@ -117,6 +132,7 @@ class binder {
     if (wanted.embeddings || model_.info.is_encoder) read_pooling(known, model_.info);
     if (model_.info.is_encoder) fit_whole_texts();
     if (known.has(first_block_layer_key)) read_block(known);
+    model_.cached_experts = greater(wanted.cached_experts, 0);
     model_.has_device_taps = wanted.draft == draft::model && !wanted.is_split();
     bound_value x =
         bind_section(graphs, first_graph(graphs, scope.first_layer == 0 ? embed_section : receive_section), none, {});
@@ -149,12 +165,16 @@ class binder {
  private:
   void leave_experts_in_host(std::span<const graph_view> graphs, const bound_section& layer) {
     const graph_view& graph = graphs[layer.graph];
-    const std::size_t before = model_.host_matrices.size();
+    std::map<int, std::vector<int>> by_experts;
     for (const int id : graph.order)
-      for (const int input : graph.nodes[id].inputs)
-        if (graph.ops[id].chooses_experts && graph.slots[input].role == role::experts)
-          model_.host_matrices.push_back(layer.values[input].matrix);
-    model_.host_expert_layers += model_.host_matrices.size() > before ? 1 : 0;
+      for (const int input : graph.nodes[id].inputs) {
+        if (!graph.ops[id].chooses_experts || graph.slots[input].role != role::experts) continue;
+        const bound_value& value = layer.values[input];
+        std::vector<int>& places = by_experts[greater(1, static_cast<int>(value.number))];
+        if (std::ranges::count(places, value.matrix) == 0) places.push_back(value.matrix);
+      }
+    for (auto& [experts, places] : by_experts) model_.in_host.push_back({experts, std::move(places)});
+    model_.host_expert_layers += by_experts.empty() ? 0 : 1;
   }
 
   void read_block(const settings& known) {
@@ -249,7 +269,8 @@ class binder {
                 ": layer ", layer, " sees further back than layer ", values[id].owner, ", whose cache it uses");
       } else {
         // A cache that its own layer does not read is for later ones.
-        kept == role::cache ? place_cache(values[id], windows[id] > 0 ? windows[id] : most_context)
+        kept == role::cache ? place_cache(values[id], windows[id] > 0 ? windows[id] : most_context,
+                                          has_only_keys(graph, static_cast<int>(id)))
                             : place_state(values[id]);
       }
     }
@@ -364,7 +385,7 @@ class binder {
     value.part = {value.part.offset + part.offset, part.layout};
   }
 
-  void place_cache(bound_value& value, int window) {
+  void place_cache(bound_value& value, int window, bool is_of_keys) {
     model_info& info = model_.info;
     const int pages_each = divide_up(info.context, page_positions);
     const int reach = window_reach(window, info.batch);
@@ -375,8 +396,10 @@ class binder {
     }
     const auto [head_size, heads] = value.shape;
     const int cell_bytes = cache_type_ == cache_type::f16 ? round_up(head_size, 16) * 2
-                                                          : divide_up(head_size, 32) * formats::q8_0::block_bytes;
+                                                          : divide_up(head_size, 32) * cache_block_bytes(cache_type_);
     value.cache = {nullptr, heads, head_size, tile_positions * cell_bytes, slides ? pages_each : 0, cache_type_};
+    if (cache_type_ != cache_type::f16)
+      value.cache.rotation = lesser(head_size & -head_size, is_of_keys ? widest_key_rotation : widest_value_rotation);
     std::size_t page_bytes = std::size_t{1} * heads * page_positions * cell_bytes;
     if (const int ratio = static_cast<int>(value.number); ratio > 0) {
       const int row_bytes = 2 * value.shape.size();

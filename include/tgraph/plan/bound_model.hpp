@@ -4,6 +4,7 @@
 #include <tgraph/graph/graph_view.hpp>
 #include <tgraph/plan/cache_layout.hpp>
 
+#include <algorithm>
 #include <cstddef>
 #include <memory>
 #include <utility>
@@ -71,6 +72,12 @@ struct rank_place {
   std::string obstacle{};  ///< Why its reductions cannot be inside the persistent kernel.
 };
 
+/// Matrices of one layer and one number of experts, which a GPU leaves in host memory.
+struct host_experts {
+  int experts;
+  std::vector<int> matrices;  ///< Their places.
+};
+
 struct bound_model {
   model_info info;
   std::vector<bound_section> sections;
@@ -80,8 +87,9 @@ struct bound_model {
   std::vector<std::shared_ptr<const void>> storage;  ///< Keeps the matrices' bytes alive.
   /// By their places, matrices that another model has on the device. A back end that uses them in the file gives null.
   std::vector<std::pair<int, std::shared_ptr<const byte>>> borrowed;
-  std::vector<int> host_matrices;  ///< The places of the experts that a GPU leaves in host memory.
-  int host_expert_layers = 0;      ///< That have any of those.
+  std::vector<host_experts> in_host;
+  int host_expert_layers = 0;  ///< That have any of those.
+  int cached_experts = 0;      ///< The most of each that the GPU has copies of.
   std::vector<byte> constants;
   std::vector<int> activation_sizes;  ///< Floats for each token.
   int head_input = none;
@@ -113,6 +121,11 @@ struct bound_model {
     for (const auto& [place, copy] : borrowed)
       if (std::cmp_equal(place, matrix)) return &copy;
     return nullptr;
+  }
+
+  bool is_in_host(int matrix) const {
+    return std::ranges::any_of(in_host,
+                               [&](const host_experts& each) { return std::ranges::count(each.matrices, matrix) > 0; });
   }
 
   // Floats for one step.

@@ -29,6 +29,7 @@ enum class lowering {
 enum class cache_type {
   f16,
   q8_0,  ///< About half the size, and a little less exact.
+  q4_0,  ///< About a quarter. Small models answer noticeably worse with it.
 };
 
 /// How long steps multiply quantised weights.
@@ -115,6 +116,9 @@ struct options {
   int gpu_layers = -1;  ///< So many of the last layers run on the GPU, and the others on the CPU. -1: all that fit.
   /// The experts of so many of the first layers stay in host memory, where the GPU reads them. -1: those that must.
   int host_expert_layers = -1;
+  /// The GPU keeps copies of so many of each such layer's experts: those that were chosen most of late. -1: all that
+  /// fit, but none if only `host_expert_layers` is given.
+  int cached_experts = -1;
 
   bool is_split() const { return !split.empty() || !ranks.empty(); }
 };

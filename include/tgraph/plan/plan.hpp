@@ -22,6 +22,7 @@ enum buffer_number : int {
   fed_buffer,
   embedding_rows_buffer,
   last_pick_buffer,
+  expert_cache_buffer,
   first_matrix_buffer,
 };
 

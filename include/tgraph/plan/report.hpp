@@ -72,6 +72,7 @@ struct model_info {
 
   int cpu_layers = 0;          ///< Of a model on a GPU, the first layers that the CPU runs.
   int host_expert_layers = 0;  ///< Of the others, those whose experts stay in host memory.
+  int cached_experts = 0;      ///< Of each of those, on the GPU.
 
   /// Whether a sequence can go back only to places where its state was kept.
   bool has_states() const { return is_recurrent || sliding_window > 0; }
@@ -79,7 +80,7 @@ struct model_info {
 
 /// Bytes on the device that runs the model.
 struct memory_report {
-  std::size_t weights = 0;
+  std::size_t weights = 0;  ///< With the copies of experts that a GPU caches.
   std::size_t cache = 0;
   std::size_t work_space = 0;
   std::size_t pinned = 0;        ///< Of the host, beside a GPU's. It is not in the total.
@@ -163,6 +164,9 @@ struct step_counts {
   std::int64_t persistent_steps = 0;
   std::int64_t graph_captures = 0;
   std::int64_t graph_replays = 0;
+  // With `cached_experts`, and a few steps behind. Long prompts read every expert, and are not counted.
+  std::int64_t expert_hits = 0;
+  std::int64_t expert_misses = 0;
 };
 
 }  // namespace tgraph

@@ -78,6 +78,18 @@ struct angles_view {
 /// A cache is pages, a page is heads, and a head is tiles of 16 positions, arranged as the back end likes.
 inline constexpr int tile_positions = 16;
 
+/// Of 32 values in a quantised cache: a half, and then their codes.
+TGRAPH_HOST_DEVICE constexpr int cache_block_bytes(cache_type type) { return type == cache_type::q4_0 ? 18 : 34; }
+
+/// A block of a 4-bit cache tries so many scales, and keeps the best. Each puts its extreme value at this level.
+inline constexpr int cache_scale_trials = 4;
+TGRAPH_HOST_DEVICE constexpr float extreme_level(int trial) { return -7 - 0.5F * static_cast<float>(trial); }
+
+// Before a head is quantised, Hadamard matrices of up to these sizes spread its outliers over the other values. Queries
+// are rotated as their keys are, and attention's results are rotated back.
+inline constexpr int widest_key_rotation = 128;
+inline constexpr int widest_value_rotation = 32;
+
 struct cache_view {
   byte* data;
   int heads;
@@ -85,6 +97,7 @@ struct cache_view {
   int tile_bytes;
   int table_offset;  ///< Where the pages of its pool start in a sequence's page table.
   cache_type type;
+  int rotation = 1;  ///< The size of the Hadamard matrix: 1 for none, or else at least 8.
 
   /// The tile that holds position `index` of a sequence whose page table is `pages`.
   TGRAPH_HOST_DEVICE byte* tile(const int* pages, int head, int index) const {

@@ -184,6 +184,7 @@ class split_model {
       report_.runs.insert(report_.runs.end(), own.runs.begin(), own.runs.end());
       report_.model.host_expert_layers += own.model.host_expert_layers;
     }
+    report_.model.cached_experts = greater(report_.model.cached_experts, own.model.cached_experts);
     add_estimate(own.estimate);
     report_.memory += rank.memory;
 

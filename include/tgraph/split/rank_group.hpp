@@ -60,6 +60,8 @@ class rank_group : public backend {
     const step_counts& last = ranks_.back()->counts;
     counts = {counts.steps, last.persistent_steps, last.graph_captures, last.graph_replays};
     for (const auto& rank : ranks_) {
+      counts.expert_hits += rank->counts.expert_hits;
+      counts.expert_misses += rank->counts.expert_misses;
       const model_info& own = rank->report.model;
       if (own.lowering != "kernels" || report.model.lowering == own.lowering) continue;
       report.model.lowering = own.lowering;

@@ -58,6 +58,7 @@ struct heads_stage {
   input_view x;
   std::vector<head_step> steps{};
   std::variant<output_view, cache_view> to{};
+  int rotation = 1;  ///< After the steps, as in a `cache_view`.
 };
 
 struct attention_stage {

@@ -67,7 +67,9 @@ heads_stage family_of(const parameters<Op>& stage) {
 }
 
 template <known_step... Step> heads_stage family_of(const parameters<ops::store<Step...>>& stage) {
-  return heads_of(stage.source, stage.cache);
+  heads_stage heads = heads_of(stage.source, stage.cache);
+  heads.rotation = stage.cache.rotation;
+  return heads;
 }
 
 template <class Cache, class Visible, known_step... Step>

@@ -78,6 +78,16 @@ ${stores}  workgroupBarrier();
   var sum = 0f;
   for (var i = 0u; i < 16; i++) { sum += gathered[thread / 4 * 17 + i][thread % 4]; }
   workgroupBarrier();
+  if (rotation > 1) {
+    gathered[thread].x = sum;
+    workgroupBarrier();
+    sum = 0;
+    for (var i = 0u; i < rotation; i++) {
+      let term = gathered[thread - thread % rotation + i].x * inverseSqrt(f32(rotation));
+      sum += select(term, -term, countOneBits(i & thread) % 2 == 1);
+    }
+    workgroupBarrier();
+  }
   let split = (head * splits + group.z) * (value_size + 2);
   if (first + thread < value_size) {
     if (splits == 1) { set_y(group.x, head * value_size + first + thread, sum); }
@@ -95,6 +105,7 @@ struct attention_buffers {
 void declare_settings(shader& code, const attention_core& core) {
   code.constant("chunks", divide_up(core.keys.head_size, 16));
   code.constant("value_size", core.value_size);
+  code.constant("rotation", core.values.rotation);
   code.constant("heads_a_key", core.group);
   code.constant("sees_ahead", core.sees_ahead);
   code.constant("window", core.window);
@@ -204,6 +215,7 @@ void write(schedule& to, const attention_stage& stage) {
   std::vector<heads_stage> all = stage.stores;
   all.push_back(stage.queries);
   all.back().to = scratch.queries;
+  all.back().rotation = core.keys.rotation;
   write_heads(to, all);
 
   // A short step needs the workgroups, and a long one needs to read the cache less often.

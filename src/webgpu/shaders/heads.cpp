@@ -64,6 +64,52 @@ std::string print_step(shader& code, const std::string& /*name*/, const step_par
                        {"magnitude", float_literal(rope.magnitude)}});
 }
 
+std::string print_rotation(int size, int rotation) {
+  if (rotation == 1) return {};
+  return expand(R"(  for (var stride = 1u; stride < $1; stride *= 2) {
+    for (var pair = thread; pair < $0 / 2; pair += 64) {
+      let i = 2 * pair - pair % stride;
+      let x = vec2f(head[i], head[i + stride]) * sqrt(0.5);
+      head[i] = x.x + x.y;
+      head[i + stride] = x.x - x.y;
+    }
+    workgroupBarrier();
+  }
+)",
+                size, rotation);
+}
+
+// These write the codes of `block` to the cache `$0`, and give `scale` its value.
+constexpr std::string_view encode_q8_0 = R"(      scale = top / 127;
+      for (var i = 0u; i < 8; i++) {
+        let vector = tile + 16 * (2 * block + i / 4) + row.index % 16;
+        set_$0(4 * vector + i % 4, pack4x8snorm(four_at(32 * block + 4 * i) / top));
+      }
+)";
+constexpr std::string_view encode_q4_0 = R"(      var inverse = -1 / top;
+      for (var i = 0u; i < 8; i++) { inverse = select(inverse, 1 / top, any(four_at(32 * block + 4 * i) == vec4f(top))); }
+      var best = vec2f();  // What it explains of the squares, and its factor.
+      for (var trial = 0; trial < $1; trial++) {
+        let factor = inverse * array($2)[trial];
+        var sums = vec2f();
+        for (var i = 0u; i < 8; i++) {
+          let x = four_at(32 * block + 4 * i);
+          let levels = clamp(round(x * factor), vec4f(-8), vec4f(7));
+          sums += vec2f(dot(levels, x), dot(levels, levels));
+        }
+        let fitted = sums.x / max(sums.y, 1);
+        if (fitted * sums.x > best.x) {
+          best = vec2f(fitted * sums.x, factor);
+          scale = fitted;
+        }
+      }
+      for (var i = 0u; i < 4; i++) {
+        let low = clamp(round(four_at(32 * block + 4 * i) * best.y) + 8, vec4f(), vec4f(15));
+        let high = clamp(round(four_at(32 * block + 4 * i + 16) * best.y) + 8, vec4f(), vec4f(15));
+        set_$0(4 * (tile + 16 * block + row.index % 16) + i, pack4x8unorm((low + 16 * high) / 255));
+      }
+)";
+
 void declare_tiles(shader& code, std::string_view name, const cache_view& cache) {
   code.add(R"(
 fn $0_tile(sequence: u32, head: u32, index: u32) -> u32 {
@@ -100,6 +146,10 @@ fn four_at(i: u32) -> vec4f {
   }
 )",
                          code.bind_for_vectors(buffer), round_up(size, 16) / 8);
+  const std::string words = code.bind_for_words(buffer);
+  std::string extremes;
+  for (int trial = 0; trial < cache_scale_trials; ++trial) extremes += float_literal(extreme_level(trial)) + ", ";
+  const int blocks = divide_up(size, 32);
   return tile + expand(R"(  if (2 * thread < $1) {
     var scales = vec2f();
     for (var half = 0u; half < min(2, $1 - 2 * thread); half++) {
@@ -107,16 +157,15 @@ fn four_at(i: u32) -> vec4f {
       var tops = vec4f();
       for (var i = 0u; i < 8; i++) { tops = max(tops, abs(four_at(32 * block + 4 * i))); }
       let top = max(max(tops.x, tops.y), max(max(tops.z, tops.w), 1e-30));
-      scales[half] = top / 127;
-      for (var i = 0u; i < 8; i++) {
-        let vector = tile + 16 * (2 * block + i / 4) + row.index % 16;
-        set_$0(4 * vector + i % 4, pack4x8snorm(four_at(32 * block + 4 * i) / top));
-      }
+      var scale = 0f;
+$3      scales[half] = scale;
     }
-    set_$0(4 * (tile + 32 * $1) + 16 * thread + row.index % 16, pack2x16float(scales));
+    set_$0(4 * (tile + $2) + 16 * thread + row.index % 16, pack2x16float(scales));
   }
 )",
-                       code.bind_for_words(buffer), divide_up(size, 32));
+                       words, blocks, 16 * code_vectors(cache) * blocks,
+                       expand(cache.type == cache_type::q4_0 ? encode_q4_0 : encode_q8_0, words, cache_scale_trials,
+                              extremes));
 }
 
 }  // namespace
@@ -136,14 +185,17 @@ fn $0(tile: u32, index: u32, chunk: u32) -> array<vec4f, 4> {
 }
 )",
         name, code.bind_halves(buffer));
+  const char* levels = cache.type == cache_type::q4_0
+                           ? "(vec4f(unpack4xI8((codes[$0] >> (4 * (chunk % 2))) & 0x0f0f0f0f)) - 8) * scale, "
+                           : "vec4f(unpack4xI8(codes[$0])) * scale, ";
   code.add(R"(
 fn $0(tile: u32, index: u32, chunk: u32) -> array<vec4f, 4> {
-  let codes = $1_four(tile + 16 * chunk + index % 16);
+  let codes = $1_four(tile + 16 * (chunk * $4 / 2) + index % 16);
   let scale = unpack2x16float($1(4 * (tile + $2) + 16 * (chunk / 4) + index % 16))[chunk / 2 % 2];
   return array($3);
 }
 )",
-           name, code.bind(buffer), 32 * blocks, unroll(4, "vec4f(unpack4xI8(codes[$0])) * scale, "));
+           name, code.bind(buffer), 16 * code_vectors(cache) * blocks, unroll(4, levels), code_vectors(cache));
 }
 
 /// A workgroup for each head, which it keeps in its memory, padded with zeros.
@@ -170,7 +222,7 @@ fn $0(token: u32, index: u32, thread: u32) {
   workgroupBarrier();
 $2$3}
 )",
-             name, size, steps,
+             name, size, steps + print_rotation(size, stage.rotation),
              std::visit([&](const auto& place) { return print_store(code, name, place, size); }, stage.to));
     body += expand("  if (group.y < $0) { $1(group.x, group.y - $2, thread); return; }\n", heads + stage.shape.rows,
                    name, heads);

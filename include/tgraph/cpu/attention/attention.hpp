@@ -13,13 +13,14 @@ inline byte* cache_row(const cache_view& cache, const context& context, const st
 }
 
 TGRAPH_COMPILED_ONCE void write_cell(const cache_view& cache, const float* values, byte* to);
+/// It may change the queries.
 TGRAPH_COMPILED_ONCE void attend(const attention_core& core, const context& context, int token, range heads,
-                                 const float* queries);
+                                 float* queries);
 
 /// Threads take whole tokens in turn, since later ones cost more, or else share each token's heads.
 template <class... Step>
 void share_queries(const head_source<Step...>& source, const context& context,
-                   std::invocable<int, range, const float*> auto visit) {
+                   std::invocable<int, range, float*> auto visit) {
   const int count = source.shape.rows;
   const bool by_token = context.tokens >= 2 * context.threads.size();
   const range heads = by_token ? range{0, count} : context.share(count);
@@ -63,9 +64,8 @@ template <class Cache, class Visible, class... Step> struct body<ops::attention_
   }
 
   static void run(const stage_type& stage, const context& context) {
-    share_queries(stage.queries, context, [&](int token, range heads, const float* queries) {
-      attend(stage.core, context, token, heads, queries);
-    });
+    share_queries(stage.queries, context,
+                  [&](int token, range heads, float* queries) { attend(stage.core, context, token, heads, queries); });
   }
 };
 

@@ -1,9 +1,8 @@
 #pragma once
 
+#include <tgraph/backend/cache_cells.hpp>
 #include <tgraph/cpu/attention/attention.hpp>
 #include <tgraph/cpu/attention/kernels.hpp>
-#include <tgraph/formats/quantize.hpp>
-#include <tgraph/formats/types/q8_0.hpp>
 #include <tgraph/ops/running_softmax.hpp>
 
 #include <algorithm>
@@ -13,23 +12,13 @@ namespace tgraph::cpu::detail {
 TGRAPH_COMPILED_ONCE void write_cell(const cache_view& cache, const float* values, byte* to) {
   float padded[widest_head] = {};
   for (int i = 0; i < cache.head_size; ++i) padded[i] = clamp_to_half(values[i]);
-  if (cache.type == cache_type::f16) {
-    for (int i = 0; i < cache.head_size; ++i) reinterpret_cast<std::uint16_t*>(to)[i] = narrow_to_half(padded[i]);
-    return;
-  }
-  for (int first = 0; first < cache.head_size; first += 32, to += formats::q8_0::block_bytes)
-    if (!encode_q8_0(float_block(padded + first, 32), to)) to[0] = to[1] = 0xff;  // A NaN stays one.
+  if (cache.type != cache_type::f16) return encode_cell(cache, padded, to);
+  for (int i = 0; i < cache.head_size; ++i) reinterpret_cast<std::uint16_t*>(to)[i] = narrow_to_half(padded[i]);
 }
 
-/// Cells of Q8_0 as floats.
-inline tile_cells dequantise(const tile_cells& cells, float* to) {
+inline tile_cells dequantise(cache_type type, const tile_cells& cells, float* to) {
   for (int n = 0; n < cells.count; ++n)
-    for (int first = 0; first < cells.size; first += 32) {
-      const byte* block = cells.at(n) + first / 32 * formats::q8_0::block_bytes;
-      const float scale = read_half(block);
-      for (int i = 0; i < lesser(32, cells.size - first); ++i)
-        to[n * cells.size + first + i] = scale * formats::q8_0::code(block, 0, i);
-    }
+    decode_cell(type, cells.at(n), {to + n * cells.size, to + (n + 1) * cells.size});
   return {reinterpret_cast<const byte*>(to), sizeof(float) * cells.size, cells.count, cells.size};
 }
 
@@ -50,7 +39,7 @@ inline void attend_together(const attention_core& core, const context& context, 
   const auto cells_of = [&](const cache_view& cache, int first, int positions, int values) {
     const tile_cells stored{cache_row(cache, context, row, heads.begin / core.group, first),
                             static_cast<std::size_t>(cache.tile_bytes / tile_positions), positions, values};
-    return has_halves ? stored : dequantise(stored, decoded);
+    return has_halves ? stored : dequantise(cache.type, stored, decoded);
   };
 
   float* sums = core.y.row(token) + heads.begin * size;
@@ -78,10 +67,13 @@ inline void attend_together(const attention_core& core, const context& context, 
   }
   for (int head = 0; head < count; ++head)
     for (int i = 0; i < size; ++i) sums[head * size + i] /= running[head].total;
+  if (!has_halves) rotate_runs({sums, sums + count * size}, core.values.rotation);
 }
 
 TGRAPH_COMPILED_ONCE void attend(const attention_core& core, const context& context, int token, range heads,
-                                 const float* queries) {
+                                 float* queries) {
+  if (core.keys.rotation > 1)
+    rotate_runs({queries, queries + (heads.end - heads.begin) * core.keys.head_size}, core.keys.rotation);
   for (int first = heads.begin, end = 0; first < heads.end; first = end) {
     end = lesser(lesser(first + heads_at_once, heads.end), (first / core.group + 1) * core.group);
     attend_together(core, context, token, {first, end}, queries + (first - heads.begin) * core.keys.head_size);

@@ -9,7 +9,7 @@
 // and y the tasks.
 namespace tgraph::gpu::detail {
 
-template <int Width, cache_type Type> class batch_attention_block {
+template <int Width, cell_type Type> class batch_attention_block {
  public:
   TGRAPH_DEVICE batch_attention_block(const attention_core& core, const batch_attention_plan& plan,
                                       const step_view& step, const decode_task& task)
@@ -145,7 +145,7 @@ template <int Width, cache_type Type> class batch_attention_block {
 };
 
 /// The table is several kernels old, so it may read that before it waits.
-template <int Width, cache_type Type>
+template <int Width, cell_type Type>
 __global__ void __launch_bounds__(32 * batch_attention_plan::warps)
     batch_attention(const __grid_constant__ attention_core core, const __grid_constant__ batch_attention_plan plan,
                     const __grid_constant__ step_view step, const decode_task* tasks, int buffers,
@@ -157,7 +157,8 @@ __global__ void __launch_bounds__(32 * batch_attention_plan::warps)
 /// The next stage's input, if this is to write it. Means of values that were cached as halves need no factors.
 inline tiled_input hand_over_results(const attention_core& core, const launcher& launch) {
   const auto* next = static_cast<const projection_core*>(launch.next_projection);
-  if (next == nullptr || launch.handover == nullptr || launch.signature.prompts > 0) return {};
+  if (next == nullptr || launch.handover == nullptr || launch.signature.prompts > 0 || core.values.rotation > 1)
+    return {};
   const int columns = core.keys.heads * core.group * core.keys.head_size;
   if (!next->reads_plainly(core.y, columns) || next->input.gain != nullptr || columns % formats::tile_columns != 0)
     return {};
@@ -170,7 +171,7 @@ inline tiled_input hand_over_results(const attention_core& core, const launcher&
 /// A template, so that only files that call it compile its kernels.
 template <int = 0>
 void launch_batch_attention(const attention_core& core, const batch_attention_plan& plan, const launcher& launch) {
-  const auto kernel = kernel_for(core.keys, [&]<int Width, cache_type Type> { return batch_attention<Width, Type>; });
+  const auto kernel = kernel_for(core.keys, [&]<int Width, cell_type Type> { return batch_attention<Width, Type>; });
   const int tasks = launch.signature.decode_tasks;
   const int buffers = plan.buffers_for(tasks, launch.gpu);
   launch(kernel, {dim3(plan.bundles, tasks), 32 * plan.warps, plan.buffers_offset() + buffers * plan.buffer_bytes},

@@ -1,35 +1,39 @@
 #pragma once
 
+#include <tgraph/cuda/attention/codes.cuh>
 #include <tgraph/cuda/device/tiles.cuh>
 #include <tgraph/cuda/executor/context.cuh>
-#include <tgraph/cuda/executor/memory/cache_tiles.hpp>
 #include <tgraph/ops/attention.hpp>
 
 namespace tgraph::gpu::detail {
 
 /// Reads tiles in shared memory.
-template <cache_type Type> struct tile_reader : cache_tile {
+template <cell_type Type> struct tile_reader : cache_tile {
   int tile_bytes;
   int groups;  ///< Of 16 dimensions.
   int lane;
+  int packing;
+  int scales;
 
   TGRAPH_DEVICE tile_reader(const cache_view& cache, int own_lane)
-      : tile_bytes(cache.tile_bytes), groups((cache.head_size + 15) >> 4), lane(own_lane) {}
+      : tile_bytes(cache.tile_bytes),
+        groups((cache.head_size + 15) >> 4),
+        lane(own_lane),
+        packing(packing_of(cache)),
+        scales(scales_offset(cache)) {}
 
   /// A group as a left operand: positions by dimensions, or the reverse if `Transposed`.
   template <bool Transposed> TGRAPH_DEVICE uint4 fragment(const byte* tile, int group) const {
-    if constexpr (Type == cache_type::f16) {
+    if constexpr (Type == cell_type::halves) {
       const int late = Transposed ? lane >> 4 : lane >> 3 & 1;
       const int high = Transposed ? lane >> 3 & 1 : lane >> 4;
       return load_matrices<Transposed>(tile + late * (tile_bytes >> 1) + (2 * group + high) * 128 + (lane & 7) * 16);
     } else {
-      const uint2 codes = at<uint2>(tile, group * 256 + lane * 8);
-      const __half2 scales = at<__half2>(tile, scales_offset(groups) + (group >> 1) * 32 + (lane & 28));
-      const auto widen = [](word pair, __half2 scale) {
-        return bits_of_pair(__hmul2(whole_numbers(pair, 8, true), scale));
-      };
-      const uint4 m{widen(codes.x, __low2half2(scales)), widen(codes.x >> 8, __high2half2(scales)),
-                    widen(codes.y, __low2half2(scales)), widen(codes.y >> 8, __high2half2(scales))};
+      const uint2 codes = at<uint2>(tile, (group >> packing) * 256 + lane * 8);
+      const __half2 both = at<__half2>(tile, scales + (group >> 1) * 32 + (lane & 28));
+      const auto widen = [&](word pair, __half2 scale) { return widen_codes(pair, packing, group, scale); };
+      const uint4 m{widen(codes.x, __low2half2(both)), widen(codes.x >> 8, __high2half2(both)),
+                    widen(codes.y, __low2half2(both)), widen(codes.y >> 8, __high2half2(both))};
       if constexpr (!Transposed) return m;
       return {transpose_matrix(m.x), transpose_matrix(m.z), transpose_matrix(m.y), transpose_matrix(m.w)};
     }
@@ -37,23 +41,23 @@ template <cache_type Type> struct tile_reader : cache_tile {
 
   /// Makes one group of one position read as zeros.
   TGRAPH_DEVICE void clear(byte* tile, int position, int group) const {
-    if constexpr (Type == cache_type::f16) {
+    if constexpr (Type == cell_type::halves) {
       for (int high = 0; high < 2; ++high) at<uint4>(tile, halves_offset(tile_bytes, position, 2 * group + high)) = {};
     } else {
-      at<std::uint16_t>(tile, scale_offset(groups, position, group / 2)) = 0;
+      at<std::uint16_t>(tile, scales + scale_offset(position, group / 2)) = 0;
     }
   }
 };
 
 /// Returns `pick<Width, Type>()` for a cache's type and the least width that holds its heads.
 auto kernel_for(const cache_view& cache, auto pick) {
-  const auto of_type = [&]<cache_type Type> {
+  const auto of_type = [&]<cell_type Type> {
     return cache.head_size <= 64    ? pick.template operator()<64, Type>()
            : cache.head_size <= 128 ? pick.template operator()<128, Type>()
                                     : pick.template operator()<largest_head, Type>();
   };
-  return cache.type == cache_type::f16 ? of_type.template operator()<cache_type::f16>()
-                                       : of_type.template operator()<cache_type::q8_0>();
+  return cache.type == cache_type::f16 ? of_type.template operator()<cell_type::halves>()
+                                       : of_type.template operator()<cell_type::codes>();
 }
 
 /// Where one head of a context's token goes, or of the token `back` before it.
@@ -72,7 +76,7 @@ struct cache_cell {
   }
 };
 
-/// A warp writes it from shared memory.
+/// A warp writes it from shared memory, where it is already rotated.
 template <int MostSize = largest_head>
 TGRAPH_DEVICE void write_cell(const cache_view& cache, cache_cell cell, const __half* values, int lane) {
   const auto [tile, position] = cell;
@@ -84,15 +88,22 @@ TGRAPH_DEVICE void write_cell(const cache_view& cache, cache_cell cell, const __
             reinterpret_cast<const uint4*>(values)[eighth];
     return;
   }
+  const int packing = cache_tile::packing_of(cache);
   TGRAPH_ROLLED
-  for (int first = 0; first < cache.head_size; first += 32) {
-    const float value = first + lane < cache.head_size ? __half2float(values[first + lane]) : 0;
-    const float largest = __uint_as_float(__reduce_max_sync(all_lanes, __float_as_uint(fabsf(value))));  // Keeps a NaN.
-    const __half scale = __float2half_rz(largest * (1.0F / 127));
-    const int code = greater(-127, lesser(127, __float2int_rn(value * reciprocal(fmaxf(__half2float(scale), 1e-30F)))));
-    at<std::int8_t>(tile, cache_tile::code_offset(position, first + lane)) = static_cast<std::int8_t>(code);
-    if (lane == 0)
-      at<__half>(tile, cache_tile::scale_offset(divide_up(cache.head_size, 16), position, first / 32)) = scale;
+  for (int start = 0; start < cache.head_size; start += 128) {
+    const int first = start + 4 * lane;
+    const coded_values own(
+        first < cache.head_size ? unpack_halves(*reinterpret_cast<const uint2*>(values + first)) : float4{},
+        packing != 0);
+    word codes = own.codes(8 * packing);
+    codes |= (exchange(codes, 4) << 4) * packing;
+    const bool writes = (first & -32) < cache.head_size && (lane >> 2 & packing) == 0;
+    byte* to = tile + cache_tile::code_offset(packing, position, first);
+    TGRAPH_UNROLL
+    for (int i = 0; i < 4; ++i)
+      if (writes) to[cache_tile::code_offset(0, 0, i)] = static_cast<byte>(codes >> 8 * i);
+    if (writes && lane % 8 == 0)
+      at<__half>(tile, cache_tile::scales_offset(cache) + cache_tile::scale_offset(position, first >> 5)) = own.scale;
   }
 }
 

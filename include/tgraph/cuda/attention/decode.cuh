@@ -51,13 +51,14 @@ template <class Record> struct ring_decoder {
     const bool is_last = share.split == span.splits - 1;
     read_heads<Width>(stage, context, share, is_last);
     context.sync();
+    if (stage.core.keys.rotation > 1) rotate_heads(stage, context);
     context.mark();
     if (const int head = block_warps - 1 - context.warp; is_last && head < share.heads)
       add_own_term<Width>(stage, context, head);
     if (stage.core.keys.type == cache_type::f16) {
-      attend<Width, cache_type::f16>(stage, context, span, share);
+      attend<Width, cell_type::halves>(stage, context, span, share);
     } else {
-      attend<Width, cache_type::q8_0>(stage, context, span, share);
+      attend<Width, cell_type::codes>(stage, context, span, share);
     }
     context.sync();
     if (context.warp < share.heads) merge_terms<Width>(stage, context, span, share, is_last);
@@ -90,6 +91,17 @@ template <class Record> struct ring_decoder {
         read_head<Width>(stage.value.source, share.cached_head, context, row, 1, index >> 1);
       }
     }
+  }
+
+  static TGRAPH_DEVICE void rotate_heads(const record& stage, consumer& context) {
+    const attention_layout layout = stage.plan.layout;
+    TGRAPH_ROLLED
+    for (int index = context.warp - bundle_heads; index < 2 * fresh_tokens(stage, context); index += block_warps) {
+      const int offset = index < 0 ? context.warp * layout.row_bytes : layout.fresh(index >> 1, index & 1);
+      const cache_view& cache = index > 0 && (index & 1) != 0 ? stage.core.values : stage.core.keys;
+      rotate_halves(&at<__half>(context.shared, offset), cache.head_size, cache.rotation, context.lane);
+    }
+    context.sync();
   }
 
   /// Calls `visit(run, first)` for this lane's runs of four values in a head.
@@ -128,7 +140,7 @@ template <class Record> struct ring_decoder {
     });
   }
 
-  template <int Width, cache_type Type>
+  template <int Width, cell_type Type>
   static TGRAPH_DEVICE void attend(const record& stage, consumer& context, const attention_span& span,
                                    const attention_share& share) {
     context.forget();
@@ -172,14 +184,20 @@ template <class Record> struct ring_decoder {
     TGRAPH_UNROLL
     for (int i = 0; i < attention_terms; ++i) factors[i] = all.absorb({statistics[i].x, statistics[i].y});
 
-    for_own_values<Width>(stage, context, [&](int /*run*/, int first) {
-      float4 result{};
+    float4 results[divide_up(Width, 128)] = {};
+    for_own_values<Width>(stage, context, [&](int run, int first) {
       TGRAPH_UNROLL
       for (int i = 0; i < attention_terms; ++i)
-        result =
-            result +
+        results[run] =
+            results[run] +
             (exists(i) ? at<float4>(context.shared, layout.sums(i, context.warp) + 4 * first) : float4{}) * factors[i];
-      result = result * reciprocal(all.total);
+    });
+    if (stage.core.values.rotation > 1) {
+      TGRAPH_UNROLL
+      for (float4& each : results) each = rotated(each, stage.core.values.rotation, context.lane);
+    }
+    for_own_values<Width>(stage, context, [&](int run, int first) {
+      const float4 result = results[run] * reciprocal(all.total);
       const int index = (share.first_head + context.warp) * stage.core.keys.head_size + first;
       if (span.splits == 1) return context.write(stage.core.y, index, result);
       float* partial = partial_of(stage, context, span, index >> 3, share.split);

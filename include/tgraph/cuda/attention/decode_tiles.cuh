@@ -9,7 +9,7 @@ namespace tgraph::gpu::detail {
 
 /// One warp's running softmax over a stream of tiles. The products' eight columns are the bundle's heads:
 /// scores = keys * queries, and then sums += values^T * weights. Lane (g, t) holds heads 2t and 2t + 1.
-template <int Width, cache_type Type> class running_attention {
+template <int Width, cell_type Type> class running_attention {
  public:
   /// The warp owns every other group of 16 values, from `first_group`.
   TGRAPH_DEVICE running_attention(const cache_view& cache, int first_group, int lane)

@@ -49,6 +49,16 @@ struct wide_sums {
     for (int i = 0; i < 8; ++i) sums[i / 4][i % 4] *= rescale[i % 2];
   }
 
+  /// Wide heads are a multiple of 32, so a warp has one whole rotation.
+  TGRAPH_DEVICE void rotate_back(int own, int lane) {
+    const float4 x =
+        rotated<4>({sums[0][own], sums[0][own + 2], sums[1][own], sums[1][own + 2]}, widest_value_rotation, lane);
+    sums[0][own] = x.x;
+    sums[0][own + 2] = x.y;
+    sums[1][own] = x.z;
+    sums[1][own + 2] = x.w;
+  }
+
   /// A tile's weights, as a right operand.
   TGRAPH_DEVICE uint2 weigh(float4 scores) {
     return {transpose_matrix(pack_halves(heads[0].absorb(scores.x), heads[1].absorb(scores.y))),
@@ -103,6 +113,7 @@ template <class Record, forms::cache_form Form> struct wide_decoder {
     const int fresh = share.split == span.splits - 1 ? fresh_tokens(stage, context) : 0;
     read_heads(stage, context, share, fresh);
     context.sync();
+    if (stage.core.keys.rotation > 1) rotate_heads(stage, context, fresh);
     context.mark();
     if (const int is_value = context.warp - bundle_heads;
         fresh > 0 && is_value >= 0 && is_value < stores && share.first_head == share.cached_head * stage.core.group) {
@@ -111,9 +122,9 @@ template <class Record, forms::cache_form Form> struct wide_decoder {
                                   context.lane);
     }
     if (stage.core.keys.type == cache_type::f16) {
-      attend<cache_type::f16>(stage, context, span, share, fresh);
+      attend<cell_type::halves>(stage, context, span, share, fresh);
     } else {
-      attend<cache_type::q8_0>(stage, context, span, share, fresh);
+      attend<cell_type::codes>(stage, context, span, share, fresh);
     }
   }
 
@@ -155,7 +166,16 @@ template <class Record, forms::cache_form Form> struct wide_decoder {
     }
   }
 
-  template <cache_type Type>
+  static TGRAPH_DEVICE void rotate_heads(const Record& stage, consumer& context, int fresh) {
+    TGRAPH_ROLLED
+    for (int row = context.warp; row < bundle_heads + stores * fresh; row += block_warps) {
+      const cache_view& cache = row > bundle_heads && row % stores != 0 ? stage.core.values : stage.core.keys;
+      rotate_halves(row_of(stage, context, row), cache.head_size, cache.rotation, context.lane);
+    }
+    context.sync();
+  }
+
+  template <cell_type Type>
   static TGRAPH_DEVICE void attend(const Record& stage, consumer& context, const attention_span& span,
                                    const attention_share& share, int fresh) {
     context.forget();
@@ -213,6 +233,7 @@ template <class Record, forms::cache_form Form> struct wide_decoder {
     for (int own = 0; own < 2; ++own) {
       softmax whole{state.heads[own].top, warp_sum<4>(state.heads[own].total)};
       if (fresh > 0) whole.absorb(own == 0 ? sinks.x : sinks.y);
+      if constexpr (Type == cell_type::codes) state.rotate_back(own, lane);
       write(stage, context, span, share, state, own, whole);
     }
   }

@@ -42,7 +42,7 @@ struct query_tile {
 };
 
 /// With wide heads, two groups of four warps make the same scores, and each sums half of the values.
-template <int Width, cache_type Type> class prefill_block {
+template <int Width, cell_type Type> class prefill_block {
  public:
   static constexpr int warps = prefill_warps(Width);
   static constexpr bool is_wide = Width > largest_head;
@@ -257,7 +257,7 @@ template <int Width, cache_type Type> class prefill_block {
 };
 
 /// The table is several kernels old, so it may read that before it waits.
-template <int Width, cache_type Type>
+template <int Width, cell_type Type>
 __global__ void __launch_bounds__(32 * prefill_warps(Width), 1)
     prefill_attention(const __grid_constant__ attention_core core, const __grid_constant__ prefill_plan plan,
                       const __grid_constant__ step_view step, const int* prompt_starts, int prompts,
@@ -272,7 +272,7 @@ inline matmul_input hand_over_long_results(const attention_core& core, const lau
   const int columns = core.keys.heads * core.group * core.value_size;
   if (next == nullptr || launch.handover == nullptr || !launch.feeds_only_next || launch.signature.decode_tasks > 0 ||
       launch.tokens <= stream_k_plan::most_tokens || !next->reads_plainly(core.y, columns) ||
-      next->input.gain != nullptr || columns % formats::tile_columns != 0)
+      next->input.gain != nullptr || core.values.rotation > 1 || columns % formats::tile_columns != 0)
     return {};
   *launch.handover = {next, launch.tokens};
   return long_input_of(*next, launch);
@@ -283,7 +283,7 @@ template <int = 0>
 void launch_prefill_attention(const attention_core& core, const prefill_plan& given, const launcher& launch) {
   prefill_plan plan = given;
   plan.next = hand_over_long_results(core, launch);
-  const auto kernel = kernel_for(core.keys, [&]<int Width, cache_type Type> { return prefill_attention<Width, Type>; });
+  const auto kernel = kernel_for(core.keys, [&]<int Width, cell_type Type> { return prefill_attention<Width, Type>; });
   const int warps = prefill_warps(plan.width);
   const step_signature& step = launch.signature;
   const int tiles = divide_up(step.prompt_tokens() * core.group, 16 * warps) + step.prompts - 1;

@@ -7,8 +7,8 @@
 namespace tgraph::gpu::detail {
 
 /// A page of keys or of values, as a `shared_tile` of positions by dimensions.
-template <cache_type Type> struct cache_page {
-  static constexpr bool suits_wgmma = has_wgmma && Type == cache_type::f16;
+template <cell_type Type> struct cache_page {
+  static constexpr bool suits_wgmma = has_wgmma && Type == cell_type::halves;
 
   const tile_reader<Type>& reader;
   const byte* start;
@@ -21,7 +21,7 @@ template <cache_type Type> struct cache_page {
   }
 };
 
-template <int Width, cache_type Type>
+template <int Width, cell_type Type>
 TGRAPH_DEVICE register_tile<float, page_positions> scores_of(register_tile<__half, Width>& queries,
                                                              cache_page<Type> keys) {
   register_tile<float, page_positions> scores;
@@ -44,7 +44,7 @@ struct shared_queries {
 };
 
 /// Only for wgmma. Heads are a multiple of 32.
-template <cache_type Type>
+template <cell_type Type>
 TGRAPH_DEVICE register_tile<float, page_positions> scores_of(shared_queries queries, cache_page<Type> keys) {
   register_tile<float, page_positions> scores;
   const auto left = shared_operand::plain(queries.start, 128, keys.reader.tile_bytes / 2);
@@ -61,7 +61,7 @@ TGRAPH_DEVICE register_tile<float, page_positions> scores_of(shared_queries quer
   return scores;
 }
 
-template <int Width, cache_type Type>
+template <int Width, cell_type Type>
 TGRAPH_DEVICE void add_values(register_tile<float, Width>& sums, register_tile<__half, page_positions> weights,
                               cache_page<Type> values) {
   if constexpr (cache_page<Type>::suits_wgmma) {
@@ -82,7 +82,7 @@ TGRAPH_DEVICE void add_values(register_tile<float, Width>& sums, register_tile<_
 }
 
 /// One warp's flash attention for 16 queries, a page at a time.
-template <int Width, cache_type Type> struct flash_attention {
+template <int Width, cell_type Type> struct flash_attention {
   register_tile<float, Width> sums;
   softmax rows[2];  ///< Their totals are still to be summed over the four lanes of a row.
 

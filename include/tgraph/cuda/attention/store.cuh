@@ -80,6 +80,7 @@ TGRAPH_DEVICE void store_heads_of(const parameters<Store>& stage, head_context& 
     const int stride = round_up(stage.cache.head_size, 16);
     const cache_cell cell(stage.cache, first, context);
     read_group<MostSize>(stage.source, first, count, context, own, 1);
+    if (stage.cache.rotation > 1) rotate_halves(own, count * stride, stage.cache.rotation, context.lane);
     __syncwarp();
     TGRAPH_ROLLED
     for (int i = 0; i < count; ++i)
@@ -96,6 +97,7 @@ TGRAPH_DEVICE void prepare_queries_of(const parameters<Attention>& stage, std::u
     auto* own = reinterpret_cast<__half*>(to) + (static_cast<std::size_t>(context.token) * all.rows + first) * stride;
     const float scale = stage.core.scale_for(context.row()) * log2_of_e;
     read_group<Attention::cache_form::most_size>(stage.queries, first, count, context, own, scale);
+    if (stage.core.keys.rotation > 1) rotate_halves(own, count * stride, stage.core.keys.rotation, context.lane);
   });
 }
 

@@ -8,7 +8,7 @@
 namespace tgraph::gpu::detail {
 
 /// A block's `tile` counts the queries of one sequence that share a cached head, token after token.
-template <class Layout, cache_type Type>
+template <class Layout, cell_type Type>
 TGRAPH_DEVICE void attend_wide(const attention_core& core, const std::uint16_t* queries, const step_view& step,
                                const query_tile& tile) {
   const auto token_of = [&](int row) { return (tile.first + lesser(row, tile.count - 1)) / core.group; };
@@ -44,7 +44,7 @@ TGRAPH_DEVICE void attend_wide(const attention_core& core, const std::uint16_t* 
 }
 
 /// y counts the tiles of the prompts. The table is several kernels old, so it may read that before it waits.
-template <cache_type Type>
+template <cell_type Type>
 __global__ void __launch_bounds__(block_threads, 1)
     wide_prefill_attention(const __grid_constant__ attention_core core, const std::uint16_t* queries,
                            const __grid_constant__ step_view step, const int* prompt_starts, int prompts) {
@@ -53,7 +53,7 @@ __global__ void __launch_bounds__(block_threads, 1)
 }
 
 /// For sequences with one token: y counts the tasks, and z a cached head's queries by eights. Each is one split.
-template <cache_type Type>
+template <cell_type Type>
 __global__ void __launch_bounds__(block_threads, 1)
     wide_batch_attention(const __grid_constant__ attention_core core, const std::uint16_t* queries,
                          const __grid_constant__ step_view step, const decode_task* tasks) {
@@ -68,7 +68,7 @@ __global__ void __launch_bounds__(block_threads, 1)
 template <int = 0>
 void launch_wide_attention(const attention_core& core, const prefill_plan& plan, const launcher& launch) {
   const std::uint16_t* queries = plan.queries;
-  const auto with_type = [&]<cache_type Type> {
+  const auto with_type = [&]<cell_type Type> {
     const step_signature& step = launch.signature;
     const dim3 singles(core.keys.heads, step.decode_tasks, divide_up(core.group, wide_batch_layout::rows));
     if (step.decode_tasks > 0)
@@ -78,7 +78,7 @@ void launch_wide_attention(const attention_core& core, const prefill_plan& plan,
                      divide_up(step.prompt_tokens() * core.group, wide_prefill_layout::rows) + step.prompts - 1);
     static_assert(prefill_rows(widest_head) == wide_prefill_layout::rows);
     if (step.prompts > 0 && plan.buffers > 0) {
-      launch(prefill_attention<widest_head, cache_type::f16>,
+      launch(prefill_attention<widest_head, cell_type::halves>,
              {tiles, 32 * prefill_warps(widest_head), plan.shared_bytes}, core, plan, launch.step,
              launch.table.prompt_starts(step), step.prompts, 1);
     } else if (step.prompts > 0) {
@@ -86,8 +86,8 @@ void launch_wide_attention(const attention_core& core, const prefill_plan& plan,
              launch.step, launch.table.prompt_starts(step), step.prompts);
     }
   };
-  core.keys.type == cache_type::f16 ? with_type.template operator()<cache_type::f16>()
-                                    : with_type.template operator()<cache_type::q8_0>();
+  core.keys.type == cache_type::f16 ? with_type.template operator()<cell_type::halves>()
+                                    : with_type.template operator()<cell_type::codes>();
 }
 
 #ifdef TGRAPH_WITH_RUNTIME

@@ -1,9 +1,9 @@
 #pragma once
 
+#include <tgraph/cuda/attention/codes.cuh>
 #include <tgraph/cuda/attention/scores.cuh>
 #include <tgraph/cuda/attention/wide_layout.hpp>
 #include <tgraph/cuda/device/mma.cuh>
-#include <tgraph/cuda/executor/memory/cache_tiles.hpp>
 
 // A long step's attention with heads that are too wide for one warp's registers. A whole block works on the same
 // rows, and reads the cache straight into registers. In each round, warps first divide the positions to make the
@@ -15,23 +15,22 @@ struct cache_piece {
   uint4 early;
   uint4 late;
 
-  template <cache_type Type, bool IsShared>
+  template <cell_type Type, bool IsShared>
   static TGRAPH_DEVICE cache_piece read(const cache_view& cache, const byte* tile, int piece, int lane) {
     const auto load = []<class T>(const T* from) { return IsShared ? *from : __ldcg(from); };
-    if constexpr (Type == cache_type::f16) {
+    if constexpr (Type == cell_type::halves) {
       const byte* own = tile + (4 * piece + (lane & 3)) * 128 + (lane >> 2) * 16;
       return {load(reinterpret_cast<const uint4*>(own)),
               load(reinterpret_cast<const uint4*>(own + (cache.tile_bytes >> 1)))};
     } else {
-      const auto* codes =
-          reinterpret_cast<const word*>(tile + cache_tile::code_offset(lane >> 2, 32 * piece + 8 * (lane & 3)));
-      const __half2 scales = pair_from_bits(
-          load(reinterpret_cast<const word*>(tile + cache_tile::scale_offset(cache.head_size >> 4, lane >> 2, piece))));
+      const int packing = cache_tile::packing_of(cache);
+      const auto* codes = reinterpret_cast<const word*>(
+          tile + cache_tile::code_offset(packing, lane >> 2, 32 * piece + 8 * (lane & 3)));
+      const __half2 scales = pair_from_bits(load(reinterpret_cast<const word*>(
+          tile + cache_tile::scales_offset(cache) + cache_tile::scale_offset(lane >> 2, piece))));
       const uint4 both{load(codes), load(codes + 2), load(codes + 4), load(codes + 6)};
       const auto widen = [&](int shift, __half2 scale) {
-        const auto pair = [&](word four) {
-          return bits_of_pair(__hmul2(whole_numbers(four >> shift, 8, true), scale));
-        };
+        const auto pair = [&](word four) { return widen_codes(four >> shift, packing, lane >> 1, scale); };
         return uint4{pair(both.x), pair(both.y), pair(both.z), pair(both.w)};
       };
       return {widen(0, __low2half2(scales)), widen(8, __high2half2(scales))};
@@ -48,7 +47,7 @@ struct wide_result {
 };
 
 /// The queries are in shared memory. Rows that a block lacks may hold anything, and spoil only themselves.
-template <class Layout, cache_type Type> class wide_attention {
+template <class Layout, cell_type Type> class wide_attention {
  public:
   TGRAPH_DEVICE wide_attention(const attention_core& core, byte* shared, int warp, int lane)
       : core_(core), layout_(core), shared_(shared), warp_(warp), lane_(lane) {}

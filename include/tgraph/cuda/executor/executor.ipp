@@ -45,6 +45,7 @@ class executor final : public backend {
     weights_.upload({plan_.weights.piece_bytes, pinned_.get(), pointer_to<byte>(on_device_.shared), stream_},
                     wanted.progress);
     plan_.model.storage.clear();
+    if (experts_) experts_->fill(stream_);
     std::memset(pointer_to<byte>(on_host_.samples), 0, on_host_.end - on_host_.samples);
     check(cudaMemsetAsync(memory_.get(), 0, on_device_.end - on_device_.caches, stream_), "clearing the cache");
 
@@ -64,6 +65,7 @@ class executor final : public backend {
       } catch (const error& failure) {
         if (!fall_back(failure)) throw;
       }
+      if (experts_) experts_->send_table(stream_);
     }
     if (link_ != nullptr)
       link_->join(on_device_.inbox, plan_.work_space.inbox, persistent_ ? persistent_->plan.most_tokens : 0);
@@ -277,6 +279,8 @@ class executor final : public backend {
     check_free_memory();
     buffer_table buffers(model_);
     weights_.allocate(source_, buffers);
+    if (plan_.decode.expert_cache.bytes > 0)
+      streamer_.emplace(experts_.emplace(plan_.decode.expert_cache, source_, buffers), plan_.prefill);
     memory_ = allocate_on_device(report.memory.cache + report.memory.work_space, source_);
     on_device_ = {{address_of(memory_.get())}, model_, plan_.work_space};
     pinned_ = allocate_pinned(report.memory.pinned, source_);
@@ -301,7 +305,11 @@ class executor final : public backend {
 
   void start_step(const step& step, bool keeps_logits) {
     cache_->send_pages();
-    if (!suits_persistent_kernel(step)) return start_kernels(step, keeps_logits);
+    suits_persistent_kernel(step) ? start_persistent(step, keeps_logits) : start_kernels(step, keeps_logits);
+    if (experts_) experts_->follow_step(stream_, counts);
+  }
+
+  void start_persistent(const step& step, bool keeps_logits) {
     persistent_->start(step.rows, keeps_logits, persistent_launcher(), link_);
     ++counts.persistent_steps;
     try {
@@ -319,16 +327,24 @@ class executor final : public backend {
     signature.keeps_logits = keeps_logits;
     const bool is_short = signature.tokens <= most_decode_tokens || signature.tokens == signature.segments;
     const kernels_lowering& stages = is_short ? decode_ : prefill_;
+    expert_streamer* streamer = !is_short && streamer_ && streamer_->suits(signature.tokens) ? &*streamer_ : nullptr;
+    const auto launch_piece = [&](int piece, cudaStream_t stream) {
+      stages.launch_piece(piece, launcher_for(signature, stream), streamer);
+      if (piece == stages.pieces() - 1 && !is_short && !keeps_logits && signature.outputs > 0)
+        fetch_logits(0, on_device_.logits, signature.outputs, stream);
+    };
     try {
       send_table(on_host_.tables[0], launcher_for(signature));
-      graphs_.run(signature, stages.pieces(), stream_, own_stream_.get(), counts, [&](int piece, cudaStream_t stream) {
-        stages.launch_piece(piece, launcher_for(signature, stream));
-        if (piece == stages.pieces() - 1 && !is_short && !keeps_logits && signature.outputs > 0)
-          fetch_logits(0, on_device_.logits, signature.outputs, stream);
-      });
+      if (streamer != nullptr) {  // A graph would repeat the copies of another step.
+        streamer->start_step(stream_);
+        for (int piece = 0; piece < stages.pieces(); ++piece) launch_piece(piece, stream_);
+      } else {
+        graphs_.run(signature, stages.pieces(), stream_, own_stream_.get(), counts, launch_piece);
+      }
       if (model_.peers) model_.peers->await(stream_);
     } catch (...) {
       graphs_ = {};  // NCCL cannot give up while a graph holds one of its reductions.
+      if (streamer != nullptr) static_cast<void>(cudaStreamSynchronize(experts_->bus()));
       if (stages.pieces() > 1)
         static_cast<void>(cudaStreamSynchronize(stream_));  // Other ranks' inboxes are quiet again.
       throw;
@@ -370,6 +386,8 @@ class executor final : public backend {
   step_signature last_signature_;
   device_sampler samples_;
   std::optional<device_cache> cache_;
+  std::optional<expert_cache> experts_;
+  std::optional<expert_streamer> streamer_;
   owned_event step_ends_[2];  ///< Of queued steps that sample nothing.
 };
 

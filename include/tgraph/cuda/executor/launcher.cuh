@@ -30,6 +30,7 @@ struct launcher {
   step_table table{};                    ///< On the device.
   detail::handover* handover = nullptr;  ///< Null if stages are launched apart.
   bool overlaps = gpu.has_dependent_launch();
+  bool streams_experts = false;  ///< See `expert_streamer`.
 
   // Of the stage that is being launched.
   step_kernel shared_kernel = nullptr;

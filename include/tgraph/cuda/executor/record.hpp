@@ -41,6 +41,23 @@ struct exchange_place {
   std::size_t first_cell = 0;
 };
 
+/// Of an expert in host memory. Kernels count its uses, and the host moves it.
+struct alignas(4) cache_entry {
+  static constexpr int no_slot = 0xffff;
+
+  std::uint16_t slot = no_slot;
+  std::uint16_t uses = 0;
+};
+
+/// Where a GPU has copies of a stage's matrices, which are in host memory. See `expert_cache_layout`.
+struct expert_places {
+  cache_entry* entries = nullptr;
+  byte* slots[2] = {};
+  byte* lanes[2] = {};
+  bool is_cached = false;
+  bool counts_uses = false;  ///< One stage of each layer does.
+};
+
 /// What a record is told when it is made.
 struct stage_setting {
   const device_limits& gpu;
@@ -54,6 +71,7 @@ struct stage_setting {
   bool has_prologue = false;
 
   exchange_place exchange{};
+  expert_places experts{};
 };
 
 /// What it asks for.
@@ -63,8 +81,9 @@ struct stage_needs : stage_setting {
   int kernel_shared_bytes = 0;                         ///< The least with which its own kernels run.
   codebook_set codebooks{};
   first_reads reads{};
-  int attention_bundles = 0;   ///< The blocks that it gives each `decode_task`.
-  bool is_projection = false;  ///< The stage before it may prepare its input.
+  int attention_bundles = 0;      ///< The blocks that it gives each `decode_task`.
+  int least_streamed_tokens = 0;  ///< So many choose nearly all of its experts.
+  bool is_projection = false;     ///< The stage before it may prepare its input.
   bool can_be_prologue = false;
   bool can_have_prologue = false;
   bool shares_experts = false;         ///< See `least_sorted_sequences`.

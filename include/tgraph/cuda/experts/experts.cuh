@@ -1,6 +1,7 @@
 #pragma once
 
 #include <tgraph/cuda/experts/expert_sort.cuh>
+#include <tgraph/cuda/experts/gather.cuh>
 #include <tgraph/cuda/experts/records.hpp>
 #include <tgraph/cuda/matmul/projection.cuh>
 
@@ -53,24 +54,31 @@ struct body<Op> {
       const int blocks = greater(least, lesser(stage.units, launch.gpu.multiprocessors / launch.tokens));
       return launch.in_step_kernel(blocks * launch.tokens, blocks);
     }
-    if (stream_k_stage product(stage, launch); product.plan.is_chosen()) {
-      const expert_choice& choice = stage.plan.choice;
-      if (!product.is_prepared) {
-        route(stage, launch);
-        launch_sort(choice, product.plan.block_tokens, product.plan.experts, launch);
-      }
+    launcher own = launch;
+    own.overlaps = launch.overlaps && stage.plan.cache == nullptr;  // Kernels read their weights before they wait.
+    launch_long(stage, own);
+  }
+
+ private:
+  static void launch_long(const record<Op>& stage, const launcher& launch) {
+    stream_k_stage product(stage, launch);
+    if (!product.is_prepared || !product.plan.is_chosen()) route(stage, launch);
+    if (stage.plan.cache != nullptr) {
+      launch_gather(stage, stage.each, launch);
+      product.take_weights_of(stage.each);
+    }
+    if (product.plan.is_chosen()) {
+      if (!product.is_prepared) launch_sort(stage.plan.choice, product.plan.block_tokens, product.plan.experts, launch);
       const auto& results = std::get<Op::is_summed ? 0 : 1>(std::tie(stage, stage.each));
       return product.template run<dense, Op::is_summed ? row_kind::sum_of_choices : row_kind::choice>(
           results, stage.each, stage.plan);
     }
-    route(stage, launch);
     multiply_experts(stage.each, stage.plan, launch);
     if constexpr (Op::is_summed)
       launch(sum_experts<dense>, {dim3(launch.tokens, divide_up(stage.plan.rows, 256)), 256}, stage, stage.plan.choice,
              stage.each.own_branches[0].y.data);
   }
 
- private:
   static void route([[maybe_unused]] const record<Op>& stage, [[maybe_unused]] const launcher& launch) {
     if constexpr (Op::routes) body<typename Op::router>::launch(stage.plan.choice.router, launch);
   }

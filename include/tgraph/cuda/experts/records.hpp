@@ -39,7 +39,8 @@ struct record<Op> : projection_record<typename Op::dense> {
       plan.biases[part] = given.dense.matrices[part].bias;
       this->has_expert_biases |= plan.biases[part] != nullptr;
     }
-    plan.plan_early_reads(this->own_branches[0], needs.gpu.multiprocessors);
+    needs.experts.is_cached ? use_cache(given, needs)
+                            : plan.plan_early_reads(this->own_branches[0], needs.gpu.multiprocessors);
     if (!Op::is_summed) this->own_branches[0].rows = plan.choice.used * plan.rows;
     this->is_weighted = Op::is_summed;
     this->is_stacked = Op::is_stacked && plan.choice.input_stride != 0;
@@ -62,14 +63,29 @@ struct record<Op> : projection_record<typename Op::dense> {
                 stream_k_plan::scratch_bytes(*this, needs.most_tokens, needs.gpu));
   }
 
+  /// Short steps read each expert from its slot or from the host, and long ones from the lanes.
+  void use_cache(const parameters<Op>& given, stage_needs& needs) {
+    plan.cache = needs.experts.entries;
+    plan.counts_uses = needs.experts.counts_uses;
+    for (int part = 0; part < this->most_matrices; ++part) {
+      const std::size_t skipped = skipped_bytes(given.dense.matrices[part]);
+      plan.slots[part] = pointer_to<byte>(address_of(needs.experts.slots[part]) + skipped);
+      each.own_branches[0].first_panels[part].data = pointer_to<byte>(address_of(needs.experts.lanes[part]) + skipped);
+    }
+    needs.least_streamed_tokens = 16 * plan.choice.experts / plan.choice.used;
+  }
+
+  static std::size_t skipped_bytes(const matrix_view& weights) {
+    return formats::tiled_bytes(weights.format, weights.first_row, weights.columns);
+  }
+
   bool suits_blocks(const parameters<Op>& given, const stage_needs& needs) const {
     return this->layout.has_plain_input && given.choice.used <= needs.gpu.multiprocessors &&
            given.dense.matrices[0].bias == nullptr;
   }
 
   static parameters<Op> from_first_rows(parameters<Op> given) {
-    for (matrix_view& weights : given.dense.matrices)
-      weights.data += formats::tiled_bytes(weights.format, weights.first_row, weights.columns);
+    for (matrix_view& weights : given.dense.matrices) weights.data += skipped_bytes(weights);
     return given;
   }
 

@@ -18,6 +18,9 @@ struct expert_plan {
   const float* biases[projection_branch::most_matrices] = {};  ///< For one expert after another.
   int early_choices = 0;  ///< How many go to L2 while the rest are made, when memory would otherwise be idle.
   int early_bytes[projection_branch::most_matrices] = {};  ///< A block's share of one expert.
+  bool counts_uses = false;
+  cache_entry* cache = nullptr;  ///< Null unless the matrices are in host memory, with copies of some in `slots`.
+  const byte* slots[projection_branch::most_matrices] = {};
 
   void plan_early_reads(const projection_branch& owner, int blocks) {
     constexpr std::size_t bytes_while_choosing = 28 << 10;  // For each block: about a microsecond's worth.

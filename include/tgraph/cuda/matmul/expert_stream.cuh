@@ -4,6 +4,8 @@
 #include <tgraph/cuda/matmul/panel_stream.cuh>
 #include <tgraph/cuda/matmul/top_k.cuh>
 
+#include <cstddef>
+
 // The producer's part in a projection by experts.
 namespace tgraph::gpu::detail {
 
@@ -44,6 +46,13 @@ TGRAPH_DEVICE int find_experts(const projection_core& stage, producer& producer,
   })[0]);
 }
 
+/// Where an expert's copy is on the GPU, or `no_slot`.
+TGRAPH_DEVICE int find_slot(cache_entry* cache, int expert, bool counts_use) {
+  auto* const entry = reinterpret_cast<word*>(cache + expert);
+  if (counts_use) atomicAdd(entry, 1U << 8 * offsetof(cache_entry, uses));
+  return static_cast<int>(*static_cast<volatile word*>(entry) & cache_entry::no_slot);
+}
+
 template <bool MayBeScored, bool MayBeStacked>
 TGRAPH_DEVICE void stream_experts(const projection_core& stage, producer& producer) {
   const expert_plan& plan = experts_of(stage);
@@ -52,12 +61,17 @@ TGRAPH_DEVICE void stream_experts(const projection_core& stage, producer& produc
   // What is already on its way to L2 needs no time in the pace.
   const float share_of_pace = producer.tokens() - early * reciprocal(plan.choice.used);
   const int own_expert = find_experts<MayBeScored>(stage, producer, early);
-  const auto panel_of = [&](const projection_branch& owner, int part, int rank, int unit) {
-    panel found = owner.first_panels[part];
-    const unsigned index = __shfl_sync(all_lanes, own_expert, rank) * plan.panel_strides[part] + unit;
-    found.data += std::size_t{index} * static_cast<unsigned>(plan.column_tiles * found.tile_bytes);
-    return found;
+  int slot = cache_entry::no_slot;
+  if (plan.cache != nullptr && producer.lane < plan.choice.used)
+    slot = find_slot(plan.cache, own_expert, plan.counts_uses && producer.block == 0);
+  const auto start_of = [&](int part) {
+    const panel& first = stage.branch(0).first_panels[part];
+    const bool is_copy = slot != cache_entry::no_slot;
+    return address_of(is_copy ? plan.slots[part] : first.data) +
+           std::size_t{static_cast<unsigned>((is_copy ? slot : own_expert) * plan.panel_strides[part])} *
+               static_cast<unsigned>(plan.column_tiles * first.tile_bytes);
   };
+  const std::uintptr_t own_starts[] = {start_of(0), start_of(1)};
   stage.for_each_panel(
       producer.block, producer.blocks, stage.layout.units_at_once, stage.layout.column_tiles,
       [&](const projection_branch& owner, int part, int unit, int /*start*/, int tiles, float sharers) TGRAPH_INLINE {
@@ -66,6 +80,8 @@ TGRAPH_DEVICE void stream_experts(const projection_core& stage, producer& produc
         if (MayBeStacked && stage.is_stacked) unit = plan.unstacked(unit);
         int rank = plan.choice.is_summed ? 0 : small_quotient(unit, plan.units);
         unit -= rank * plan.units;
+        const std::uintptr_t own_start =
+            (part == 0 ? own_starts[0] : own_starts[1]) + static_cast<unsigned>(unit * plan.column_tiles * bytes);
         int next = 0;  // Tile of this expert.
         TGRAPH_ROLLED
         for (; tiles > 0; tiles -= at_once) {
@@ -74,7 +90,8 @@ TGRAPH_DEVICE void stream_experts(const projection_core& stage, producer& produc
             TGRAPH_ROLLED
             for (int run = 0; left > 0; left -= run, to += run * bytes) {
               run = lesser(left, plan.column_tiles - next);
-              copies.copy<reuse::never>(to, panel_of(owner, part, rank, unit).data + next * bytes, run * bytes);
+              const auto* from = pointer_to<const byte>(__shfl_sync(all_lanes, own_start, rank));
+              copies.copy<reuse::never>(to, from + next * bytes, run * bytes);
               next += run;
               rank += next == plan.column_tiles;
               next = next == plan.column_tiles ? 0 : next;

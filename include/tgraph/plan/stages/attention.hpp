@@ -50,6 +50,7 @@ struct attention_core {
         sees_ahead(sees_whole_text),
         is_latent(has_latent_rows),
         is_wide(is_latent || keys.head_size > largest_head) {
+    require(values.rotation <= widest_value_rotation, "an earlier layer's keys cannot be values in a quantised cache");
     if (scale == 0) scale = 1 / sqrtf(static_cast<float>(queries.columns));
   }
 

@@ -2,6 +2,7 @@
 
 #include <tgraph/backend/communicator.hpp>
 #include <tgraph/cuda/executor/lowerings/placed_plan.cuh>
+#include <tgraph/cuda/executor/offload/expert_streamer.cuh>
 
 #include <vector>
 
@@ -47,16 +48,19 @@ class kernels_lowering : public placed_plan {
   /// A step is one piece, unless the host has to join the ranks. Then every odd piece is such a stage.
   int pieces() const { return static_cast<int>(piece_starts_.size()) - 1; }
 
-  void launch_piece(int piece, launcher launch) const {
+  void launch_piece(int piece, launcher launch, expert_streamer* streamer = nullptr) const {
     const step_signature step = launch.signature;
     const step_table table = launch.table;
     handover between_stages;
     launch.handover = &between_stages;
+    launch.streams_experts = streamer != nullptr;
     int index = piece_starts_[piece];
     const int end = piece_starts_[piece + 1];
     for (; index < lesser(end, first_in_head_); ++index) {
       launch.overlaps = index > 0 && launch.gpu.has_dependent_launch();  // Kernels read the table before they wait.
+      if (streamer != nullptr) streamer->before(index, launch.stream);
       this->launch(index, step.keeps_logits, launch);
+      if (streamer != nullptr) streamer->after(index, launch.stream);
     }
     if (step.outputs == 0 || index == end) return;
     if (const int stride = plan.head_input.token_stride; step.outputs < step.tokens && index == first_in_head_)

@@ -12,21 +12,30 @@
 // Tensor cores read such matrices whole, and without bank conflicts.
 //
 // Q8_0 is 256 codes for every 16 dimensions, eight for each lane in the order of a fragment, and then for every 32
-// dimensions the scales of positions 0, 8, 1, 9 and so on.
+// dimensions the scales of positions 0, 8, 1, 9 and so on. In Q4_0 two such groups of codes share their bytes, and the
+// first has the low halves.
 namespace tgraph::gpu::detail {
 
+/// Kernels are compiled for each of these. The size of a code is data.
+enum class cell_type { halves, codes };
+
 struct cache_tile {
+  /// A byte holds `1 << packing` codes.
+  static TGRAPH_HOST_DEVICE int packing_of(const cache_view& cache) { return cache.type == cache_type::q4_0 ? 1 : 0; }
+
   static TGRAPH_HOST_DEVICE int halves_offset(int tile_bytes, int position, int eighth) {
     return (position >> 3) * (tile_bytes / 2) + eighth * 128 + (position & 7) * 16;
   }
-  static TGRAPH_HOST_DEVICE int code_offset(int position, int dimension) {
+  static TGRAPH_HOST_DEVICE int code_offset(int packing, int position, int dimension) {
     const int reader = (position & 7) * 4 + (dimension & 7) / 2;
-    return dimension / 16 * 256 + reader * 8 + (dimension & 8) / 2 + (dimension & 1) * 2 + (position >> 3);
+    return (dimension >> 4 >> packing) * 256 + reader * 8 + (dimension & 8) / 2 + (dimension & 1) * 2 + (position >> 3);
   }
-  /// `groups` are of 16 dimensions.
-  static TGRAPH_HOST_DEVICE int scales_offset(int groups) { return ((groups + 1) >> 1) * 512; }
-  static TGRAPH_HOST_DEVICE int scale_offset(int groups, int position, int block) {
-    return scales_offset(groups) + block * 32 + (position & 7) * 4 + (position >> 3) * 2;
+  static TGRAPH_HOST_DEVICE int scales_offset(const cache_view& cache) {
+    return cache.tile_bytes - ((cache.head_size + 31) & -32);
+  }
+  /// From the start of the scales.
+  static TGRAPH_HOST_DEVICE int scale_offset(int position, int block) {
+    return block * 32 + (position & 7) * 4 + (position >> 3) * 2;
   }
 
   // To and from the form in which a cell is saved.
@@ -46,9 +55,11 @@ struct cache_tile {
         visit(halves_offset(cache.tile_bytes, position, eighth), 16 * eighth, 16);
       return;
     }
+    const int bytes = cache_block_bytes(cache.type);
     for (int block = 0; 32 * block < cache.head_size; ++block) {
-      visit(scale_offset(divide_up(cache.head_size, 16), position, block), 34 * block, 2);
-      for (int i = 0; i < 32; ++i) visit(code_offset(position, 32 * block + i), 34 * block + 2 + i, 1);
+      visit(scales_offset(cache) + scale_offset(position, block), bytes * block, 2);
+      for (int i = 0; i < bytes - 2; ++i)
+        visit(code_offset(packing_of(cache), position, 32 * block + i), bytes * block + 2 + i, 1);
     }
   }
 };

@@ -6,7 +6,6 @@
 #include <tgraph/formats/tile.hpp>
 #include <tgraph/plan/operands.hpp>
 
-#include <algorithm>
 #include <cstdint>
 #include <utility>
 #include <vector>
@@ -45,7 +44,7 @@ struct weights_layout {
     constexpr std::size_t usual_piece = 8 << 20;
     for (int place = 0; place < std::ssize(model.matrices); ++place) {
       if (model.find_borrowed(place) != nullptr) continue;
-      matrix_run& run = std::ranges::count(model.host_matrices, place) > 0 ? in_host : on_device;
+      matrix_run& run = model.is_in_host(place) ? in_host : on_device;
       const stored_tensor& matrix = run.matrices.emplace_back(model.matrices[place]);
       run.places.push_back(place);
       run.bytes += bytes_on_device(matrix);

@@ -40,6 +40,7 @@ TGRAPH_COMPILED_ONCE model_plan::model_plan(bound_model&& bound, const recorded_
           model.info, {}, describe_stages(model, code.decode, decode), describe_stages(model, code.prefill, prefill)} {
   report.model.device = gpu.name;
   report.model.host_expert_layers = model.host_expert_layers;
+  report.model.cached_experts = decode.expert_cache.most_slots();
   report.free_bytes = gpu.free_bytes;
   report.has_unified_memory = gpu.is_integrated;
   if (gpu.capability == 90 && !gpu.has_wgmma)
@@ -112,7 +113,7 @@ TGRAPH_COMPILED_ONCE void model_plan::size_memory() {
     work_space.records += 2 * round_up(persistent->records_bytes(), memory_alignment);
   }
   const device_layout sizes({}, model, work_space);
-  report.memory = {weights.bytes, sizes.shared, sizes.end - sizes.shared,
+  report.memory = {weights.bytes + decode.expert_cache.bytes, sizes.shared, sizes.end - sizes.shared,
                    greater<std::size_t>(pinned_layout({}, model, gpu.multiprocessors).end, 2 * weights.piece_bytes),
                    weights.in_host.bytes};
 }

@@ -1,8 +1,10 @@
 #pragma once
 
+#include <tgraph/cuda/executor/offload/cache_layout.hpp>
 #include <tgraph/cuda/executor/step_kernel/layout.hpp>
 #include <tgraph/plan/runs.hpp>
 
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -35,6 +37,8 @@ class step_plan : public plan {
   std::size_t own_bytes = 0;  ///< Its activations, and then the scratch of each persistent stage.
   std::size_t kernel_scratch_bytes = 0;
   std::size_t inbox_cells = 0;  ///< For the stages that join ranks, in the persistent kernel.
+  expert_cache_layout expert_cache;
+  std::vector<std::optional<expert_cache_layout::stage_use>> cache_uses;  ///< For each stage.
 
  private:
   TGRAPH_COMPILED_ONCE void measure();

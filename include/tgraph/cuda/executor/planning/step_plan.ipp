@@ -21,6 +21,7 @@ TGRAPH_COMPILED_ONCE step_plan::step_plan(const bound_model& model, const record
     : plan(make_plan(model, program.graphs, tokens,
                      how == lowering::persistent ? memory_reuse::never : memory_reuse::allowed)),
       most_tokens(tokens),
+      expert_cache(model),
       model_(&model),
       gpu_(&gpu),
       kinds_(program.kinds),
@@ -28,6 +29,7 @@ TGRAPH_COMPILED_ONCE step_plan::step_plan(const bound_model& model, const record
       exchanges_(stages.size()) {
   for (const record_kind& kind : kinds_)
     record_stride = greater(record_stride, round_up(static_cast<int>(sizeof(stage_header)) + kind.bytes, 128));
+  for (const stage& each : stages) cache_uses.push_back(expert_cache.use_of(each));
   const int count = static_cast<int>(stages.size());
   runs = {{how, 0, count}};
   measure();
@@ -51,6 +53,7 @@ TGRAPH_COMPILED_ONCE step_plan::step_plan(const bound_model& model, const record
 TGRAPH_COMPILED_ONCE step_plan::records step_plan::write_records(const buffer_table& buffers,
                                                                  std::uintptr_t kernel_scratch) const {
   records written{std::vector<byte>(records_bytes()), {}};
+  int counted_layer = none;
   for (const run& part : runs)
     for (int index = part.first; index < part.end; ++index) {
       const bool is_persistent = part.how == lowering::persistent;
@@ -59,6 +62,10 @@ TGRAPH_COMPILED_ONCE step_plan::records step_plan::write_records(const buffer_ta
                         : kernel_scratch;
       written.needs.push_back({{*gpu_, stages[index].most_tokens, is_persistent, scratch, is_prologue(part, index),
                                 is_prologue(part, index - 1), exchanges_[index]}});
+      if (const auto& use = cache_uses[index]) {
+        expert_places& places = written.needs.back().experts = expert_cache.places_of(*use, buffers);
+        places.counts_uses = std::exchange(counted_layer, use->layer) != use->layer;
+      }
       kinds_[stages[index].kind].write({stages[index], buffers, model_->peers.get()}, written.needs.back(),
                                        &written.bytes[index * record_stride + sizeof(stage_header)]);
     }

@@ -14,6 +14,12 @@ class stream_k_stage {
         plan(stage, launch.tokens, launch.gpu, parity),
         launch_(launch) {}
 
+  /// Of a projection by experts, whose matrices are the same as this one's but lie elsewhere.
+  void take_weights_of(const projection_core& other) {
+    for (int part = 0; part < other.most_matrices; ++part)
+      plan.matrices[part].data = other.branch(0).first_panels[part].data;
+  }
+
   /// `results` has the epilogue, and `reader` the input. They differ only for experts.
   template <std::derived_from<ops::projection> Op, row_kind Kind>
   void run(const projection_record<Op>& results, const projection_core& reader, const expert_plan& experts) const {
@@ -29,7 +35,7 @@ class stream_k_stage {
 
   const bool is_prepared;  ///< The stage before has written its input, and has sorted its choices.
   const int parity;
-  const stream_k_plan plan;
+  stream_k_plan plan;
 
  private:
   /// The next stage, if each row of its input is a row of these results.

@@ -1,0 +1,80 @@
+#pragma once
+
+#include <tgraph/formats/quantize.hpp>
+#include <tgraph/formats/types/q4_0.hpp>
+#include <tgraph/formats/types/q8_0.hpp>
+#include <tgraph/plan/views.hpp>
+
+#include <algorithm>
+#include <cmath>
+#include <span>
+#include <utility>
+
+// The cells of a quantised cache, as the CPU keeps them and as they are saved: blocks of Q8_0 or Q4_0.
+namespace tgraph::detail {
+
+/// Multiplies each run of `rotation` values by an orthonormal Hadamard matrix, which is its own inverse.
+inline void rotate_runs(std::span<float> values, int rotation) {
+  for (std::size_t stride = 1; std::cmp_less(stride, rotation); stride *= 2)
+    for (std::size_t first = 0; first < values.size(); first += 2 * stride)
+      for (std::size_t i = first; i < first + stride; ++i) {
+        const float other = values[i + stride];
+        values[i + stride] = values[i] - other;
+        values[i] += other;
+      }
+  for (float& value : values) value *= 1 / std::sqrt(static_cast<float>(rotation));
+}
+
+/// As `encode_q4_0`, but with the levels and the scale that leave the least squared error among a few.
+inline bool encode_closest_q4_0(float_block values, byte* to) {
+  if (!std::isfinite(largest_magnitude(values))) return false;
+  const float extreme = *std::ranges::max_element(values, {}, [](float value) { return std::abs(value); });
+  const auto level = [inverse = inverse_scale(extreme)](float value, int trial) {
+    return std::clamp(std::rint(value * inverse * extreme_level(trial)), -8.0F, 7.0F);
+  };
+  int best = 0;
+  float best_scale = 0;
+  float most_explained = 0;
+  for (int trial = 0; trial < cache_scale_trials; ++trial) {
+    float products = 0;
+    float squares = 0;
+    for (const float value : values) {
+      const float own = level(value, trial);
+      products += own * value;
+      squares += own * own;
+    }
+    if (const float scale = products / std::max(squares, 1.0F); scale * products > most_explained) {
+      most_explained = scale * products;
+      best_scale = scale;
+      best = trial;
+    }
+  }
+  const auto code = [&](int index) { return static_cast<int>(level(values[index], best)) + 8; };
+  for (int i = 0; i < 16; ++i) to[2 + i] = static_cast<byte>(code(i) | code(i + 16) << 4);
+  return store_scale(best_scale, to);
+}
+
+/// `head` has room for whole blocks, and zeros after the head. It is rotated in place.
+inline void encode_cell(const cache_view& cache, float* head, byte* to) {
+  rotate_runs({head, head + cache.head_size}, cache.rotation);
+  for (int i = 0; i < cache.head_size; ++i) head[i] = clamp_to_half(head[i]);
+  const block_encoder encode = cache.type == cache_type::q4_0 ? encode_closest_q4_0 : encode_q8_0;
+  for (int first = 0; first < cache.head_size; first += 32, to += cache_block_bytes(cache.type))
+    if (!encode(float_block(head + first, 32), to)) to[0] = to[1] = 0xff;  // A NaN stays one.
+}
+
+/// The first values of a cell, still rotated.
+inline void decode_cell(cache_type type, const byte* cell, std::span<float> to) {
+  const auto decode = [&]<class Format>(Format) {
+    for (std::size_t first = 0; first < to.size(); first += 32, cell += Format::block_bytes) {
+      const float scale = read_half(cell);
+      float block[32];
+      TGRAPH_UNROLL
+      for (int i = 0; i < 32; ++i) block[i] = scale * Format::code(cell, 0, i);
+      std::copy_n(block, std::min<std::size_t>(32, to.size() - first), &to[first]);
+    }
+  };
+  type == cache_type::q4_0 ? decode(formats::q4_0{}) : decode(formats::q8_0{});
+}
+
+}  // namespace tgraph::detail
