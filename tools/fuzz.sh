@@ -1,12 +1,12 @@
 #!/usr/bin/env bash
 # Builds the fuzzers with clang++-22 and runs each for a while. Inputs and findings stay in build-fuzz/.
 #
-#     tools/fuzz.sh [SECONDS [gguf|safetensors|adapter|config|tokenizer|jinja|sequence|reply|request|hub_listing...]]
+#     tools/fuzz.sh [SECONDS [gguf|safetensors|quantised|adapter|config|tokenizer|jinja|sequence|reply|request|hub_listing...]]
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 seconds=${1:-600}
 names=("${@:2}")
-[[ ${#names[@]} -gt 0 ]] || names=(gguf safetensors adapter config tokenizer jinja sequence reply request hub_listing)
+[[ ${#names[@]} -gt 0 ]] || names=(gguf safetensors quantised adapter config tokenizer jinja sequence reply request hub_listing)
 
 cmake --workflow --preset fuzz
 python3 -B tests/fuzz/write_seeds.py build-fuzz/inputs

@@ -108,6 +108,10 @@ std::vector<piece> plan_pieces(checkpoint& model, const scattered_matrices& scat
     const auto found = scattered.find(name);
     const scattered_matrix* source = found == scattered.end() ? nullptr : &found->second;
     const std::size_t stored_size = bytes_of(tensor.format, tensor.columns() * tensor.rows());
+    if (source != nullptr && !source->column_order.empty())
+      require(tensor.columns() / std::ssize(source->column_order) % find_format(tensor.format)->block_values == 0,
+              error_kind::bad_file, model.source, ": the heads of ", in_quotes(name), " are not whole blocks of ",
+              find_format(tensor.format)->name);
     if (source != nullptr && lies_in_order(*source, stored_size)) {
       tensor.bytes = {source->row_runs.front(), stored_size};
       source = nullptr;

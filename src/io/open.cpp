@@ -14,6 +14,7 @@
 #include "adapters/adapters.hpp"
 #include "config.hpp"
 #include "convert.hpp"
+#include "quantised_folders.hpp"
 #include "safetensors.hpp"
 #include "tensor_pool.hpp"
 #include "translation.hpp"
@@ -31,7 +32,9 @@ checkpoint open_folder(const std::string& folder, const open_options& options) {
     detail::translation found = detail::translate_config(detail::config(config_path), options.folder_formats);
     detail::translate_pooling(found, folder);
     const auto is_wanted = [&](std::string_view name) { return detail::is_text_tensor(name, found.ignored); };
-    detail::translate_tensors(found, detail::read_safetensors_folder(folder, is_wanted));
+    checkpoint stored = detail::read_safetensors_folder(folder, {is_wanted, found.quantisation.has_value()});
+    if (found.quantisation) detail::unpack_matrices(stored, *found.quantisation, options.progress);
+    detail::translate_tensors(found, stored);
     return found;
   });
   detail::convert_matrices(result.model, result.scattered, options);

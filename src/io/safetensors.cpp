@@ -39,6 +39,7 @@ struct entry_reader {
   const json& entry;
   const std::string& name;
   const std::string& path;
+  bool may_be_quantised;
 
   [[noreturn]] void refuse(std::string_view cause) const { fail(path, ": tensor ", in_quotes(name), " ", cause); }
 
@@ -61,6 +62,9 @@ struct entry_reader {
     if (json_text(type) == "F16") return format_id::f16;
     if (json_text(type) == "BF16") return format_id::bf16;
     if (json_text(type) == "U8" && (name.ends_with("_blocks") || name.ends_with("_scales"))) return byte_format;
+    if (may_be_quantised && json_text(type) == "F8_E4M3" && name.ends_with(".weight")) return byte_format;
+    const bool is_packed = name.ends_with(".qweight") || name.ends_with(".qzeros") || name.ends_with(".g_idx");
+    if (may_be_quantised && json_text(type) == "I32" && is_packed) return format_id::i32;
     const bool is_index =
         name.ends_with(".tid2eid") || (name.find(".ple_embedding.") != std::string::npos && !name.ends_with(".weight"));
     if (json_text(type) == "I32" && is_index) return format_id::i32;
@@ -99,7 +103,7 @@ void reject_overlaps(const checkpoint& file) {
   }
 }
 
-checkpoint read_file(const std::string& path, tensor_filter is_wanted) {
+checkpoint read_file(const std::string& path, const tensor_filter& filter) {
   const auto file = std::make_shared<const mapped_file>(path);
   const std::string_view text = header_text(file->bytes(), path);
   const json_document header = parse_json_object(text, path);
@@ -108,25 +112,25 @@ checkpoint read_file(const std::string& path, tensor_filter is_wanted) {
   result.source = path;
   result.storage.push_back(file);
   for (const auto& item : header->items()) {
-    if (item.key() == "__metadata__" || !is_wanted(item.key())) continue;
-    const entry_reader entry{item.value(), item.key(), path};
+    if (item.key() == "__metadata__" || !filter.is_wanted(item.key())) continue;
+    const entry_reader entry{item.value(), item.key(), path, filter.may_be_quantised};
     result.tensors[item.key()] = entry.read(file->bytes(), length_bytes + text.size());
   }
   reject_overlaps(result);
   return result;
 }
 
-void add_file(checkpoint& model, const std::string& name, tensor_filter is_wanted) {
+void add_file(checkpoint& model, const std::string& name, const tensor_filter& filter) {
   const std::string path = model.source + "/" + name;
   require(path_exists(path), path, ": this shard is missing. Download every safetensors file of the model.");
-  checkpoint file = read_file(path, is_wanted);
+  checkpoint file = read_file(path, filter);
   model.storage.push_back(file.storage.front());
   model.tensors.merge(file.tensors);  // Leaves the duplicates behind.
   if (!file.tensors.empty())
     fail(path, ": tensor ", in_quotes(file.tensors.begin()->first), " is also in another of the folder's files");
 }
 
-void add_indexed_files(checkpoint& model, const std::string& index_path, tensor_filter is_wanted) {
+void add_indexed_files(checkpoint& model, const std::string& index_path, const tensor_filter& filter) {
   const config places = config(index_path).section("weight_map");
   const std::vector<std::string> tensors = places.keys();
   require(!tensors.empty(), index_path, ": \"weight_map\" is missing or empty");
@@ -138,9 +142,9 @@ void add_indexed_files(checkpoint& model, const std::string& index_path, tensor_
       places.refuse(tensor, "it should name a file in the same folder");
     names.insert(name);
   }
-  for (const std::string& name : names) add_file(model, name, is_wanted);
+  for (const std::string& name : names) add_file(model, name, filter);
   for (const std::string& tensor : tensors)
-    if (is_wanted(tensor) && model.find_tensor(tensor) == nullptr)
+    if (filter.is_wanted(tensor) && model.find_tensor(tensor) == nullptr)
       places.refuse(tensor, "that file does not hold the tensor");
 }
 
@@ -174,18 +178,18 @@ file_names unindexed_files(const std::string& folder) {
 
 }  // namespace
 
-checkpoint read_safetensors(const std::string& path, tensor_filter is_wanted) { return read_file(path, is_wanted); }
+checkpoint read_safetensors(const std::string& path, const tensor_filter& filter) { return read_file(path, filter); }
 
-checkpoint read_safetensors_folder(const std::string& folder, tensor_filter is_wanted) {
+checkpoint read_safetensors_folder(const std::string& folder, const tensor_filter& filter) {
   checkpoint model;
   model.source = folder;
   const std::string index_path = folder + "/model.safetensors.index.json";
   if (path_exists(folder + "/model.safetensors")) {
-    add_file(model, "model.safetensors", is_wanted);
+    add_file(model, "model.safetensors", filter);
   } else if (path_exists(index_path)) {
-    add_indexed_files(model, index_path, is_wanted);
+    add_indexed_files(model, index_path, filter);
   } else {
-    for (const std::string& name : unindexed_files(folder)) add_file(model, name, is_wanted);
+    for (const std::string& name : unindexed_files(folder)) add_file(model, name, filter);
   }
   return model;
 }

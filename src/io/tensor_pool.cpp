@@ -5,6 +5,7 @@
 #include <tgraph/base/error.hpp>
 #include <tgraph/formats/checks.hpp>
 #include <tgraph/formats/quantize.hpp>
+#include <tgraph/formats/supported.hpp>
 
 #include <algorithm>
 #include <array>
@@ -31,7 +32,13 @@ std::string shape_text(const extents& sizes) {
 
 std::vector<float> widened(const stored_tensor& tensor) {
   std::vector<float> values(static_cast<std::size_t>(tensor.columns() * tensor.rows()));
-  widen_floats(tensor.format, tensor.bytes.data(), values);
+  using unpacked_formats = formats::format_list<formats::q8_0, formats::q4_0, formats::q4_1>;
+  const bool is_unpacked = unpacked_formats::visit(tensor.format, [&]<class Format>(Format) {
+    for (std::int64_t i = 0; i < std::ssize(values); ++i)
+      values[i] =
+          formats::value_in_row<Format>(tensor.row(i / tensor.columns()), static_cast<int>(i % tensor.columns()));
+  });
+  if (!is_unpacked) widen_floats(tensor.format, tensor.bytes.data(), values);
   return values;
 }
 
@@ -91,9 +98,10 @@ std::vector<float> tensor_pool::take_floats(const std::string& name, std::initia
 }
 
 void tensor_pool::reject_leftovers(std::string_view model_type) const {
-  if (!remaining_.empty())
-    fail(source_, ": tensor ", in_quotes(remaining_.begin()->first), " has no place in the ", model_type,
-         " model that config.json describes");
+  for (const auto& [name, tensor] : remaining_)
+    if (!tensor.is_optional)
+      fail(source_, ": tensor ", in_quotes(name), " has no place in the ", model_type,
+           " model that config.json describes");
 }
 
 }  // namespace tgraph::detail

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "config_reader.hpp"
+#include "quantised_folders.hpp"
 #include "translation.hpp"
 
 namespace tgraph::detail {
@@ -69,9 +70,8 @@ void reject_untranslated(const config& settings, const folder_format& architectu
   for (const auto& [key, value] : neutral_values)
     if (!is_own(key) && std::ranges::count(architecture.settings, key, &folder_setting::config_key) == 0)
       settings.allow_only(key, value);
-  for (const char* key : {"quantization_config", "quantization"})
-    if (!is_own(key) && settings.has(key))
-      settings.refuse(key, "quantised folders are not supported. Use the original, or a GGUF file.");
+  if (settings.has("quantization"))
+    settings.refuse("quantization", "MLX folders are not supported. Use the original, or a GGUF file.");
   if (settings.section("auto_map").has("AutoModelForCausalLM") && !architecture.ignores_own_code)
     settings.refuse("auto_map", "a model that brings its own code is not supported");
 
@@ -196,6 +196,9 @@ translation translate_config(const config& file, std::span<const folder_format> 
   translation result{is_multimodal ? file.section("text_config") : file, &architecture};
   if (is_multimodal) reject_untranslated(file, architecture);
   reject_untranslated(result.settings, architecture);
+  const config& owner = file.has("quantization_config") ? file : result.settings;
+  if (owner.has("quantization_config") && !result.is_own_key("quantization_config"))
+    check_quantisation(result.quantisation.emplace(owner.section("quantization_config")));
 
   result.model.source = file.source();
   result.model.set("general.architecture", architecture.gguf_name);

@@ -21,6 +21,8 @@ void translation::add_stacked(tensor_pool& pool, const std::string& name, std::s
 
 void translation::add_transposed(const std::string& name, const stored_tensor& from, std::int64_t first,
                                  std::int64_t step) {
+  require(find_format(from.format)->block_values == 1, model.source, ": ", name,
+          " is stored transposed, and so cannot be quantised");
   const std::int64_t rows = from.columns() / step;
   const std::int64_t columns = from.extents[1];
   model.tensors[name] = {from.format, {columns, rows, from.extents[2], from.extents[3]}, {}};

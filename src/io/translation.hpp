@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <concepts>
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -46,7 +47,8 @@ struct translation {
   config settings;  ///< Those of the text model.
   const folder_format* architecture;
   checkpoint model{};
-  scattered_matrices scattered{};  ///< Left for `convert_matrices`.
+  std::optional<config> quantisation{};  ///< Of a folder in FP8, AWQ or GPTQ.
+  scattered_matrices scattered{};        ///< Left for `convert_matrices`.
 
   int blocks = 0;  ///< Of the trunk.
   int width = 0;

@@ -50,6 +50,7 @@ def main(back_end, flags):
     if importlib.util.find_spec("numpy"):
         folders = [checker.with_name("check_folders.py"), COMMAND, Path(folder, "folders"), "--only", *families]
         checks.append([sys.executable, *folders, "--", *device, *flags])
+        checks.append([sys.executable, *folders[:2], Path(folder, "formats", "folders"), "--", *device, *flags])
     else:
         print("The folders are left out, as numpy is missing")
     return max(abs(subprocess.run(words, check=False).returncode) for words in checks)

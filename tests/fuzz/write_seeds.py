@@ -96,13 +96,15 @@ TOKENIZER_FILES = [
 ]
 
 
-def safetensors(shapes=SHAPES):
-    header, end = {}, 0
-    for name, shape in shapes.items():
-        start, end = end, end + 2 * math.prod(shape)
-        header[f"model.{name}.weight"] = {"dtype": "BF16", "shape": shape, "data_offsets": [start, end]}
+def safetensors(shapes=SHAPES, packed=()):
+    tensors = {f"model.{name}.weight": ("BF16", shape) for name, shape in shapes.items()} | dict(packed)
+    header, data = {}, b""
+    for name, (dtype, shape) in tensors.items():
+        start = len(data)
+        data += {"BF16": b"\x80\x3f", "I32": bytes(4), "F8_E4M3": b"\x38"}[dtype] * math.prod(shape)
+        header[name] = {"dtype": dtype, "shape": shape, "data_offsets": [start, len(data)]}
     text = json.dumps(header).encode()
-    return struct.pack("<Q", len(text)) + text + b"\x80\x3f" * (end // 2)
+    return struct.pack("<Q", len(text)) + text + data
 
 
 def write(name, data):
@@ -119,6 +121,17 @@ def joined(*documents):
 write("folder/config.json", joined(CONFIG))
 write("folder/model.safetensors", safetensors())
 write("safetensors/seed", safetensors())
+GROUP = {"qzeros": ("I32", [1, 1]), "scales": ("BF16", [1, 8])}
+WIDER = SHAPES | {f"layers.0.mlp.{name}_proj": [32, 8] for name in ("gate", "up")}
+del WIDER["layers.0.mlp.down_proj"]
+for method, parts in {
+    "fp8": {"weight": ("F8_E4M3", [8, 32]), "weight_scale": ("BF16", [8, 1])},
+    "awq": {"qweight": ("I32", [32, 1])} | GROUP,
+    "gptq": {"qweight": ("I32", [4, 8]), "g_idx": ("I32", [32])} | GROUP,
+}.items():
+    settings = CONFIG | {"intermediate_size": 32, "quantization_config": {"quant_method": method, "bits": 4}}
+    down = {f"model.layers.0.mlp.down_proj.{name}": tensor for name, tensor in parts.items()}
+    write(f"quantised/{method}", joined(settings) + b"\0" + safetensors(WIDER, down))
 ROWS, COLUMNS = SHAPES["layers.0.self_attn.q_proj"]
 HALVES = {"layers.0.self_attn.q_proj.lora_A": [2, COLUMNS], "layers.0.self_attn.q_proj.lora_B": [ROWS, 2]}
 write("adapter/peft", joined({"lora_alpha": 4, "alpha_pattern": {"q_proj": 2}}) + b"\0" + safetensors(HALVES))

@@ -17,6 +17,7 @@ struct folder_tensor {
   std::vector<int> shape;
   std::vector<float> values;
   std::string dtype = "F32";
+  std::string packed{};  ///< In place of the values.
 
   /// Every value of row `r` is `first + r`. A vector counts as one value a row.
   static folder_tensor numbered(const std::vector<int>& shape, float first = 0) {
@@ -28,6 +29,7 @@ struct folder_tensor {
   }
 
   std::string bytes() const {
+    if (!packed.empty()) return packed;
     if (dtype == "F32") return raw(values);
     std::string result;
     for (const float value : values)

@@ -142,9 +142,10 @@ adapter_pairs read_peft_adapter(const std::string& folder, const checkpoint& bas
     return name.substr(name.starts_with(wrapper) ? wrapper.size() : 0);
   };
   // Beside an adapter of the output matrix, PEFT saves the model's own, and its token table.
-  const checkpoint file = read_safetensors(folder + "/adapter_model.safetensors", [&](std::string_view name) {
+  const auto is_wanted = [&](std::string_view name) {
     return is_text_tensor(unwrapped(name), {}) && !name.ends_with(".base_layer.weight");
-  });
+  };
+  const checkpoint file = read_safetensors(folder + "/adapter_model.safetensors", {is_wanted});
 
   const matrix_names names(base, options);
   adapter_pairs pairs;
