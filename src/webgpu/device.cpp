@@ -75,8 +75,9 @@ owned_adapter request_adapter(WGPUInstance instance) {
 }
 
 std::optional<adapter_facts> look_for_adapter() {
-  const owned_instance instance = make_instance();
-  const owned_adapter adapter = request_adapter(instance.get());
+  // It is never released, so that the driver stays loaded. NVIDIA's can be loaded only so many times in a process.
+  static auto* const instance = make_instance().release();
+  const owned_adapter adapter = request_adapter(instance);
   WGPUAdapterInfo info = WGPU_ADAPTER_INFO_INIT;
   WGPULimits limits{};
   if (!adapter || wgpuAdapterGetLimits(adapter.get(), &limits) != WGPUStatus_Success ||
