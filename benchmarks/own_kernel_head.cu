@@ -1,6 +1,6 @@
 // The tgraph command, for a Llama with an own_kernel op in its head. Compare its `bench` with the command's.
 #include <tgraph/command.hpp>
-#include <tgraph/models/compile.cuh>
+#include <tgraph/models/loading/compile.cuh>
 
 #include "support/interrupted_llama.hpp"
 

@@ -3,9 +3,9 @@
 #include <tgraph/command.hpp>
 #include <tgraph/models/stock_decoder.hpp>
 #ifdef __CUDACC__
-#include <tgraph/models/compile.cuh>
+#include <tgraph/models/loading/compile.cuh>
 #else
-#include <tgraph/models/compile.hpp>
+#include <tgraph/models/loading/compile.hpp>
 #endif
 
 using namespace tgraph;

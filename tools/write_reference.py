@@ -16,10 +16,10 @@ TOPICS = {
     "Text and chat": "text/tokenizer.hpp text/text_decoder.hpp text/generator.hpp text/chat_format.hpp"
     " text/conversation.hpp text/model_sampling.hpp text/embedder.hpp",
     "Tool calls and grammars": "text/reply_syntax.hpp text/reply_parser.hpp grammar/grammar.hpp",
-    "Your own architectures": "runtime/load.hpp runtime/load.cuh models/compile.hpp models/compile.cuh"
-    " models/catalog.hpp command.hpp io/folder_format.hpp io/folder_config.hpp formats/checkpoint.hpp"
+    "Your own architectures": "runtime/load.hpp runtime/load.cuh models/loading/compile.hpp models/loading/compile.cuh"
+    " models/loading/catalog.hpp command.hpp io/folder_format.hpp io/folder_config.hpp formats/checkpoint.hpp"
     " formats/settings.hpp models/decoder.hpp ops/own_kernel.hpp",
-    "WebGPU": "runtime/load_webgpu.hpp models/compile_webgpu.hpp",
+    "WebGPU": "runtime/load_webgpu.hpp models/loading/compile_webgpu.hpp",
     "Several devices": "split/load.hpp split/load.cuh graph/split_policy.hpp backend/communicator.hpp",
 }
 INTRODUCTION = """# Reference

@@ -58,7 +58,9 @@ void add_model_flags(CLI::App& app, arguments& result, const std::string& defaul
       {"f16", tgraph::cache_type::f16}, {"q8_0", tgraph::cache_type::q8_0}, {"q4_0", tgraph::cache_type::q4_0}};
   add_choice(app, "--cache-type", "How keys and values are kept", options.cache_type, caches);
   add_choice(app, "--prefill-type", "How long steps multiply quantised weights", options.prefill_type,
-             {{"auto", tgraph::prefill_type::automatic}, {"float", tgraph::prefill_type::floating_point}});
+             {{"auto", tgraph::prefill_type::automatic},
+              {"float", tgraph::prefill_type::floating_point},
+              {"int8", tgraph::prefill_type::integer}});
   add_choice(app, "--quantize", "Convert F32, F16 and BF16 matrices at load", result.quantize,
              {{"q8_0", format_id::q8_0}, {"q4_0", format_id::q4_0}});
   add_each(app, "--lora", "PATH,...", "LoRA adapters: PEFT folders or GGUF files",

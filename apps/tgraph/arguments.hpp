@@ -2,7 +2,7 @@
 
 #include <tgraph/formats/format_id.hpp>
 #include <tgraph/io/open.hpp>
-#include <tgraph/models/catalog.hpp>
+#include <tgraph/models/loading/catalog.hpp>
 #include <tgraph/plan/options.hpp>
 #include <tgraph/text/chat_format.hpp>
 #include <tgraph/text/generator.hpp>

@@ -1,4 +1,4 @@
-#include <tgraph/models/compile.hpp>
+#include <tgraph/models/loading/compile.hpp>
 #include <tgraph/models/tapped.hpp>
 
 #include "shared_model.hpp"

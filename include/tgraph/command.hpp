@@ -1,6 +1,6 @@
 #pragma once
 
-#include <tgraph/models/catalog.hpp>
+#include <tgraph/models/loading/catalog.hpp>
 
 namespace tgraph {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <tgraph/models/compile.cuh>
+#include <tgraph/models/loading/compile.cuh>
 
 #include "stock_list.hpp"
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <tgraph/models/compile_webgpu.hpp>
+#include <tgraph/models/loading/compile_webgpu.hpp>
 
 #include "stock_list.hpp"
 

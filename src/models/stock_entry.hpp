@@ -1,7 +1,7 @@
 #pragma once
 
 #include <tgraph/graph/wiring.hpp>
-#include <tgraph/models/catalog.hpp>
+#include <tgraph/models/loading/catalog.hpp>
 
 // The build expands cmake/tgraph_architectures.cmake into stock_list.hpp, and into files that instantiate these
 // functions for a group of architectures each. So groups compile in parallel, and the catalog needs no nvcc.

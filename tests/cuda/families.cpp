@@ -31,6 +31,13 @@ TEST_CASE("families with wide rows in a quantised cache match the CPU") {
     family_serves_batches(file, wanted, 200, limit);
 }
 
+TEST_CASE("families match the CPU with long steps in integers") {
+  options wanted = each_lowering();
+  wanted.prefill_type = prefill_type::integer;
+  for (const checkpoint& file : {synthetic_llama({.has_biases = true}).file, families::gemma4(64), families::lfm2moe()})
+    family_serves_batches(file, wanted, 700, 3e-3);
+}
+
 TEST_CASE("families with expert biases and short convolutions match the CPU") {
   const options wanted = each_lowering();
   for (const checkpoint& file : {families::gpt_oss(), families::lfm2moe()})

@@ -28,5 +28,29 @@ TEST_CASE("stream-K is right for every width of its blocks of tokens") {
     }
   }
 }
+TEST_CASE("every format's products in rotated integers match its decoded weights") {
+  const loader in_integers = [](const tgraph::checkpoint& file, const tgraph::options& given) {
+    tgraph::options wanted = given;
+    wanted.prefill_type = tgraph::prefill_type::integer;
+    return load_fused<in_kernels, matrices::product_plus_row>(file, wanted);
+  };
+  const auto worst_error = [&](tgraph::format_id format, matrices::extent size, float outlier) {
+    random_numbers random(1);
+    std::vector<float> inputs(matrices::distinct_inputs * size.columns);
+    for (float& each : inputs) each = 3 + random.centred();  // Their mean must not become a spike.
+    inputs[5] = outlier;
+    return matrices::product_check(in_integers, format, size, inputs, true)
+        .worst_error(random_tokens(size.most_tokens, matrices::distinct_inputs));
+  };
+  // Each operand's rounding has a deviation of 0.8%.
+  for (const tgraph::format_id format : supported_formats) {
+    INFO(name_of(format));
+    const double error = worst_error(format, {300, 768, 600}, 1);
+    CHECK((error > in_kernels::limits.exact_product && error <= 0.06));
+  }
+  CHECK(worst_error(tgraph::format_id::f16, {33, 37, 513}, 1) <= 0.06);
+  CHECK(worst_error(tgraph::format_id::q4_k, {17 * 256, 2048, 1100}, 1e4) <= 0.06);  // Blocks take several tasks.
+  CHECK(worst_error(tgraph::format_id::q6_k, {40, 70 * 256, 520}, 1) <= 0.06);       // Rows are too long to keep.
+}
 GPU_TEST_CASE("every format's gathers match its decoded weights") { gathers_match_decoded_weights<TestType>(); }
 GPU_TEST_CASE("very large and very small activations stay right") { large_activations_stay_right<TestType>(); }

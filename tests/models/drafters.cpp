@@ -1,6 +1,6 @@
 #include "support/cases/drafters.hpp"
 
-#include <tgraph/models/drafting.hpp>
+#include <tgraph/models/drafters/drafting.hpp>
 
 #include "cpu_options.hpp"
 #include "support/cases/splits.hpp"

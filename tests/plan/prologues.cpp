@@ -1,5 +1,5 @@
-#include <tgraph/models/compile.hpp>
 #include <tgraph/models/gemma3.hpp>
+#include <tgraph/models/loading/compile.hpp>
 
 #include <catch2/catch_test_macros.hpp>
 #include <string>

@@ -1,5 +1,5 @@
-#include <tgraph/models/compile.hpp>
 #include <tgraph/models/llama.hpp>
+#include <tgraph/models/loading/compile.hpp>
 #include <tgraph/plan/runs.hpp>
 
 #include <algorithm>

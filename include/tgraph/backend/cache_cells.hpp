@@ -25,12 +25,12 @@ inline void rotate_runs(std::span<float> values, int rotation) {
   for (float& value : values) value *= 1 / std::sqrt(static_cast<float>(rotation));
 }
 
-/// As `encode_q4_0`, but with the levels and the scale that leave the least squared error among a few.
-inline bool encode_closest_q4_0(float_block values, byte* to) {
+/// False if a value is not finite.
+inline bool encode_block(cache_type type, float_block values, byte* to) {
   if (!std::isfinite(largest_magnitude(values))) return false;
   const float extreme = *std::ranges::max_element(values, {}, [](float value) { return std::abs(value); });
-  const auto level = [inverse = inverse_scale(extreme)](float value, int trial) {
-    return std::clamp(std::rint(value * inverse * extreme_level(trial)), -8.0F, 7.0F);
+  const auto level = [type, inverse = inverse_scale(extreme), bound = cache_level_bound(type)](float value, int trial) {
+    return std::clamp(std::rint(value * inverse * extreme_level(type, trial)), -bound, bound - 1);
   };
   int best = 0;
   float best_scale = 0;
@@ -49,8 +49,9 @@ inline bool encode_closest_q4_0(float_block values, byte* to) {
       best = trial;
     }
   }
-  const auto code = [&](int index) { return static_cast<int>(level(values[index], best)) + 8; };
-  for (int i = 0; i < 16; ++i) to[2 + i] = static_cast<byte>(code(i) | code(i + 16) << 4);
+  const auto code = [&](int index) { return static_cast<int>(level(values[index], best)); };
+  for (int i = 0; i < cache_block_bytes(type) - 2; ++i)
+    to[2 + i] = static_cast<byte>(type == cache_type::q4_0 ? (code(i) + 8) | (code(i + 16) + 8) << 4 : code(i));
   return store_scale(best_scale, to);
 }
 
@@ -58,9 +59,8 @@ inline bool encode_closest_q4_0(float_block values, byte* to) {
 inline void encode_cell(const cache_view& cache, float* head, byte* to) {
   rotate_runs({head, head + cache.head_size}, cache.rotation);
   for (int i = 0; i < cache.head_size; ++i) head[i] = clamp_to_half(head[i]);
-  const block_encoder encode = cache.type == cache_type::q4_0 ? encode_closest_q4_0 : encode_q8_0;
   for (int first = 0; first < cache.head_size; first += 32, to += cache_block_bytes(cache.type))
-    if (!encode(float_block(head + first, 32), to)) to[0] = to[1] = 0xff;  // A NaN stays one.
+    if (!encode_block(cache.type, float_block(head + first, 32), to)) to[0] = to[1] = 0xff;  // A NaN stays one.
 }
 
 /// The first values of a cell, still rotated.
@@ -69,8 +69,8 @@ inline void decode_cell(cache_type type, const byte* cell, std::span<float> to) 
     for (std::size_t first = 0; first < to.size(); first += 32, cell += Format::block_bytes) {
       const float scale = read_half(cell);
       float block[32];
-      TGRAPH_UNROLL
-      for (int i = 0; i < 32; ++i) block[i] = scale * Format::code(cell, 0, i);
+      for (int group = 0; group < 2; ++group)
+        for (int i = 0; i < 16; ++i) block[16 * group + i] = scale * Format::code(cell, group, i);
       std::copy_n(block, std::min<std::size_t>(32, to.size() - first), &to[first]);
     }
   };

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <tgraph/models/catalog.hpp>
+#include <tgraph/models/loading/catalog.hpp>
 
 // The precompiled architectures. Link tgraph::models; neither nvcc nor Boost is needed to call them.
 namespace tgraph {

@@ -133,6 +133,7 @@ class binder {
     if (model_.info.is_encoder) fit_whole_texts();
     if (known.has(first_block_layer_key)) read_block(known);
     model_.cached_experts = greater(wanted.cached_experts, 0);
+    model_.prefill_type = wanted.prefill_type;
     model_.has_device_taps = wanted.draft == draft::model && !wanted.is_split();
     bound_value x =
         bind_section(graphs, first_graph(graphs, scope.first_layer == 0 ? embed_section : receive_section), none, {});

@@ -90,6 +90,7 @@ struct bound_model {
   std::vector<host_experts> in_host;
   int host_expert_layers = 0;  ///< That have any of those.
   int cached_experts = 0;      ///< The most of each that the GPU has copies of.
+  tgraph::prefill_type prefill_type = prefill_type::automatic;
   std::vector<byte> constants;
   std::vector<int> activation_sizes;  ///< Floats for each token.
   int head_input = none;

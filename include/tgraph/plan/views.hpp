@@ -81,9 +81,15 @@ inline constexpr int tile_positions = 16;
 /// Of 32 values in a quantised cache: a half, and then their codes.
 TGRAPH_HOST_DEVICE constexpr int cache_block_bytes(cache_type type) { return type == cache_type::q4_0 ? 18 : 34; }
 
-/// A block of a 4-bit cache tries so many scales, and keeps the best. Each puts its extreme value at this level.
+/// Levels run from minus this to one less than it.
+TGRAPH_HOST_DEVICE constexpr float cache_level_bound(cache_type type) { return type == cache_type::q4_0 ? 8 : 128; }
+
+/// A block tries so many scales, and keeps the one with the least squared error. Each puts its extreme value at a
+/// level.
 inline constexpr int cache_scale_trials = 4;
-TGRAPH_HOST_DEVICE constexpr float extreme_level(int trial) { return -7 - 0.5F * static_cast<float>(trial); }
+TGRAPH_HOST_DEVICE constexpr float extreme_level(cache_type type, int trial) {
+  return type == cache_type::q4_0 ? -7 - 0.5F * static_cast<float>(trial) : static_cast<float>(-125 - trial);
+}
 
 // Before a head is quantised, Hadamard matrices of up to these sizes spread its outliers over the other values. Queries
 // are rotated as their keys are, and attention's results are rotated back.

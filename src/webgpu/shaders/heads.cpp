@@ -79,35 +79,31 @@ std::string print_rotation(int size, int rotation) {
                 size, rotation);
 }
 
-// These write the codes of `block` to the cache `$0`, and give `scale` its value.
-constexpr std::string_view encode_q8_0 = R"(      scale = top / 127;
-      for (var i = 0u; i < 8; i++) {
-        let vector = tile + 16 * (2 * block + i / 4) + row.index % 16;
-        set_$0(4 * vector + i % 4, pack4x8snorm(four_at(32 * block + 4 * i) / top));
-      }
-)";
-constexpr std::string_view encode_q4_0 = R"(      var inverse = -1 / top;
-      for (var i = 0u; i < 8; i++) { inverse = select(inverse, 1 / top, any(four_at(32 * block + 4 * i) == vec4f(top))); }
-      var best = vec2f();  // What it explains of the squares, and its factor.
-      for (var trial = 0; trial < $1; trial++) {
-        let factor = inverse * array($2)[trial];
-        var sums = vec2f();
-        for (var i = 0u; i < 8; i++) {
-          let x = four_at(32 * block + 4 * i);
-          let levels = clamp(round(x * factor), vec4f(-8), vec4f(7));
-          sums += vec2f(dot(levels, x), dot(levels, levels));
-        }
-        let fitted = sums.x / max(sums.y, 1);
-        if (fitted * sums.x > best.x) {
-          best = vec2f(fitted * sums.x, factor);
-          scale = fitted;
-        }
-      }
-      for (var i = 0u; i < 4; i++) {
-        let low = clamp(round(four_at(32 * block + 4 * i) * best.y) + 8, vec4f(), vec4f(15));
-        let high = clamp(round(four_at(32 * block + 4 * i + 16) * best.y) + 8, vec4f(), vec4f(15));
-        set_$0(4 * (tile + 16 * block + row.index % 16) + i, pack4x8unorm((low + 16 * high) / 255));
-      }
+/// The scale of a block, and the factor that gives its levels.
+constexpr std::string_view fit_block = R"(
+fn levels_at(i: u32, factor: f32) -> vec4f { return clamp(round(four_at(i) * factor), vec4f(-$0), vec4f($0 - 1)); }
+fn fit_block(first: u32) -> vec2f {
+  var most = vec4f();
+  var least = vec4f();
+  for (var i = first; i < first + 32; i += 4) {
+    most = max(most, four_at(i));
+    least = min(least, four_at(i));
+  }
+  let top = max(max(most.x, most.y), max(max(most.z, most.w), 1e-30));
+  let bottom = min(min(least.x, least.y), min(least.z, least.w));
+  var best = vec3f();  // The last is what it explains of the squares.
+  for (var trial = 0; trial < $1; trial++) {
+    let factor = array($2)[trial] / select(bottom, top, top >= -bottom);
+    var sums = vec2f();
+    for (var i = first; i < first + 32; i += 4) {
+      let levels = levels_at(i, factor);
+      sums += vec2f(dot(levels, four_at(i)), dot(levels, levels));
+    }
+    let scale = sums.x / max(sums.y, 1);
+    if (scale * sums.x > best.z) { best = vec3f(scale, factor, scale * sums.x); }
+  }
+  return best.xy;
+}
 )";
 
 void declare_tiles(shader& code, std::string_view name, const cache_view& cache) {
@@ -146,26 +142,28 @@ fn four_at(i: u32) -> vec4f {
   }
 )",
                          code.bind_for_vectors(buffer), round_up(size, 16) / 8);
-  const std::string words = code.bind_for_words(buffer);
   std::string extremes;
-  for (int trial = 0; trial < cache_scale_trials; ++trial) extremes += float_literal(extreme_level(trial)) + ", ";
-  const int blocks = divide_up(size, 32);
+  for (int trial = 0; trial < cache_scale_trials; ++trial)
+    extremes += float_literal(extreme_level(cache.type, trial)) + ", ";
+  code.add_once(expand(fit_block, float_literal(cache_level_bound(cache.type)), cache_scale_trials, extremes));
   return tile + expand(R"(  if (2 * thread < $1) {
     var scales = vec2f();
     for (var half = 0u; half < min(2, $1 - 2 * thread); half++) {
       let block = 2 * thread + half;
-      var tops = vec4f();
-      for (var i = 0u; i < 8; i++) { tops = max(tops, abs(four_at(32 * block + 4 * i))); }
-      let top = max(max(tops.x, tops.y), max(max(tops.z, tops.w), 1e-30));
-      var scale = 0f;
-$3      scales[half] = scale;
+      let fit = fit_block(32 * block);
+      scales[half] = fit.x;
+      for (var i = 0u; i < 4 * $2; i++) {
+        let low = levels_at(32 * block + 4 * i, fit.y);
+        let bytes = $3;
+        set_$0(4 * (tile + 16 * ($2 * block + i / 4) + row.index % 16) + i % 4, pack4x8unorm(bytes / 255));
+      }
     }
-    set_$0(4 * (tile + $2) + 16 * thread + row.index % 16, pack2x16float(scales));
+    set_$0(4 * (tile + 16 * $2 * $1) + 16 * thread + row.index % 16, pack2x16float(scales));
   }
 )",
-                       words, blocks, 16 * code_vectors(cache) * blocks,
-                       expand(cache.type == cache_type::q4_0 ? encode_q4_0 : encode_q8_0, words, cache_scale_trials,
-                              extremes));
+                       code.bind_for_words(buffer), divide_up(size, 32), code_vectors(cache),
+                       cache.type == cache_type::q4_0 ? "low + 8 + 16 * (levels_at(32 * block + 4 * i + 16, fit.y) + 8)"
+                                                      : "select(low, low + 256, low < vec4f())");
 }
 
 }  // namespace

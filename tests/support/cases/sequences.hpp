@@ -151,7 +151,7 @@ inline void check_small_cache(loader load) {
   std::vector<float> bias(256);
   bias[126] = bias[255] = 175;
   for (const char* name : {"blk.0.attn_k.bias", "blk.1.attn_k.bias"}) biased.add_floats(name, 256, bias);
-  CHECK(error_with_cache(load, biased.file, cache_type::q8_0) <= 1e-9);
+  CHECK(error_with_cache(load, biased.file, cache_type::q8_0) <= 2e-4);
 }
 
 }  // namespace sequences

@@ -13,14 +13,9 @@ template <cell_type Type> struct tile_reader : cache_tile {
   int groups;  ///< Of 16 dimensions.
   int lane;
   int packing;
-  int scales;
 
   TGRAPH_DEVICE tile_reader(const cache_view& cache, int own_lane)
-      : tile_bytes(cache.tile_bytes),
-        groups((cache.head_size + 15) >> 4),
-        lane(own_lane),
-        packing(packing_of(cache)),
-        scales(scales_offset(cache)) {}
+      : tile_bytes(cache.tile_bytes), groups((cache.head_size + 15) >> 4), lane(own_lane), packing(packing_of(cache)) {}
 
   /// A group as a left operand: positions by dimensions, or the reverse if `Transposed`.
   template <bool Transposed> TGRAPH_DEVICE uint4 fragment(const byte* tile, int group) const {
@@ -30,7 +25,7 @@ template <cell_type Type> struct tile_reader : cache_tile {
       return load_matrices<Transposed>(tile + late * (tile_bytes >> 1) + (2 * group + high) * 128 + (lane & 7) * 16);
     } else {
       const uint2 codes = at<uint2>(tile, (group >> packing) * 256 + lane * 8);
-      const __half2 both = at<__half2>(tile, scales + (group >> 1) * 32 + (lane & 28));
+      const __half2 both = at<__half2>(tile, scales_offset(packing, groups) + (group >> 1) * 32 + (lane & 28));
       const auto widen = [&](word pair, __half2 scale) { return widen_codes(pair, packing, group, scale); };
       const uint4 m{widen(codes.x, __low2half2(both)), widen(codes.x >> 8, __high2half2(both)),
                     widen(codes.y, __low2half2(both)), widen(codes.y >> 8, __high2half2(both))};
@@ -44,7 +39,7 @@ template <cell_type Type> struct tile_reader : cache_tile {
     if constexpr (Type == cell_type::halves) {
       for (int high = 0; high < 2; ++high) at<uint4>(tile, halves_offset(tile_bytes, position, 2 * group + high)) = {};
     } else {
-      at<std::uint16_t>(tile, scales + scale_offset(position, group / 2)) = 0;
+      at<std::uint16_t>(tile, scales_offset(packing, groups) + scale_offset(position, group / 2)) = 0;
     }
   }
 };
@@ -89,12 +84,13 @@ TGRAPH_DEVICE void write_cell(const cache_view& cache, cache_cell cell, const __
     return;
   }
   const int packing = cache_tile::packing_of(cache);
+  lane = opaque(lane);
   TGRAPH_ROLLED
   for (int start = 0; start < cache.head_size; start += 128) {
     const int first = start + 4 * lane;
     const coded_values own(
         first < cache.head_size ? unpack_halves(*reinterpret_cast<const uint2*>(values + first)) : float4{},
-        packing != 0);
+        cache.type);
     word codes = own.codes(8 * packing);
     codes |= (exchange(codes, 4) << 4) * packing;
     const bool writes = (first & -32) < cache.head_size && (lane >> 2 & packing) == 0;
@@ -103,7 +99,8 @@ TGRAPH_DEVICE void write_cell(const cache_view& cache, cache_cell cell, const __
     for (int i = 0; i < 4; ++i)
       if (writes) to[cache_tile::code_offset(0, 0, i)] = static_cast<byte>(codes >> 8 * i);
     if (writes && lane % 8 == 0)
-      at<__half>(tile, cache_tile::scales_offset(cache) + cache_tile::scale_offset(position, first >> 5)) = own.scale;
+      at<__half>(tile, cache_tile::scales_offset(packing, divide_up(cache.head_size, 16)) +
+                           cache_tile::scale_offset(position, first >> 5)) = own.scale;
   }
 }
 

@@ -20,6 +20,7 @@ template <int FirstBit = 1> TGRAPH_DEVICE float4 rotated(float4 x, int size, int
 /// A warp rotates halves that it has written, in runs of `size`.
 TGRAPH_DEVICE void rotate_halves(__half* values, int count, int size, int lane) {
   __syncwarp();
+  lane = opaque(lane);
   TGRAPH_ROLLED
   for (int first = 0; first < count; first += 128) {
     const bool is_own = first + 4 * lane < count;
@@ -44,19 +45,14 @@ struct coded_values {
   float4 levels{};
   float scale = 0;
 
-  TGRAPH_DEVICE coded_values(float4 x, bool has_four_bits) {
+  TGRAPH_DEVICE coded_values(float4 x, cache_type type) {
     const float largest = warp_max_or_nan<1, 4>(largest_magnitude(x));
-    if (!has_four_bits) {
-      scale = __half2float(__float2half_rz(largest * (1.0F / 127)));
-      levels = nearest(x * reciprocal(fmaxf(scale, 1e-30F)), -127, 127);
-      return;
-    }
     const bool is_positive = warp_max<1, 4>(fmaxf(fmaxf(x.x, x.y), fmaxf(x.z, x.w))) == largest;
     const float4 units = x * copysignf(reciprocal(fmaxf(largest, 1e-30F)), is_positive ? 1 : -1);
     float most_explained = 0;
     TGRAPH_ROLLED
     for (int trial = 0; trial < cache_scale_trials; ++trial) {
-      const float4 tried = nearest(units * extreme_level(trial), -8, 7);
+      const float4 tried = nearest(units * extreme_level(type, trial), cache_level_bound(type));
       const float products = warp_sum<1, 4>(sum(tried * x));
       const float fitted = products * reciprocal(fmaxf(warp_sum<1, 4>(sum(tried * tried)), 1));
       const bool is_worse = fitted * products <= most_explained;  // A NaN stays one.
@@ -73,8 +69,8 @@ struct coded_values {
   }
 
  private:
-  static TGRAPH_DEVICE float4 nearest(float4 x, float least, float most) {
-    const auto one = [=](float value) { return fminf(fmaxf(rintf(value), least), most); };
+  static TGRAPH_DEVICE float4 nearest(float4 x, float bound) {
+    const auto one = [=](float value) { return fminf(fmaxf(rintf(value), -bound), bound - 1); };
     return {one(x.x), one(x.y), one(x.z), one(x.w)};
   }
 };

@@ -94,6 +94,7 @@ template <class Record> struct ring_decoder {
   }
 
   static TGRAPH_DEVICE void rotate_heads(const record& stage, consumer& context) {
+    context.forget();
     const attention_layout layout = stage.plan.layout;
     TGRAPH_ROLLED
     for (int index = context.warp - bundle_heads; index < 2 * fresh_tokens(stage, context); index += block_warps) {

@@ -26,8 +26,9 @@ struct cache_piece {
       const int packing = cache_tile::packing_of(cache);
       const auto* codes = reinterpret_cast<const word*>(
           tile + cache_tile::code_offset(packing, lane >> 2, 32 * piece + 8 * (lane & 3)));
-      const __half2 scales = pair_from_bits(load(reinterpret_cast<const word*>(
-          tile + cache_tile::scales_offset(cache) + cache_tile::scale_offset(lane >> 2, piece))));
+      const __half2 scales = pair_from_bits(
+          load(reinterpret_cast<const word*>(tile + cache_tile::scales_offset(packing, cache.head_size >> 4) +
+                                             cache_tile::scale_offset(lane >> 2, piece))));
       const uint4 both{load(codes), load(codes + 2), load(codes + 4), load(codes + 6)};
       const auto widen = [&](int shift, __half2 scale) {
         const auto pair = [&](word four) { return widen_codes(four >> shift, packing, lane >> 1, scale); };

@@ -52,6 +52,24 @@ struct input_step {
 inline constexpr int most_preparing_threads = 512;
 inline constexpr int kept_steps = 2;
 
+inline int preparing_threads(const projection_core& stage) {
+  return lesser(round_up(16 / kept_steps * stage.layout.column_tiles, 32), most_preparing_threads);
+}
+
+/// CUB's reductions need a block's size at compile time.
+TGRAPH_DEVICE float2 sum_and_largest_in_block(float2 own) {
+  __shared__ float2 of_warps[most_preparing_threads / 32];
+  own = {warp_sum(own.x), warp_max_or_nan(own.y)};
+  if (threadIdx.x % 32 == 0) of_warps[threadIdx.x / 32] = own;
+  __syncthreads();
+  own = 32 * (threadIdx.x % 32) < blockDim.x ? of_warps[threadIdx.x % 32] : float2{};
+  return {warp_sum(own.x), warp_max_or_nan(own.y)};
+}
+
+TGRAPH_DEVICE float norm_factor(const projection_input& input, float squares) {
+  return input.gain != nullptr ? rsqrtf(squares / input.columns + input.epsilon) : 1;
+}
+
 /// A block takes a row. The scale depends on the whole row, so a thread keeps its first steps until that is known, and
 /// reads any others twice.
 TGRAPH_DEVICE void prepare_row(const projection_input& input, bool is_plain,
@@ -70,15 +88,9 @@ TGRAPH_DEVICE void prepare_row(const projection_input& input, bool is_plain,
   for (int i = 0; i < kept_steps; ++i)
     if (is_plain) kept[i] = input_step::read(input, true, from, first + i * stride, totals);
 
-  __shared__ float2 of_warps[most_preparing_threads / 32];  // CUB's reductions need a block's size at compile time.
-  totals = {warp_sum(totals.x), warp_max(totals.y)};
-  if (first % 32 == 0) of_warps[first / 32] = totals;
-  __syncthreads();
-  totals = 32 * (first % 32) < stride ? of_warps[first % 32] : float2{};
-  const float scale = largest_scaled_input / fmaxf(warp_max(totals.y), 1e-30F);
-  const float squares = warp_sum(totals.x);
-  if (first == 0)
-    to.factors[from.row] = (input.gain != nullptr ? rsqrtf(squares / input.columns + input.epsilon) : 1) / scale;
+  totals = sum_and_largest_in_block(totals);
+  const float scale = largest_scaled_input / fmaxf(totals.y, 1e-30F);
+  if (first == 0) to.factors[from.row] = norm_factor(input, totals.x) / scale;
 
   TGRAPH_UNROLL
   for (int i = 0; i < kept_steps; ++i)
@@ -102,8 +114,7 @@ inline matmul_input long_input_of(const projection_core& stage, const launcher& 
 
 template <std::derived_from<matmul_input> Input>
 void prepare_matmul_input(const projection_core& stage, const Input& to, int rows, const launcher& launch) {
-  const int threads = lesser(round_up(16 / kept_steps * stage.layout.column_tiles, 32), most_preparing_threads);
-  launch(prepare_rows<Input>, {dim3(rows), threads}, stage.input, stage.layout.has_plain_input, to);
+  launch(prepare_rows<Input>, {dim3(rows), preparing_threads(stage)}, stage.input, stage.layout.has_plain_input, to);
 }
 
 }  // namespace tgraph::gpu::detail

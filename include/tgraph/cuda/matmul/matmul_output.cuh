@@ -80,6 +80,19 @@ template <std::derived_from<ops::projection> Op> class output_row {
   input_view extras_[greater(branches::most_extras, 1)]{};
 };
 
+/// A warp asks for what its epilogue will read, such as a residual.
+template <int Units, std::derived_from<ops::projection> Op>
+TGRAPH_DEVICE void prefetch_extras(const projection_record<Op>& stage, int first_unit, const token_block& block,
+                                   int tokens) {
+  TGRAPH_ROLLED
+  for (int i = 0; i < Units && parameters<Op>::branches::extras > 0; ++i) {
+    const output_row<Op> row(stage, lesser(first_unit + i, stage.units - 1), 0);
+    TGRAPH_ROLLED
+    for (int token = threadIdx.x % 32; token < tokens; token += 32)
+      row.prefetch(lesser(block.first + token, block.end - 1));
+  }
+}
+
 /// Four adjacent rows of a projection's results, where they and their other operands can be moved as one.
 template <std::derived_from<ops::projection> Op> class output_quad {
  public:

@@ -2,6 +2,7 @@
 
 #include <tgraph/cuda/executor/stage_kernel.cuh>
 #include <tgraph/cuda/matmul/gemv.cuh>
+#include <tgraph/cuda/matmul/integer/multiply.cuh>
 #include <tgraph/cuda/matmul/mma_matmul.cuh>
 #include <tgraph/cuda/matmul/records.hpp>
 #include <tgraph/cuda/matmul/small_batch.cuh>
@@ -113,6 +114,7 @@ struct body<Op> {
     }
     if (stream_k_stage product(stage, launch); product.plan.is_chosen())
       return product.template run<Op, row_kind::token>(stage, stage, {});
+    if (stage.takes_integers(launch.tokens)) return launch_integer_matmul(stage, launch);
 
     const matmul_input input = long_input_of(stage, launch);
     if (!launch.has_prepared(&stage)) prepare_matmul_input(stage, input, launch.tokens, launch);

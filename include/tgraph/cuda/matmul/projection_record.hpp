@@ -74,8 +74,11 @@ struct alignas(16) projection_core {
   bool has_padded_inputs = false;
   bool has_expert_biases = false;   ///< They are in its `expert_plan`.
   bool has_aligned_results = true;  ///< They, their biases and their other operands can be moved four floats at a time.
-  std::uint16_t experts_offset = 0;  ///< Bytes from here to its `expert_plan`, if it has one.
+  std::uint16_t experts_offset = 0;        ///< Bytes from here to its `expert_plan`, if it has one.
+  std::uint16_t least_integer_tokens = 0;  ///< From so many on, it is an `integer_matmul`. 0: never.
   byte* scratch;
+
+  bool takes_integers(int tokens) const { return least_integer_tokens != 0 && tokens >= least_integer_tokens; }
 
   TGRAPH_HOST_DEVICE const projection_branch& branch(int index) const {
     return reinterpret_cast<const projection_branch*>(this + 1)[index];

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <tgraph/cuda/matmul/integer/plan.hpp>
 #include <tgraph/cuda/matmul/small_batch_layout.hpp>
 #include <tgraph/cuda/matmul/stream_k/plan.hpp>
 #include <tgraph/plan/stages/experts.hpp>
@@ -21,6 +22,10 @@ struct record<Op> : projection_record<Op> {
     needs.scratch_bytes =
         greater(needs.scratch_bytes + split_k_bytes(needs.gpu) + matmul_input::bytes(needs.most_tokens, tiles),
                 stream_k_plan::scratch_bytes(*this, needs.most_tokens, needs.gpu));
+    this->least_integer_tokens = static_cast<std::uint16_t>(integer_matmul::least_tokens(*this, needs));
+    if (this->takes_integers(needs.most_tokens))
+      needs.scratch_bytes = greater<std::size_t>(
+          needs.scratch_bytes, integer_matmul(*this, needs.most_tokens, needs.gpu).scratch_end - needs.scratch);
   }
 };
 

@@ -90,7 +90,8 @@ template <std::derived_from<ops::projection> Op, token_blocks Blocks, bool OnlyC
       product_tile totals[2];
       TGRAPH_ROLLED
       for (int tile = now.tile; tile < now.end; ++tile, ++done) {
-        if (branches::extras > 0 && tile == greater(now.tile, now.end - 4)) prefetch_extras(now);
+        if (branches::extras > 0 && tile == greater(now.tile, now.end - 4))
+          prefetch_extras<units_a_warp>(stage_, unit_of(now, 0), now.tokens(blocks_), 8 * shape::groups);
         TGRAPH_ROLLED
         for (int part = 0; part < 2; ++part) {
           const int buffer = plan_.weight_buffers == 2 ? part : 0;
@@ -158,17 +159,6 @@ template <std::derived_from<ops::projection> Op, token_blocks Blocks, bool OnlyC
         next_weights_.tile + 2 < next_weights_.end)
       prefetch_to_l2(from + 2 * next.tile_bytes, next.tile_bytes);
     if (part == 1) next_weights_.advance(plan_, blocks_, stage_.layout.column_tiles);
-  }
-
-  TGRAPH_DEVICE void prefetch_extras(const cursor& now) const {
-    const token_block block = now.tokens(blocks_);
-    TGRAPH_ROLLED
-    for (int i = 0; i < units_a_warp; ++i) {
-      const output_row<Op> row(stage_, lesser(unit_of(now, i), stage_.units - 1), 0);
-      TGRAPH_ROLLED
-      for (int token = lane_; token < 8 * shape::groups; token += 32)
-        row.prefetch(lesser(block.first + token, block.end - 1));
-    }
   }
 
   /// Every warp keeps count, as any may be the one that `copies`.

@@ -30,9 +30,8 @@ struct cache_tile {
     const int reader = (position & 7) * 4 + (dimension & 7) / 2;
     return (dimension >> 4 >> packing) * 256 + reader * 8 + (dimension & 8) / 2 + (dimension & 1) * 2 + (position >> 3);
   }
-  static TGRAPH_HOST_DEVICE int scales_offset(const cache_view& cache) {
-    return cache.tile_bytes - ((cache.head_size + 31) & -32);
-  }
+  /// `groups` are of 16 dimensions.
+  static TGRAPH_HOST_DEVICE int scales_offset(int packing, int groups) { return ((groups + 1) >> 1) * 512 >> packing; }
   /// From the start of the scales.
   static TGRAPH_HOST_DEVICE int scale_offset(int position, int block) {
     return block * 32 + (position & 7) * 4 + (position >> 3) * 2;
@@ -57,7 +56,8 @@ struct cache_tile {
     }
     const int bytes = cache_block_bytes(cache.type);
     for (int block = 0; 32 * block < cache.head_size; ++block) {
-      visit(scales_offset(cache) + scale_offset(position, block), bytes * block, 2);
+      visit(scales_offset(packing_of(cache), divide_up(cache.head_size, 16)) + scale_offset(position, block),
+            bytes * block, 2);
       for (int i = 0; i < bytes - 2; ++i)
         visit(code_offset(packing_of(cache), position, 32 * block + i), bytes * block + 2 + i, 1);
     }

@@ -90,10 +90,6 @@ TGRAPH_DEVICE float read_squares(const fix_up_job& job, int row, int first_tile,
   return squares;
 }
 
-TGRAPH_DEVICE float norm_factor(const projection_input& input, float squares) {
-  return input.gain != nullptr ? rsqrtf(squares / input.columns + input.epsilon) : 1;
-}
-
 /// One warp's tile of one row of results.
 template <std::derived_from<ops::projection> Op, row_kind Kind> class fixed_up_tile {
  public:

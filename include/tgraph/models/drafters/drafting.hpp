@@ -41,6 +41,7 @@ class drafting {
     of_drafter.hidden = is_head;
     of_drafter.tapped_layers = {};
     of_drafter.progress = {};
+    if (given.lowering == lowering::persistent) of_drafter.lowering = lowering::automatic;  // Not all drafters suit it.
     of_drafter.gpu_layers = -1;
     of_drafter.host_expert_layers = 0;
     if (given.weights_from != nullptr) of_drafter.weights_from = given.weights_from->drafter();

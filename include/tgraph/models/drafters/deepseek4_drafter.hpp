@@ -1,7 +1,7 @@
 #pragma once
 
-#include <tgraph/models/block_drafter.hpp>
 #include <tgraph/models/deepseek4.hpp>
+#include <tgraph/models/drafters/block_drafter.hpp>
 #include <tgraph/models/nextn.hpp>
 
 namespace tgraph::models {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <tgraph/models/compile.hpp>
+#include <tgraph/models/loading/compile.hpp>
 #include <tgraph/split/load.cuh>
 
 namespace tgraph::gpu {

@@ -62,5 +62,5 @@ TGRAPH_COMPILED_ONCE plan_report describe(const catalog& known, const checkpoint
 }  // namespace tgraph
 
 #ifndef TGRAPH_WITH_RUNTIME
-#include <tgraph/models/catalog.ipp>
+#include <tgraph/models/loading/catalog.ipp>
 #endif

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <tgraph/models/compile.hpp>
+#include <tgraph/models/loading/compile.hpp>
 #include <tgraph/runtime/load_webgpu.hpp>
 
 namespace tgraph::webgpu {

@@ -2,9 +2,9 @@
 
 #include <tgraph/backend/communicator.hpp>
 #include <tgraph/cpu/memory.hpp>
-#include <tgraph/models/catalog.hpp>
-#include <tgraph/models/drafting.hpp>
-#include <tgraph/models/fitting.hpp>
+#include <tgraph/models/drafters/drafting.hpp>
+#include <tgraph/models/loading/catalog.hpp>
+#include <tgraph/models/loading/fitting.hpp>
 #include <tgraph/plan/bound_model.hpp>
 #include <tgraph/split/programs.hpp>
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <tgraph/io/folder_config.hpp>
-#include <tgraph/models/block_drafter.hpp>
+#include <tgraph/models/drafters/block_drafter.hpp>
 
 #include <string>
 #include <vector>

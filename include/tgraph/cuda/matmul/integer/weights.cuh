@@ -1,0 +1,132 @@
+#pragma once
+
+#include <tgraph/cuda/executor/launcher.cuh>
+#include <tgraph/cuda/matmul/integer/plan.hpp>
+#include <tgraph/cuda/matmul/tile_fragments.cuh>
+
+namespace tgraph::gpu::detail {
+
+/// A projection's weights without its type.
+struct alignas(16) converted_projection {
+  projection_core core;
+  projection_branch branches[integer_matmul::most_branches];
+  codebook_layout books;
+};
+
+/// A tile as halves. Tensor cores rotate within its steps, and additions across them.
+class rotated_tile {
+ public:
+  TGRAPH_DEVICE rotated_tile(const panel& weights, int tile, const codebook_layout& books, int lane) {
+    weight_tile fragments{};  // Or ptxas keeps the last tile's, and spills.
+    unpack_tile(weights.format, weights.data + tile * weights.tile_bytes, lane, books, fragments);
+    // The lane's elements of the matrix, whose row k stands for a column as in tile_fragments.cuh.
+    const bool is_negative = ((__popc(2 * (lane & 3) & lane >> 2) & 1) != 0) != is_negated(64 * (lane & 3));
+    const word early =
+        pack_halves(1.0F / 16, (lane & 4) != 0 ? -1.0F / 16 : 1.0F / 16) ^ (is_negative ? both_signs : 0);
+    const word late = early ^ 0x80000000;  // Of a step's four columns, only the last is negated.
+    TGRAPH_UNROLL
+    for (int step = 0; step < 16; ++step) {
+      TGRAPH_UNROLL
+      for (int half = 0; half < 2; ++half) {
+        const word signs = is_negated(4 * step) ? both_signs : 0;
+        const uint2 rows = multiply_in_halves(fragments.squares[step], early ^ signs, late ^ signs ^ half * both_signs);
+        pairs_[step][2 * half] = pair_from_bits(rows.x);
+        pairs_[step][2 * half + 1] = pair_from_bits(rows.y);
+      }
+    }
+    TGRAPH_UNROLL
+    for (int bit = 1; bit < 16; bit *= 2) {
+      TGRAPH_UNROLL
+      for (int i = 0; i < 64; ++i) {
+        if ((i / 4 & bit) != 0) continue;
+        __half2& low = pairs_[i / 4][i % 4];
+        __half2& high = pairs_[i / 4 + bit][i % 4];
+        const __half2 difference = __hsub2(low, high);
+        low = __hadd2(low, high);
+        high = difference;
+      }
+    }
+  }
+
+  /// Of this lane's part of its upper row, or of its lower one.
+  TGRAPH_DEVICE float largest(int lower) const {
+    __half2 found{};
+    TGRAPH_UNROLL
+    for (int i = 0; i < 32; ++i) found = __hmax2_nan(found, __habs2(pairs_[i / 2][i % 2 * 2 + lower]));
+    return max_or_nan(__low2float(found), __high2float(found));
+  }
+
+  /// The scale is the square of `root`, as it may be too large for a half.
+  TGRAPH_DEVICE uint4 piece(int lower, int chunk, __half2 root) const {
+    const auto codes = [&](__half2 pair) {
+      return bits_of_pair(__hfma2(__hmul2(pair, root), root, __float2half2_rn(1536)));
+    };
+    const auto four = [&](int step) {
+      return __byte_perm(codes(pairs_[step][lower]), codes(pairs_[step][2 + lower]), 0x6240);
+    };
+    return {four(4 * chunk), four(4 * chunk + 1), four(4 * chunk + 2), four(4 * chunk + 3)};
+  }
+
+ private:
+  static constexpr word both_signs = 0x80008000;
+
+  __half2 pairs_[16][4];  ///< As a `weight_tile` has them.
+};
+
+inline constexpr int converting_warps = 8;
+
+/// A block takes a panel, and its warps the tiles in turn. They go through them twice: for the scales, and for the
+/// codes.
+template <int = 0>
+__global__ void __launch_bounds__(32 * converting_warps, 2)
+    convert_weights(const __grid_constant__ converted_projection stage, integer_weights to) {
+  const int lane = threadIdx.x % 32;
+  const int warp = warp_index();
+  const int part = stage.core.most_matrices == 1 ? 0 : blockIdx.x % 2;
+  const int unit = stage.core.most_matrices == 1 ? blockIdx.x : blockIdx.x / 2;
+  const projection_branch& owner = stage.branches[stage.core.branch_of<integer_matmul::most_branches>(unit)];
+  const panel weights = stage.core.panel_of(unit, owner, lesser(part, owner.matrices - 1));
+  const int tiles = stage.core.layout.column_tiles;
+  if (warp == 0) prefetch_to_l2(weights.data, tiles * weights.tile_bytes);
+  fill_codebooks(stage.books, 32 * converting_warps);
+  __shared__ float largest[converting_warps][formats::tile_rows];
+  const int row = integer_matmul::first_row(blockIdx.x / 2 % integer_matmul::warps, blockIdx.x % 2) + (lane >> 2);
+  const int block = blockIdx.x / (2 * integer_matmul::warps);
+
+  row_values found{};
+  __half2 roots[2] = {};
+  TGRAPH_ROLLED  // Every format's unpacking is in here.
+  for (int pass = 0; pass < 2; ++pass) {
+    __syncthreads();
+    if (pass == 1) {
+      wait_for_previous_kernel();
+      TGRAPH_UNROLL
+      for (int lower = 0; lower < 2; ++lower) {
+        float most = 0;
+        TGRAPH_UNROLL
+        for (const auto& of_warp : largest) most = max_or_nan(most, of_warp[8 * lower + (lane >> 2)]);
+        roots[lower] = __half2half2(__float2half_rz(sqrtf(127 / max_or_nan(most, 0x1p-24F))));
+        const float root = __low2float(roots[lower]);
+        if (warp + (lane & 3) == 0) to.factors[block * to.block_rows + row + 8 * lower] = 1 / (root * root);
+      }
+    }
+    TGRAPH_ROLLED
+    for (int index = warp; index < tiles; index += converting_warps) {
+      const rotated_tile tile(weights, index, stage.books, opaque(lane));
+      if (pass == 0) {
+        found = {{max_or_nan(found[0], tile.largest(0)), max_or_nan(found[1], tile.largest(1))}};
+        continue;
+      }
+      TGRAPH_UNROLL
+      for (int i = 0; i < 8; ++i)
+        at<uint4>(to.chunk(block, 4 * index + i / 2), to.offset(row + i % 2 * 8, lane & 3)) =
+            tile.piece(i % 2, i / 2, roots[i % 2]);
+    }
+    TGRAPH_UNROLL
+    for (int lower = 0; lower < 2; ++lower)
+      if (const float most = warp_max_or_nan<1, 2>(found[lower]); pass == 0 && (lane & 3) == 0)
+        largest[warp][8 * lower + (lane >> 2)] = most;
+  }
+}
+
+}  // namespace tgraph::gpu::detail
