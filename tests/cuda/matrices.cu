@@ -31,6 +31,7 @@ TEST_CASE("stream-K is right for every width of its blocks of tokens") {
 TEST_CASE("every format's products in rotated integers match its decoded weights") {
   const loader in_integers = [](const tgraph::checkpoint& file, const tgraph::options& given) {
     tgraph::options wanted = given;
+    wanted.batch = wanted.context;
     wanted.prefill_type = tgraph::prefill_type::integer;
     return load_fused<in_kernels, matrices::product_plus_row>(file, wanted);
   };
@@ -46,7 +47,8 @@ TEST_CASE("every format's products in rotated integers match its decoded weights
   for (const tgraph::format_id format : supported_formats) {
     INFO(name_of(format));
     const double error = worst_error(format, {300, 768, 600}, 1);
-    CHECK((error > in_kernels::limits.exact_product && error <= 0.06));
+    CHECK(error > in_kernels::limits.exact_product);
+    CHECK(error <= 0.06);
   }
   CHECK(worst_error(tgraph::format_id::f16, {33, 37, 513}, 1) <= 0.06);
   CHECK(worst_error(tgraph::format_id::q4_k, {17 * 256, 2048, 1100}, 1e4) <= 0.06);  // Blocks take several tasks.

@@ -38,7 +38,8 @@ struct packed_folder : model_folder {
     for (int i = 0; i < height * width; ++i)
       for (int place = 0; place < 32 / bits; ++place)
         words[i] |= static_cast<std::uint32_t>(field(i / width, i % width, place)) << place * bits;
-    tensors[stem + name] = {{height, width}, {}, "I32", raw(words)};
+    tensors[stem + name] = {
+        {height, width}, {}, "I32", std::string(reinterpret_cast<const char*>(words.data()), 4 * words.size())};
   }
 
   /// Three groups. A zero is stored less `bias`.

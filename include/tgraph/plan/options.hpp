@@ -34,9 +34,9 @@ enum class cache_type {
 
 /// How long steps multiply quantised weights.
 enum class prefill_type {
-  automatic,       ///< In 8-bit integers, as short steps do. On CUDA, only for large matrices of up to 6 bits.
-  floating_point,  ///< Slower, and exact.
-  integer,         ///< On CUDA, in 8-bit integers whatever the format, in every step of over 512 tokens.
+  automatic,       ///< In 8-bit integers on the CPU, as short steps do everywhere. GPUs use floating point.
+  floating_point,  ///< On the CPU, slower and exact.
+  integer,         ///< On CUDA, faster and less exact: steps of over 512 tokens use 8-bit tensor cores, in any format.
 };
 
 /// Where a generator gets the tokens that it tries ahead of the model.

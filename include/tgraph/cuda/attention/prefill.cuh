@@ -271,9 +271,8 @@ inline matmul_input hand_over_long_results(const attention_core& core, const lau
   const auto* next = static_cast<const projection_core*>(launch.next_projection);
   const int columns = core.keys.heads * core.group * core.value_size;
   if (next == nullptr || launch.handover == nullptr || !launch.feeds_only_next || launch.signature.decode_tasks > 0 ||
-      launch.tokens <= stream_k_plan::most_tokens || next->takes_integers(launch.tokens) ||
-      !next->reads_plainly(core.y, columns) || next->input.gain != nullptr || core.values.rotation > 1 ||
-      columns % formats::tile_columns != 0)
+      launch.tokens <= stream_k_plan::most_tokens || next->takes_integers || !next->reads_plainly(core.y, columns) ||
+      next->input.gain != nullptr || core.values.rotation > 1 || columns % formats::tile_columns != 0)
     return {};
   *launch.handover = {next, launch.tokens};
   return long_input_of(*next, launch);

@@ -64,8 +64,11 @@ template <int Columns> struct register_tile<int, Columns> {
   TGRAPH_DEVICE register_tile<float, Columns> scaled(row_values factors) const {
     register_tile<float, Columns> result;
     TGRAPH_UNROLL
-    for (int i = 0; i < Columns / 2; ++i)
-      result.values[i / 4][i % 4] = static_cast<float>(values[i / 4][i % 4]) * factors[i / 2 % 2];
+    for (int i = 0; i < Columns / 2; ++i) {
+      const float factor = factors[i / 2 % 2];
+      const int total = values[i / 4][i % 4];
+      result.values[i / 4][i % 4] = static_cast<float>(total) * factor;
+    }
     return result;
   }
 };

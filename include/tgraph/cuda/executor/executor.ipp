@@ -261,6 +261,8 @@ class executor final : public backend {
                      .counters = on_device_.counters,
                      .alarm = {on_device_.alarm, on_host_.alarm}}};
     launch.use(on_device_.table, step);
+    // A kernel that started early would wait on multiprocessors that another rank's persistent kernel needs.
+    if (link_ != nullptr && model_.place.sharers > 1) launch.overlaps = false;
     return launch;
   }
 

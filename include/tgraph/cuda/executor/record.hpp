@@ -72,7 +72,7 @@ struct stage_setting {
 
   exchange_place exchange{};
   expert_places experts{};
-  tgraph::prefill_type prefill_type = prefill_type::floating_point;
+  bool takes_integers = false;  ///< In long steps.
 };
 
 /// What it asks for.

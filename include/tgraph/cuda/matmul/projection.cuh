@@ -114,7 +114,7 @@ struct body<Op> {
     }
     if (stream_k_stage product(stage, launch); product.plan.is_chosen())
       return product.template run<Op, row_kind::token>(stage, stage, {});
-    if (stage.takes_integers(launch.tokens)) return launch_integer_matmul(stage, launch);
+    if (stage.takes_integers && launch.tokens > stream_k_plan::most_tokens) return launch_integer_matmul(stage, launch);
 
     const matmul_input input = long_input_of(stage, launch);
     if (!launch.has_prepared(&stage)) prepare_matmul_input(stage, input, launch.tokens, launch);

@@ -69,16 +69,14 @@ struct alignas(16) projection_core {
   bool has_prologue = false;
   bool is_narrow = false;  ///< A few blocks have all its rows, as with a router.
   bool has_addends = false;
-  bool is_stacked = false;  ///< Each of its experts has an input of its own. See `expert_plan::keep_to_one`.
+  bool is_stacked = false;      ///< Each of its experts has an input of its own. See `expert_plan::keep_to_one`.
+  bool takes_integers = false;  ///< With more tokens than stream-K takes, it is an `integer_matmul`.
   bool has_padded_experts = false;
   bool has_padded_inputs = false;
   bool has_expert_biases = false;   ///< They are in its `expert_plan`.
   bool has_aligned_results = true;  ///< They, their biases and their other operands can be moved four floats at a time.
-  std::uint16_t experts_offset = 0;        ///< Bytes from here to its `expert_plan`, if it has one.
-  std::uint16_t least_integer_tokens = 0;  ///< From so many on, it is an `integer_matmul`. 0: never.
+  std::uint16_t experts_offset = 0;  ///< Bytes from here to its `expert_plan`, if it has one.
   byte* scratch;
-
-  bool takes_integers(int tokens) const { return least_integer_tokens != 0 && tokens >= least_integer_tokens; }
 
   TGRAPH_HOST_DEVICE const projection_branch& branch(int index) const {
     return reinterpret_cast<const projection_branch*>(this + 1)[index];

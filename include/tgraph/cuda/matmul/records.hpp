@@ -22,8 +22,9 @@ struct record<Op> : projection_record<Op> {
     needs.scratch_bytes =
         greater(needs.scratch_bytes + split_k_bytes(needs.gpu) + matmul_input::bytes(needs.most_tokens, tiles),
                 stream_k_plan::scratch_bytes(*this, needs.most_tokens, needs.gpu));
-    this->least_integer_tokens = static_cast<std::uint16_t>(integer_matmul::least_tokens(*this, needs));
-    if (this->takes_integers(needs.most_tokens))
+    this->takes_integers = needs.takes_integers && needs.most_tokens > stream_k_plan::most_tokens &&
+                           integer_matmul::suits(*this, needs.gpu);
+    if (this->takes_integers)
       needs.scratch_bytes = greater<std::size_t>(
           needs.scratch_bytes, integer_matmul(*this, needs.most_tokens, needs.gpu).scratch_end - needs.scratch);
   }

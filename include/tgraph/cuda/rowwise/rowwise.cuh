@@ -82,7 +82,7 @@ template <std::derived_from<normalises> Op> void launch_held(const record<Op>& s
   const int warps = divide_up(stage.result.columns, 128 * record<Op>::held_runs);
   const auto* next = static_cast<const projection_core*>(launch.next_projection);
   const bool hands_over = next != nullptr && launch.handover != nullptr && launch.tokens > stream_k_plan::most_tokens &&
-                          !next->takes_integers(launch.tokens) && next->reads_plainly(stage.y, stage.result.columns);
+                          !next->takes_integers && next->reads_plainly(stage.y, stage.result.columns);
   if (hands_over) *launch.handover = {next, launch.tokens};
   launch(normalise_tokens<Op>, {dim3(launch.tokens), 32 * warps, block_sum_bytes + 512 * record<Op>::held_runs * warps},
          stage, launch.step, hands_over ? next->input : projection_input{},

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <tgraph/cuda/matmul/stream_k/plan.hpp>
+#include <tgraph/cuda/matmul/prefill_shapes.hpp>
 
 #include <cstdint>
 #include <utility>
@@ -80,31 +80,10 @@ struct integer_matmul {
     return (warp / 4 * 8 + part * 4 + warp % 4) * formats::tile_rows;
   }
 
-  /// 0 for never. By default the conversion must pay, and the tasks must fill most of the GPU.
-  static int least_tokens(const projection_core& stage, const stage_setting& setting) {
+  static bool suits(const projection_core& stage, const device_limits& gpu) {
     constexpr int most_columns = (1 << 30) / 127 / 127;
-    const integer_matmul one_block(stage, 1, setting.gpu);
-    if (setting.prefill_type == prefill_type::floating_point || one_block.buffers < 2 ||
-        stage.branch_count > most_branches || stage.input.columns > most_columns)
-      return 0;
-    int least = stream_k_plan::most_tokens + 1;
-    if (setting.prefill_type == prefill_type::automatic) {
-      if (!has_few_bits(stage)) return 0;
-      least =
-          greater(least, 2 * setting.gpu.multiprocessors / 3 / one_block.row_blocks * integer_inputs::block_rows + 1);
-    }
-    return least <= lesser(setting.most_tokens, 0xffff) ? least : 0;
-  }
-
- private:
-  /// Codes of at most six bits, beside whose own error that of eight is small.
-  static bool has_few_bits(const projection_core& stage) {
-    for (int index = 0; index < stage.branch_count; ++index)
-      for (int part = 0; part < stage.branch(index).matrices; ++part)
-        if (const format_info& format = *find_format(stage.branch(index).first_panels[part].format);
-            8 * format.block_bytes >= 7 * format.block_values)
-          return false;
-    return true;
+    return integer_matmul(stage, 1, gpu).buffers >= 2 && stage.branch_count <= most_branches &&
+           stage.input.columns <= most_columns;
   }
 };
 
