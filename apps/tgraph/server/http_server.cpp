@@ -6,6 +6,8 @@
 #include <httplib.h>
 
 #include <atomic>
+#include <chrono>
+#include <memory>
 #include <thread>
 
 #include "chat_page.hpp"
@@ -77,6 +79,9 @@ class http_server::state {
 
   ~state() {
     if (service* own = loaded) own->stop();
+    // httplib drops a stream that has not begun, so jobs get a moment to tell their clients.
+    for (int waits = 0; jobs_.use_count() > 1 && waits < 100; ++waits)
+      std::this_thread::sleep_for(std::chrono::milliseconds(10));
     server_.stop();
   }
 
@@ -163,24 +168,28 @@ class http_server::state {
       server_.Post(route.first,
                    [this, route](const Request& request, Response& reply, const httplib::ContentReader& read) {
                      job wanted = route.second(field(read_body(request, reply, read)), ready().model);
-                     answer(std::make_shared<running_job>(ready(), std::move(wanted), route.first), request, reply);
+                     std::shared_ptr<void> under_way = jobs_;
+                     answer(std::make_shared<running_job>(ready(), std::move(wanted), route.first),
+                            std::move(under_way), request, reply);
                    });
   }
 
-  static void answer(const std::shared_ptr<running_job>& running, const Request& request, Response& reply) {
+  static void answer(const std::shared_ptr<running_job>& running, std::shared_ptr<void> under_way,
+                     const Request& request, Response& reply) {
     const auto is_there = [is_closed = request.is_connection_closed] { return !is_closed(); };
     if (!running->streams()) return reply.set_content(running->whole(is_there), json_type);
     reply.set_header("X-Accel-Buffering", "no");
-    reply.set_chunked_content_provider(
-        "text/event-stream", [running, is_there](std::size_t /*offset*/, httplib::DataSink& sink) {
-          running->stream(is_there, [&](std::string_view events) { return sink.write(events.data(), events.size()); });
-          sink.done();
-          return true;
-        });
+    reply.set_chunked_content_provider("text/event-stream", [running, is_there, under_way = std::move(under_way)](
+                                                                std::size_t /*offset*/, httplib::DataSink& sink) {
+      running->stream(is_there, [&](std::string_view events) { return sink.write(events.data(), events.size()); });
+      sink.done();
+      return true;
+    });
   }
 
   access_rules access_;
   bool has_page_;
+  std::shared_ptr<void> jobs_ = std::make_shared<char>();  ///< Each job that is under way has a copy.
   httplib::Server server_;
   std::jthread listener_;
 };
