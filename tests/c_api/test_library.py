@@ -19,6 +19,10 @@ class ShortRequest(ctypes.Structure):
     _fields_ = (("size", c_size_t), ("prompt", c_char_p))
 
 
+class ShortOptions(ctypes.Structure):
+    _fields_ = (("size", c_size_t), ("device", c_int32), ("context", c_int32))
+
+
 class EventStart(ctypes.Structure):
     _fields_ = (("request", c_uint64), ("state", c_int32), ("token", c_int32), ("text", c_char_p))
 
@@ -56,6 +60,18 @@ class Library(CommandTest):
             [Path(COMMAND).with_name("chat_in_c"), self.model, "a b"], capture_output=True, text=True, check=True
         )
         self.assertEqual(example.stdout, self.output("run", self.model, "a b", "-n", 200, "--temp", 0))
+
+    def test_every_device_of_the_header_can_be_asked_for(self):
+        def failure_on(device):
+            engine, options = c_void_p(), ShortOptions(ctypes.sizeof(ShortOptions), device, -1)
+            return self.c.tgraph_engine_load(bytes(self.model), byref(options), byref(engine))
+
+        count = len(re.search(r"enum tgraph_device \{(.*)\}", HEADER.read_text())[1].split(","))
+        self.assert_fails(failure_on(count), BAD_ARGUMENT, "is not a device")
+        for device in range(count):
+            error = c_void_p(failure_on(device))
+            self.assertNotIn(b"is not a device", self.c.tgraph_error_get_message(error))
+            self.c.tgraph_error_free(error)
 
     def test_a_request_runs_until_it_is_cancelled(self):
         self.assertIsNone(self.submit(b"a"))

@@ -27,6 +27,22 @@ std::size_t copied_bytes(const model_folder& folder) {
   return copied;
 }
 
+TEST_CASE("experts in FP8 are stacked as they are unpacked") {
+  qwen_folder folder("qwen3_moe");
+  folder.settings["quantization_config"] = R"({"quant_method": "fp8"})";
+  const std::string ones(4 * 32, '\x38');
+  for (const int expert : {0, 1, 2}) {
+    const std::string name = detail::concatenate("model.layers.1.mlp.experts.", expert, ".up_proj.weight");
+    folder.tensors[name] = {{4, 32}, {}, "F8_E4M3", ones};
+    folder.tensors[name + "_scale"] = {{}, {127.0F * static_cast<float>(expert + 1)}};
+  }
+  const checkpoint model = folder.open();
+  const stored_tensor& stack = model.tensors.at("blk.1.ffn_up_exps.weight");
+  REQUIRE((stack.format == format_id::q8_0 && stack.extents == extents{32, 4, 3, 1}));
+  for (const int expert : {0, 1, 2})
+    CHECK(detail::read_half(stack.row(4 * expert + 3)) == static_cast<float>(expert + 1));
+}
+
 TEST_CASE("experts saved one by one are stacked") {
   qwen_folder folder("qwen3_moe");
   folder.settings.erase("num_experts");
