@@ -14,7 +14,7 @@
 #include "adapters/adapters.hpp"
 #include "config.hpp"
 #include "convert.hpp"
-#include "quantised_folders.hpp"
+#include "quantised/quantised_folders.hpp"
 #include "safetensors.hpp"
 #include "tensor_pool.hpp"
 #include "translation.hpp"

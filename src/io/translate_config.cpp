@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "config_reader.hpp"
-#include "quantised_folders.hpp"
+#include "quantised/quantised_folders.hpp"
 #include "translation.hpp"
 
 namespace tgraph::detail {

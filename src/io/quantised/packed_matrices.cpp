@@ -57,13 +57,16 @@ float float_at(const stored_tensor& tensor, std::int64_t index) {
   return value;
 }
 
-bool write_q8_0_row(std::int64_t columns, byte* to, std::invocable<std::int64_t> auto value_at) {
+bool write_q8_0_block(std::int64_t first, byte* to, std::invocable<std::int64_t> auto&& value_at) {
   std::array<float, encoded_block_values> values{};
-  for (std::int64_t first = 0; first < columns;
-       first += block_values, to += find_format(format_id::q8_0)->block_bytes) {
-    for (std::int64_t i = 0; i < block_values; ++i) values[i] = value_at(first + i);
-    if (!encode_q8_0(values, to)) return false;
-  }
+  for (std::int64_t i = 0; i < block_values; ++i) values[i] = value_at(first + i);
+  return encode_q8_0(values, to);
+}
+
+bool write_q8_0_row(std::int64_t columns, byte* to, std::invocable<std::int64_t> auto value_at) {
+  const std::int64_t bytes = find_format(format_id::q8_0)->block_bytes;
+  for (std::int64_t first = 0; first < columns; first += block_values, to += bytes)
+    if (!write_q8_0_block(first, to, value_at)) return false;
   return true;
 }
 
@@ -123,9 +126,9 @@ struct integer_matrix {
 
   bool write_block(format_id format, std::int64_t run, int own, std::int64_t first, byte* to) const {
     if (format == format_id::q8_0)
-      return write_q8_0_row(block_values, to, [&](std::int64_t i) {
-        return static_cast<float>(code(run, own, first + i) - zero(run, own, groups[first + i])) *
-               scale(run, own, groups[first + i]);
+      return write_q8_0_block(first, to, [&](std::int64_t column) {
+        const int group = groups[column];
+        return static_cast<float>(code(run, own, column) - zero(run, own, group)) * scale(run, own, group);
       });
     const float step = scale(run, own, groups[first]);
     byte* pairs = to + find_format(format)->block_bytes - block_values / 2;

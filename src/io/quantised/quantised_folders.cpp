@@ -13,9 +13,9 @@
 #include <utility>
 #include <vector>
 
-#include "convert.hpp"
+#include "../convert.hpp"
+#include "../safetensors.hpp"
 #include "packed_matrices.hpp"
-#include "safetensors.hpp"
 
 namespace tgraph::detail {
 namespace {

@@ -3,7 +3,7 @@
 #include <tgraph/formats/checkpoint.hpp>
 #include <tgraph/io/open.hpp>
 
-#include "config.hpp"
+#include "../config.hpp"
 
 namespace tgraph::detail {
 

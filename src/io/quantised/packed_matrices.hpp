@@ -6,7 +6,7 @@
 #include <functional>
 #include <string>
 
-#include "config.hpp"
+#include "../config.hpp"
 
 namespace tgraph::detail {
 
