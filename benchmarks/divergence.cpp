@@ -29,9 +29,11 @@ struct path {
 
 constexpr path paths[] = {{"exact", true, prefill_type::floating_point, cache_type::f16},
                           {"a token at a time", false, prefill_type::floating_point, cache_type::f16},
+                          {"the default", true, prefill_type::automatic, cache_type::f16},
                           {"int8 prefill", true, prefill_type::integer, cache_type::f16},
                           {"Q8_0 cache", true, prefill_type::floating_point, cache_type::q8_0},
-                          {"Q4_0 cache", true, prefill_type::floating_point, cache_type::q4_0}};
+                          {"Q4_0 cache", true, prefill_type::floating_point, cache_type::q4_0},
+                          {"FP8 cache", true, prefill_type::floating_point, cache_type::fp8}};
 
 /// After each token.
 std::vector<std::vector<float>> log_probabilities(const checkpoint& file, std::span<const token> tokens,

@@ -54,15 +54,17 @@ void add_model_flags(CLI::App& app, arguments& result, const std::string& defaul
              options.cached_experts, {.takes_minus_one = true});
   add_number(app, "-t,--threads", "CPU threads (default: one a core)", options.threads,
              {.most = 1024, .takes_minus_one = true});
-  const std::vector<std::pair<std::string, tgraph::cache_type>> caches{
-      {"f16", tgraph::cache_type::f16}, {"q8_0", tgraph::cache_type::q8_0}, {"q4_0", tgraph::cache_type::q4_0}};
+  const std::vector<std::pair<std::string, tgraph::cache_type>> caches{{"f16", tgraph::cache_type::f16},
+                                                                       {"q8_0", tgraph::cache_type::q8_0},
+                                                                       {"q4_0", tgraph::cache_type::q4_0},
+                                                                       {"fp8", tgraph::cache_type::fp8}};
   add_choice(app, "--cache-type", "How keys and values are kept", options.cache_type, caches);
   add_choice(app, "--prefill-type", "How long steps multiply quantised weights", options.prefill_type,
              {{"auto", tgraph::prefill_type::automatic},
               {"float", tgraph::prefill_type::floating_point},
               {"int8", tgraph::prefill_type::integer}});
   add_choice(app, "--quantize", "Convert F32, F16 and BF16 matrices at load", result.quantize,
-             {{"q8_0", format_id::q8_0}, {"q4_0", format_id::q4_0}});
+             {{"q8_0", format_id::q8_0}, {"q4_0", format_id::q4_0}, {"fp8", format_id::fp8}});
   add_each(app, "--lora", "PATH,...", "LoRA adapters: PEFT folders or GGUF files",
            [&result](const std::string& path) { result.adapters.push_back({path}); });
   add_each(app, "--lora-scaled", "PATH:X,...", "Likewise, each with a scale", [&result](const std::string& text) {

@@ -119,9 +119,13 @@ void bind_options(nb::module_& module) {
   nb::enum_<cache_type>(module, "CacheType")
       .value("f16", cache_type::f16)
       .value("q8_0", cache_type::q8_0)
-      .value("q4_0", cache_type::q4_0);
+      .value("q4_0", cache_type::q4_0)
+      .value("fp8", cache_type::fp8);
   nb::enum_<draft>(module, "Draft").value("none", draft::none).value("mtp", draft::mtp).value("lookup", draft::lookup);
-  nb::enum_<format_id>(module, "Format").value("q8_0", format_id::q8_0).value("q4_0", format_id::q4_0);
+  nb::enum_<format_id>(module, "Format")
+      .value("q8_0", format_id::q8_0)
+      .value("q4_0", format_id::q4_0)
+      .value("fp8", format_id::fp8);
   nb::class_<options>(module, "Options")
       .def(nb::init<>())
       .def_rw("device", &options::device)

@@ -6,12 +6,12 @@
 #include <tgraph/formats/quantize.hpp>
 
 #include <algorithm>
-#include <array>
 #include <atomic>
 #include <cstddef>
 #include <cstring>
 #include <exception>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string_view>
 #include <vector>
@@ -67,35 +67,29 @@ std::span<const byte> input_row(const piece& work, std::int64_t row, std::vector
   return scratch;
 }
 
-bool can_quantize(std::string_view name, const stored_tensor& tensor) {
+format_id converted_format(std::string_view name, const stored_tensor& tensor, std::optional<format_id> wanted) {
+  if (!wanted || !is_float(tensor.format) || tensor.rows() <= 1 || tensor.columns() % encoded_block_values != 0)
+    return tensor.format;
   // These are small, and results are sensitive to them.
   for (const char* kept : {"ffn_gate_inp", "ssm_conv1d", ".bias", "position_embd", "token_types", "_fn.", "_ape."})
-    if (name.find(kept) != std::string_view::npos) return false;
-  return is_float(tensor.format) && tensor.rows() > 1 && tensor.columns() % encoded_block_values == 0;
-}
-
-bool quantize_row(const piece& work, std::span<const byte> row, byte* to) {
-  const block_encoder encode = find_encoder(work.format);
-  const std::size_t from_step = bytes_of(work.from.format, encoded_block_values);
-  const std::size_t to_step = bytes_of(work.format, encoded_block_values);
-  std::array<float, encoded_block_values> values{};
-  for (; !row.empty(); row = row.subspan(from_step), to += to_step) {
-    widen_floats(work.from.format, row.data(), values);
-    if (!encode(values, to)) return false;
-  }
-  return true;
+    if (name.find(kept) != std::string_view::npos) return tensor.format;
+  // Q8_0 is as small as FP8 and more exact, so it takes whatever FP8 tensor cores would not.
+  const bool suits_fp8 = tensor.columns() % formats::fp8::block_values == 0 && name.starts_with("blk.");
+  return *wanted == format_id::fp8 && !suits_fp8 ? format_id::q8_0 : *wanted;
 }
 
 bool convert(const piece& work) {
   const std::size_t row_bytes = bytes_of(work.format, work.from.columns());
   std::vector<byte> scratch;
+  std::vector<float> values(work.format != work.from.format ? work.from.columns() : 0);
   for (std::int64_t row = work.first_row; row < work.end_row; ++row) {
     const std::span<const byte> from = input_row(work, row, scratch);
     byte* to = work.to + static_cast<std::size_t>(row) * row_bytes;
     if (work.format == work.from.format) {
       std::memcpy(to, from.data(), row_bytes);
-    } else if (!quantize_row(work, from, to)) {
-      return false;
+    } else {
+      widen_floats(work.from.format, from.data(), values);
+      if (!find_encoder(work.format)(values, to)) return false;
     }
   }
   return true;
@@ -116,7 +110,7 @@ std::vector<piece> plan_pieces(checkpoint& model, const scattered_matrices& scat
       tensor.bytes = {source->row_runs.front(), stored_size};
       source = nullptr;
     }
-    const format_id format = options.quantize && can_quantize(name, tensor) ? *options.quantize : tensor.format;
+    const format_id format = converted_format(name, tensor, options.quantize);
     if (stored_size == 0 || (format == tensor.format && source == nullptr)) continue;
 
     // Left uninitialised, so that the workers share the page faults.

@@ -67,7 +67,8 @@ void lengthen_by_yarn(checkpoint& model) {
 checkpoint open_checkpoint(const std::string& path, const open_options& options) {
   if (options.quantize && detail::find_encoder(*options.quantize) == nullptr) {
     const format_info* format = find_format(*options.quantize);
-    fail(path, ": cannot quantise to ", format != nullptr ? format->name : "an unknown format", "; use Q8_0 or Q4_0");
+    fail(path, ": cannot quantise to ", format != nullptr ? format->name : "an unknown format",
+         "; use Q8_0, Q4_0 or FP8");
   }
   try {
     const std::string found = detail::find_model(path);

@@ -97,7 +97,7 @@ TEST_CASE("penalties, biases and masks apply") { penalties_biases_and_masks_appl
 TEST_CASE("a mask works with drafts") { a_mask_works_with_drafts(load_served); }
 TEST_CASE("one request's failure touches no other") { one_requests_failure_touches_no_other(each_loader(), tolerance); }
 TEST_CASE("a saved sequence goes on") {
-  const cache_type type = GENERATE(cache_type::f16, cache_type::q8_0, cache_type::q4_0);
+  const cache_type type = GENERATE(cache_type::f16, cache_type::q8_0, cache_type::q4_0, cache_type::fp8);
   a_saved_sequence_goes_on(load_served, load_served, each_kind(), type, type == cache_type::f16 ? tolerance : 0.05);
 }
 

@@ -25,7 +25,7 @@ TEST_CASE("families with wide heads match the CPU") {
 
 TEST_CASE("families with wide rows in a quantised cache match the CPU") {
   options wanted = each_lowering();
-  wanted.cache_type = GENERATE(cache_type::q8_0, cache_type::q4_0);
+  wanted.cache_type = GENERATE(cache_type::q8_0, cache_type::q4_0, cache_type::fp8);
   const double limit = wanted.cache_type == cache_type::q8_0 ? 2e-3 : 0.1;  // Values near a step round either way.
   for (const checkpoint& file : {families::deepseek2(4, 512), families::gemma4(512)})
     family_serves_batches(file, wanted, 200, limit);

@@ -28,31 +28,65 @@ TEST_CASE("stream-K is right for every width of its blocks of tokens") {
     }
   }
 }
+
+namespace {
+
+/// Of one step, with weights whose scales change from block to block.
+double direct_error(tgraph::prefill_type products, tgraph::format_id format, matrices::extent size, float outlier = 1) {
+  random_numbers random(1);
+  std::vector<float> inputs(matrices::distinct_inputs * size.columns);
+  for (float& each : inputs) each = 3 + random.centred();  // Their mean must not become a spike.
+  inputs[5] = outlier;
+  return matrices::product_check(load_fused<in_kernels, matrices::product_plus_row>, format, size, inputs, true,
+                                 products)
+      .worst_error(random_tokens(size.most_tokens, matrices::distinct_inputs));
+}
+
+// On an H100: each width of task, with and without clusters, and several tasks for a block.
+constexpr matrices::extent direct_extents[] = {{36, 128, 513},    {300, 384, 700},   {2100, 640, 768},
+                                               {3100, 256, 1000}, {3600, 256, 1020}, {4200, 256, 1024},
+                                               {9000, 1152, 1100}};
+
+}  // namespace
+
+TEST_CASE("direct products in halves and in FP8 match their weights, in every shape") {
+  using enum tgraph::format_id;
+  for (const matrices::extent size : direct_extents) {
+    CAPTURE(size.rows, size.columns, size.most_tokens);
+    for (const tgraph::format_id format : {f16, bf16})
+      CHECK(direct_error(tgraph::prefill_type::automatic, format, size) <= in_kernels::limits.float_product);
+    CHECK(direct_error(tgraph::prefill_type::floating_point, fp8, size) <= in_kernels::limits.exact_product);
+    CHECK(direct_error(tgraph::prefill_type::automatic, fp8, size) <= 0.15);  // An input's rounding deviates by 2.7%.
+    CHECK(direct_error(tgraph::prefill_type::integer, q8_0, size) <= 0.06);
+  }
+}
+TEST_CASE("FP8 tensor cores are exact for inputs that FP8 holds") {
+  constexpr matrices::extent size{300, 1152, 600};
+  random_numbers random(1);
+  std::vector<float> inputs(matrices::distinct_inputs * size.columns);
+  for (std::size_t i = 0; i < inputs.size(); ++i)
+    inputs[i] = i % size.columns == 0 ? 448 : static_cast<float>(32 * (random.below(29) - 14));
+  matrices::product_check check(load_fused<in_kernels, matrices::product_plus_row>, tgraph::format_id::fp8, size,
+                                inputs, true);
+  for (const int count : {128, 129, 256, 600})
+    CHECK(check.worst_error(random_tokens(count, matrices::distinct_inputs)) <= in_kernels::limits.exact_product);
+}
 TEST_CASE("every format's products in rotated integers match its decoded weights") {
-  const loader in_integers = [](const tgraph::checkpoint& file, const tgraph::options& given) {
-    tgraph::options wanted = given;
-    wanted.batch = wanted.context;
-    wanted.prefill_type = tgraph::prefill_type::integer;
-    return load_fused<in_kernels, matrices::product_plus_row>(file, wanted);
-  };
-  const auto worst_error = [&](tgraph::format_id format, matrices::extent size, float outlier) {
-    random_numbers random(1);
-    std::vector<float> inputs(matrices::distinct_inputs * size.columns);
-    for (float& each : inputs) each = 3 + random.centred();  // Their mean must not become a spike.
-    inputs[5] = outlier;
-    return matrices::product_check(in_integers, format, size, inputs, true)
-        .worst_error(random_tokens(size.most_tokens, matrices::distinct_inputs));
+  const auto worst_error = [](tgraph::format_id format, matrices::extent size, float outlier) {
+    return direct_error(tgraph::prefill_type::integer, format, size, outlier);
   };
   // Each operand's rounding has a deviation of 0.8%.
   for (const tgraph::format_id format : supported_formats) {
+    if (format == tgraph::format_id::fp8) continue;
     INFO(name_of(format));
     const double error = worst_error(format, {300, 768, 600}, 1);
     CHECK(error > in_kernels::limits.exact_product);
     CHECK(error <= 0.06);
   }
-  CHECK(worst_error(tgraph::format_id::f16, {33, 37, 513}, 1) <= 0.06);
+  CHECK(worst_error(tgraph::format_id::f16, {36, 37, 513}, 1) <= 0.06);
   CHECK(worst_error(tgraph::format_id::q4_k, {17 * 256, 2048, 1100}, 1e4) <= 0.06);  // Blocks take several tasks.
   CHECK(worst_error(tgraph::format_id::q6_k, {40, 70 * 256, 520}, 1) <= 0.06);       // Rows are too long to keep.
 }
 GPU_TEST_CASE("every format's gathers match its decoded weights") { gathers_match_decoded_weights<TestType>(); }
+GPU_TEST_CASE("weights beyond the range of halves stay right") { extreme_weights_stay_right<TestType>(); }
 GPU_TEST_CASE("very large and very small activations stay right") { large_activations_stay_right<TestType>(); }

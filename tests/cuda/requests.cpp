@@ -64,7 +64,7 @@ TEST_CASE("a saved sequence goes on, on either device") {
   const served_loader gpu = on(each_lowering());
   const served_loader cpu = on({.device = device::cpu});
   const cache_kind kind = each_kind();
-  const cache_type type = GENERATE(cache_type::f16, cache_type::q8_0, cache_type::q4_0);
+  const cache_type type = GENERATE(cache_type::f16, cache_type::q8_0, cache_type::q4_0, cache_type::fp8);
   a_saved_sequence_goes_on(gpu, cpu, kind, type, type == cache_type::f16 ? tolerance : 0.1);
   a_saved_sequence_goes_on(cpu, gpu, kind, type, type == cache_type::f16 ? tolerance : 0.1);
 }

@@ -73,7 +73,7 @@ int main(int count, char** arguments) try {
   for (const checkpoint& file : {synthetic_llama(in_every_format).file, families::gemma4(512), families::gpt_oss(),
                                  families::lfm2moe(), families::gemma3(66), families::bert()})
     add_sources(file, {.context = 64}, sources);
-  for (const cache_type type : {cache_type::q8_0, cache_type::q4_0})
+  for (const cache_type type : {cache_type::q8_0, cache_type::q4_0, cache_type::fp8})
     add_sources(families::gemma4(64), {.context = 64, .cache_type = type}, sources);
   for (int i = 1; i < count; ++i) add_sources(open_checkpoint(arguments[i]), {.context = 64}, sources);
   std::cout << nlohmann::json{{"sources", sources}, {"step", first_step(synthetic_llama().file)}};

@@ -7,6 +7,7 @@
 #include <cmath>
 #include <cstdint>
 #include <cstring>
+#include <span>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -60,6 +61,7 @@ inline scale_fields scale_fields_of(format_id format) {
     case format_id::q2_0: return {0, -1, 1.2F};
     case format_id::q1_0: return {0, -1, 1};
     case format_id::nvfp4: return {0, -1, 2.9F};
+    case format_id::fp8: return {0, -1, 100};
     default: fail("scale_fields_of does not know ", name_of(format));
   }
 }
@@ -81,6 +83,9 @@ inline void write_scale(format_id format, std::uint8_t* to, float scale) {
   } else if (format == format_id::nvfp4) {  // Four scales, whose last two bits stay random.
     const int rounded = detail::narrow_to_half(std::abs(scale) / 256) >> 7;
     for (int i = 0; i < 4; ++i) to[i] = static_cast<std::uint8_t>(detail::lesser(rounded + to[i] % 4, 126));
+  } else if (format == format_id::fp8) {  // Its codes follow, and none may be a NaN.
+    std::memcpy(to, &scale, sizeof scale);
+    for (std::uint8_t& code : std::span(to + sizeof scale, 128)) code -= (code & 127) == 127 ? 1 : 0;
   } else if (format == format_id::iq1_m) {  // A nibble in each of four places.
     for (int i = 0; i < 4; ++i)
       to[49 + 2 * i] = static_cast<std::uint8_t>((to[49 + 2 * i] & 15) | detail::narrow_to_half(scale) >> 4 * i << 4);

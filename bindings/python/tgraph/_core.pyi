@@ -9,9 +9,9 @@ class Error(RuntimeError):
     kind: Literal["bad_argument", "bad_file", "context_full", "out_of_memory", "device_failure"]
 
 Device = enum.Enum("Device", ["auto", "cpu", "cuda", "webgpu"])
-CacheType = enum.Enum("CacheType", ["f16", "q8_0", "q4_0"])
+CacheType = enum.Enum("CacheType", ["f16", "q8_0", "q4_0", "fp8"])
 Draft = enum.Enum("Draft", ["none", "mtp", "lookup"])
-Format = enum.Enum("Format", ["q8_0", "q4_0"])
+Format = enum.Enum("Format", ["q8_0", "q4_0", "fp8"])
 Role = enum.Enum("Role", ["system", "user", "assistant", "tool"])
 
 class Options:

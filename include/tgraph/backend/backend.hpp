@@ -4,6 +4,7 @@
 #include <tgraph/base/error.hpp>
 #include <tgraph/base/portability.hpp>
 #include <tgraph/formats/checkpoint.hpp>
+#include <tgraph/plan/matrix_copy.hpp>
 #include <tgraph/plan/report.hpp>
 #include <tgraph/plan/step_row.hpp>
 #include <tgraph/sampling/sample_plan.hpp>
@@ -66,7 +67,7 @@ class backend {
   }
 
   /// Its copy of a matrix, which the pointer keeps alive. Null if it has none on that GPU, or for -1 on any.
-  virtual std::shared_ptr<const byte> lend(const stored_tensor& /*matrix*/, int /*gpu*/) const { return nullptr; }
+  virtual matrix_copy lend(const stored_tensor& /*matrix*/, int /*gpu*/) const { return {}; }
 
   /// Whether kernels can read it, and the host cannot.
   virtual bool is_on_device(const void* /*data*/) const { return false; }

@@ -10,7 +10,8 @@
 #include <span>
 #include <utility>
 
-// The cells of a quantised cache, as the CPU keeps them and as they are saved: blocks of Q8_0 or Q4_0.
+// The cells of a quantised cache, as the CPU keeps them and as they are saved: blocks of Q8_0 or Q4_0, or blocks
+// like Q8_0's whose codes are E4M3.
 namespace tgraph::detail {
 
 /// Multiplies each run of `rotation` values by an orthonormal Hadamard matrix, which is its own inverse.
@@ -25,9 +26,17 @@ inline void rotate_runs(std::span<float> values, int rotation) {
   for (float& value : values) value *= 1 / std::sqrt(static_cast<float>(rotation));
 }
 
+inline bool encode_fp8_block(float_block values, byte* to) {
+  const float scale = largest_magnitude(values) / largest_fp8_level;
+  for (std::size_t i = 0; i < values.size(); ++i)
+    to[2 + i] = formats::narrow_to_e4m3(values[i] * inverse_scale(scale / 256));
+  return store_scale(scale, to);
+}
+
 /// False if a value is not finite.
 inline bool encode_block(cache_type type, float_block values, byte* to) {
   if (!std::isfinite(largest_magnitude(values))) return false;
+  if (type == cache_type::fp8) return encode_fp8_block(values, to);
   const float extreme = *std::ranges::max_element(values, {}, [](float value) { return std::abs(value); });
   const auto level = [type, inverse = inverse_scale(extreme), bound = cache_level_bound(type)](float value, int trial) {
     return std::clamp(std::rint(value * inverse * extreme_level(type, trial)), -bound, bound - 1);
@@ -65,16 +74,18 @@ inline void encode_cell(const cache_view& cache, float* head, byte* to) {
 
 /// The first values of a cell, still rotated.
 inline void decode_cell(cache_type type, const byte* cell, std::span<float> to) {
-  const auto decode = [&]<class Format>(Format) {
-    for (std::size_t first = 0; first < to.size(); first += 32, cell += Format::block_bytes) {
+  const auto decode = [&](std::invocable<int, int> auto level) {
+    for (std::size_t first = 0; first < to.size(); first += 32, cell += cache_block_bytes(type)) {
       const float scale = read_half(cell);
       float block[32];
       for (int group = 0; group < 2; ++group)
-        for (int i = 0; i < 16; ++i) block[16 * group + i] = scale * Format::code(cell, group, i);
+        for (int i = 0; i < 16; ++i) block[16 * group + i] = scale * level(group, i);
       std::copy_n(block, std::min<std::size_t>(32, to.size() - first), &to[first]);
     }
   };
-  type == cache_type::q4_0 ? decode(formats::q4_0{}) : decode(formats::q8_0{});
+  if (type == cache_type::q4_0) return decode([&](int group, int i) { return formats::q4_0::code(cell, group, i); });
+  if (type == cache_type::q8_0) return decode([&](int group, int i) { return formats::q8_0::code(cell, group, i); });
+  decode([&](int group, int i) { return formats::widen_e4m3(cell[2 + 16 * group + i]) / 256; });
 }
 
 }  // namespace tgraph::detail

@@ -5,7 +5,7 @@
 
 namespace tgraph {
 
-/// How a tensor's values are stored. The numbers are GGUF's type ids.
+/// How a tensor's values are stored. The numbers are GGUF's type ids, but for FP8, which GGUF lacks.
 enum class format_id : std::uint32_t {
   f32 = 0,
   f16 = 1,
@@ -37,6 +37,7 @@ enum class format_id : std::uint32_t {
   nvfp4 = 40,
   q1_0 = 41,
   q2_0 = 42,
+  fp8 = 0x384650,
 };
 
 /// A row is a whole number of blocks.
@@ -85,6 +86,7 @@ inline constexpr format_info known_formats[] = {{format_id{0}, "F32", 1, 4},
                                                 {format_id{40}, "NVFP4", 64, 36},
                                                 {format_id{41}, "Q1_0", 128, 18},
                                                 {format_id{42}, "Q2_0", 64, 18},
+                                                {format_id::fp8, "FP8", 128, 132},
 #ifdef TGRAPH_OWN_FORMAT_INFOS
                                                 TGRAPH_OWN_FORMAT_INFOS
 #endif
@@ -92,7 +94,7 @@ inline constexpr format_info known_formats[] = {{format_id{0}, "F32", 1, 4},
 
 }  // namespace detail
 
-/// Null for an id that GGUF does not define.
+/// Null for an unknown id.
 constexpr const format_info* find_format(format_id id) {
   for (const format_info& info : detail::known_formats)
     if (info.id == id) return &info;

@@ -3,6 +3,7 @@
 #include <tgraph/base/portability.hpp>
 #include <tgraph/formats/format_id.hpp>
 #include <tgraph/formats/half.hpp>
+#include <tgraph/formats/types/fp8.hpp>
 
 #include <algorithm>
 #include <cmath>
@@ -34,7 +35,7 @@ inline void widen_floats(format_id format, const byte* from, std::span<float> to
 }
 
 /// Compares bits, not floats: that vectorises, and a NaN wins instead of being passed over.
-inline float largest_magnitude(float_block values) {
+inline float largest_magnitude(std::span<const float> values) {
   std::uint32_t largest = 0;
   for (const float value : values) largest = std::max(largest, bits_of(value) & 0x7fffffffU);
   return float_from_bits(largest);
@@ -86,12 +87,33 @@ inline bool encode_q4_0(float_block values, byte* to) {
   return true;
 }
 
-using block_encoder = bool (*)(float_block values, byte* to);
+/// With one scale for the whole row, which tensor cores then need not stop for. False if a value is not finite.
+inline bool encode_fp8_row(std::span<const float> values, byte* to) {
+  using formats::fp8;
+  const float scale = largest_magnitude(values) / formats::largest_e4m3;
+  const float inverse = inverse_scale(scale);
+  for (std::size_t first = 0; first < values.size(); first += fp8::block_values, to += fp8::block_bytes) {
+    byte codes[fp8::block_values];
+    for (std::size_t i = 0; i < sizeof codes; ++i) codes[i] = formats::narrow_to_e4m3(values[first + i] * inverse);
+    fp8::write(scale, codes, to);
+  }
+  return std::isfinite(scale);
+}
+
+template <format_id Format, auto Encode> bool encode_blocks(std::span<const float> values, byte* to) {
+  for (; !values.empty(); values = values.subspan(encoded_block_values), to += find_format(Format)->block_bytes)
+    if (!Encode(values.first<encoded_block_values>(), to)) return false;
+  return true;
+}
+
+using row_encoder = bool (*)(std::span<const float> values, byte* to);
 
 /// Null for a format that has no encoder.
-constexpr block_encoder find_encoder(format_id format) {
-  if (format == format_id::q8_0) return encode_q8_0;
-  return format == format_id::q4_0 ? encode_q4_0 : nullptr;
+constexpr row_encoder find_encoder(format_id format) {
+  using enum format_id;
+  if (format == fp8) return encode_fp8_row;
+  if (format == q8_0) return encode_blocks<q8_0, encode_q8_0>;
+  return format == q4_0 ? encode_blocks<q4_0, encode_q4_0> : nullptr;
 }
 
 }  // namespace tgraph::detail

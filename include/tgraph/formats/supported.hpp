@@ -1,6 +1,7 @@
 #pragma once
 
 #include <tgraph/formats/floats.hpp>
+#include <tgraph/formats/types/fp8.hpp>
 #include <tgraph/formats/types/iq1.hpp>
 #include <tgraph/formats/types/iq2.hpp>
 #include <tgraph/formats/types/iq3.hpp>
@@ -23,18 +24,19 @@
 #include <tgraph/formats/types/tq1_0.hpp>
 
 #include <cstddef>
+#include <type_traits>
 
 namespace tgraph::detail::formats {
 
 template <class T>
-concept weight_format = compressed_format<T> || float_format<T>;
+concept weight_format = compressed_format<T> || float_format<T> || fp8_format<T>;
 
 /// The formats of most files. Hopper's prefill has kernels for these alone, which the others would slow by 5%.
 TGRAPH_HOST_DEVICE constexpr bool is_common(format_id id) {
   using enum format_id;
   return id == q4_k || id == q6_k || id == q8_0 || id == f32 || id == q5_k || id == f16 || id == bf16 || id == q4_0 ||
          id == iq4_xs || id == q3_k || id == q2_k || id == q5_0 || id == q5_1 || id == q4_1 || id == iq4_nl ||
-         id == mxfp4;
+         id == mxfp4 || id == fp8;
 }
 
 template <weight_format... Format> struct format_list {
@@ -56,9 +58,9 @@ template <weight_format... Format> struct format_list {
 // A program that needs only some formats compiles faster if it defines this for all of its files.
 // The commonest come first, as kernels test them in this order. Routers are f32.
 #ifndef TGRAPH_FORMATS
-#define TGRAPH_FORMATS                                                                                               \
-  q4_k, q6_k, q8_0, f32, q5_k, f16, bf16, q4_0, iq4_xs, q3_k, q2_k, q5_0, q5_1, q4_1, iq4_nl, mxfp4, iq3_s, iq3_xxs, \
-      iq2_s, iq2_xs, iq2_xxs, iq1_m, iq1_s, nvfp4, q2_0, q1_0, tq2_0, tq1_0
+#define TGRAPH_FORMATS                                                                                           \
+  q4_k, q6_k, q8_0, f32, q5_k, f16, bf16, q4_0, iq4_xs, q3_k, q2_k, q5_0, q5_1, q4_1, iq4_nl, mxfp4, fp8, iq3_s, \
+      iq3_xxs, iq2_s, iq2_xs, iq2_xxs, iq1_m, iq1_s, nvfp4, q2_0, q1_0, tq2_0, tq1_0
 #endif
 #ifdef TGRAPH_OWN_FORMATS
 using supported = format_list<TGRAPH_FORMATS, TGRAPH_OWN_FORMATS>;
@@ -66,11 +68,30 @@ using supported = format_list<TGRAPH_FORMATS, TGRAPH_OWN_FORMATS>;
 using supported = format_list<TGRAPH_FORMATS>;
 #endif
 
+template <class... Kept, class Next> constexpr auto operator+(format_list<Kept...> kept, Next /*next*/) {
+  using tiled = std::conditional_t<std::same_as<Next, bf16>, f16, Next>;
+  if constexpr ((std::same_as<Kept, tiled> || ...)) {
+    return kept;
+  } else {
+    return format_list<Kept..., tiled>{};
+  }
+}
+template <class... Format> constexpr auto with_halves_for_bfloats(format_list<Format...> /*all*/) {
+  return (format_list<>{} + ... + Format{});
+}
+
+/// Those that CUDA's kernels read. BF16 becomes F16 at load: see half_range.cuh.
+using tiled_formats = decltype(with_halves_for_bfloats(supported{}));
+
+TGRAPH_HOST_DEVICE constexpr format_id tiled_as(format_id id) { return id == format_id::bf16 ? format_id::f16 : id; }
+
 /// Value `column` of a row as a file stores it.
 template <weight_format Format> TGRAPH_HOST_DEVICE float value_in_row(const byte* row, int column) {
   const byte* block = row + static_cast<std::size_t>(column / Format::block_values) * Format::block_bytes;
   if constexpr (float_format<Format>) {
     return Format::widen(read_unaligned<typename Format::storage>(block));
+  } else if constexpr (fp8_format<Format>) {
+    return fp8::scale(block) * widen_e4m3(fp8::codes(block)[column % fp8::block_values]);
   } else {
     const int group = column % Format::block_values / 16;
     const auto [scale, offset] = scale_in_block<Format>(block, group);

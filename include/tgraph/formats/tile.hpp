@@ -10,7 +10,8 @@
 // Decode and prefill read the same copy.
 //
 // Lane (g = lane / 4, t = lane % 4) of a warp owns columns 64t to 64t + 63 of rows g and g + 8, as 16 steps of four
-// columns. Its words are interleaved with the other lanes' four at a time, so that every load is 16 bytes wide.
+// columns. Its words are interleaved with the other lanes' four at a time, so that every load is 16 bytes wide. Formats
+// that tensor cores take as they are lie in slabs instead.
 namespace tgraph::detail::formats {
 
 inline constexpr int tile_rows = 16;
@@ -178,29 +179,90 @@ template <expanded_format Format> struct tile<Format> {
   }
 };
 
-/// A step of 16-bit floats is the four registers of an mma fragment: columns 0 and 2 of row g, the same of row g + 8,
-/// and then columns 1 and 3 of each. A step of 32-bit floats is row g's four, and then row g + 8's.
-template <float_format Format> struct tile<Format> {
-  using storage = typename Format::storage;
-  static constexpr int bytes = tile_rows * tile_columns * sizeof(storage);
+/// Sixteen rows of 128 bytes, whose 16-byte pieces are at their index xor the row's. Tensor cores read slabs as they
+/// are.
+inline constexpr int slab_bytes = tile_rows * 128;
+
+/// Into some slabs that lie side by side.
+TGRAPH_HOST_DEVICE constexpr int slab_offset(int row, int in_row) {
+  return in_row / 128 * slab_bytes + row * 128 + (in_row % 128 ^ row % 8 * 16);
+}
+
+/// The reverse of that.
+struct slab_place {
+  int row;
+  int in_row;
+
+  TGRAPH_HOST_DEVICE explicit slab_place(int offset)
+      : row(offset / 128 % tile_rows), in_row(offset / slab_bytes * 128 + (offset % 128 ^ row % 8 * 16)) {}
+};
+
+/// A step is row g's four values, and then row g + 8's.
+template <> struct tile<f32> {
+  static constexpr int bytes = tile_rows * tile_columns * sizeof(float);
 
   static TGRAPH_HOST_DEVICE std::uint32_t pack(const tile_source& source, int index) {
     const int lane = index / 4 % 32;
-    const auto read = [&](int lower, int step, int i) -> std::uint32_t {
-      const byte* from = source.block<Format>(lane / 4 + 8 * lower, lane % 4 * 64 + step * 4 + i);
-      return from == nullptr ? 0 : read_unaligned<storage>(from);
-    };
-    if (sizeof(storage) == 4) return read(index / 128 % 2, index / 256, index % 4);
-    return read(index % 2, index / 128, index / 2 % 2) | read(index % 2, index / 128, index / 2 % 2 + 2) << 16;
+    const byte* from = source.block<f32>(lane / 4 + index / 128 % 2 * 8, lane % 4 * 64 + index / 256 * 4 + index % 4);
+    return from == nullptr ? 0 : read_unaligned<std::uint32_t>(from);
   }
 
   static TGRAPH_HOST_DEVICE float value(const byte* tile, int row, int column) {
-    const int lane = row % 8 * 4 + column / 64;
-    const int step = column % 64 / 4;
-    const int offset = sizeof(storage) == 4
-                           ? lane_word_offset(lane, step * 8 + row / 8 * 4 + column % 4)
-                           : lane_word_offset(lane, step * 4 + column % 2 * 2 + row / 8) + (column & 2);
-    return Format::widen(read_unaligned<storage>(tile + offset));
+    const int own = column % 64 / 4 * 8 + row / 8 * 4 + column % 4;
+    return *reinterpret_cast<const float*>(tile + lane_word_offset(row % 8 * 4 + column / 64, own));
+  }
+};
+
+/// Four slabs. A step is two pieces of each row, with columns 0 and 2 of each lane and then 1 and 3, so that ldmatrix
+/// gives an mma fragment.
+template <float_format Format> struct tile<Format> {
+  static constexpr int bytes = 4 * slab_bytes;
+
+  static TGRAPH_HOST_DEVICE std::uint32_t pack(const tile_source& source, int index) {
+    const slab_place own(4 * index);
+    const auto read = [&](int i) -> std::uint32_t {
+      const byte* from =
+          source.block<Format>(own.row, own.in_row % 16 * 16 + own.in_row / 32 * 4 + own.in_row / 16 % 2 + i);
+      return from == nullptr ? 0 : read_unaligned<std::uint16_t>(from);
+    };
+    return read(0) | read(2) << 16;
+  }
+
+  static TGRAPH_HOST_DEVICE float value(const byte* tile, int row, int column) {
+    const int in_row = column % 64 / 4 * 32 + column % 2 * 16 + column / 64 * 4 + (column & 2);
+    return Format::widen(*reinterpret_cast<const std::uint16_t*>(tile + slab_offset(row, in_row)));
+  }
+};
+
+/// A slab of codes for each block, and then the blocks' scales: those of rows 0, 8, 1, 9 and so on.
+template <> struct tile<fp8> {
+  static constexpr int scales_offset = 2 * slab_bytes;
+  static constexpr int bytes = scales_offset + 2 * tile_rows * sizeof(float);
+
+  /// Where a column is in its row, and the reverse. The middle two of four change places, as in a fragment, and the
+  /// second slab is twisted so that lanes do not collide in the banks.
+  static TGRAPH_HOST_DEVICE constexpr int place(int column) {
+    return (column ^ column / 128 * 32) ^ (column ^ column >> 1) % 2 * 3;
+  }
+  static TGRAPH_HOST_DEVICE constexpr int scale_offset(int row, int block) {
+    return scales_offset + 64 * block + row % 8 * 8 + row / 8 * 4;
+  }
+
+  static TGRAPH_HOST_DEVICE std::uint32_t pack(const tile_source& source, int index) {
+    const bool is_scale = 4 * index >= scales_offset;
+    const slab_place own(4 * index);
+    const byte* block = is_scale ? source.block<fp8>(index % 16 / 2 + index % 2 * 8, index / 16 % 2 * 128)
+                                 : source.block<fp8>(own.row, own.in_row);
+    if (block == nullptr) return 0;
+    if (is_scale) return bits_of(fp8::scale(block));
+    std::uint32_t word = 0;
+    for (int i = 0; i < 4; ++i) word |= std::uint32_t{fp8::codes(block)[place(own.in_row + i) % 128]} << 8 * i;
+    return word;
+  }
+
+  static TGRAPH_HOST_DEVICE float value(const byte* tile, int row, int column) {
+    return *reinterpret_cast<const float*>(tile + scale_offset(row, column / 128)) *
+           widen_e4m3(tile[slab_offset(row, place(column))]);
   }
 };
 

@@ -19,7 +19,7 @@ struct adapter_file {
 };
 
 struct open_options {
-  /// Q8_0 or Q4_0: converts the F32, F16 and BF16 matrices whose rows are whole blocks.
+  /// Q8_0, Q4_0 or FP8: converts the F32, F16 and BF16 matrices whose rows are whole blocks.
   std::optional<format_id> quantize{};
   /// Called on the calling thread while matrices are converted, with bytes of input. It may throw to cancel.
   progress_callback progress{};

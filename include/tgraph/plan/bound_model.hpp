@@ -3,6 +3,7 @@
 #include <tgraph/formats/checkpoint.hpp>
 #include <tgraph/graph/graph_view.hpp>
 #include <tgraph/plan/cache_layout.hpp>
+#include <tgraph/plan/matrix_copy.hpp>
 
 #include <algorithm>
 #include <cstddef>
@@ -40,6 +41,7 @@ struct bound_adapter {
   bound_value a;
   bound_value b;  ///< A row for each rank.
   bound_value owners;
+  int matrix = none;  ///< Its place.
 };
 
 inline std::string section_name(const graph_view& graph) {
@@ -86,7 +88,7 @@ struct bound_model {
   std::vector<bool> is_in_file;  ///< For each matrix, false if it was rearranged at load. Empty for a rank.
   std::vector<std::shared_ptr<const void>> storage;  ///< Keeps the matrices' bytes alive.
   /// By their places, matrices that another model has on the device. A back end that uses them in the file gives null.
-  std::vector<std::pair<int, std::shared_ptr<const byte>>> borrowed;
+  std::vector<std::pair<int, matrix_copy>> borrowed;
   std::vector<host_experts> in_host;
   int host_expert_layers = 0;  ///< That have any of those.
   int cached_experts = 0;      ///< The most of each that the GPU has copies of.
@@ -118,7 +120,7 @@ struct bound_model {
     return nullptr;
   }
 
-  const std::shared_ptr<const byte>* find_borrowed(std::size_t matrix) const {
+  const matrix_copy* find_borrowed(std::size_t matrix) const {
     for (const auto& [place, copy] : borrowed)
       if (std::cmp_equal(place, matrix)) return &copy;
     return nullptr;

@@ -16,10 +16,15 @@ TGRAPH_HOST_DEVICE std::uintptr_t address_of(const void* pointer) { return reint
 /// Where a back end has put each buffer. They start at 0, so that a plan can be sized before anything exists.
 class buffer_table {
  public:
-  explicit buffer_table(const bound_model& model) : starts_(first_matrix_buffer + model.matrices.size()) {}
+  explicit buffer_table(const bound_model& model)
+      : starts_(first_matrix_buffer + model.matrices.size()), units_(starts_.size(), 1) {}
 
   void place(int buffer, std::uintptr_t start) { starts_[buffer] = start; }
   void place(int buffer, const void* start) { place(buffer, address_of(start)); }
+
+  /// See `matrix_copy`.
+  void set_unit(int buffer, float unit) { units_[buffer] = unit; }
+  float unit_of(ref matrix) const { return units_[matrix.buffer]; }
 
   template <class T> T* pointer(ref to) const {
     return to.buffer == none ? nullptr : pointer_to<T>(starts_[to.buffer] + to.offset);
@@ -27,6 +32,7 @@ class buffer_table {
 
  private:
   std::vector<std::uintptr_t> starts_;
+  std::vector<float> units_;
 };
 
 /// Hands a stage its operands and results as views, by the names in its op's interface.

@@ -46,7 +46,7 @@ TGRAPH_COMPILED_ONCE matrix_view stage_operands::matrix(operand_name name) const
           greater(1, static_cast<int>(x.number)),
           x.first_row,
           x.expert_stride,
-          x.scale,
+          x.scale * buffers_->unit_of(x.data),
           x.adapter != none ? input({"addend", name.index}).data : nullptr};
 }
 

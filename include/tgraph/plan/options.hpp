@@ -30,12 +30,14 @@ enum class cache_type {
   f16,
   q8_0,  ///< About half the size, and a little less exact.
   q4_0,  ///< About a quarter. Small models answer noticeably worse with it.
+  fp8,   ///< As large as `q8_0`, and less exact.
 };
 
 /// How long steps multiply quantised weights.
 enum class prefill_type {
-  automatic,       ///< In 8-bit integers on the CPU, as short steps do everywhere. GPUs use floating point.
-  floating_point,  ///< On the CPU, slower and exact.
+  automatic,  ///< In 8-bit integers on the CPU. CUDA takes those only where they cost little, and FP8 for weights in
+              ///< FP8.
+  floating_point,  ///< Slower and exact: floats on the CPU, and halves on a GPU.
   integer,         ///< On CUDA, faster and less exact: steps of over 512 tokens use 8-bit tensor cores, in any format.
 };
 

@@ -81,7 +81,11 @@ inline constexpr int tile_positions = 16;
 /// Of 32 values in a quantised cache: a half, and then their codes.
 TGRAPH_HOST_DEVICE constexpr int cache_block_bytes(cache_type type) { return type == cache_type::q4_0 ? 18 : 34; }
 
-/// Levels run from minus this to one less than it.
+/// An FP8 block's largest magnitude is at this level. A level is a 256th of its code's value, as the code's bits are
+/// then those of a half.
+inline constexpr float largest_fp8_level = 1.75F;
+
+/// Integer levels run from minus this to one less than it.
 TGRAPH_HOST_DEVICE constexpr float cache_level_bound(cache_type type) { return type == cache_type::q4_0 ? 8 : 128; }
 
 /// A block tries so many scales, and keeps the one with the least squared error. Each puts its extreme value at a

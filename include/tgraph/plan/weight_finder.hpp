@@ -87,6 +87,7 @@ class weight_finder {
     }
     found.b.shape = {rows, ranks};
     found.b.offset = add_constant(by_ranks.data(), by_ranks.size() * sizeof(float));
+    found.matrix = matrix.matrix;
     matrix.adapter = static_cast<int>(model_.adapters.size());
     model_.adapters.push_back(std::move(found));
   }

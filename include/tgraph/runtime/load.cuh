@@ -17,7 +17,7 @@ inline void borrow_weights(bound_model& bound, const options& wanted) {
   const backend& lender = model_access::back_end(*wanted.weights_from);
   const int gpu = current_device();
   for (int place = 0; place < std::ssize(bound.matrices); ++place)
-    if (auto copy = lender.lend(bound.matrices[place], gpu); copy && bound.find_borrowed(place) == nullptr)
+    if (auto copy = lender.lend(bound.matrices[place], gpu); copy.data && bound.find_borrowed(place) == nullptr)
       bound.borrowed.emplace_back(place, std::move(copy));
   require(!bound.borrowed.empty(),
           "the model of the option \"weights_from\" was not loaded from this checkpoint onto this GPU");

@@ -70,12 +70,6 @@ bool write_q8_0_row(std::int64_t columns, byte* to, std::invocable<std::int64_t>
   return true;
 }
 
-/// Its bits are those of a half that is 256 times too small.
-float widen_e4m3(byte code) {
-  return (code & 127) == 127 ? NAN
-                             : 256 * widen_half(static_cast<std::uint16_t>((code & 128) << 8 | (code & 127) << 7));
-}
-
 /// The rows and the columns that share a scale.
 std::array<std::int64_t, 2> fp8_block(const stored_tensor& codes, const stored_tensor& scales,
                                       const config& quantisation) {
@@ -88,6 +82,39 @@ std::array<std::int64_t, 2> fp8_block(const stored_tensor& codes, const stored_t
   if (given.size() == 2 && std::ranges::min(given) > 0) return {given[0], given[1]};
   return {scales.rows() > 1 ? 1 : codes.rows(), divide_up(codes.columns(), scales.columns())};
 }
+
+struct fp8_matrix {
+  stored_tensor codes;
+  stored_tensor scales;
+  std::int64_t block_rows;
+  std::int64_t block_columns;
+
+  /// It stays FP8 if each of that format's blocks has one scale.
+  format_id format() const {
+    const std::int64_t size = formats::fp8::block_values;
+    const bool fits = codes.columns() % size == 0 && (block_columns % size == 0 || block_columns >= codes.columns());
+    return fits ? format_id::fp8 : format_id::q8_0;
+  }
+
+  bool write_row(std::int64_t row, byte* to) const {
+    using formats::fp8;
+    const std::span own(codes.row(row), codes.columns());
+    const auto scale = [&](std::int64_t column) {
+      return float_at(scales, row / block_rows * scales.columns() + column / block_columns);
+    };
+    byte has_nan = 0;
+    for (const byte code : own) has_nan |= (code & 127) == 127;
+    if (has_nan != 0) return false;
+    if (format() == format_id::q8_0)
+      return write_q8_0_row(codes.columns(), to,
+                            [&](std::int64_t column) { return scale(column) * formats::widen_e4m3(own[column]); });
+    for (std::int64_t first = 0; first < codes.columns(); first += fp8::block_values, to += fp8::block_bytes) {
+      if (!std::isfinite(scale(first) * formats::largest_e4m3)) return false;
+      fp8::write(scale(first), &own[first], to);
+    }
+    return true;
+  }
+};
 
 /// AWQ's and GPTQ's: `(code - zero) * scale`, with a zero and a scale for each row in each group of columns.
 struct integer_matrix {
@@ -178,19 +205,9 @@ packed_matrix take_fp8_matrix(checkpoint& stored, const std::string& stem, const
   const auto [block_rows, block_columns] = fp8_block(codes, scales, quantisation);
   parts.check_shape(scales, name, divide_up(codes.rows(), block_rows), divide_up(codes.columns(), block_columns));
   parts.check_columns("weight", codes.columns());
-  return {format_id::q8_0, codes.columns(), codes.rows(), 1,
-          [=, height = block_rows, width = block_columns](std::int64_t row, byte* to) {
-            const byte* own = codes.row(row);
-            float scale = 0;
-            std::int64_t end = 0;
-            return write_q8_0_row(codes.columns(), to, [&](std::int64_t column) {
-              if (column == end) {
-                scale = float_at(scales, row / height * scales.columns() + column / width);
-                end += width;
-              }
-              return scale * widen_e4m3(own[column]);
-            });
-          }};
+  const fp8_matrix matrix{codes, scales, block_rows, block_columns};
+  return {matrix.format(), codes.columns(), codes.rows(), 1,
+          [matrix](std::int64_t row, byte* to) { return matrix.write_row(row, to); }};
 }
 
 packed_matrix take_integer_matrix(checkpoint& stored, const std::string& stem, const config& quantisation) {

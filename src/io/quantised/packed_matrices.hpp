@@ -10,7 +10,7 @@
 
 namespace tgraph::detail {
 
-/// A matrix of a quantised folder, and how to write it in a GGUF format.
+/// A matrix of a quantised folder, and how to write it in a format of ours.
 struct packed_matrix {
   format_id format;
   std::int64_t columns;

@@ -25,7 +25,7 @@ void allow_texts(const config& settings, std::string_view key, std::initializer_
   if (settings.has(key) && std::ranges::count(allowed, settings.text(key)) == 0) settings.refuse(key, reason);
 }
 
-/// Activations and caches are not kept in FP8, so their scales have no use.
+/// Activations and caches are scaled as they come, so fixed scales have no use.
 bool is_scale_of_activations(std::string_view name) {
   const std::string_view ending = name.substr(name.rfind('.') + 1);
   return ending == "input_scale" || ending == "activation_scale" || ending == "k_scale" || ending == "v_scale" ||

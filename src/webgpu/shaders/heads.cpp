@@ -1,4 +1,5 @@
 #include "webgpu/shaders/heads.hpp"
+#include "webgpu/weights/decoder.hpp"
 
 #include <cmath>
 
@@ -106,6 +107,22 @@ fn fit_block(first: u32) -> vec2f {
 }
 )";
 
+/// The same two functions for FP8, whose levels are the codes.
+constexpr const char* fit_fp8_block = R"(
+fn levels_at(i: u32, factor: f32) -> vec4f {
+  let sizes = min(abs(four_at(i)) * factor, vec4f(448));
+  let bits = bitcast<vec4u>(sizes);
+  let normal = (bits - (120u << 23) + 0x7ffff + ((bits >> vec4u(20)) & vec4u(1))) >> vec4u(20);
+  return select(vec4f(normal), round(512 * sizes), sizes < vec4f(0x1p-6f)) + select(vec4f(), vec4f(128), four_at(i) < vec4f());
+}
+fn fit_block(first: u32) -> vec2f {
+  var most = vec4f(1e-30);
+  for (var i = first; i < first + 32; i += 4) { most = max(most, abs(four_at(i))); }
+  let top = max(max(most.x, most.y), max(most.z, most.w));
+  return vec2f(top / $0, 448 / top);
+}
+)";
+
 void declare_tiles(shader& code, std::string_view name, const cache_view& cache) {
   code.add(R"(
 fn $0_tile(sequence: u32, head: u32, index: u32) -> u32 {
@@ -145,7 +162,9 @@ fn four_at(i: u32) -> vec4f {
   std::string extremes;
   for (int trial = 0; trial < cache_scale_trials; ++trial)
     extremes += float_literal(extreme_level(cache.type, trial)) + ", ";
-  code.add_once(expand(fit_block, float_literal(cache_level_bound(cache.type)), cache_scale_trials, extremes));
+  code.add_once(cache.type == cache_type::fp8
+                    ? expand(fit_fp8_block, float_literal(largest_fp8_level))
+                    : expand(fit_block, float_literal(cache_level_bound(cache.type)), cache_scale_trials, extremes));
   return tile + expand(R"(  if (2 * thread < $1) {
     var scales = vec2f();
     for (var half = 0u; half < min(2, $1 - 2 * thread); half++) {
@@ -185,7 +204,9 @@ fn $0(tile: u32, index: u32, chunk: u32) -> array<vec4f, 4> {
         name, code.bind_halves(buffer));
   const char* levels = cache.type == cache_type::q4_0
                            ? "(vec4f(unpack4xI8((codes[$0] >> (4 * (chunk % 2))) & 0x0f0f0f0f)) - 8) * scale, "
-                           : "vec4f(unpack4xI8(codes[$0])) * scale, ";
+                       : cache.type == cache_type::fp8 ? "widen_e4m3(codes[$0]) * (scale / 256), "
+                                                       : "vec4f(unpack4xI8(codes[$0])) * scale, ";
+  if (cache.type == cache_type::fp8) declare_e4m3(code);
   code.add(R"(
 fn $0(tile: u32, index: u32, chunk: u32) -> array<vec4f, 4> {
   let codes = $1_four(tile + 16 * (chunk * $4 / 2) + index % 16);

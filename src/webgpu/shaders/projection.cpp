@@ -117,7 +117,7 @@ void write(schedule& to, const projection_stage& stage) {
       for (const matrix_view& matrix : branch.matrices) {
         const matrix_piece& own = piece.matrices.emplace_back(to.piece_of(matrix, row));
         piece.end_row = lesser(piece.end_row, own.first_row + own.rows);
-        piece.takes_codes = piece.takes_codes && !own.layout->is_float();
+        piece.takes_codes = piece.takes_codes && own.layout->has_integers();
       }
     }
   write_gemv(to, stage, pieces);

@@ -39,7 +39,32 @@ void declare_floats(shader& to, std::string_view name, format_id format) {
                    name));
 }
 
+void declare_fp8(shader& to, std::string_view name, const std::string& buffer, const weight_layout& layout) {
+  declare_e4m3(to);
+  to.add(R"(
+fn $0_values(tile: u32, row: u32, unit: u32) -> array<vec4f, 8> {
+  let scale = bitcast<f32>($1(4 * tile + $2 + 16 * (unit / 4) + row % 16));
+  let low = $0(tile, row, 2 * unit);
+  let high = $0(tile, row, 2 * unit + 1);
+  return array($3$4);
+}
+)",
+         name, buffer, 4 * tile_rows * layout.row_vectors(), unroll(4, "widen_e4m3(low[$0]) * scale, "),
+         unroll(4, "widen_e4m3(high[$0]) * scale, "));
+}
+
 }  // namespace
+
+void declare_e4m3(shader& to) {
+  to.add_once(R"(
+fn widen_e4m3(four: u32) -> vec4f {
+  let codes = (vec4u(four) >> vec4u(0, 8, 16, 24)) & vec4u(255);
+  let small = bitcast<vec4f>(((codes & vec4u(127)) << vec4u(20)) + vec4u(0x3c000000));
+  let sizes = select(small, 2 * small - 0x1p-6f, (codes & vec4u(0x78)) == vec4u());
+  return select(sizes, -sizes, codes > vec4u(127));
+}
+)");
+}
 
 weight_decoder::weight_decoder(shader& to, std::string_view name, const matrix_piece& piece)
     : layout_(piece.layout), id_(static_cast<int>(layout_->format)) {
@@ -59,6 +84,10 @@ fn $0_tile(expert: u32, row: u32, column_tile: u32) -> u32 {
   }
   to.add("fn $0(tile: u32, row: u32, vector: u32) -> vec4u { return $1_four(tile + 16 * vector + row % 16); }\n", name,
          buffer);
+  if (own.format == format_id::fp8) {
+    declare_fp8(to, name, buffer, own);
+    return;
+  }
   own.is_float() ? declare_floats(to, name, own.format) : declare_quantised(to, name, buffer);
 }
 

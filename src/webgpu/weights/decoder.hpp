@@ -7,6 +7,9 @@
 
 namespace tgraph::webgpu::detail {
 
+/// Prints `widen_e4m3`, which takes a word of four.
+void declare_e4m3(shader& to);
+
 /// Prints the reading of one buffer of a matrix. With the name `w`, its shader gets
 ///
 ///     w_tile(expert, row, column_tile)   where that tile starts

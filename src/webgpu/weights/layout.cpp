@@ -102,6 +102,20 @@ template <formats::float_format Format> weight_layout lay_out(Format /*any*/) {
   return {Format::id, 8 * Format::block_bytes};
 }
 
+/// Its codes as they are, and its two scales as coarse words.
+weight_layout lay_out(formats::fp8 /*any*/) {
+  using formats::fp8;
+  weight_layout made{fp8::id, 8, {{8, 0, 0}}};
+  made.coarse_words = tile_columns / fp8::block_values;
+  made.unpack = [](const weight_layout& /*self*/, const byte* block, int columns, unpacked_row& to) {
+    for (int index = 0; index < columns / fp8::block_values; ++index, block += fp8::block_bytes) {
+      std::memcpy(&to.coarse[sizeof(float) * index], block, sizeof(float));
+      std::memcpy(&to.codes[index * fp8::block_values], fp8::codes(block), fp8::block_values);
+    }
+  };
+  return made;
+}
+
 template <formats::weight_format... Format>
 std::map<format_id, weight_layout> lay_out_all(formats::format_list<Format...> /*all*/) {
   return {{Format::id, lay_out(Format{})}...};

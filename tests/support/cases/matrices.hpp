@@ -47,8 +47,10 @@ inline void append_exact_input(std::vector<float>& to, int columns, float unit, 
 /// A matrix of random bits, what it should make of each input, and how large that usually is.
 class product_check {
  public:
-  product_check(loader load, format_id format, extent size, const std::vector<float>& inputs, bool has_bias)
-      : file_(make_file(format, size, inputs, has_bias)), model_(load(file_, with_room_for(size.most_tokens))) {
+  product_check(loader load, format_id format, extent size, const std::vector<float>& inputs, bool has_bias,
+                prefill_type products = prefill_type::automatic, float weight_size = 1)
+      : file_(make_file(format, size, inputs, has_bias, weight_size)),
+        model_(load(file_, with_room_for(size.most_tokens, products))) {
     const stored_tensor& table = file_.tensors.at("inputs.weight");
     const stored_tensor& weights = file_.tensors.at("weights.weight");
     rows x;
@@ -70,16 +72,20 @@ class product_check {
   }
 
  private:
-  static options with_room_for(int tokens) {
+  static options with_room_for(int tokens, prefill_type products) {
     options wanted = sized(tokens);
+    wanted.batch = std::max(wanted.batch, tokens);
+    wanted.prefill_type = products;
     wanted.logit_rows = tokens < 512 ? 64 : 512;  // Every row of a step of stream-K.
     return wanted;
   }
 
-  static checkpoint make_file(format_id format, extent size, const std::vector<float>& inputs, bool has_bias) {
+  static checkpoint make_file(format_id format, extent size, const std::vector<float>& inputs, bool has_bias,
+                              float weight_size) {
     synthetic made("test", size.rows + size.columns);
     made.add_floats("inputs.weight", size.columns, inputs);
-    made.add_matrix("weights.weight", size.columns, size.rows, format);
+    made.add_random("weights.weight", size.columns, size.rows, format,
+                    weight_size / std::sqrt(static_cast<float>(size.columns)));
     if (has_bias) made.add_random("weights.bias", size.rows, 1);
     made.add_floats("table.weight", size.rows, std::vector<float>(inputs.size() / size.columns * size.rows));
     return made.file;
@@ -117,7 +123,9 @@ inline void check_products(loader load, const tolerances& limits, format_id form
   for (int id = 0; id < half; ++id) append_exact_input(inputs, size.columns, std::ldexp(1.0F, id - 8), random);
   for (int i = 0; i < half * size.columns; ++i) inputs.push_back(random.centred());
 
-  product_check check(load, format, size, inputs, has_bias);
+  // FP8 tensor cores have a test of their own.
+  product_check check(load, format, size, inputs, has_bias,
+                      format == format_id::fp8 ? prefill_type::floating_point : prefill_type::automatic);
   for (const int count : {1, 2, 8, 9, 16, 17, 129, 300}) {
     if (count > size.most_tokens) break;
     INFO(name_of(format) << ", " << size.rows << " rows of " << size.columns << ", " << count << " tokens");
@@ -158,6 +166,21 @@ inline void check_large_activations(loader load, const tolerances& limits, int r
   }
 }
 
+inline void check_extreme_weights(loader load, const tolerances& limits) {
+  const extent size{36, 512, 600};
+  random_numbers random(4);
+  std::vector<float> inputs(distinct_inputs * size.columns);
+  for (float& each : inputs) each = random.centred();
+  for (const format_id format : {format_id::bf16, format_id::f32, format_id::fp8})
+    for (const float weight_size : {1e-10F, 1e9F}) {
+      product_check check(load, format, size, inputs, false, prefill_type::floating_point, weight_size);
+      for (const int count : {1, 5, 40, size.most_tokens}) {
+        INFO(name_of(format) << " of " << weight_size << ", " << count << " tokens");
+        CHECK(check.worst_error(random_tokens(count, distinct_inputs)) <= limits.exact_product);
+      }
+    }
+}
+
 inline void check_gathers(loader load, const tolerances& limits) {
   for (const format_id format : supported_formats)
     for (const extent size : extents) {
@@ -188,6 +211,10 @@ template <back_end BackEnd> void products_match_decoded_weights() {
 template <back_end BackEnd> void large_activations_stay_right() {
   for (const int rows : {33, 36})
     matrices::check_large_activations(load_fused<BackEnd, matrices::product_plus_row>, BackEnd::limits, rows);
+}
+
+template <back_end BackEnd> void extreme_weights_stay_right() {
+  matrices::check_extreme_weights(load_fused<BackEnd, matrices::product_plus_row>, BackEnd::limits);
 }
 
 template <back_end BackEnd> void gathers_match_decoded_weights() {

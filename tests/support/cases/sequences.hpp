@@ -129,13 +129,14 @@ inline void check_cache_error(loader load, const checkpoint& file, cache_type ty
   CHECK(worst_nmse(feed_in_chunks(text, tokens, {1, 1, 5, 290, 1, 1, 20}), reference::llama(file, tokens)) <= limit);
 }
 
-/// Eight bits leave each key and value a squared error of about 2e-5, and four of 7e-3.
+/// Eight bits leave each key and value a squared error of about 2e-5, or of 7e-4 as a float, and four of 7e-3.
 inline void check_small_cache(loader load) {
   for (const int head_size : {8, 64, 80, 96, 128, 256}) {
     INFO("heads of " << head_size);
     const checkpoint file = synthetic_llama(llamas::with_heads(head_size, 2, 2)).file;
     check_cache_error(load, file, cache_type::q8_0, 3e-4);
     check_cache_error(load, file, cache_type::q4_0, 5e-2);
+    check_cache_error(load, file, cache_type::fp8, 5e-3);
   }
   const auto bytes_with = [&](cache_type type) {
     options wanted = sized(64);
@@ -143,6 +144,7 @@ inline void check_small_cache(loader load) {
     return load(synthetic_llama({.head_size = 32}).file, wanted).plan().memory.cache;
   };
   CHECK(32 * bytes_with(cache_type::q8_0) == 17 * bytes_with(cache_type::f16));
+  CHECK(bytes_with(cache_type::fp8) == bytes_with(cache_type::q8_0));
   CHECK(32 * bytes_with(cache_type::q4_0) == 9 * bytes_with(cache_type::f16));
 
   // Qwen2.5 has such biases in its slow rope pairs. Without the rotation, the error is 1e-2.

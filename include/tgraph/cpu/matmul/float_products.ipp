@@ -67,6 +67,46 @@ TGRAPH_VECTOR inline void write_dequantised(const weight_rows& rows, const byte*
     for (int i = 16 * group; i < 16 * group + 16; ++i) to[i] = own.scales[group] * own.codes[i] + own.offsets[group];
 }
 
+/// As halves that are 256 times too small, which the processor can widen.
+struct fp8_halves {
+  alignas(64) std::uint16_t halves[formats::fp8::block_values];
+  float scale;
+
+  TGRAPH_FOLDED explicit fp8_halves(const byte* block) : scale(256 * formats::fp8::scale(block)) {
+    std::int8_t codes[formats::fp8::block_values];
+    memcpy(codes, formats::fp8::codes(block), sizeof codes);
+    for (std::size_t i = 0; i < sizeof codes; ++i) halves[i] = static_cast<std::uint16_t>(codes[i] * 128 & 0xbf80);
+  }
+
+  TGRAPH_VECTOR TGRAPH_FOLDED floats from(int column) const {
+    return widen<formats::f16>(reinterpret_cast<const byte*>(halves + column));
+  }
+};
+
+TGRAPH_VECTOR inline float fp8_dot(const byte* block, const float* x, int columns) {
+  using formats::fp8;
+  floats total = {};
+  for (; columns > 0; columns -= fp8::block_values, block += fp8::block_bytes, x += fp8::block_values) {
+    prefetch(block, prefetch_distance, fp8::block_bytes);
+    const fp8_halves own(block);
+    floats sums[2] = {};
+    TGRAPH_IN_REGISTERS
+    for (int i = 0; i < fp8::block_values / lanes; ++i)
+      sums[i % 2] = multiply_add(own.from(lanes * i), load(x + lanes * i), sums[i % 2]);
+    total = multiply_add(add(sums[0], sums[1]), repeat(own.scale), total);
+  }
+  return sum_lanes(total);
+}
+
+TGRAPH_VECTOR inline void write_fp8(const weight_rows& /*rows*/, const byte* block, int columns, float* to) {
+  using formats::fp8;
+  for (; columns > 0; columns -= fp8::block_values, block += fp8::block_bytes, to += fp8::block_values) {
+    const fp8_halves own(block);
+    for (int i = 0; i < fp8::block_values; i += lanes)
+      store(to + i, multiply_add(own.from(i), repeat(own.scale), repeat(0)));
+  }
+}
+
 template <int Tokens>
 TGRAPH_VECTOR void add_float_panel(const panel<chunk_columns>& weights, const float* x, std::size_t stride, int columns,
                                    float* sums) {
@@ -104,6 +144,8 @@ template <formats::weight_format Format>
 TGRAPH_VECTOR void float_panels(const weight_rows& rows, const float_inputs& x, float* sums) {
   if constexpr (formats::float_format<Format>)
     multiply_float_panels(rows, write_floats<Format>, x, sums);
+  else if constexpr (formats::fp8_format<Format>)
+    multiply_float_panels(rows, write_fp8, x, sums);
   else
     multiply_float_panels(rows, write_dequantised, x, sums);
 }
@@ -111,5 +153,6 @@ TGRAPH_VECTOR void float_panels(const weight_rows& rows, const float_inputs& x, 
 template <formats::weight_format Format> constexpr matmul_kernels float_kernels() {
   matmul_kernels made{.float_panels = float_panels<Format>};
   if constexpr (formats::float_format<Format>) made.float_dot = float_dot<Format>;
+  if constexpr (formats::fp8_format<Format>) made.float_dot = fp8_dot;
   return made;
 }

@@ -12,10 +12,10 @@ template <cell_type Type> struct tile_reader : cache_tile {
   int tile_bytes;
   int groups;  ///< Of 16 dimensions.
   int lane;
-  int packing;
+  cache_type type;
 
   TGRAPH_DEVICE tile_reader(const cache_view& cache, int own_lane)
-      : tile_bytes(cache.tile_bytes), groups((cache.head_size + 15) >> 4), lane(own_lane), packing(packing_of(cache)) {}
+      : tile_bytes(cache.tile_bytes), groups((cache.head_size + 15) >> 4), lane(own_lane), type(cache.type) {}
 
   /// A group as a left operand: positions by dimensions, or the reverse if `Transposed`.
   template <bool Transposed> TGRAPH_DEVICE uint4 fragment(const byte* tile, int group) const {
@@ -24,11 +24,10 @@ template <cell_type Type> struct tile_reader : cache_tile {
       const int high = Transposed ? lane >> 3 & 1 : lane >> 4;
       return load_matrices<Transposed>(tile + late * (tile_bytes >> 1) + (2 * group + high) * 128 + (lane & 7) * 16);
     } else {
-      const uint2 codes = at<uint2>(tile, (group >> packing) * 256 + lane * 8);
-      const __half2 both = at<__half2>(tile, scales_offset(packing, groups) + (group >> 1) * 32 + (lane & 28));
-      const auto widen = [&](word pair, __half2 scale) { return widen_codes(pair, packing, group, scale); };
-      const uint4 m{widen(codes.x, __low2half2(both)), widen(codes.x >> 8, __high2half2(both)),
-                    widen(codes.y, __low2half2(both)), widen(codes.y >> 8, __high2half2(both))};
+      const uint2 codes = at<uint2>(tile, (group >> packing_of(type)) * 256 + lane * 8);
+      const __half2 both = at<__half2>(tile, scales_offset(packing_of(type), groups) + (group >> 1) * 32 + (lane & 28));
+      const uint4 m = widen_codes({codes.x, codes.x >> 8, codes.y, codes.y >> 8}, type, group, __low2half2(both),
+                                  __high2half2(both));
       if constexpr (!Transposed) return m;
       return {transpose_matrix(m.x), transpose_matrix(m.z), transpose_matrix(m.y), transpose_matrix(m.w)};
     }
@@ -39,7 +38,7 @@ template <cell_type Type> struct tile_reader : cache_tile {
     if constexpr (Type == cell_type::halves) {
       for (int high = 0; high < 2; ++high) at<uint4>(tile, halves_offset(tile_bytes, position, 2 * group + high)) = {};
     } else {
-      at<std::uint16_t>(tile, scales_offset(packing, groups) + scale_offset(position, group / 2)) = 0;
+      at<std::uint16_t>(tile, scales_offset(packing_of(type), groups) + scale_offset(position, group / 2)) = 0;
     }
   }
 };
@@ -83,7 +82,7 @@ TGRAPH_DEVICE void write_cell(const cache_view& cache, cache_cell cell, const __
             reinterpret_cast<const uint4*>(values)[eighth];
     return;
   }
-  const int packing = cache_tile::packing_of(cache);
+  const int packing = cache_tile::packing_of(cache.type);
   lane = opaque(lane);
   TGRAPH_ROLLED
   for (int start = 0; start < cache.head_size; start += 128) {
@@ -91,7 +90,7 @@ TGRAPH_DEVICE void write_cell(const cache_view& cache, cache_cell cell, const __
     const coded_values own(
         first < cache.head_size ? unpack_halves(*reinterpret_cast<const uint2*>(values + first)) : float4{},
         cache.type);
-    word codes = own.codes(8 * packing);
+    word codes = own.codes;
     codes |= (exchange(codes, 4) << 4) * packing;
     const bool writes = (first & -32) < cache.head_size && (lane >> 2 & packing) == 0;
     byte* to = tile + cache_tile::code_offset(packing, position, first);

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <tgraph/cuda/device/warp.cuh>
+#include <tgraph/cuda/device/e4m3.cuh>
 #include <tgraph/cuda/executor/memory/cache_tiles.hpp>
 
 // The arithmetic of a quantised cache.
@@ -31,22 +31,34 @@ TGRAPH_DEVICE void rotate_halves(__half* values, int count, int size, int lane) 
   }
 }
 
-/// Two codes of a group, from the low bytes of a word's halves, times their scale.
-TGRAPH_DEVICE word widen_codes(word pair, int packing, int group, __half2 scale) {
-  const bool is_packed = packing != 0;
-  const word biased = mask_and_flip(pair >> 4 * (group & packing), is_packed ? 0x000f000f : 0x00ff00ff,
-                                    is_packed ? 0x64006400 : 0x64806480);
-  return bits_of_pair(
-      __hmul2(__hsub2(pair_from_bits(biased), pair_from_bits(is_packed ? 0x64086408 : 0x64806480)), scale));
+/// Four pairs of a group's codes, from the low bytes of the words' halves, times their scales.
+TGRAPH_DEVICE uint4 widen_codes(uint4 pairs, cache_type type, int group, __half2 even_scale, __half2 odd_scale) {
+  const auto widen_each = [&](std::invocable<word> auto level) {
+    const auto one = [&](word pair, __half2 scale) { return bits_of_pair(__hmul2(level(pair), scale)); };
+    return uint4{one(pairs.x, even_scale), one(pairs.y, odd_scale), one(pairs.z, even_scale), one(pairs.w, odd_scale)};
+  };
+  if (type == cache_type::fp8) return widen_each([](word pair) { return small_halves_of_e4m3(pair); });
+  const bool is_packed = type == cache_type::q4_0;
+  return widen_each([&](word pair) {
+    const word biased = mask_and_flip(pair >> 4 * (group & int{is_packed}), is_packed ? 0x000f000f : 0x00ff00ff,
+                                      is_packed ? 0x64006400 : 0x64806480);
+    return __hsub2(pair_from_bits(biased), pair_from_bits(is_packed ? 0x64086408 : 0x64806480));
+  });
 }
 
 /// A lane's four of a block's values. Eight lanes share the scale.
 struct coded_values {
-  float4 levels{};
+  word codes;  ///< A byte for each.
   float scale = 0;
 
   TGRAPH_DEVICE coded_values(float4 x, cache_type type) {
     const float largest = warp_max_or_nan<1, 4>(largest_magnitude(x));
+    if (type == cache_type::fp8) {
+      scale = largest * (1 / largest_fp8_level);
+      codes = pack_e4m3(x * (formats::largest_e4m3 * reciprocal(fmaxf(largest, 1e-30F))));
+      return;
+    }
+    float4 levels{};
     const bool is_positive = warp_max<1, 4>(fmaxf(fmaxf(x.x, x.y), fmaxf(x.z, x.w))) == largest;
     const float4 units = x * copysignf(reciprocal(fmaxf(largest, 1e-30F)), is_positive ? 1 : -1);
     float most_explained = 0;
@@ -60,12 +72,8 @@ struct coded_values {
       levels = is_worse ? levels : tried;
       scale = is_worse ? scale : fitted;
     }
-  }
-
-  /// A byte for each.
-  TGRAPH_DEVICE word codes(int bias) const {
-    const auto code = [bias](float level) { return static_cast<word>(__float2int_rn(level) + bias) & 0xff; };
-    return code(levels.x) | code(levels.y) << 8 | code(levels.z) << 16 | code(levels.w) << 24;
+    const float bias = type == cache_type::q4_0 ? 8 : 0;
+    codes = pack_integers(levels + float4{bias, bias, bias, bias}, 1);
   }
 
  private:

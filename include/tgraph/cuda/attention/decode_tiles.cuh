@@ -18,7 +18,7 @@ template <int Width, cell_type Type> class running_attention {
   /// The tile's positions from `first` to `last` are visible. The other cells may hold anything.
   TGRAPH_DEVICE void add(const byte* keys, const byte* values, const byte* own_query, int first, int last, float cap) {
     if (Width > 128) tiles_.groups = opaque(tiles_.groups);  // Or each group's offsets are kept, and spill.
-    if (Width > 64) tiles_.packing = opaque(tiles_.packing);
+    if (Width > 64) tiles_.type = cache_type{opaque(static_cast<int>(tiles_.type))};
     float scores[2][4] = {};
     TGRAPH_UNROLL
     for (int group = 0; group < Width / 16; ++group) {

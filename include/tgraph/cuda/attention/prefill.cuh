@@ -211,7 +211,7 @@ template <int Width, cell_type Type> class prefill_block {
       softmax whole{state_.rows[lower].top, warp_sum<1, 2>(state_.rows[lower].total)};
       whole.absorb(*core_.sinks.at(0, head_of(row)) * log2_of_e);
       const float scale = reciprocal(whole.total);
-      if (!is_wide && plan_.next.halves != nullptr) {
+      if (!is_wide && plan_.next.values != nullptr) {
         write_halves(lower, scale);
         continue;
       }
@@ -238,8 +238,7 @@ template <int Width, cell_type Type> class prefill_block {
       const word pair = __byte_perm(own, exchange(own, 1), is_odd ? 0x3276 : 0x5410);
       const int column = first + 8 * i + 2 * (lane_ & 2);
       if (row < tile_.count && 8 * i < core_.value_size)
-        at<word>(plan_.next.group(column >> 8, token >> 3),
-                 matmul_input::offset(token & 7, (column & 60) / 2 + is_odd) + (column & 192) / 16) = pair;
+        at<word>(plan_.next.piece(token, (column >> 8) * 32 + (column & 60) / 2 + is_odd), (column & 192) / 16) = pair;
     }
     if (first == 0 && row < tile_.count && (lane_ & 3) == 0) plan_.next.factors[token] = 1;
   }
@@ -271,8 +270,9 @@ inline matmul_input hand_over_long_results(const attention_core& core, const lau
   const auto* next = static_cast<const projection_core*>(launch.next_projection);
   const int columns = core.keys.heads * core.group * core.value_size;
   if (next == nullptr || launch.handover == nullptr || !launch.feeds_only_next || launch.signature.decode_tasks > 0 ||
-      launch.tokens <= stream_k_plan::most_tokens || next->takes_integers || !next->reads_plainly(core.y, columns) ||
-      next->input.gain != nullptr || core.values.rotation > 1 || columns % formats::tile_columns != 0)
+      launch.tokens <= stream_k_plan::most_tokens || next->input_elements(launch.tokens) != element_type::halves ||
+      !next->reads_plainly(core.y, columns) || next->input.gain != nullptr || core.values.rotation > 1 ||
+      columns % formats::tile_columns != 0)
     return {};
   *launch.handover = {next, launch.tokens};
   return long_input_of(*next, launch);

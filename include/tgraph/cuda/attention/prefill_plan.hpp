@@ -27,7 +27,7 @@ struct prefill_plan {
   int buffers = 0;  ///< For a page of keys and values each. Without any, wide heads are read straight from L2.
   int shared_bytes = 0;
   float* partials = nullptr;
-  matmul_input next{};     ///< If it has halves, the results go there as the input of the next stage, and nowhere else.
+  matmul_input next{};     ///< If it has values, the results go there as the input of the next stage, and nowhere else.
   std::uint16_t* queries;  ///< [token][head][padded size], as halves that are already scaled.
 
   static int width_for(int head_size) { return head_size <= 64 ? 64 : head_size <= 128 ? 128 : largest_head; }

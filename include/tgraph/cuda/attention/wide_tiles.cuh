@@ -23,7 +23,7 @@ struct cache_piece {
       return {load(reinterpret_cast<const uint4*>(own)),
               load(reinterpret_cast<const uint4*>(own + (cache.tile_bytes >> 1)))};
     } else {
-      const int packing = cache_tile::packing_of(cache);
+      const int packing = cache_tile::packing_of(cache.type);
       const auto* codes = reinterpret_cast<const word*>(
           tile + cache_tile::code_offset(packing, lane >> 2, 32 * piece + 8 * (lane & 3)));
       const __half2 scales = pair_from_bits(
@@ -31,8 +31,8 @@ struct cache_piece {
                                              cache_tile::scale_offset(lane >> 2, piece))));
       const uint4 both{load(codes), load(codes + 2), load(codes + 4), load(codes + 6)};
       const auto widen = [&](int shift, __half2 scale) {
-        const auto pair = [&](word four) { return widen_codes(four >> shift, packing, lane >> 1, scale); };
-        return uint4{pair(both.x), pair(both.y), pair(both.z), pair(both.w)};
+        return widen_codes({both.x >> shift, both.y >> shift, both.z >> shift, both.w >> shift}, cache.type, lane >> 1,
+                           scale, scale);
       };
       return {widen(0, __low2half2(scales)), widen(8, __high2half2(scales))};
     }

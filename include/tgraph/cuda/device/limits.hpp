@@ -24,6 +24,7 @@ struct device_limits {
   bool is_integrated = false;  ///< It shares the host's memory.
 
   bool has_dependent_launch() const { return compiled_for >= 90; }
+  bool has_fp8() const { return compiled_for >= 89; }
 
   device_limits divided_by(int sharers) const {
     device_limits part = *this;

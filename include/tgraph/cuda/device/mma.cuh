@@ -21,13 +21,6 @@ TGRAPH_DEVICE uint2 multiply_in_halves(uint4 a, word b_low, word b_high) {
   return product;
 }
 
-/// `total` (16 by 8) += `a` (16 by 32 signed bytes) times `b` (32 by 8).
-TGRAPH_DEVICE void multiply_add(int (&total)[4], uint4 a, word b_low, word b_high) {
-  asm("mma.sync.aligned.m16n8k32.row.col.s32.s8.s8.s32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"
-      : "+r"(total[0]), "+r"(total[1]), "+r"(total[2]), "+r"(total[3])
-      : "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w), "r"(b_low), "r"(b_high));
-}
-
 /// Four 8 by 8 matrices of halves from shared memory. Lane `8 * m + r` names row `r` of matrix `m`.
 template <bool Transposed = false> TGRAPH_DEVICE uint4 load_matrices(const byte* row) {
   uint4 m;

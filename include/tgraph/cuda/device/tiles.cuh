@@ -57,22 +57,6 @@ struct row_values {
   TGRAPH_DEVICE float operator[](int lower) const { return of[lower]; }
 };
 
-/// An accumulator of products of bytes.
-template <int Columns> struct register_tile<int, Columns> {
-  int values[Columns / 8][4] = {};
-
-  TGRAPH_DEVICE register_tile<float, Columns> scaled(row_values factors) const {
-    register_tile<float, Columns> result;
-    TGRAPH_UNROLL
-    for (int i = 0; i < Columns / 2; ++i) {
-      const float factor = factors[i / 2 % 2];
-      const int total = values[i / 4][i % 4];
-      result.values[i / 4][i % 4] = static_cast<float>(total) * factor;
-    }
-    return result;
-  }
-};
-
 template <int Columns> TGRAPH_DEVICE void scale_rows(register_tile<float, Columns>& tile, row_values factors) {
   tile.for_each([&](float& x, int lower, int /*column*/) { x *= factors[lower]; });
 }

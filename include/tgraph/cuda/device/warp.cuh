@@ -128,6 +128,13 @@ TGRAPH_DEVICE float4 unpack_halves(uint2 bits) {
   return {low.x, low.y, high.x, high.y};
 }
 
+/// Four values times a scale, rounded to signed bytes.
+TGRAPH_DEVICE word pack_integers(float4 values, float scale) {
+  const auto round = [scale](float x) { return __float_as_uint(fmaf(x, scale, 0x1.8p23F)); };  // Into the low byte.
+  return __byte_perm(__byte_perm(round(values.x), round(values.y), 0x40),
+                     __byte_perm(round(values.z), round(values.w), 0x40), 0x5410);
+}
+
 /// Two numbers of `bits` bits, from bit `low` of each half of a word, as halves. They are put into the last bits of a
 /// power of two, which is then taken away.
 TGRAPH_DEVICE __half2 whole_numbers(word pair, int bits, bool is_signed, int low = 0) {

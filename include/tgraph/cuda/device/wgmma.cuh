@@ -38,11 +38,6 @@ struct shared_operand {
     return {plain(start, 16, along_result).low, along_result >> 4 | 1U << 30};
   }
 
-  /// Adjacent rows of 64 bytes whose pieces are at their index xor half the row's, from a multiple of 512.
-  static TGRAPH_DEVICE shared_operand half_swizzled(const byte* start) {
-    return {plain(start, 16, 0).low, 512 >> 4 | 2U << 30};
-  }
-
   TGRAPH_DEVICE shared_operand operator+(word bytes) const { return {low + (bytes >> 4), high}; }
 };
 
@@ -110,17 +105,6 @@ TGRAPH_DEVICE void start_product([[maybe_unused]] float (*total)[4], [[maybe_unu
                    : TGRAPH_SIXTEEN(0), TGRAPH_SIXTEEN(4) : "r"(a.low), "r"(a.high), "r"(b.low), "r"(b.high));
 }
 
-#define TGRAPH_FOUR_WHOLE(i) "+r"(total.values[i][0]), "+r"(total.values[i][1]), "+r"(total.values[i][2]), "+r"(total.values[i][3])
-#define TGRAPH_SIXTEEN_WHOLE(i) TGRAPH_FOUR_WHOLE(i), TGRAPH_FOUR_WHOLE((i) + 1), TGRAPH_FOUR_WHOLE((i) + 2), TGRAPH_FOUR_WHOLE((i) + 3)
-
-/// The same for 128 columns, and sums of 32 signed bytes.
-TGRAPH_DEVICE void start_product([[maybe_unused]] register_tile<int, 128>& total, [[maybe_unused]] shared_operand a,
-                                 [[maybe_unused]] shared_operand b) {
-  TGRAPH_GROUP_ASM("{.reg .b64 a, b; mov.b64 a, {%64,%65}; mov.b64 b, {%66,%67}; "
-                   "wgmma.mma_async.sync.aligned.m64n128k32.s32.s8.s8 {" TGRAPH_SUMS_16 "}, a, b, 1;}"
-                   : TGRAPH_SIXTEEN_WHOLE(0), TGRAPH_SIXTEEN_WHOLE(4), TGRAPH_SIXTEEN_WHOLE(8), TGRAPH_SIXTEEN_WHOLE(12)
-                   : "r"(a.low), "r"(a.high), "r"(b.low), "r"(b.high));
-}
 // clang-format on
 
 // These empty statements keep the compiler from moving other work on the registers in between the products.
@@ -129,10 +113,6 @@ template <int Columns> TGRAPH_DEVICE void pin(register_tile<float, Columns>& sum
   auto& total = sums.values;
   TGRAPH_UNROLL
   for (int i = 0; i < Columns / 8; ++i) asm volatile("" : TGRAPH_FOUR(i)::"memory");
-}
-template <int Columns> TGRAPH_DEVICE void pin(register_tile<int, Columns>& total) {
-  TGRAPH_UNROLL
-  for (int i = 0; i < Columns / 8; ++i) asm volatile("" : TGRAPH_FOUR_WHOLE(i)::"memory");
 }
 
 TGRAPH_DEVICE void start_batch(std::invocable auto start) {
@@ -177,8 +157,6 @@ TGRAPH_DEVICE void multiply_in_batches(register_tile<float, Columns>& sums, std:
   pin(sums);
 }
 
-#undef TGRAPH_SIXTEEN_WHOLE
-#undef TGRAPH_FOUR_WHOLE
 #undef TGRAPH_WIDEST
 #undef TGRAPH_WIDE
 #undef TGRAPH_NARROW

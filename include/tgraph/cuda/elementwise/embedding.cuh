@@ -25,9 +25,10 @@ TGRAPH_DEVICE void look_up(const parameters<ops::embedding>& stage, const warp_c
   } else if (stage.has(id)) {
     const unsigned row = id - table.first_row;
     const std::size_t first_tile = std::size_t{row / tile_rows} * divide_up(table.columns, tile_columns);
-    supported::visit(table.format, [&]<class Format>(Format) {
+    tiled_formats::visit(tiled_as(table.format), [&]<class Format>(Format) {
       read_each([&](int column) {
-        return tile<Format>::value(table.data + (first_tile + column / tile_columns) * tile<Format>::bytes,
+        return table.scale *
+               tile<Format>::value(table.data + (first_tile + column / tile_columns) * tile<Format>::bytes,
                                    row % tile_rows, column & (tile_columns - 1));
       });
     });

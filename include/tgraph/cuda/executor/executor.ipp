@@ -43,7 +43,7 @@ class executor final : public backend {
     stream_ = wanted.stream != nullptr ? wanted.stream : own_stream_.get();
     buffer_table buffers = allocate(sample);
     weights_.upload({plan_.weights.piece_bytes, pinned_.get(), pointer_to<byte>(on_device_.shared), stream_},
-                    wanted.progress);
+                    wanted.progress, buffers);
     plan_.model.storage.clear();
     if (experts_) experts_->fill(stream_);
     std::memset(pointer_to<byte>(on_host_.samples), 0, on_host_.end - on_host_.samples);
@@ -165,9 +165,7 @@ class executor final : public backend {
     if (*static_cast<volatile word*>(on_host_.alarm) != no_alarm) finish_steps();
   }
 
-  std::shared_ptr<const byte> lend(const stored_tensor& matrix, int gpu) const override {
-    return weights_.lend(matrix, gpu);
-  }
+  matrix_copy lend(const stored_tensor& matrix, int gpu) const override { return weights_.lend(matrix, gpu); }
 
   bool is_on_device(const void* data) const override {
     cudaPointerAttributes found{};

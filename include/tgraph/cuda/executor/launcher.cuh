@@ -10,6 +10,7 @@ struct launch_shape {
   dim3 blocks;
   int threads;
   int shared_bytes = 0;
+  int cluster = 1;
 };
 
 /// Says that a stage's last kernel has also written the input of the next, in the form that its first would.
@@ -78,12 +79,18 @@ struct launcher {
       check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, gpu.shared_bytes),
             "reserving shared memory");
     }
-    cudaLaunchAttribute dependent{};
-    dependent.id = cudaLaunchAttributeProgrammaticStreamSerialization;
-    dependent.val.programmaticStreamSerializationAllowed = 1;
+    cudaLaunchAttribute attributes[2] = {};
+    unsigned count = 0;
+    if (overlaps) {
+      attributes[count].id = cudaLaunchAttributeProgrammaticStreamSerialization;
+      attributes[count++].val.programmaticStreamSerializationAllowed = 1;
+    }
+    if (shape.cluster > 1) {
+      attributes[count].id = cudaLaunchAttributeClusterDimension;
+      attributes[count++].val.clusterDim = {static_cast<unsigned>(shape.cluster), 1, 1};
+    }
     const cudaLaunchConfig_t configuration{
-        shape.blocks, dim3(shape.threads), static_cast<std::size_t>(shape.shared_bytes),
-        stream,       &dependent,          overlaps ? 1U : 0U};
+        shape.blocks, dim3(shape.threads), static_cast<std::size_t>(shape.shared_bytes), stream, attributes, count};
     void* pointers[] = {static_cast<void*>(const_cast<Argument*>(&arguments))...};
     check(cudaLaunchKernelExC(&configuration, reinterpret_cast<const void*>(kernel), pointers), "launching a kernel");
   }

@@ -72,7 +72,7 @@ struct stage_setting {
 
   exchange_place exchange{};
   expert_places experts{};
-  bool takes_integers = false;  ///< In long steps.
+  tgraph::prefill_type prefill_type = prefill_type::floating_point;
 };
 
 /// What it asks for.

@@ -19,6 +19,10 @@ struct sorted_input : matmul_input {
   }
 };
 
+#ifdef TGRAPH_WITH_RUNTIME
+extern template void prepare_matmul_input(const projection_core&, const sorted_input&, int, const launcher&);
+#endif
+
 /// A template, so that only files that call it compile its kernel.
 template <int = 0>
 void launch_sort(const expert_choice& choice, int block_size, const expert_blocks& to, const launcher& launch);

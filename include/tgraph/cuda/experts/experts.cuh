@@ -25,20 +25,22 @@ __global__ void sum_experts(const __grid_constant__ projection_record<Dense> sta
 #pragma unroll 8
   for (int rank = 0; rank < choice.used; ++rank)
     total = fmaf(*choice.weights.at(token, rank), products[std::size_t{1} * rank * rows], total);
-  row.write(token, true, [total](int /*only*/) { return total; }, others);
+  row.write(
+      token, true, [&](int /*only*/) { return total / stage.own_branches[0].scales[0]; }, others);  // Scaled already.
 }
 
 /// A long step's products: sorts the choices, and multiplies each expert by all its rows at once.
 template <std::derived_from<ops::projection> Each>
 void multiply_experts(const projection_record<Each>& each, const expert_plan& plan, const launcher& launch) {
   const expert_choice& choice = plan.choice;
-  const sorting_space space(choice, launch.tokens, block_tokens(launch.gpu));
+  const sorting_space space(choice, launch.tokens, block_tokens(each, launch));
   byte* scratch = each.scratch;
   const expert_blocks blocks = space.place(scratch, plan);
-  launch_sort(choice, block_tokens(launch.gpu), blocks, launch);
+  launch_sort(choice, block_tokens(each, launch), blocks, launch);
   const sorted_input input{{scratch + space.bytes(), space.rows}, blocks.rows, choice.used, choice.input_stride};
   prepare_matmul_input(each, input, space.choices, launch);
-  multiply_blocks(each, input, blocks, space.blocks, launch);
+  multiply_blocks(each, input, blocks, space.blocks, {choice.experts, {plan.panel_strides[0], plan.panel_strides[1]}},
+                  launch);
 }
 
 template <operation Op>

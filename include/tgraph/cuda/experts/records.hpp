@@ -58,8 +58,10 @@ struct record<Op> : projection_record<typename Op::dense> {
     needs.needs_kernel_boundary = !can_join;
     if (needs.is_persistent) return;
     const sorting_space space(plan.choice, needs.most_tokens, mma_matmul::groups * matmul_input::group_tokens);
+    direct_matmul::choose(each, needs, plan.choice.experts, plan.choice.used);
     needs.scratch_bytes =
-        greater(product_bytes(given, needs) + space.bytes() + matmul_input::bytes(space.rows, plan.column_tiles),
+        greater(product_bytes(given, needs) + space.bytes() + matmul_input::bytes(space.rows, plan.column_tiles) +
+                    plan.choice.experts * direct_matmul::converted_bytes(each),
                 stream_k_plan::scratch_bytes(*this, needs.most_tokens, needs.gpu));
   }
 

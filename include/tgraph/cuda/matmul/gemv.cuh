@@ -35,7 +35,7 @@ template <class Epilogues> struct gemv {
       while (panel < table.panels) {
         const panel_table::run next = table.from(panel, layout);
         int passed = next.panels;
-        formats::supported::visit(next.format, [&]<class Format>(Format) TGRAPH_INLINE {
+        formats::tiled_formats::visit(next.format, [&]<class Format>(Format) TGRAPH_INLINE {
           passed = multiply<Format>(next, layout, context, tile);
         });
         panel += passed;
@@ -204,7 +204,7 @@ template <class Epilogues> struct gemv {
     do {
       const int chunk = run.first_chunk + panel * chunks + (tile >> shift);
       const auto weights = [&] { return context.acquire(chunk) + (tile & ((1 << shift) - 1)) * tile_bytes; };
-      if constexpr (formats::float_format<Format>) {
+      if constexpr (!formats::compressed_format<Format>) {
         add_tile<Format>(weights(), context.shared + layout.float_offset + tile * float_input_bytes, totals, lane);
       } else {
         if (has_moved) x.read(context.shared + gemv_layout::coded_offset + tile * coded_input_bytes, lane & 3);

@@ -102,7 +102,7 @@ struct body<Op> {
     const int lane = context.lane;
     const int first_row = task.head * stage.rows + (task.first_unit + unit) * formats::tile_rows;
     float totals[2][4] = {};
-    formats::supported::visit(stage.weights.format, [&]<class Format>(Format) TGRAPH_INLINE {
+    formats::tiled_formats::visit(formats::tiled_as(stage.weights.format), [&]<class Format>(Format) TGRAPH_INLINE {
       TGRAPH_ROLLED
       for (int tile = 0; tile < stage.column_tiles; ++tile) {
         const int index = unit * stage.column_tiles + tile;

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <tgraph/cuda/device/e4m3.cuh>
 #include <tgraph/cuda/executor/launcher.cuh>
+#include <tgraph/cuda/matmul/direct/rotation.cuh>
 #include <tgraph/cuda/matmul/prefill_shapes.hpp>
 
 namespace tgraph::gpu::detail {
@@ -15,14 +17,17 @@ TGRAPH_DEVICE float4 read_four_inputs(const projection_input& input, bool is_pla
   return {one(0), one(1), one(2), one(3)};
 }
 
-/// Values are scaled so that the largest is this, which leaves halves the most range below it.
-inline constexpr float largest_scaled_input = 16384;
+/// A step of an input's row, with its gain: four columns from each quarter of a tile. Half a warp has a tile.
+template <element_type Type> struct input_step {
+  /// Values are scaled so that the largest is this. For halves, that leaves the most range below it.
+  static constexpr float largest = Type == element_type::halves ? 16384
+                                   : Type == element_type::e4m3 ? formats::largest_e4m3
+                                                                : 127;
+  static constexpr float growth = Type == element_type::integers ? rotation_growth : 1;
 
-/// A step of an input's row, with its gain: four columns from each quarter of a tile.
-struct input_step {
   float4 quarters[4];
 
-  /// Adds to the row's sum of squares, and raises its largest magnitude.
+  /// A whole warp calls it. Adds to the row's sum of squares, and raises its largest magnitude.
   static TGRAPH_DEVICE input_step read(const projection_input& input, bool is_plain, const input_row& from, int step,
                                        float2& totals) {
     const auto column = [step](int t) { return step / 16 * formats::tile_columns + 64 * t + step % 16 * 4; };
@@ -35,17 +40,30 @@ struct input_step {
       totals.x += sum(x * x);
       if (input.gain != nullptr && column(t) < input.columns)
         x = x * __ldg(reinterpret_cast<const float4*>(input.gain + column(t)));
-      totals.y = fmaxf(totals.y, largest_magnitude(x));
     }
+    if constexpr (Type == element_type::integers) rotate_tile(found.quarters);
+    TGRAPH_UNROLL
+    for (const float4 x : found.quarters) totals.y = max_or_nan(totals.y, largest_magnitude(x));
     return found;
   }
 
-  TGRAPH_DEVICE void store(const std::derived_from<matmul_input> auto& to, int row, int step, float scale) const {
-    const auto even = [&](int t) { return pack_halves(quarters[t].x * scale, quarters[t].z * scale); };
-    const auto odd = [&](int t) { return pack_halves(quarters[t].y * scale, quarters[t].w * scale); };
-    byte* group = to.group(step / 16, row / 8);
-    at<uint4>(group, matmul_input::offset(row % 8, step % 16 * 2)) = {even(0), even(1), even(2), even(3)};
-    at<uint4>(group, matmul_input::offset(row % 8, step % 16 * 2 + 1)) = {odd(0), odd(1), odd(2), odd(3)};
+  TGRAPH_DEVICE void store(const matmul_input& to, int row, int step, float scale) const {
+    const auto store_piece = [&](int index, auto word_of) {
+      at<uint4>(to.piece(row, index), 0) = {word_of(0), word_of(1), word_of(2), word_of(3)};
+    };
+    if constexpr (Type == element_type::halves) {
+      store_piece(2 * step, [&](int t) { return pack_halves(quarters[t].x * scale, quarters[t].z * scale); });
+      store_piece(2 * step + 1, [&](int t) { return pack_halves(quarters[t].y * scale, quarters[t].w * scale); });
+    } else if constexpr (Type == element_type::integers) {
+      store_piece(step, [&](int i) { return pack_integers(quarters[i], scale); });
+    } else {
+      TGRAPH_UNROLL
+      for (int t = 0; t < 4; ++t) {
+        const int place = formats::tile<formats::fp8>::place(64 * t + step % 16 * 4);
+        const float4 x = quarters[t] * scale;
+        at<word>(to.piece(row, (step & -16) + place / 16), place % 16) = pack_e4m3({x.x, x.z, x.y, x.w});
+      }
+    }
   }
 };
 
@@ -72,39 +90,44 @@ TGRAPH_DEVICE float norm_factor(const projection_input& input, float squares) {
 
 /// A block takes a row. The scale depends on the whole row, so a thread keeps its first steps until that is known, and
 /// reads any others twice.
+template <element_type Type>
 TGRAPH_DEVICE void prepare_row(const projection_input& input, bool is_plain,
                                const std::derived_from<matmul_input> auto& to) {
+  using step_type = input_step<Type>;
   const input_row from = to.source(blockIdx.x);
   const int steps = round_up(input.columns, formats::tile_columns) / 16;
-  const int first = threadIdx.x;
+  const int own = threadIdx.x;
   const int stride = blockDim.x;
 
   float2 totals{};
-  const int first_later = first + (is_plain ? kept_steps * stride : 0);
+  const int first_later = is_plain ? kept_steps * stride : 0;
   TGRAPH_ROLLED
-  for (int step = first_later; step < steps; step += stride) input_step::read(input, is_plain, from, step, totals);
-  input_step kept[kept_steps] = {};
+  for (int first = first_later; first < steps; first += stride)
+    step_type::read(input, is_plain, from, first + own, totals);
+  step_type kept[kept_steps] = {};
   TGRAPH_UNROLL
   for (int i = 0; i < kept_steps; ++i)
-    if (is_plain) kept[i] = input_step::read(input, true, from, first + i * stride, totals);
+    if (is_plain) kept[i] = step_type::read(input, true, from, own + i * stride, totals);
 
   totals = sum_and_largest_in_block(totals);
-  const float scale = largest_scaled_input / fmaxf(totals.y, 1e-30F);
-  if (first == 0) to.factors[from.row] = norm_factor(input, totals.x) / scale;
+  const float scale = step_type::largest / max_or_nan(totals.y, 1e-30F);
+  if (own == 0) to.factors[from.row] = norm_factor(input, totals.x) / (scale * step_type::growth);
 
   TGRAPH_UNROLL
   for (int i = 0; i < kept_steps; ++i)
-    if (is_plain && first + i * stride < steps) kept[i].store(to, from.row, first + i * stride, scale);
+    if (is_plain && own + i * stride < steps) kept[i].store(to, from.row, own + i * stride, scale);
   TGRAPH_ROLLED
-  for (int step = first_later; step < steps; step += stride)
-    input_step::read(input, is_plain, from, step, totals).store(to, from.row, step, scale);
+  for (int first = first_later; first < steps; first += stride) {
+    const step_type later = step_type::read(input, is_plain, from, first + own, totals);
+    if (first + own < steps) later.store(to, from.row, first + own, scale);
+  }
 }
 
-template <std::derived_from<matmul_input> Input>
+template <element_type Type, std::derived_from<matmul_input> Input>
 __global__ void __launch_bounds__(most_preparing_threads, 2)
     prepare_rows(const __grid_constant__ projection_input input, bool is_plain, Input to) {
   wait_for_previous_kernel();
-  prepare_row(input, is_plain, to);
+  prepare_row<Type>(input, is_plain, to);
 }
 
 /// Where a projection has its input, unless it is short or stream-K.
@@ -114,7 +137,15 @@ inline matmul_input long_input_of(const projection_core& stage, const launcher& 
 
 template <std::derived_from<matmul_input> Input>
 void prepare_matmul_input(const projection_core& stage, const Input& to, int rows, const launcher& launch) {
-  launch(prepare_rows<Input>, {dim3(rows), preparing_threads(stage)}, stage.input, stage.layout.has_plain_input, to);
+  using enum element_type;
+  const element_type type = stage.input_elements(launch.tokens);
+  const auto kernel = type == halves ? prepare_rows<halves, Input>
+                      : type == e4m3 ? prepare_rows<e4m3, Input>
+                                     : prepare_rows<integers, Input>;
+  launch(kernel, {dim3(rows), preparing_threads(stage)}, stage.input, stage.layout.has_plain_input, to);
 }
+#ifdef TGRAPH_WITH_RUNTIME
+extern template void prepare_matmul_input(const projection_core&, const matmul_input&, int, const launcher&);
+#endif
 
 }  // namespace tgraph::gpu::detail

@@ -36,11 +36,14 @@ TGRAPH_DEVICE void multiply_block(const projection_record<Op>& stage, const matm
     if (blockIdx.x >= *blocks.count) return;
   }
   const token_block block = blocks(blockIdx.x, 8 * shape::groups);
-  const int first_group = block.first / 8;
   const auto buffer = [](int tile) { return shared_memory() + tile % 2 * shape::buffer_bytes; };
   const auto fetch = [&](int tile) {
     for (int offset = 16 * threadIdx.x; offset < shape::buffer_bytes; offset += 16 * 32 * shape::warps)
-      __pipeline_memcpy_async(buffer(tile) + offset, input.group(tile, first_group) + offset, 16);
+      __pipeline_memcpy_async(
+          buffer(tile) + offset,
+          input.line(block.first + offset / matmul_input::group_bytes * 8, 4 * tile + offset / 1024 % 4) +
+              offset % 1024,
+          16);
     __pipeline_commit();
   };
 

@@ -12,16 +12,17 @@ struct input_row {
   int row;
 };
 
-/// The inputs of a projection of several tokens, as the right operands of tensor-core products: 8 by 8 matrices of
-/// halves, tokens by columns, in the order of `tile_fragments`. A token's values are scaled to fit a half, and the
-/// factor that undoes this also finishes the norm.
+/// The inputs of a projection of several tokens, in the order that tensor cores read. A line is 128 bytes of a token,
+/// whose 16-byte pieces are at their index xor the token's, and its columns are in the order of the weights. A token's
+/// values are scaled to fit their type, and the factor that undoes this also finishes the norm.
 struct matmul_input {
   static constexpr int group_tokens = 8;
   static constexpr int group_bytes = group_tokens * formats::tile_columns * 2;
+  static constexpr int line_bytes = 128;
 
   float* factors;
-  byte* halves;  ///< [column tile][group], each laid out by `offset`.
-  int groups;
+  byte* values;  ///< [line][row]
+  int rows;
 
   /// Kernels read whole blocks of tokens, and ignore what they compute from the spare ones.
   static constexpr int padding_tokens = 256;
@@ -35,19 +36,24 @@ struct matmul_input {
   matmul_input() = default;
   matmul_input(byte* scratch, int tokens)
       : factors(reinterpret_cast<float*>(scratch)),
-        halves(scratch + factor_bytes(tokens)),
-        groups(divide_up(tokens, group_tokens)) {}
+        values(scratch + factor_bytes(tokens)),
+        rows(round_up(tokens, group_tokens)) {}
 
   TGRAPH_DEVICE input_row source(int index) const { return {index, 0, index}; }
 
-  /// Where a token's piece of eight halves is in its group. A step is two pieces. Warp groups read this order directly.
+  TGRAPH_DEVICE byte* line(int row, int index) const {
+    return values + (static_cast<std::size_t>(index) * rows + row) * line_bytes;
+  }
+  TGRAPH_DEVICE byte* piece(int row, int index) const { return line(row, index >> 3) + ((index ^ row) & 7) * 16; }
+
+  /// Stream-K and mma.sync keep a tile of halves as groups of tokens, each with its four lines together. This
+  /// is where a token's piece is in its group. A step is two pieces.
   static TGRAPH_DEVICE int offset(int token, int piece) {
     return piece / 8 * 1024 + token * 128 + (piece % 8 ^ token) * 16;
   }
 
-  TGRAPH_DEVICE byte* group(int column_tile, int index) const {
-    return halves + (static_cast<std::size_t>(column_tile) * groups + index) * group_bytes;
-  }
+  /// The scratch that follows.
+  byte* end(int column_tiles) const { return reinterpret_cast<byte*>(factors) + bytes(rows, column_tiles); }
 
  private:
   static std::size_t factor_bytes(int tokens) { return round_up(tokens, 256) * sizeof(float); }

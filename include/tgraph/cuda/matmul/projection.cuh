@@ -1,8 +1,8 @@
 #pragma once
 
 #include <tgraph/cuda/executor/stage_kernel.cuh>
+#include <tgraph/cuda/matmul/direct/multiply.cuh>
 #include <tgraph/cuda/matmul/gemv.cuh>
-#include <tgraph/cuda/matmul/integer/multiply.cuh>
 #include <tgraph/cuda/matmul/mma_matmul.cuh>
 #include <tgraph/cuda/matmul/records.hpp>
 #include <tgraph/cuda/matmul/small_batch.cuh>
@@ -23,10 +23,15 @@ __global__ void __launch_bounds__(128)
     convert_batch_input(stage, token_context{step}, gridDim.x, tile * gridDim.x + blockIdx.x);
 }
 
+inline int block_tokens(const projection_core& stage, const launcher& launch) {
+  return stage.is_direct(launch.tokens) ? direct_matmul::task_tokens : block_tokens(launch.gpu);
+}
+
 /// A long product of at most `count` blocks of tokens.
 template <std::derived_from<ops::projection> Op, token_blocks Blocks>
 void multiply_blocks(const projection_record<Op>& stage, const matmul_input& input, const Blocks& blocks, int count,
-                     const launcher& launch) {
+                     const expert_stack& stack, const launcher& launch) {
+  if (stage.is_direct(launch.tokens)) return launch_direct_matmul(stage, input, blocks, count, stack, launch);
   const int shared_bytes = matmul_shared_bytes(launch.gpu, launch.needs.codebooks);
   if (!launch.gpu.has_wgmma) {
     using shape = mma_matmul;
@@ -114,12 +119,11 @@ struct body<Op> {
     }
     if (stream_k_stage product(stage, launch); product.plan.is_chosen())
       return product.template run<Op, row_kind::token>(stage, stage, {});
-    if (stage.takes_integers && launch.tokens > stream_k_plan::most_tokens) return launch_integer_matmul(stage, launch);
 
     const matmul_input input = long_input_of(stage, launch);
     if (!launch.has_prepared(&stage)) prepare_matmul_input(stage, input, launch.tokens, launch);
-    multiply_blocks(stage, input, dense_blocks{launch.tokens}, divide_up(launch.tokens, block_tokens(launch.gpu)),
-                    launch);
+    multiply_blocks(stage, input, dense_blocks{launch.tokens}, divide_up(launch.tokens, block_tokens(stage, launch)),
+                    {}, launch);
   }
 };
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <tgraph/cuda/device/element_type.hpp>
 #include <tgraph/cuda/executor/record.hpp>
 #include <tgraph/formats/tile.hpp>
 #include <tgraph/plan/stages/projection.hpp>
@@ -69,14 +70,18 @@ struct alignas(16) projection_core {
   bool has_prologue = false;
   bool is_narrow = false;  ///< A few blocks have all its rows, as with a router.
   bool has_addends = false;
-  bool is_stacked = false;      ///< Each of its experts has an input of its own. See `expert_plan::keep_to_one`.
-  bool takes_integers = false;  ///< With more tokens than stream-K takes, it is an `integer_matmul`.
+  bool is_stacked = false;  ///< Each of its experts has an input of its own. See `expert_plan::keep_to_one`.
+  element_type direct_elements = element_type::halves;
   bool has_padded_experts = false;
   bool has_padded_inputs = false;
   bool has_expert_biases = false;   ///< They are in its `expert_plan`.
   bool has_aligned_results = true;  ///< They, their biases and their other operands can be moved four floats at a time.
-  std::uint16_t experts_offset = 0;  ///< Bytes from here to its `expert_plan`, if it has one.
+  std::uint16_t experts_offset = 0;       ///< Bytes from here to its `expert_plan`, if it has one.
+  std::uint16_t least_direct_tokens = 0;  ///< From so many it is a `direct_matmul`. 0 for never.
   byte* scratch;
+
+  bool is_direct(int tokens) const { return least_direct_tokens > 0 && tokens >= least_direct_tokens; }
+  element_type input_elements(int tokens) const { return is_direct(tokens) ? direct_elements : element_type::halves; }
 
   TGRAPH_HOST_DEVICE const projection_branch& branch(int index) const {
     return reinterpret_cast<const projection_branch*>(this + 1)[index];
@@ -157,7 +162,7 @@ struct alignas(16) projection_core {
     for (int index = 0; index < branch_count; ++index)
       for (int part = 0; part < branch(index).matrices; ++part) {
         const format_id format = branch(index).first_panels[part].format;
-        (find_format(format)->block_values == 1 ? has_floats : has_codes) = true;
+        (find_format(format)->block_values == 1 || format == format_id::fp8 ? has_floats : has_codes) = true;
         needs.codebooks.add(format);
       }
     for (int part = 0; part < branch(0).matrices; ++part) {
@@ -217,7 +222,7 @@ template <std::derived_from<ops::projection> Op> struct projection_record : proj
       for (int part = 0; part < own.matrices; ++part) {
         const matrix_view& weights = given.matrices[branches::first_matrix(index) + part];
         const int bytes = formats::tile_bytes(weights.format);
-        own.first_panels[part] = {weights.data, weights.format, static_cast<std::uint16_t>(bytes),
+        own.first_panels[part] = {weights.data, formats::tiled_as(weights.format), static_cast<std::uint16_t>(bytes),
                                   static_cast<std::uint16_t>(chunk_shift_for(bytes))};
         own.biases[part] = weights.bias;
         own.scales[part] = weights.scale;

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <tgraph/cuda/matmul/integer/plan.hpp>
+#include <tgraph/cuda/matmul/direct/plan.hpp>
 #include <tgraph/cuda/matmul/small_batch_layout.hpp>
 #include <tgraph/cuda/matmul/stream_k/plan.hpp>
 #include <tgraph/plan/stages/experts.hpp>
@@ -19,14 +19,11 @@ struct record<Op> : projection_record<Op> {
     needs.kernel_shared_bytes = matmul_shared_bytes(needs.gpu, needs.codebooks);
     needs.scratch_bytes = std::size_t{small_batch_layout::scratch_bytes_a_tile} * tiles;
     if (needs.is_persistent) return;
-    needs.scratch_bytes =
-        greater(needs.scratch_bytes + split_k_bytes(needs.gpu) + matmul_input::bytes(needs.most_tokens, tiles),
-                stream_k_plan::scratch_bytes(*this, needs.most_tokens, needs.gpu));
-    this->takes_integers = needs.takes_integers && needs.most_tokens > stream_k_plan::most_tokens &&
-                           integer_matmul::suits(*this, needs.gpu);
-    if (this->takes_integers)
-      needs.scratch_bytes = greater<std::size_t>(
-          needs.scratch_bytes, integer_matmul(*this, needs.most_tokens, needs.gpu).scratch_end - needs.scratch);
+    const std::size_t long_input_bytes = split_k_bytes(needs.gpu) + matmul_input::bytes(needs.most_tokens, tiles);
+    needs.scratch_bytes = greater(needs.scratch_bytes + long_input_bytes,
+                                  stream_k_plan::scratch_bytes(*this, needs.most_tokens, needs.gpu));
+    direct_matmul::choose(*this, needs);
+    needs.scratch_bytes = greater(needs.scratch_bytes, long_input_bytes + direct_matmul::converted_bytes(*this));
   }
 };
 

@@ -161,7 +161,7 @@ template <class Epilogues> struct small_batch {
                                         stage.most_matrices * window * layout.partial_bytes(),
                                         start > 0};
               if (role.works(run.width)) {
-                formats::supported::visit(owner.first_panels[part].format, [&]<class Format>(Format) TGRAPH_INLINE {
+                formats::tiled_formats::visit(owner.first_panels[part].format, [&]<class Format>(Format) TGRAPH_INLINE {
                   multiply_batch<Format>(run, first_group, context, next_panel, owes_sync);
                 });
                 next_panel -= panels;

@@ -42,7 +42,7 @@ TGRAPH_DEVICE void convert_batch_input(const projection_core& stage, const warp_
   const float4 late = x[1] * gains[1];
   const float largest = fmaxf(1e-30F, fmaxf(largest_magnitude(early), largest_magnitude(late)));
   const float factor = __uint_as_float(__reduce_max_sync(all_lanes, __float_as_uint(largest)) & 0x7f800000U) *
-                       (1 / largest_scaled_input);
+                       (1 / input_step<element_type::halves>::largest);
   const float scale = reciprocal(factor);
   const word rounding = context.is_persistent() ? 2 : 0;  // For the bits that a tag takes.
   const auto pack = [&](float low, float high) {

@@ -1,6 +1,7 @@
 #pragma once
 
-#include <tgraph/cuda/device/warp.cuh>
+#include <tgraph/cuda/device/e4m3.cuh>
+#include <tgraph/cuda/device/mma.cuh>
 #include <tgraph/cuda/executor/codebooks.cuh>
 #include <tgraph/formats/tile.hpp>
 
@@ -75,6 +76,31 @@ template <formats::expanded_format Format> class lane_levels {
 
   alignas(16) word words_[count];
   codebook_reader<Format> book_;
+};
+
+/// A step of a tile of halves, as an mma fragment.
+TGRAPH_DEVICE uint4 read_fragment(const byte* tile, int lane, int step) {
+  if (__isShared(tile)) return load_matrices(tile + formats::slab_offset(lane % 16, 32 * step + (lane & 16)));
+  const auto pair = [&](int i) {
+    return at<word>(tile, formats::slab_offset(lane / 4 + i % 2 * 8, 32 * step + i / 2 * 16 + lane % 4 * 4));
+  };
+  return {pair(0), pair(1), pair(2), pair(3)};
+}
+
+/// A lane's share of a tile of FP8. Its columns all lie in one block.
+struct lane_fp8 {
+  using tile = formats::tile<formats::fp8>;
+
+  /// Those of its upper row and of its lower one.
+  static TGRAPH_DEVICE float2 scales(const byte* from, int lane) {
+    return at<float2>(from, tile::scale_offset(lane >> 2, lane >> 1 & 1));
+  }
+
+  /// Steps `4 * index` to `4 * index + 3` of a row. Each is columns 0, 2, 1 and 3.
+  static TGRAPH_DEVICE uint4 steps(const byte* from, int lane, int lower, int index) {
+    const int first = formats::slab_offset(lane >> 2, tile::place(64 * (lane & 3)));
+    return at<uint4>(from, (first ^ 16 * index) + 1024 * lower);
+  }
 };
 
 /// The two scales (bytes 0 and 1) and the two minima of lane `t`, from a row's `scales::six_bit`.

@@ -9,12 +9,7 @@ namespace tgraph::gpu::detail {
 /// A warp holds inputs `4 * lane...` in `early` and `128 + 4 * lane...` in `late`.
 TGRAPH_DEVICE void store_coded_inputs(byte* to, float4 early, float4 late, int lane) {
   const auto quantise = [](float4 values, float largest) {
-    const float inverse = __fdividef(127, fmaxf(largest, 1e-30F));
-    const auto round = [inverse](float x) {
-      return __float_as_uint(fmaf(x, inverse, 0x1.8p23F));
-    };  // Into the low byte.
-    return static_cast<int>(__byte_perm(__byte_perm(round(values.x), round(values.y), 0x40),
-                                        __byte_perm(round(values.z), round(values.w), 0x40), 0x5410));
+    return static_cast<int>(pack_integers(values, __fdividef(127, fmaxf(largest, 1e-30F))));
   };
   // A byte cannot hold a NaN, so its scale does.
   const float early_largest = warp_max_or_nan<1, 4>(largest_magnitude(early));
@@ -176,11 +171,11 @@ TGRAPH_DEVICE void add_tile(const byte* weights, const byte* inputs, float (&tot
       rows[1] = at<float4>(weights, step * 1024 + 512 + lane * 16);
     } else {
       const auto widen = [](word even, word odd) {
-        const float2 a = Format::id == format_id::f16 ? unpack_halves(even) : unpack_bfloats(even);
-        const float2 b = Format::id == format_id::f16 ? unpack_halves(odd) : unpack_bfloats(odd);
+        const float2 a = unpack_halves(even);
+        const float2 b = unpack_halves(odd);
         return float4{a.x, b.x, a.y, b.y};
       };
-      const uint4 fragment = at<uint4>(weights, step * 512 + lane * 16);
+      const uint4 fragment = read_fragment(weights, lane, step);
       rows[0] = widen(fragment.x, fragment.z);
       rows[1] = widen(fragment.y, fragment.w);
     }
@@ -192,6 +187,32 @@ TGRAPH_DEVICE void add_tile(const byte* weights, const byte* inputs, float (&tot
   }
   totals[0] += sums[0].x + sums[0].y;
   totals[1] += sums[1].x + sums[1].y;
+}
+
+template <formats::fp8_format Format>
+TGRAPH_DEVICE void add_tile(const byte* weights, const byte* inputs, float (&totals)[2], int lane) {
+  float2 sums[2] = {};
+#pragma unroll 2
+  for (int index = 0; index < 4; ++index) {
+    alignas(16) word codes[2][4];
+    TGRAPH_UNROLL
+    for (int lower = 0; lower < 2; ++lower)
+      *reinterpret_cast<uint4*>(codes[lower]) = lane_fp8::steps(weights, lane, lower, index);
+    TGRAPH_UNROLL
+    for (int step = 0; step < 4; ++step) {
+      const float4 x = at<float4>(inputs, (4 * index + step) * 64 + (lane & 3) * 16);
+      TGRAPH_UNROLL
+      for (int lower = 0; lower < 2; ++lower) {
+        const float2 even = __half22float2(halves_of_e4m3(codes[lower][step], false));
+        const float2 odd = __half22float2(halves_of_e4m3(codes[lower][step], true));
+        sums[lower].x = fmaf(even.x, x.x, fmaf(even.y, x.z, sums[lower].x));
+        sums[lower].y = fmaf(odd.x, x.y, fmaf(odd.y, x.w, sums[lower].y));
+      }
+    }
+  }
+  const float2 scales = lane_fp8::scales(weights, lane);
+  totals[0] = fmaf(sums[0].x + sums[0].y, scales.x, totals[0]);
+  totals[1] = fmaf(sums[1].x + sums[1].y, scales.y, totals[1]);
 }
 
 }  // namespace tgraph::gpu::detail

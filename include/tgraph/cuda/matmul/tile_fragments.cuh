@@ -130,25 +130,43 @@ template <formats::expanded_format Format> class tile_fragments<Format> {
 template <formats::float_format Format> class tile_fragments<Format> {
  public:
   TGRAPH_DEVICE tile_fragments(const byte* weights, int lane, const codebook_layout& /*books*/)
-      : own_(weights + lane * 16) {}
+      : weights_(weights), lane_(lane) {}
 
   TGRAPH_DEVICE uint4 operator[](int step) const {
     if constexpr (Format::id == format_id::f32) {
-      const float4 upper = at<float4>(own_, step * 1024);
-      const float4 lower = at<float4>(own_, step * 1024 + 512);
+      const float4 upper = at<float4>(weights_ + lane_ * 16, step * 1024);
+      const float4 lower = at<float4>(weights_ + lane_ * 16, step * 1024 + 512);
       return {pack_halves(upper.x, upper.z), pack_halves(lower.x, lower.z), pack_halves(upper.y, upper.w),
               pack_halves(lower.y, lower.w)};
     } else {
-      const uint4 stored = at<uint4>(own_, step * 512);
-      const auto narrow = [](word pair) {
-        return Format::id == format_id::f16 ? pair : bits_of_pair(__float22half2_rn(unpack_bfloats(pair)));
-      };
-      return {narrow(stored.x), narrow(stored.y), narrow(stored.z), narrow(stored.w)};
+      return read_fragment(weights_, lane_, step);
     }
   }
 
  private:
-  const byte* own_;
+  const byte* weights_;
+  int lane_;
+};
+
+template <> class tile_fragments<formats::fp8> {
+ public:
+  TGRAPH_DEVICE tile_fragments(const byte* weights, int lane, const codebook_layout& /*books*/)
+      : weights_(weights), lane_(lane), scales_(__float22half2_rn(lane_fp8::scales(weights, lane))) {}
+
+  TGRAPH_DEVICE uint4 operator[](int step) const { return join_rows(row(0, step), row(1, step)); }
+
+ private:
+  TGRAPH_DEVICE uint2 row(int lower, int step) const {
+    const uint4 steps = lane_fp8::steps(weights_, lane_, lower, step / 4);
+    const word four = step % 4 == 0 ? steps.x : step % 4 == 1 ? steps.y : step % 4 == 2 ? steps.z : steps.w;
+    const __half2 scale = lower == 0 ? __low2half2(scales_) : __high2half2(scales_);
+    return {bits_of_pair(__hmul2(halves_of_e4m3(four, false), scale)),
+            bits_of_pair(__hmul2(halves_of_e4m3(four, true), scale))};
+  }
+
+  const byte* weights_;
+  int lane_;
+  __half2 scales_;
 };
 
 template <class Format>
@@ -238,7 +256,7 @@ TGRAPH_DEVICE auto fragments_in_units(const byte* weights, int lane, const codeb
 
 TGRAPH_DEVICE void unpack_tile(format_id format, const byte* weights, int lane, const codebook_layout& books,
                                weight_tile& fragments, row_values& units) {
-  const bool is_known = formats::supported::visit(format, [&]<class Format>(Format) {
+  const bool is_known = formats::tiled_formats::visit(format, [&]<class Format>(Format) {
     const auto tile = fragments_in_units<Format>(weights, opaque(lane), books, units);
     TGRAPH_UNROLL
     for (int step = 0; step < 16; ++step) fragments.squares[step] = tile[step];
@@ -250,7 +268,7 @@ template <bool OnlyCommon = false>
 TGRAPH_DEVICE void unpack_tile(format_id format, const byte* weights, int lane, const codebook_layout& books,
                                weight_tile& fragments) {
   bool is_known = false;
-  formats::supported::visit(format, [&]<class Format>(Format) {
+  formats::tiled_formats::visit(format, [&]<class Format>(Format) {
     if constexpr (!OnlyCommon || formats::is_common(Format::id)) {
       unpack_tile<Format>(weights, lane, books, fragments);
       is_known = true;

@@ -166,22 +166,23 @@ template <std::derived_from<ops::projection> Op, token_blocks Blocks, bool OnlyC
     if (next_inputs_.task >= plan_.tasks()) return;
     if (copies) {
       const token_block block = next_inputs_.tokens(blocks_);
-      const int first = block.first >> 3;
-      const int bytes = lesser(shape::groups, (block.end - block.first + 7) >> 3) * matmul_input::group_bytes;
-      copy_group(barrier(buffer), bytes)
-          .template copy<reuse::soon>(shared() + buffer * shape::input_bytes, input_.group(next_inputs_.tile, first),
-                                      bytes);
+      const int bytes = lesser(shape::groups, (block.end - block.first + 7) >> 3) * 8 * matmul_input::line_bytes;
+      const copy_group lines(barrier(buffer), 4 * bytes);
+      TGRAPH_UNROLL
+      for (int i = 0; i < 4; ++i)
+        lines.copy<reuse::soon>(shared() + (4 * buffer + i) * (shape::input_bytes / 4),
+                                input_.line(block.first, 4 * next_inputs_.tile + i), bytes);
     }
     next_inputs_.advance(plan_, blocks_, stage_.layout.column_tiles);
   }
 
   static TGRAPH_DEVICE void multiply(product_tile& totals, weight_tile& fragments, int buffer) {
-    const auto inputs = shared_operand::swizzled(shared() + buffer * shape::input_bytes, matmul_input::group_bytes);
+    const auto inputs = shared_operand::swizzled(shared() + buffer * shape::input_bytes, 8 * matmul_input::line_bytes);
     multiply_as_group(totals, fragments, [&] {
       TGRAPH_UNROLL
       for (int step = 0; step < 16; ++step)
         start_product<8 * shape::groups>(totals.values, fragments.squares[step],
-                                         inputs + matmul_input::offset(0, 2 * step));
+                                         inputs + (step / 4 * (shape::input_bytes / 4) + step % 4 * 32));
     });
   }
 

@@ -75,14 +75,15 @@ __global__ void __launch_bounds__(block_threads)
   for (int run = 0; run < runs; ++run) *reinterpret_cast<float4*>(row + held_column<runs>(context, run)) = y[run];
   __syncthreads();
   next.x = {row, 0, {}};
-  prepare_row(next, true, to);
+  prepare_row<element_type::halves>(next, true, to);
 }
 
 template <std::derived_from<normalises> Op> void launch_held(const record<Op>& stage, const launcher& launch) {
   const int warps = divide_up(stage.result.columns, 128 * record<Op>::held_runs);
   const auto* next = static_cast<const projection_core*>(launch.next_projection);
   const bool hands_over = next != nullptr && launch.handover != nullptr && launch.tokens > stream_k_plan::most_tokens &&
-                          !next->takes_integers && next->reads_plainly(stage.y, stage.result.columns);
+                          next->input_elements(launch.tokens) == element_type::halves &&
+                          next->reads_plainly(stage.y, stage.result.columns);
   if (hands_over) *launch.handover = {next, launch.tokens};
   launch(normalise_tokens<Op>, {dim3(launch.tokens), 32 * warps, block_sum_bytes + 512 * record<Op>::held_runs * warps},
          stage, launch.step, hands_over ? next->input : projection_input{},

@@ -84,7 +84,7 @@ class catalog_model {
   void borrow_from(const catalog_model& lender) {
     for (int place = 0; bound_ && lender.bound_ && place < std::ssize(bound_->matrices); ++place)
       for (const stored_tensor& other : lender.bound_->matrices)
-        if (is_same_matrix(bound_->matrices[place], other)) bound_->borrowed.emplace_back(place, nullptr);
+        if (is_same_matrix(bound_->matrices[place], other)) bound_->borrowed.emplace_back(place, matrix_copy());
   }
 
   model load(const model* lender = nullptr) {

@@ -13,7 +13,7 @@
 //
 // Q8_0 is 256 codes for every 16 dimensions, eight for each lane in the order of a fragment, and then for every 32
 // dimensions the scales of positions 0, 8, 1, 9 and so on. In Q4_0 two such groups of codes share their bytes, and the
-// first has the low halves.
+// first has the low halves. FP8 lies as Q8_0 does.
 namespace tgraph::gpu::detail {
 
 /// Kernels are compiled for each of these. The size of a code is data.
@@ -21,7 +21,7 @@ enum class cell_type { halves, codes };
 
 struct cache_tile {
   /// A byte holds `1 << packing` codes.
-  static TGRAPH_HOST_DEVICE int packing_of(const cache_view& cache) { return cache.type == cache_type::q4_0 ? 1 : 0; }
+  static TGRAPH_HOST_DEVICE int packing_of(cache_type type) { return type == cache_type::q4_0 ? 1 : 0; }
 
   static TGRAPH_HOST_DEVICE int halves_offset(int tile_bytes, int position, int eighth) {
     return (position >> 3) * (tile_bytes / 2) + eighth * 128 + (position & 7) * 16;
@@ -56,10 +56,10 @@ struct cache_tile {
     }
     const int bytes = cache_block_bytes(cache.type);
     for (int block = 0; 32 * block < cache.head_size; ++block) {
-      visit(scales_offset(packing_of(cache), divide_up(cache.head_size, 16)) + scale_offset(position, block),
+      visit(scales_offset(packing_of(cache.type), divide_up(cache.head_size, 16)) + scale_offset(position, block),
             bytes * block, 2);
       for (int i = 0; i < bytes - 2; ++i)
-        visit(code_offset(packing_of(cache), position, 32 * block + i), bytes * block + 2 + i, 1);
+        visit(code_offset(packing_of(cache.type), position, 32 * block + i), bytes * block + 2 + i, 1);
     }
   }
 };

@@ -62,7 +62,7 @@ TGRAPH_COMPILED_ONCE step_plan::records step_plan::write_records(const buffer_ta
                         : kernel_scratch;
       written.needs.push_back({{*gpu_, stages[index].most_tokens, is_persistent, scratch, is_prologue(part, index),
                                 is_prologue(part, index - 1), exchanges_[index]}});
-      written.needs.back().takes_integers = model_->prefill_type == prefill_type::integer && !stages[index].is_in_head;
+      if (!stages[index].is_in_head) written.needs.back().prefill_type = model_->prefill_type;
       if (const auto& use = cache_uses[index]) {
         expert_places& places = written.needs.back().experts = expert_cache.places_of(*use, buffers);
         places.counts_uses = std::exchange(counted_layer, use->layer) != use->layer;

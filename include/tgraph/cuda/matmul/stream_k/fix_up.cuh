@@ -151,7 +151,9 @@ template <std::derived_from<ops::projection> Op, row_kind Kind> class fixed_up_t
     TGRAPH_ROLLED
     for (int rank = 0; rank < job_.choice.used; ++rank) {
       const float* biases = job_.summed_biases + expert_of(token, rank) * rows;
-      const float weight = load_from_l2(job_.choice.weights.at(token, rank));
+      // The scale is still to come, and is a power of two.
+      const float weight =
+          load_from_l2(job_.choice.weights.at(token, rank)) * reciprocal(stage_.own_branches[0].scales[0]);
       TGRAPH_UNROLL
       for (int run = 0; run < 2; ++run)
         if (column(run) < rows) products_[run] = products_[run] + load_constant(biases + column(run)) * weight;

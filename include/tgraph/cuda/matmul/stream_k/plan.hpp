@@ -9,8 +9,9 @@
 // leaves partial sums, which a second kernel adds in a fixed order.
 namespace tgraph::gpu::detail {
 
-/// The input as halves, laid out as a `matmul_input`. Each tile of each row has a factor of its own, so that a warp can
-/// write it without knowing the rest. That is a power of two, and 1 unless the values are outside a half's best range.
+/// The input as halves, in the groups of a `matmul_input`. Each tile of each row has a factor of its own, so that a
+/// warp can write it without knowing the rest. That is a power of two, and 1 unless the values are outside a half's
+/// best range.
 struct tiled_input {
   static constexpr int most_tiles = 1 << 17;  ///< Over all rows.
 
@@ -83,7 +84,9 @@ class stream_k_plan {
   stream_k_plan(const projection_core& stage, int step_tokens, const device_limits& gpu, int parity = 0)
       : tokens(step_tokens) {
     const expert_plan* routed = stage.experts_offset != 0 ? &experts_of(stage) : nullptr;
-    if (tokens > most_tokens || !list_matrices(stage, routed, gpu) || !fit_shared_memory(gpu, routed)) return;
+    if (tokens > most_tokens || stage.is_direct(tokens) || !list_matrices(stage, routed, gpu) ||
+        !fit_shared_memory(gpu, routed))
+      return;
     const int rows = round_up(routed != nullptr ? sorting_space(routed->choice, tokens, block_tokens).rows : tokens, 8);
     if (rows * column_tiles > tiled_input::most_tiles || first_sums_bytes(rows) > most_first_sums_bytes) return;
     if (routed == nullptr ? suits_whole_tasks(gpu) : !fits_sorting_space(*routed, stage.scratch)) return;

@@ -1,16 +1,25 @@
 #pragma once
 
 #include <tgraph/cuda/executor/launcher.cuh>
-#include <tgraph/cuda/matmul/integer/plan.hpp>
+#include <tgraph/cuda/matmul/direct/plan.hpp>
+#include <tgraph/cuda/matmul/direct/rotation.cuh>
 #include <tgraph/cuda/matmul/tile_fragments.cuh>
 
+// Weights as rotated integers. They are converted anew for each step, into the scratch, as tiles like those of FP8.
 namespace tgraph::gpu::detail {
+
+/// The experts of a projection, if it has any.
+struct expert_stack {
+  int count = 1;
+  int panel_strides[projection_branch::most_matrices] = {};
+};
 
 /// A projection's weights without its type.
 struct alignas(16) converted_projection {
   projection_core core;
-  projection_branch branches[integer_matmul::most_branches];
+  projection_branch branches[direct_matmul::most_branches];
   codebook_layout books;
+  expert_stack stack;
 };
 
 /// A tile as halves. Tensor cores rotate within its steps, and additions across them.
@@ -75,23 +84,25 @@ class rotated_tile {
 
 inline constexpr int converting_warps = 8;
 
-/// A block takes a panel, and its warps the tiles in turn. They go through them twice: for the scales, and for the
-/// codes.
+/// A block takes a panel: x counts them, and y the experts. Its warps take the tiles in turn, and go through them
+/// twice: for the scales, and for the codes.
 template <int = 0>
 __global__ void __launch_bounds__(32 * converting_warps, 2)
-    convert_weights(const __grid_constant__ converted_projection stage, integer_weights to) {
+    convert_weights(const __grid_constant__ converted_projection stage, byte* to) {
+  using layout = formats::tile<formats::fp8>;
   const int lane = threadIdx.x % 32;
   const int warp = warp_index();
   const int part = stage.core.most_matrices == 1 ? 0 : blockIdx.x % 2;
   const int unit = stage.core.most_matrices == 1 ? blockIdx.x : blockIdx.x / 2;
-  const projection_branch& owner = stage.branches[stage.core.branch_of<integer_matmul::most_branches>(unit)];
-  const panel weights = stage.core.panel_of(unit, owner, lesser(part, owner.matrices - 1));
+  const projection_branch& owner = stage.branches[stage.core.branch_of<direct_matmul::most_branches>(unit)];
+  const int matrix = lesser(part, owner.matrices - 1);
+  const panel weights = stage.core.panel_of(unit + blockIdx.y * stage.stack.panel_strides[matrix], owner, matrix);
   const int tiles = stage.core.layout.column_tiles;
   if (warp == 0) prefetch_to_l2(weights.data, tiles * weights.tile_bytes);
   fill_codebooks(stage.books, 32 * converting_warps);
   __shared__ float largest[converting_warps][formats::tile_rows];
-  const int row = integer_matmul::first_row(blockIdx.x / 2 % integer_matmul::warps, blockIdx.x % 2) + (lane >> 2);
-  const int block = blockIdx.x / (2 * integer_matmul::warps);
+  const int row = lane >> 2;
+  to += (std::size_t{blockIdx.y} * gridDim.x + blockIdx.x) * tiles * layout::bytes;
 
   row_values found{};
   __half2 roots[2] = {};
@@ -106,8 +117,6 @@ __global__ void __launch_bounds__(32 * converting_warps, 2)
         TGRAPH_UNROLL
         for (const auto& of_warp : largest) most = max_or_nan(most, of_warp[8 * lower + (lane >> 2)]);
         roots[lower] = __half2half2(__float2half_rz(sqrtf(127 / max_or_nan(most, 0x1p-24F))));
-        const float root = __low2float(roots[lower]);
-        if (warp + (lane & 3) == 0) to.factors[block * to.block_rows + row + 8 * lower] = 1 / (root * root);
       }
     }
     TGRAPH_ROLLED
@@ -119,8 +128,11 @@ __global__ void __launch_bounds__(32 * converting_warps, 2)
       }
       TGRAPH_UNROLL
       for (int i = 0; i < 8; ++i)
-        at<uint4>(to.chunk(block, 4 * index + i / 2), to.offset(row + i % 2 * 8, lane & 3)) =
+        at<uint4>(to, index * layout::bytes + formats::slab_offset(row + i % 2 * 8, i / 2 * 64 + (lane & 3) * 16)) =
             tile.piece(i % 2, i / 2, roots[i % 2]);
+      const float root = __low2float((lane & 1) != 0 ? roots[1] : roots[0]);
+      at<float>(to, index * layout::bytes + layout::scale_offset(row + lane % 2 * 8, lane >> 1 & 1)) =
+          reciprocal(root * root);
     }
     TGRAPH_UNROLL
     for (int lower = 0; lower < 2; ++lower)
@@ -128,5 +140,18 @@ __global__ void __launch_bounds__(32 * converting_warps, 2)
         largest[warp][8 * lower + (lane >> 2)] = most;
   }
 }
+
+/// A template, so that only files that call it compile its kernel.
+template <int = 0>
+void convert_to_integers(const projection_core& stage, const expert_stack& stack, byte* to, const launcher& launch) {
+  const int book_bytes = codebook_layout::single_bytes(launch.needs.codebooks);
+  converted_projection weights{stage, {}, {launch.needs.codebooks, book_bytes}, stack};
+  for (int index = 0; index < stage.branch_count; ++index) weights.branches[index] = stage.branch(index);
+  launch(convert_weights<>, {dim3(stage.units * stage.most_matrices, stack.count), 32 * converting_warps, book_bytes},
+         weights, to);
+}
+#ifdef TGRAPH_WITH_RUNTIME
+extern template void convert_to_integers<>(const projection_core&, const expert_stack&, byte*, const launcher&);
+#endif
 
 }  // namespace tgraph::gpu::detail

@@ -1,0 +1,127 @@
+#pragma once
+
+#include <tgraph/cuda/matmul/prefill_shapes.hpp>
+
+#include <algorithm>
+#include <cstdint>
+#include <cstdlib>
+#include <utility>
+
+// A long matmul whose tensor cores read both sides straight from shared memory: weights in F16 or FP8 as they are kept,
+// and others once they are integers. A task is 128 tokens by up to 16 panels, and a buffer has one line of each.
+namespace tgraph::gpu::detail {
+
+struct direct_matmul {
+  static constexpr int warps = 8;  ///< That multiply. Four more fetch.
+  static constexpr int task_tokens = 128;
+  static constexpr int most_panels = 16;
+  using widths = std::integer_sequence<int, 16, 14, 12, 8, 4>;  ///< In panels. Each is an instruction of its own.
+  static constexpr int most_branches = 8;
+  static constexpr int most_buffers = 8;
+  static constexpr int input_bytes = task_tokens * matmul_input::line_bytes;
+  static constexpr int scaling_warps = 2;
+
+  /// What goes with a buffer.
+  struct alignas(16) control {
+    std::uint64_t full;
+    std::uint64_t free;
+    int changes_units[4];  ///< For each of the scaling warps.
+    /// Take the sums from this line's units to the next one's, for rows `2t`, `2t + 8`, `2t + 1` and `2t + 9`.
+    float ratios[most_panels][4][4];
+  };
+
+  element_type elements;
+  int lines;
+  int token_blocks;
+  int panels = most_panels;  ///< In a task.
+  int row_blocks = 0;
+  int cluster = 1;  ///< Blocks that have the same weights, and each fetch a share of them for all.
+  int buffers = 0;
+  int shared_bytes = 0;
+  const byte* converted = nullptr;  ///< The weights, if they are integers.
+
+  /// With experts, `count` is the most blocks of tokens that there can be.
+  direct_matmul(const projection_core& stage, int count, bool has_experts, const device_limits& gpu)
+      : elements(stage.direct_elements),
+        lines(elements == element_type::e4m3 ? stage.input.columns / formats::fp8::block_values
+                                             : stage.layout.column_tiles * lines_a_tile()),
+        token_blocks(count) {
+    const int all = stage.units * stage.most_matrices;
+    // A narrow task waits for its inputs, and any task for its results to be written.
+    const auto time = [&](int width) {
+      return divide_up(divide_up(all, width) * count, gpu.multiprocessors) * (greater(width, 6) + 2);
+    };
+    if (gpu.has_wgmma) panels = quickest(widths{}, time);
+    row_blocks = divide_up(all, panels);
+    cluster = gpu.has_wgmma && !has_experts && count % 2 == 0 && gpu.multiprocessors > 1 ? 2 : 1;
+    if (getenv("X_NOCLUSTER")) cluster = 1;
+    const int alignment = gpu.has_wgmma ? 1024 : 0;
+    const int each = buffer_bytes() + static_cast<int>(sizeof(control));
+    buffers = lesser(most_buffers, (gpu.shared_bytes - alignment) / each);
+    shared_bytes = alignment + buffers * each;
+  }
+
+  TGRAPH_HOST_DEVICE int lines_a_tile() const { return elements == element_type::halves ? 4 : 2; }
+  TGRAPH_HOST_DEVICE int tile_bytes() const {
+    return elements == element_type::halves ? formats::tile<formats::f16>::bytes : formats::tile<formats::fp8>::bytes;
+  }
+  TGRAPH_HOST_DEVICE int buffer_bytes() const { return input_bytes + panels * formats::slab_bytes; }
+  TGRAPH_HOST_DEVICE int tasks() const { return token_blocks * row_blocks; }
+
+  /// Settles whether a stage is one, of which elements, and from how many tokens. A token takes `used` of its experts.
+  static void choose(projection_core& stage, const stage_setting& setting, int experts = 1, int used = 1) {
+    constexpr int long_step = 513;  // Stream-K takes shorter ones. Converting the weights pays from about here, too.
+    const bool may_round = setting.prefill_type != prefill_type::floating_point;
+    int least = long_step;
+    if (may_round && setting.gpu.has_fp8() && has_only(stage, [](format_id id) { return id == format_id::fp8; })) {
+      stage.direct_elements = element_type::e4m3;
+      if (setting.gpu.has_wgmma && experts == 1) least = getenv("X_FP8") ? atoi(getenv("X_FP8")) : task_tokens + 1;
+    } else if (takes_integers(stage, setting.prefill_type) && long_step * experts / used <= setting.most_tokens) {
+      stage.direct_elements = element_type::integers;
+      least = long_step * experts / used;
+      if (getenv("X_I8")) least = atoi(getenv("X_I8"));
+    } else if (!has_only(stage, [](format_id id) { return id == format_id::f16; })) {
+      return;
+    }
+    if (getenv("X_F16") && stage.direct_elements == element_type::halves) least = atoi(getenv("X_F16"));
+    if (least <= lesser(setting.most_tokens, 0xffff) && stage.has_aligned_results && !stage.has_addends &&
+        direct_matmul(stage, 1, true, setting.gpu).buffers >= 2)
+      stage.least_direct_tokens = static_cast<std::uint16_t>(least);
+  }
+
+  /// The scratch for a stage's integers, or for one expert's.
+  static std::size_t converted_bytes(const projection_core& stage) {
+    if (stage.least_direct_tokens == 0 || stage.direct_elements != element_type::integers) return 0;
+    return std::size_t{formats::tile<formats::fp8>::bytes} * stage.units * stage.most_matrices *
+           stage.layout.column_tiles;
+  }
+
+ private:
+  template <int... Width> static int quickest(std::integer_sequence<int, Width...> /*all*/, auto time) {
+    return std::ranges::min({Width...}, {}, time);
+  }
+
+  static bool has_only(const projection_core& stage, std::predicate<format_id> auto is_wanted) {
+    for (int index = 0; index < stage.branch_count; ++index)
+      for (int part = 0; part < stage.branch(index).matrices; ++part)
+        if (!is_wanted(stage.branch(index).first_panels[part].format)) return false;
+    return true;
+  }
+
+  /// Unasked, only where they add little to the error of decoding: the weights are coarse anyway, and the input comes
+  /// from a norm. That of a down projection has outliers that no rotation spreads enough.
+  static bool takes_integers(const projection_core& stage, prefill_type wanted) {
+    constexpr int most_columns = (1 << 30) / 127 / 127;
+    if (wanted == prefill_type::floating_point || stage.branch_count > most_branches ||
+        stage.input.columns > most_columns)
+      return false;
+    const auto is_coarse = [](format_id id) {
+      return 8 * find_format(id)->block_bytes < 7 * find_format(id)->block_values;
+    };
+    if (getenv("X_GU") && stage.most_matrices == 1) return false;
+    if (getenv("X_O") && stage.input.columns == 16 * stage.units) return true;
+    return wanted == prefill_type::integer || (stage.input.gain != nullptr && has_only(stage, is_coarse));
+  }
+};
+
+}  // namespace tgraph::gpu::detail

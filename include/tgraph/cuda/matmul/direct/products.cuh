@@ -1,0 +1,129 @@
+#pragma once
+
+#include <tgraph/cuda/device/line_products.cuh>
+#include <tgraph/cuda/matmul/direct/ring.cuh>
+
+// The warps that multiply in a direct matmul. Tokens are the rows of their tiles, and the weights' rows the columns.
+namespace tgraph::gpu::detail {
+
+/// Where a warp's sums lie in a task. With wgmma it has 16 tokens of every panel. Otherwise it has 32 tokens of half of
+/// them, so that what it loads serves two products.
+struct sums_layout {
+  int warp;
+
+  /// Of the 16 by 16 that starts at group `2 * square`.
+  TGRAPH_DEVICE int token(int square) const { return has_wgmma ? 16 * warp : 32 * (warp % 4) + square / 8 * 16; }
+  TGRAPH_DEVICE int panel(int square) const { return has_wgmma ? square : warp / 4 * 8 + square % 8; }
+
+  /// Of the warps that multiply together.
+  TGRAPH_DEVICE int first_token() const { return has_wgmma ? warp / 4 * 64 : token(0); }
+};
+
+template <element_type Type, int Panels> class direct_products {
+ public:
+  TGRAPH_DEVICE direct_products(direct_ring& ring, sums_layout layout, line_sums& sums)
+      : ring_(ring), layout_(layout), sums_(sums) {}
+
+  /// Calls `near_end()` some lines before the last.
+  TGRAPH_DEVICE void run(int lines, std::invocable auto near_end) {
+    const int near = lesser(lines, 6);
+    int earlier = none;  // A buffer whose products may still be running.
+    pin(sums_);
+    TGRAPH_ROLLED
+    do {  // A loop that may not run at all makes ptxas wait for each wgmma.
+      ring_.wait_until_full();
+      has_wgmma ? start_as_group() : multiply_alone();
+      if (lines == near) near_end();
+      const int2 changes = *reinterpret_cast<const int2*>(ring_.control_of(ring_.buffer).changes_units);
+      wait_for_batches<1>();
+      if (earlier != none) ring_.release(earlier);
+      earlier = ring_.buffer;
+      const bool is_scaled = Type == element_type::e4m3 && uniform(changes.x | changes.y) != 0;
+      if (lines > 1 && (is_scaled || !has_wgmma)) {
+        finish(earlier, is_scaled);
+        earlier = none;
+      }
+      ring_.advance();
+    } while (--lines > 0);
+    finish(earlier, Type != element_type::halves);
+  }
+
+ private:
+  TGRAPH_DEVICE void finish(int buffer, bool is_scaled) {
+    wait_for_batches<0>();
+    pin(sums_);
+    TGRAPH_UNROLL
+    for (int square = 0; square < Panels && is_scaled; ++square) {
+      const float4 by =
+          *reinterpret_cast<const float4*>(ring_.control_of(buffer).ratios[layout_.panel(square)][threadIdx.x % 4]);
+      if constexpr (Type == element_type::integers) {
+        sums_.convert_integers(2 * square);
+        sums_.convert_integers(2 * square + 1);
+      }
+      sums_.scale(2 * square, by.x, by.z);
+      sums_.scale(2 * square + 1, by.y, by.w);
+    }
+    pin(sums_);
+    if constexpr (!has_wgmma) fence_async_proxy();  // The next copy must not overtake the loads.
+    ring_.release(buffer);
+  }
+
+  TGRAPH_DEVICE void start_as_group() {
+    const auto inputs = shared_operand::swizzled(ring_.inputs() + layout_.first_token() * 128, 1024);
+    const auto weights = shared_operand::swizzled(ring_.weights(), 1024);
+    start_batch([&] {
+      TGRAPH_UNROLL
+      for (int along = 0; along < 128; along += 32)
+        start_product<Type, 16 * Panels>(sums_, inputs + along, weights + along);
+    });
+  }
+
+  TGRAPH_DEVICE void multiply_alone() {
+    const int lane = threadIdx.x % 32;
+    TGRAPH_ROLLED
+    for (int along = 0; along < 128; along += 32) {
+      const byte* inputs =
+          ring_.inputs() + layout_.token(0) * 128 + formats::slab_offset(lane % 16, along + (lane & 16));
+      const byte* weights = ring_.weights() + formats::slab_offset(lane / 16 * 8 + lane % 8, along + (lane & 8) * 2);
+      const uint4 left[] = {load_matrices(inputs), load_matrices(inputs + formats::slab_bytes)};
+      TGRAPH_UNROLL
+      for (int square = 0; square < 8; ++square) {
+        const uint4 right = load_matrices(weights + layout_.panel(square) * formats::slab_bytes);
+        TGRAPH_UNROLL
+        for (int late = 0; late < 2; ++late) {
+          multiply_add<Type>(sums_, 16 * late + 2 * square, left[late], right.x, right.y);
+          multiply_add<Type>(sums_, 16 * late + 2 * square + 1, left[late], right.z, right.w);
+        }
+      }
+    }
+  }
+
+  direct_ring& ring_;
+  sums_layout layout_;
+  line_sums& sums_;
+};
+
+/// A task's products, by the loop for its elements and width.
+TGRAPH_DEVICE void multiply_lines(const direct_matmul& plan, direct_ring& ring, sums_layout layout, line_sums& sums,
+                                  std::invocable auto near_end) {
+  const auto of_type = [&]<element_type Type>() TGRAPH_INLINE {
+    const auto attempt = [&]<int Panels>() TGRAPH_INLINE {
+      if constexpr (has_wgmma || Panels == direct_matmul::most_panels) {
+        if (has_wgmma && plan.panels != Panels) return false;
+        direct_products<Type, Panels>(ring, layout, sums).run(plan.lines, near_end);
+        return true;
+      }
+      return false;
+    };
+    const bool is_known = [&]<int... Panels>(std::integer_sequence<int, Panels...>) TGRAPH_INLINE {
+      return (attempt.template operator()<Panels>() || ...);
+    }(direct_matmul::widths{});
+    __builtin_assume(is_known);
+  };
+  using enum element_type;
+  if (plan.elements == halves) return of_type.template operator()<halves>();
+  if (plan.elements == e4m3) return of_type.template operator()<e4m3>();
+  of_type.template operator()<integers>();
+}
+
+}  // namespace tgraph::gpu::detail

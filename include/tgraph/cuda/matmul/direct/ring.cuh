@@ -1,0 +1,86 @@
+#pragma once
+
+#include <tgraph/cuda/device/clusters.cuh>
+#include <tgraph/cuda/executor/watchdog.cuh>
+#include <tgraph/cuda/matmul/direct/plan.hpp>
+#include <tgraph/cuda/matmul/token_blocks.hpp>
+
+namespace tgraph::gpu::detail {
+
+/// One warp's place in the ring of a direct matmul. The buffers come first in shared memory, and then their controls.
+class direct_ring {
+ public:
+  using control = direct_matmul::control;
+
+  int buffer = 0;
+
+  TGRAPH_DEVICE direct_ring(const direct_matmul& plan, const alarm& alarm) : plan_(plan), alarm_(alarm) {}
+
+  /// All threads call it.
+  TGRAPH_DEVICE void initialise() const {
+    if (threadIdx.x < plan_.buffers) {
+      full(threadIdx.x).initialise(plan_.elements == element_type::halves ? 1 : 1 + plan_.scaling_warps);
+      free(threadIdx.x).initialise(plan_.warps * plan_.cluster);
+    }
+    __syncthreads();
+    if (plan_.cluster > 1) sync_cluster();
+  }
+
+  TGRAPH_DEVICE byte* inputs() const { return start_ + buffer * plan_.buffer_bytes(); }
+  TGRAPH_DEVICE byte* weights() const { return inputs() + plan_.input_bytes; }
+  TGRAPH_DEVICE control& control_of(int index) const {
+    return (&at<control>(start_, plan_.buffers * plan_.buffer_bytes()))[index];
+  }
+  TGRAPH_DEVICE mbarrier full(int index) const { return {shared_address(&control_of(index).full)}; }
+
+  TGRAPH_DEVICE void wait_until_full() const { wait_for(full(buffer), lap_, alarm_); }
+  TGRAPH_DEVICE void wait_until_free() const { wait_for(free(buffer), lap_ + 1, alarm_); }
+
+  /// Any block of the cluster writes into all.
+  TGRAPH_DEVICE void release(int index) const {
+    const int lane = threadIdx.x % 32;
+    __syncwarp();
+    if (lane < plan_.cluster) has_wgmma&& plan_.cluster > 1 ? arrive_in_block(free(index), lane) : free(index).arrive();
+  }
+
+  TGRAPH_DEVICE void advance() {
+    if (++buffer < plan_.buffers) return;
+    buffer = 0;
+    ++lap_;
+  }
+
+ private:
+  TGRAPH_DEVICE mbarrier free(int index) const { return {shared_address(&control_of(index).free)}; }
+
+  const direct_matmul& plan_;
+  const alarm& alarm_;
+  byte* start_ = shared_memory() + (has_wgmma ? -shared_address(shared_memory()) & 1023 : 0);
+  word lap_ = 0;
+};
+
+struct direct_task {
+  token_block block;
+  int first_panel;  ///< The matrices of a unit are neighbours.
+};
+
+/// Neighbouring blocks share weights. An expert has few blocks of tokens, so there they share inputs.
+template <token_blocks Blocks>
+TGRAPH_DEVICE void for_each_task(const direct_matmul& plan, const Blocks& blocks,
+                                 std::invocable<direct_task> auto visit) {
+  int inner = plan.token_blocks;
+  int tasks = plan.tasks();
+  if constexpr (Blocks::are_sorted) {
+    inner = plan.row_blocks;
+    tasks = inner * uniform(__ldcg(blocks.count));
+  }
+  TGRAPH_ROLLED
+  for (int task = blockIdx.x; task < tasks; task += gridDim.x) {
+    const int outer = task / inner;
+    const int rest = task - outer * inner;
+    token_block block = blocks(Blocks::are_sorted ? outer : rest, plan.task_tokens);
+    if constexpr (Blocks::are_sorted) block = {uniform(block.first), uniform(block.end), uniform(block.expert)};
+    visit(direct_task{block, (Blocks::are_sorted ? rest : outer) * plan.panels});
+  }
+}
+
+}  // namespace tgraph::gpu::detail
