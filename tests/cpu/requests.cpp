@@ -48,6 +48,16 @@ TEST_CASE("with drafts, too, random serving matches runs alone") {
                                    tolerance, 2);
 }
 
+TEST_CASE("a cache with a context for each sequence runs them all at once, though steps are queued") {
+  constexpr int requests = 96;
+  model loaded = load_queueing(cache_kind::dense, {.context = 256, .batch = 512, .sequences = requests});
+  token_engine engine(loaded);
+  for (int i = 0; i < requests; ++i) engine.submit({served_tokens(126, i + 1), {.max_tokens = 130}});
+  std::size_t most = 0;
+  while (engine.wait()) most = std::max(most, engine.poll().size());
+  CHECK(most == requests);
+}
+
 TEST_CASE("threads submit and cancel requests while another polls") {
   const cache_kind kind = each_kind();
   options wanted = random_serving::small_pool();

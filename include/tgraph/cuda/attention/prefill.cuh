@@ -73,6 +73,22 @@ template <int Width, cell_type Type> class prefill_block {
   }
 
  private:
+  /// Wider heads leave too few registers to have two pages under way.
+  static constexpr bool is_pipelined = cache_page<Type>::suits_wgmma && Width <= 128;
+
+  struct page_cursor {
+    int page;
+    int buffer = 0;
+    int lap = 0;
+
+    TGRAPH_DEVICE void advance(int buffers) {
+      ++page;
+      if (++buffer < buffers) return;
+      buffer = 0;
+      ++lap;
+    }
+  };
+
   TGRAPH_DEVICE int row_warp() const { return is_wide ? warp_ & 3 : warp_; }
   TGRAPH_DEVICE int first_column() const { return is_wide ? warp_ / 4 * columns : 0; }
   TGRAPH_DEVICE int own_row(int lower) const { return 16 * row_warp() + 8 * lower + (lane_ >> 2); }
@@ -85,6 +101,10 @@ template <int Width, cell_type Type> class prefill_block {
   TGRAPH_DEVICE int values_offset() const { return is_wide && core_.is_latent ? 0 : page_bytes(); }
   TGRAPH_DEVICE byte* keys_in(int buffer) const {
     return shared_memory() + prefill_plan::control_bytes + buffer * (values_offset() + page_bytes());
+  }
+  TGRAPH_DEVICE cache_page<Type> keys_of(int buffer) const { return {reader_, keys_in(buffer)}; }
+  TGRAPH_DEVICE cache_page<Type> values_of(int buffer) const {
+    return {reader_, keys_in(buffer) + values_offset() + 16 * first_column()};
   }
   static TGRAPH_DEVICE mbarrier full(int buffer) { return {shared_address(shared_memory() + 16 * buffer)}; }
   static TGRAPH_DEVICE word& readers_done(int buffer) { return at<word>(shared_memory(), 16 * buffer + 8); }
@@ -116,10 +136,29 @@ template <int Width, cell_type Type> class prefill_block {
     } else {
       const word* upper = start(own_row(0)) + (lane_ & 3);
       const word* lower = start(own_row(1)) + (lane_ & 3);
-      TGRAPH_UNROLL
-      for (int i = 0; i < Width / 16; ++i)
-        queries_.squares[i] =
-            i < reader_.groups ? uint4{upper[8 * i], lower[8 * i], upper[8 * i + 4], lower[8 * i + 4]} : uint4{};
+      const auto square = [&](int i) {
+        return i < reader_.groups ? uint4{upper[8 * i], lower[8 * i], upper[8 * i + 4], lower[8 * i + 4]} : uint4{};
+      };
+      if constexpr (is_pipelined) {
+        queries_.rest = keys_in(plan_.buffers) + warp_ / 4 * 8 * queries_.run_bytes;
+        uint4 all[Width / 16];
+        TGRAPH_UNROLL
+        for (int i = 0; i < Width / 16; ++i) all[i] = square(i);
+        TGRAPH_UNROLL
+        for (int i = 0; i < Width / 32; ++i) {
+          queries_.first.squares[i] = all[i];
+          const uint4 late = all[Width / 32 + i];
+          word* to = &at<word>(queries_.rest, warp_ % 4 * 2 * queries_.run_bytes + 256 * i) + lane_;
+          to[0] = late.x;
+          to[queries_.run_bytes / 4] = late.y;
+          to[32] = late.z;
+          to[queries_.run_bytes / 4 + 32] = late.w;
+        }
+        fence_async_proxy();
+      } else {
+        TGRAPH_UNROLL
+        for (int i = 0; i < Width / 16; ++i) queries_.squares[i] = square(i);
+      }
     }
   }
 
@@ -152,29 +191,80 @@ template <int Width, cell_type Type> class prefill_block {
 
     // Four warps multiply together, so they agree on which pages to skip.
     const int earliest = index_of(first_row);
-    const int latest = first_row < tile_.count ? index_of(first_row + 63) : -1;
+    const int latest = index_of(first_row + 63);
+    const int first_seen = lesser(greater(first_page, core_.first_visible(earliest) / page_positions), end_page);
+    const int end_seen = first_row < tile_.count ? lesser(latest / page_positions + 1, end_page) : 0;
     const int own[] = {index_of(own_row(0)), index_of(own_row(1))};
-    const word window = core_.window > 0 ? core_.window : 1 << 30;
-    TGRAPH_ROLLED
-    for (int page = first_page, buffer = 0, lap = 0; page < end_page; ++page) {
-      const int first = page * page_positions;
+    const float cap = core_.softcap * log2_of_e;
+
+    page_cursor next{first_page};
+    const auto await_page = [&] {
+      const int first = next.page * page_positions;
       const int last = first + page_positions - 1;
-      wait_for(full(buffer), lap, step_.alarm);
-      if (first <= latest && last >= core_.first_visible(earliest)) {
-        byte* values = keys_in(buffer) + values_offset();
-        if (first < core_.first_visible(start_) || last >= start_ + tile_.tokens)
-          clear_stale_values(values, core_.first_visible(start_) - first, start_ + tile_.tokens - 1 - first);
-        state_.add(queries_, {reader_, keys_in(buffer)}, {reader_, values + 16 * first_column()},
-                   core_.softcap * log2_of_e, last > earliest || first < core_.first_visible(latest),
-                   [&](int lower, int position) { return static_cast<word>(own[lower] - first - position) < window; });
-      }
+      wait_for(full(next.buffer), next.lap, step_.alarm);
+      if (first < core_.first_visible(start_) || last >= start_ + tile_.tokens)
+        clear_stale_values(keys_in(next.buffer) + values_offset(), core_.first_visible(start_) - first,
+                           start_ + tile_.tokens - 1 - first);
+      return page_mask{last > earliest || first < core_.first_visible(latest),
+                       {own[0] - first, own[1] - first},
+                       static_cast<word>(core_.window > 0 ? core_.window : 1 << 30)};
+    };
+    const auto release = [&](int page, int buffer) {
       if (page + plan_.buffers < end_page && is_last_reader(readers_done(buffer), warps))
         fetch(page + plan_.buffers, buffer);
-      if (++buffer == plan_.buffers) {
-        buffer = 0;
-        ++lap;
+    };
+    const auto skip_until = [&](int end) {
+      TGRAPH_ROLLED
+      for (; next.page < end; next.advance(plan_.buffers)) {
+        wait_for(full(next.buffer), next.lap, step_.alarm);
+        skip_turn();
+        release(next.page, next.buffer);
+      }
+    };
+
+    if (warp_ >= warps - 4) pass_turn();
+    skip_until(first_seen);
+    if constexpr (is_pipelined) {
+      if (next.page < end_seen) {
+        const page_mask first_mask = await_page();
+        skip_turn();
+        page_weights weights = state_.weigh(scores_of(queries_, keys_of(next.buffer)), cap, first_mask);
+        int earlier = next.buffer;
+        TGRAPH_ROLLED
+        for (next.advance(plan_.buffers); next.page < end_seen; next.advance(plan_.buffers)) {
+          const page_mask mask = await_page();
+          await_turn();
+          state_.add_and_weigh(weights, values_of(earlier), queries_, keys_of(next.buffer), cap, mask,
+                               [this] { pass_turn(); });
+          release(next.page - 1, earlier);
+          earlier = next.buffer;
+        }
+        state_.add(weights, values_of(earlier));
+        release(next.page - 1, earlier);
+      }
+    } else {
+      TGRAPH_ROLLED
+      for (; next.page < end_seen; next.advance(plan_.buffers)) {
+        const page_mask mask = await_page();
+        state_.add(state_.weigh(scores_of(queries_, keys_of(next.buffer)), cap, mask), values_of(next.buffer));
+        release(next.page, next.buffer);
       }
     }
+    skip_until(end_page);
+    if (warp_ < 4) await_turn();
+  }
+
+  // The groups of four warps take turns at the tensor cores, one for each page, so that the others' softmax runs
+  // meanwhile.
+  TGRAPH_DEVICE void await_turn() const {
+    if (is_pipelined) sync_at_barrier(5 + warp_ / 4, 256);
+  }
+  TGRAPH_DEVICE void pass_turn() const {
+    if (is_pipelined) arrive_at_barrier(5 + (warp_ < warps - 4 ? warp_ / 4 + 1 : 0), 256);
+  }
+  TGRAPH_DEVICE void skip_turn() const {
+    await_turn();
+    pass_turn();
   }
 
   /// True in the warp that ends last among those with these rows. It then holds the sum over all splits, in order.
@@ -251,7 +341,9 @@ template <int Width, cell_type Type> class prefill_block {
   int lane_ = threadIdx.x % 32;
   int warp_ = warp_index();
   tile_reader<Type> reader_;
-  std::conditional_t<is_wide, shared_queries, register_tile<__half, Width>> queries_;
+  std::conditional_t<is_wide, shared_queries,
+                     std::conditional_t<is_pipelined, divided_queries<Width>, register_tile<__half, Width>>>
+      queries_;
   flash_attention<columns, Type> state_;
 };
 

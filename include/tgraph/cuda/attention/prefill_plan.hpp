@@ -19,7 +19,7 @@ TGRAPH_HOST_DEVICE constexpr int prefill_rows(int width) {
 /// the pages are split over blocks too.
 struct prefill_plan {
   static constexpr int most_waves = 3;
-  static constexpr int most_buffers = 4;
+  static constexpr int most_buffers = 6;
   static constexpr int control_bytes = 128;
   static constexpr int fixed_bytes = control_bytes + 16 * largest_head;  // Products run on past a narrow head.
 
@@ -55,8 +55,9 @@ struct prefill_plan {
       return;
     }
     const int buffer_bytes = 2 * page_positions / tile_positions * core.keys.tile_bytes;
-    buffers = lesser(most_buffers, (needs.gpu.shared_bytes - fixed_bytes) / buffer_bytes);
-    shared_bytes = fixed_bytes + buffers * buffer_bytes;
+    const int for_queries = needs.gpu.has_wgmma && width <= 128 ? prefill_rows(width) * width : 0;  // Half of each.
+    buffers = lesser(most_buffers, (needs.gpu.shared_bytes - fixed_bytes - for_queries) / buffer_bytes);
+    shared_bytes = fixed_bytes + for_queries + buffers * buffer_bytes;
     needs.kernel_shared_bytes = fixed_bytes + buffer_bytes;
 
     const std::size_t partial_bytes =

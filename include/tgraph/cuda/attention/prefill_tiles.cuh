@@ -21,17 +21,51 @@ template <cell_type Type> struct cache_page {
   }
 };
 
+using page_scores = register_tile<float, page_positions>;
+using page_weights = register_tile<__half, page_positions>;
+
+/// A group's 64 queries, with only their first dimensions in registers. That leaves room for two pages' weights, while
+/// reading them all for each page would use up the bandwidth of shared memory.
+template <int Width> struct divided_queries {
+  static constexpr int held = Width / 2;
+  static constexpr int run_bytes = 8 * 2 * (Width - held);  ///< Of the rest of eight queries.
+
+  register_tile<__half, held> first;
+  byte* rest;  ///< As 8 by 8 matrices.
+};
+
 template <int Width, cell_type Type>
-TGRAPH_DEVICE register_tile<float, page_positions> scores_of(register_tile<__half, Width>& queries,
-                                                             cache_page<Type> keys) {
-  register_tile<float, page_positions> scores;
+TGRAPH_DEVICE void start_scores(page_scores& scores, const register_tile<__half, Width>& queries,
+                                cache_page<Type> keys) {
+  const auto start = shared_operand::plain(keys.start, 128, keys.reader.tile_bytes / 2);
+  start_product<page_positions, false, false>(scores.values, queries.squares[0], start);
+  TGRAPH_UNROLL
+  for (int i = 1; i < Width / 16; ++i)
+    start_product<page_positions>(scores.values, queries.squares[i], start + keys.existing(i) * 256);
+}
+
+template <int Width, cell_type Type>
+TGRAPH_DEVICE void start_scores(page_scores& scores, const divided_queries<Width>& queries, cache_page<Type> keys) {
+  start_scores(scores, queries.first, keys);
+  const auto left = shared_operand::plain(queries.rest, 128, queries.run_bytes);
+  const auto right = shared_operand::plain(keys.start, 128, keys.reader.tile_bytes / 2);
+  TGRAPH_UNROLL
+  for (int i = 0; i < (Width - queries.held) / 16; ++i)
+    start_product(scores.values, left + i * 256, right + keys.existing(queries.held / 16 + i) * 256);
+}
+
+template <int Width, cell_type Type>
+TGRAPH_DEVICE page_scores scores_of(divided_queries<Width>& queries, cache_page<Type> keys) {
+  page_scores scores;
+  multiply_as_group(scores, queries.first, [&] { start_scores(scores, queries, keys); });
+  return scores;
+}
+
+template <int Width, cell_type Type>
+TGRAPH_DEVICE page_scores scores_of(register_tile<__half, Width>& queries, cache_page<Type> keys) {
+  page_scores scores;
   if constexpr (cache_page<Type>::suits_wgmma) {
-    const auto start = shared_operand::plain(keys.start, 128, keys.reader.tile_bytes / 2);
-    multiply_as_group(scores, queries, [&] {
-      TGRAPH_UNROLL
-      for (int i = 0; i < Width / 16; ++i)
-        start_product<page_positions>(scores.values, queries.squares[i], start + keys.existing(i) * 256);
-    });
+    multiply_as_group(scores, queries, [&] { start_scores(scores, queries, keys); });
   } else {
     multiply_add_transposed(scores, queries, keys);
   }
@@ -44,9 +78,8 @@ struct shared_queries {
 };
 
 /// Only for wgmma. Heads are a multiple of 32.
-template <cell_type Type>
-TGRAPH_DEVICE register_tile<float, page_positions> scores_of(shared_queries queries, cache_page<Type> keys) {
-  register_tile<float, page_positions> scores;
+template <cell_type Type> TGRAPH_DEVICE page_scores scores_of(shared_queries queries, cache_page<Type> keys) {
+  page_scores scores;
   const auto left = shared_operand::plain(queries.start, 128, keys.reader.tile_bytes / 2);
   const auto right = shared_operand::plain(keys.start, 128, keys.reader.tile_bytes / 2);
   pin(scores);
@@ -62,44 +95,84 @@ TGRAPH_DEVICE register_tile<float, page_positions> scores_of(shared_queries quer
 }
 
 template <int Width, cell_type Type>
-TGRAPH_DEVICE void add_values(register_tile<float, Width>& sums, register_tile<__half, page_positions> weights,
-                              cache_page<Type> values) {
-  if constexpr (cache_page<Type>::suits_wgmma) {
-    constexpr int columns = lesser(Width, 128);
-    constexpr int tiles = page_positions / tile_positions;
-    const auto start = shared_operand::plain(values.start, values.reader.tile_bytes / 2, 128);
-    multiply_as_group(sums, weights, [&] {
-      TGRAPH_UNROLL
-      for (int i = 0; i < Width / columns * tiles; ++i) {
-        const int first = i / tiles * columns;
-        start_product<columns, true>(sums.values + first / 8, weights.squares[i % tiles],
-                                     start + (i % tiles * values.reader.tile_bytes + first * 16));
-      }
-    });
-  } else {
-    multiply_add(sums, weights, values);
+TGRAPH_DEVICE void start_values(register_tile<float, Width>& sums, const page_weights& weights,
+                                cache_page<Type> values) {
+  constexpr int columns = lesser(Width, 128);
+  constexpr int tiles = page_positions / tile_positions;
+  const auto start = shared_operand::plain(values.start, values.reader.tile_bytes / 2, 128);
+  TGRAPH_UNROLL
+  for (int i = 0; i < Width / columns * tiles; ++i) {
+    const int first = i / tiles * columns;
+    start_product<columns, true>(sums.values + first / 8, weights.squares[i % tiles],
+                                 start + (i % tiles * values.reader.tile_bytes + first * 16));
   }
 }
+
+/// Which of a page's positions a lane's two rows see.
+struct page_mask {
+  bool is_edge;  ///< Otherwise all.
+  int last[2];   ///< From the start of the page.
+  word window;
+
+  TGRAPH_DEVICE bool shows(int lower, int position) const { return static_cast<word>(last[lower] - position) < window; }
+};
 
 /// One warp's flash attention for 16 queries, a page at a time.
 template <int Width, cell_type Type> struct flash_attention {
   register_tile<float, Width> sums;
   softmax rows[2];  ///< Their totals are still to be summed over the four lanes of a row.
 
-  /// `visible(lower, position)` is asked only if the page `is_edge`.
-  TGRAPH_DEVICE void add(auto& queries, cache_page<Type> keys, cache_page<Type> values, float cap, bool is_edge,
-                         std::invocable<int, int> auto visible) {
-    register_tile<float, page_positions> scores = scores_of(queries, keys);
-    if (cap != 0) scores.for_each([&](float& x, int /*lower*/, int /*position*/) { x = capped(x, cap); });
-    if (is_edge)
-      scores.for_each([&](float& x, int lower, int position) { x = visible(lower, position) ? x : -INFINITY; });
-    raise(row_maxima(scores, {{rows[0].top, rows[1].top}}));
-    scores.for_each([&](float& x, int lower, int /*position*/) { x = rows[lower].absorb(x); });
-    add_values(sums, narrow(scores), values);
+  TGRAPH_DEVICE page_weights weigh(page_scores scores, float cap, const page_mask& mask) {
+    turn_into_weights(scores, cap, mask, [] {});
+    return narrow(scores);
+  }
+
+  TGRAPH_DEVICE void add(page_weights weights, cache_page<Type> values) {
+    if constexpr (cache_page<Type>::suits_wgmma) {
+      multiply_as_group(sums, weights, [&] { start_values(sums, weights, values); });
+    } else {
+      multiply_add(sums, weights, values);
+    }
+  }
+
+  /// Adds the values of one page while it weighs the next, whose weights then replace those of the first.
+  TGRAPH_DEVICE void add_and_weigh(page_weights& weights, cache_page<Type> values,
+                                   const divided_queries<Width>& queries, cache_page<Type> keys, float cap,
+                                   const page_mask& mask, std::invocable auto started) {
+    page_scores scores;
+    pin(weights);
+    pin(sums);
+    start_batch([&] { start_scores(scores, queries, keys); });
+    start_batch([&] { start_values(sums, weights, values); });
+    started();
+    wait_for_batches<1>();
+    pin(scores);
+    turn_into_weights(scores, cap, mask, [&] {
+      pin(scores);
+      wait_for_batches<0>();
+      pin(sums);
+    });
+    weights = narrow(scores);
   }
 
   TGRAPH_DEVICE void raise(row_values highest) {
     scale_rows(sums, {{rows[0].raise(highest[0]), rows[1].raise(highest[1])}});
+  }
+
+ private:
+  /// A row's top lags behind its scores until a weight would pass 256, so the sums seldom have to be scaled.
+  TGRAPH_DEVICE void turn_into_weights(page_scores& scores, float cap, const page_mask& mask,
+                                       std::invocable auto await_sums) {
+    if (cap != 0) scores.for_each([&](float& x, int /*lower*/, int /*position*/) { x = capped(x, cap); });
+    if (mask.is_edge)
+      scores.for_each([&](float& x, int lower, int position) { x = mask.shows(lower, position) ? x : -INFINITY; });
+    const row_values highest = row_maxima(scores, {{rows[0].top, rows[1].top}});
+    const bool rises[] = {highest[0] > rows[0].top + 8, highest[1] > rows[1].top + 8};
+    const row_values factors{
+        {rows[0].raise(rises[0] ? highest[0] : no_score), rows[1].raise(rises[1] ? highest[1] : no_score)}};
+    scores.for_each([&](float& x, int lower, int /*position*/) { x = rows[lower].absorb(x); });
+    await_sums();
+    if (__any_sync(all_lanes, rises[0] || rises[1])) scale_rows(sums, factors);
   }
 };
 

@@ -79,6 +79,10 @@ TGRAPH_DEVICE void store_heads_of(const parameters<Store>& stage, head_context& 
   context.among(stage.cache.heads, [&](int first, int count) TGRAPH_INLINE {
     const int stride = round_up(stage.cache.head_size, 16);
     const cache_cell cell(stage.cache, first, context);
+    // A lone token fills only parts of sectors, for each of which L2 would go to memory. Attention needs them anyway.
+    if (const step_row& row = context.row(); row.earlier + row.later == 0 && stage.cache.type == cache_type::f16)
+      for (int i = 0, half = stage.cache.tile_bytes / 2; i < count; ++i)
+        prefetch_to_l2(cell.of_later_head(stage.cache, i).tile + cell.position / 8 * half, half);
     read_group<MostSize>(stage.source, first, count, context, own, 1);
     if (stage.cache.rotation > 1) rotate_halves(own, count * stride, stage.cache.rotation, context.lane);
     __syncwarp();

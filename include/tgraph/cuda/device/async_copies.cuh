@@ -112,6 +112,23 @@ class copy_group {
     }
   }
 
+  /// Each of the first `count` lanes names a copy of its own.
+  TGRAPH_DEVICE void copy_each(int count, byte* to, const byte* from, word bytes) const {
+    if constexpr (has_bulk_copies) {
+      if (threadIdx.x % 32 < count)
+        TGRAPH_HOPPER_ASM("cp.async.bulk." TGRAPH_BULK_DESTINATION
+                          ".global.mbarrier::complete_tx::bytes "
+                          "[%0], [%1], %2, [%3];" ::"r"(shared_address(to)),
+                          "l"(from), "r"(bytes), "r"(done_.address) : "memory");
+    } else {
+      const auto of_lane = []<class T>(T* own, int lane) {
+        return reinterpret_cast<T*>(__shfl_sync(all_lanes, reinterpret_cast<std::uintptr_t>(own), lane));
+      };
+      TGRAPH_ROLLED
+      for (int lane = 0; lane < count; ++lane) copy<reuse::soon>(of_lane(to, lane), of_lane(from, lane), bytes);
+    }
+  }
+
  private:
   /// No cache policy here: ptxas 13.0 can turn a cp.async that has one into an illegal instruction.
   static TGRAPH_DEVICE void copy_16_bytes_if(bool condition, word to, const byte* from) {

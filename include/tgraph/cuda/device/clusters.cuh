@@ -17,14 +17,13 @@ TGRAPH_DEVICE void arrive_in_block([[maybe_unused]] mbarrier barrier, [[maybe_un
       "r"(rank) : "memory");
 }
 
-/// A whole warp copies to the same place in both blocks of a pair. Each block's barrier must expect the bytes.
+/// A thread copies to the same place in both blocks of a pair. Each block's barrier must expect the bytes.
 TGRAPH_DEVICE void copy_to_pair([[maybe_unused]] byte* to, [[maybe_unused]] const byte* from,
                                 [[maybe_unused]] word bytes, [[maybe_unused]] mbarrier done) {
-  if (is_elected())
-    TGRAPH_GROUP_ASM(
-        "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster "
-        "[%0], [%1], %2, [%3], %4;" ::"r"(shared_address(to)),
-        "l"(from), "r"(bytes), "r"(done.address), "h"(std::uint16_t{3}) : "memory");
+  TGRAPH_GROUP_ASM(
+      "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster "
+      "[%0], [%1], %2, [%3], %4;" ::"r"(shared_address(to)),
+      "l"(from), "r"(bytes), "r"(done.address), "h"(std::uint16_t{3}) : "memory");
 }
 
 }  // namespace tgraph::gpu::detail

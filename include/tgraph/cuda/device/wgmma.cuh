@@ -65,19 +65,19 @@ struct shared_operand {
 #define TGRAPH_SUMS_17 TGRAPH_SUMS_16 ",%64,%65,%66,%67"
 #define TGRAPH_SUMS_18 TGRAPH_SUMS_17 ",%68,%69,%70,%71"
 
-#define TGRAPH_PRODUCT(groups, columns, left, right, transposed, ...)                                              \
+#define TGRAPH_PRODUCT(groups, columns, left, right, adds, transposed, ...)                                              \
   if constexpr (Columns == (columns))                                                                              \
     TGRAPH_GROUP_ASM("{.reg .b64 b; mov.b64 b, " right "; wgmma.mma_async.sync.aligned.m64n" #columns "k16.f32.f16.f16 {" \
-                     TGRAPH_SUMS_##groups "}, " left ", b, 1, 1, 1, " transposed ";}"                              \
+                     TGRAPH_SUMS_##groups "}, " left ", b, " adds ", 1, 1, " transposed ";}"                        \
                      : __VA_ARGS__                                                                                 \
-                     : "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w), "r"(b.low), "r"(b.high), "n"(int{Transposed}))
+                     : "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w), "r"(b.low), "r"(b.high), "n"(int{Adds}), "n"(int{Transposed}))
 #define TGRAPH_NARROW(groups, columns) \
-  TGRAPH_PRODUCT(groups, columns, "{%32,%33,%34,%35}", "{%36,%37}", "%38", TGRAPH_SIXTEEN(0), TGRAPH_SIXTEEN(4))
+  TGRAPH_PRODUCT(groups, columns, "{%32,%33,%34,%35}", "{%36,%37}", "%38", "%39", TGRAPH_SIXTEEN(0), TGRAPH_SIXTEEN(4))
 #define TGRAPH_WIDE(groups, columns)                                                                        \
-  TGRAPH_PRODUCT(groups, columns, "{%64,%65,%66,%67}", "{%68,%69}", "%70", TGRAPH_SIXTEEN(0), TGRAPH_SIXTEEN(4), \
+  TGRAPH_PRODUCT(groups, columns, "{%64,%65,%66,%67}", "{%68,%69}", "%70", "%71", TGRAPH_SIXTEEN(0), TGRAPH_SIXTEEN(4), \
                  TGRAPH_SIXTEEN(8), TGRAPH_SIXTEEN(12))
 #define TGRAPH_WIDEST(groups, columns)                                                                      \
-  TGRAPH_PRODUCT(groups, columns, "{%72,%73,%74,%75}", "{%76,%77}", "%78", TGRAPH_SIXTEEN(0), TGRAPH_SIXTEEN(4), \
+  TGRAPH_PRODUCT(groups, columns, "{%72,%73,%74,%75}", "{%76,%77}", "%78", "%79", TGRAPH_SIXTEEN(0), TGRAPH_SIXTEEN(4), \
                  TGRAPH_SIXTEEN(8), TGRAPH_SIXTEEN(12), TGRAPH_FOUR(16), TGRAPH_FOUR(17))
 
 /// The columns of sums that a product of so many names in its instruction.
@@ -85,8 +85,8 @@ TGRAPH_HOST_DEVICE constexpr int room_for(int columns) { return columns <= 128 ?
 
 /// Starts `total` (64 by `Columns`) += `a` (64 by 16) times `b`. Each warp's share of `a` and of every eight columns is
 /// laid out as for `multiply_add`. `b` is columns by summed values, or the reverse if `Transposed`. `total` has
-/// `room_for` them.
-template <int Columns, bool Transposed = false>
+/// `room_for` them. Unless it `Adds`, what was there is dropped.
+template <int Columns, bool Transposed = false, bool Adds = true>
 TGRAPH_DEVICE void start_product([[maybe_unused]] float (*total)[4], [[maybe_unused]] const uint4& a,
                                  [[maybe_unused]] shared_operand b) {
   static_assert(Columns % 8 == 0 && Columns <= 144);
@@ -109,6 +109,10 @@ TGRAPH_DEVICE void start_product([[maybe_unused]] float (*total)[4], [[maybe_unu
 
 // These empty statements keep the compiler from moving other work on the registers in between the products.
 TGRAPH_DEVICE void pin(uint4& left) { asm volatile("" : "+r"(left.x), "+r"(left.y), "+r"(left.z), "+r"(left.w)); }
+template <int Columns> TGRAPH_DEVICE void pin(register_tile<__half, Columns>& left) {
+  TGRAPH_UNROLL
+  for (uint4& each : left.squares) pin(each);
+}
 template <int Columns> TGRAPH_DEVICE void pin(register_tile<float, Columns>& sums) {
   auto& total = sums.values;
   TGRAPH_UNROLL
@@ -129,8 +133,7 @@ template <int MayRemain> TGRAPH_DEVICE void wait_for_batches() {
 template <int Columns, int Depth>
 TGRAPH_DEVICE void multiply_as_group(register_tile<float, Columns>& sums, register_tile<__half, Depth>& left,
                                      std::invocable auto start, std::invocable auto... meanwhile) {
-  TGRAPH_UNROLL
-  for (uint4& each : left.squares) pin(each);
+  pin(left);
   pin(sums);
   start_batch(start);
   (meanwhile(), ...);

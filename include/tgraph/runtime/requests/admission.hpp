@@ -115,8 +115,8 @@ class admission {
     const auto unread = [this](const active_request& other) {
       return other.slot == none ? 0 : table_.uncached(other.slot);
     };
-    const auto may_grow = [](const active_request& other) {
-      return other.length() + other.left > round_up(other.length(), page_positions);
+    const auto may_grow = [this](const active_request& other) {  // Its sequence may have a pending token too.
+      return other.slot != none && other.length() + other.left > round_up(table_.length(other.slot), page_positions);
     };
     return table_.pages_lacking(running, unread) + pages + std::ranges::count_if(running, may_grow) <= 0;
   }

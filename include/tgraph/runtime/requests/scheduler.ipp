@@ -207,7 +207,7 @@ TGRAPH_COMPILED_ONCE void scheduler::append_drafts() {
 /// attention grows.
 TGRAPH_COMPILED_ONCE int scheduler::most_rows() const {
   constexpr int doubling_depth = 16384;  // Where a token's attention costs about as much as its matmuls.
-  constexpr int tile = 128;
+  constexpr int tile = 256;              // The tokens that two blocks of a long matmul take together.
   int answering = 0;
   int depth = 0;
   for (const active_request& job : requests_.running) {
@@ -221,7 +221,7 @@ TGRAPH_COMPILED_ONCE int scheduler::most_rows() const {
   const int for_prompts =
       1 + static_cast<int>(std::int64_t{info_.batch / 2} * doubling_depth / (doubling_depth + depth));
   return lesser(info_.batch,
-                for_prompts > 2 * tile ? (answering + for_prompts) / tile * tile : answering + for_prompts);
+                for_prompts > tile ? (answering + for_prompts + tile / 2) / tile * tile : answering + for_prompts);
 }
 
 TGRAPH_COMPILED_ONCE void scheduler::share_out_rows() {

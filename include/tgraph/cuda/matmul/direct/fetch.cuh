@@ -2,7 +2,7 @@
 
 #include <tgraph/cuda/matmul/direct/ring.cuh>
 
-// The warps that fill a direct matmul's ring: one copies, and two work out how the sums follow the weights' scales.
+// The warps that fill a direct matmul's ring: two copy, and two work out how the sums follow the weights' scales.
 namespace tgraph::gpu::detail {
 
 /// A panel of a task. Where there is none, another stands in, and its products are dropped.
@@ -21,26 +21,30 @@ TGRAPH_DEVICE const byte* find_panel(const projection_record<Op>& stage, const d
   return stage.panel_of(unit + blocks.first_unit(task.block, matrix), stage.own_branches[branch], matrix).data;
 }
 
-/// Lane `i` has the start of panel `i`.
-TGRAPH_DEVICE void copy_lines(const direct_matmul& plan, direct_ring& ring, const matmul_input& input,
+/// The panel that a lane of a copying warp would copy. The warps of a cluster take them in turn.
+TGRAPH_DEVICE int panel_to_copy(const direct_matmul& plan, int copier) {
+  return (threadIdx.x % 32 * plan.cluster + (blockIdx.x & (plan.cluster - 1))) * plan.copying_warps + copier;
+}
+
+/// Each warp takes half of the tokens and of the panels, as one could not start the copies quickly enough.
+TGRAPH_DEVICE void copy_lines(const direct_matmul& plan, direct_ring& ring, int copier, const matmul_input& input,
                               const token_block& block, const byte* own_panel) {
-  const int input_bytes = lesser(round_up(block.end - block.first, 8) * input.line_bytes, plan.input_bytes);
+  const int input_bytes = lesser(round_up(block.end - block.first, 8), plan.task_tokens) / 2 * input.line_bytes;
+  const int index = panel_to_copy(plan, copier);
   TGRAPH_ROLLED
   for (int line = 0; line < plan.lines; ++line, ring.advance()) {
     ring.wait_until_free();
     const mbarrier full = ring.full(ring.buffer);
-    const copy_group copies(full, input_bytes + plan.panels * formats::slab_bytes);
-    copies.copy<reuse::soon>(ring.inputs(), input.line(block.first, line), input_bytes);
-    const auto from = [&](int i) { return pointer_to<const byte>(__shfl_sync(all_lanes, address_of(own_panel), i)); };
-    if (has_wgmma && plan.cluster > 1) {
-#pragma unroll 2
-      for (int i = blockIdx.x % 2; i < plan.panels; i += 2)
-        copy_to_pair(ring.weights() + i * formats::slab_bytes, from(i), formats::slab_bytes, full);
-    } else {
-#pragma unroll 2
-      for (int i = 0; i < plan.panels; ++i)
-        copies.copy<reuse::soon>(ring.weights() + i * formats::slab_bytes, from(i), formats::slab_bytes);
+    const copy_group copies(full, input_bytes + plan.panels / 2 * formats::slab_bytes);
+    copies.copy<reuse::soon>(ring.inputs() + copier * input_bytes, input.line(block.first, line) + copier * input_bytes,
+                             input_bytes);
+    byte* to = ring.weights() + index * formats::slab_bytes;
+    if (!has_wgmma || plan.cluster == 1) {
+      copies.copy_each(plan.panels / 2, to, own_panel, formats::slab_bytes);
+    } else if (index < plan.panels) {
+      copy_to_pair(to, own_panel, formats::slab_bytes, full);
     }
+    __syncwarp();
     own_panel += formats::slab_bytes;
     if (plan.elements != element_type::halves && line % 2 == 1)
       own_panel += plan.tile_bytes() - 2 * formats::slab_bytes;

@@ -84,8 +84,8 @@ class rotated_tile {
 
 inline constexpr int converting_warps = 8;
 
-/// A block takes a panel: x counts them, and y the experts. Its warps take the tiles in turn, and go through them
-/// twice: for the scales, and for the codes.
+/// A block takes a panel: x counts them, and y the experts. Its warps take the tiles in turn, forwards for the scales,
+/// and back again for the codes.
 template <int = 0>
 __global__ void __launch_bounds__(32 * converting_warps, 2)
     convert_weights(const __grid_constant__ converted_projection stage, byte* to) {
@@ -106,38 +106,38 @@ __global__ void __launch_bounds__(32 * converting_warps, 2)
 
   row_values found{};
   __half2 roots[2] = {};
-  TGRAPH_ROLLED  // Every format's unpacking is in here.
-  for (int pass = 0; pass < 2; ++pass) {
-    __syncthreads();
-    if (pass == 1) {
-      wait_for_previous_kernel();
-      TGRAPH_UNROLL
-      for (int lower = 0; lower < 2; ++lower) {
-        float most = 0;
-        TGRAPH_UNROLL
-        for (const auto& of_warp : largest) most = max_or_nan(most, of_warp[8 * lower + (lane >> 2)]);
-        roots[lower] = __half2half2(__float2half_rz(sqrtf(127 / max_or_nan(most, 0x1p-24F))));
-      }
-    }
-    TGRAPH_ROLLED
-    for (int index = warp; index < tiles; index += converting_warps) {
-      const rotated_tile tile(weights, index, stage.books, opaque(lane));
-      if (pass == 0) {
-        found = {{max_or_nan(found[0], tile.largest(0)), max_or_nan(found[1], tile.largest(1))}};
-        continue;
-      }
-      TGRAPH_UNROLL
-      for (int i = 0; i < 8; ++i)
-        at<uint4>(to, index * layout::bytes + formats::slab_offset(row + i % 2 * 8, i / 2 * 64 + (lane & 3) * 16)) =
-            tile.piece(i % 2, i / 2, roots[i % 2]);
-      const float root = __low2float((lane & 1) != 0 ? roots[1] : roots[0]);
-      at<float>(to, index * layout::bytes + layout::scale_offset(row + lane % 2 * 8, lane >> 1 & 1)) =
-          reciprocal(root * root);
-    }
+  const auto agree_on_scales = [&] {
     TGRAPH_UNROLL
     for (int lower = 0; lower < 2; ++lower)
-      if (const float most = warp_max_or_nan<1, 2>(found[lower]); pass == 0 && (lane & 3) == 0)
-        largest[warp][8 * lower + (lane >> 2)] = most;
+      if (const float most = warp_max_or_nan<1, 2>(found[lower]); (lane & 3) == 0)
+        largest[warp][8 * lower + row] = most;
+    __syncthreads();
+    wait_for_previous_kernel();
+    TGRAPH_UNROLL
+    for (int lower = 0; lower < 2; ++lower) {
+      float most = 0;
+      TGRAPH_UNROLL
+      for (const auto& of_warp : largest) most = max_or_nan(most, of_warp[8 * lower + row]);
+      roots[lower] = __half2half2(__float2half_rz(sqrtf(127 / max_or_nan(most, 0x1p-24F))));
+    }
+  };
+
+  __syncthreads();
+  const int last = (tiles - 1) / converting_warps;
+  TGRAPH_ROLLED  // Every format's unpacking is in here.
+  for (int turn = 0; turn <= 2 * last; ++turn) {
+    const int index = (last - abs(turn - last)) * converting_warps + warp;
+    const rotated_tile tile(weights, lesser(index, tiles - 1), stage.books, opaque(lane));
+    if (turn <= last) found = {{max_or_nan(found[0], tile.largest(0)), max_or_nan(found[1], tile.largest(1))}};
+    if (turn == last) agree_on_scales();
+    if (turn < last || index >= tiles) continue;
+    byte* own = to + index * layout::bytes;
+    TGRAPH_UNROLL
+    for (int i = 0; i < 8; ++i)
+      at<uint4>(own, formats::slab_offset(row + i % 2 * 8, i / 2 * 64 + (lane & 3) * 16)) =
+          tile.piece(i % 2, i / 2, roots[i % 2]);
+    const float root = __low2float((lane & 1) != 0 ? roots[1] : roots[0]);
+    at<float>(own, layout::scale_offset(row + lane % 2 * 8, lane >> 1 & 1)) = reciprocal(root * root);
   }
 }
 

@@ -6,7 +6,8 @@
 
 namespace tgraph::gpu::detail {
 
-inline constexpr int direct_threads = 32 * (direct_matmul::warps + 4);
+inline constexpr int direct_threads =
+    32 * (direct_matmul::warps + direct_matmul::copying_warps + direct_matmul::scaling_warps);
 
 template <std::derived_from<ops::projection> Op, token_blocks Blocks>
 __global__ void __launch_bounds__(direct_threads, 1)
@@ -36,12 +37,13 @@ __global__ void __launch_bounds__(direct_threads, 1)
     });
   } else {
     give_up_registers<56>();
-    const int place = threadIdx.x - 32 * (plan.warps + 1);
-    if (warp == plan.warps) {
+    if (const int copier = warp - plan.warps; copier < plan.copying_warps) {
       for_each_task(plan, blocks, [&](const direct_task& task) TGRAPH_INLINE {
-        copy_lines(plan, ring, input, task.block, find_panel(stage, plan, blocks, task, threadIdx.x % 32));
+        copy_lines(plan, ring, copier, input, task.block,
+                   find_panel(stage, plan, blocks, task, panel_to_copy(plan, copier)));
       });
-    } else if (warp <= plan.warps + plan.scaling_warps && plan.elements != element_type::halves) {
+    } else if (plan.elements != element_type::halves) {
+      const int place = threadIdx.x - 32 * (plan.warps + plan.copying_warps);
       for_each_task(plan, blocks, [&](const direct_task& task) TGRAPH_INLINE {
         follow_scales(plan, ring, place, find_panel(stage, plan, blocks, task, place / 4));
       });

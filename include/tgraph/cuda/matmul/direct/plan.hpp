@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <cstdint>
-#include <cstdlib>
 #include <utility>
 
 // A long matmul whose tensor cores read both sides straight from shared memory: weights in F16 or FP8 as they are kept,
@@ -12,14 +11,15 @@
 namespace tgraph::gpu::detail {
 
 struct direct_matmul {
-  static constexpr int warps = 8;  ///< That multiply. Four more fetch.
+  static constexpr int warps = 8;  ///< That multiply.
+  static constexpr int copying_warps = 2;
+  static constexpr int scaling_warps = 2;
   static constexpr int task_tokens = 128;
   static constexpr int most_panels = 16;
   using widths = std::integer_sequence<int, 16, 14, 12, 8, 4>;  ///< In panels. Each is an instruction of its own.
   static constexpr int most_branches = 8;
   static constexpr int most_buffers = 8;
   static constexpr int input_bytes = task_tokens * matmul_input::line_bytes;
-  static constexpr int scaling_warps = 2;
 
   /// What goes with a buffer.
   struct alignas(16) control {
@@ -54,7 +54,6 @@ struct direct_matmul {
     if (gpu.has_wgmma) panels = quickest(widths{}, time);
     row_blocks = divide_up(all, panels);
     cluster = gpu.has_wgmma && !has_experts && count % 2 == 0 && gpu.multiprocessors > 1 ? 2 : 1;
-    if (getenv("X_NOCLUSTER")) cluster = 1;
     const int alignment = gpu.has_wgmma ? 1024 : 0;
     const int each = buffer_bytes() + static_cast<int>(sizeof(control));
     buffers = lesser(most_buffers, (gpu.shared_bytes - alignment) / each);
@@ -70,20 +69,18 @@ struct direct_matmul {
 
   /// Settles whether a stage is one, of which elements, and from how many tokens. A token takes `used` of its experts.
   static void choose(projection_core& stage, const stage_setting& setting, int experts = 1, int used = 1) {
-    constexpr int long_step = 513;  // Stream-K takes shorter ones. Converting the weights pays from about here, too.
+    constexpr int long_step = 513;  // Stream-K takes shorter ones, unless the tasks can be narrow.
+    constexpr int worth_converting = 385;  // Tokens for each weight.
     const bool may_round = setting.prefill_type != prefill_type::floating_point;
-    int least = long_step;
+    int least = setting.gpu.has_wgmma && experts == 1 ? task_tokens + 1 : long_step;
     if (may_round && setting.gpu.has_fp8() && has_only(stage, [](format_id id) { return id == format_id::fp8; })) {
       stage.direct_elements = element_type::e4m3;
-      if (setting.gpu.has_wgmma && experts == 1) least = getenv("X_FP8") ? atoi(getenv("X_FP8")) : task_tokens + 1;
-    } else if (takes_integers(stage, setting.prefill_type) && long_step * experts / used <= setting.most_tokens) {
+    } else if (takes_integers(stage, setting.prefill_type) && worth_converting * experts / used <= setting.most_tokens) {
       stage.direct_elements = element_type::integers;
-      least = long_step * experts / used;
-      if (getenv("X_I8")) least = atoi(getenv("X_I8"));
+      least = worth_converting * experts / used;
     } else if (!has_only(stage, [](format_id id) { return id == format_id::f16; })) {
       return;
     }
-    if (getenv("X_F16") && stage.direct_elements == element_type::halves) least = atoi(getenv("X_F16"));
     if (least <= lesser(setting.most_tokens, 0xffff) && stage.has_aligned_results && !stage.has_addends &&
         direct_matmul(stage, 1, true, setting.gpu).buffers >= 2)
       stage.least_direct_tokens = static_cast<std::uint16_t>(least);
@@ -118,8 +115,6 @@ struct direct_matmul {
     const auto is_coarse = [](format_id id) {
       return 8 * find_format(id)->block_bytes < 7 * find_format(id)->block_values;
     };
-    if (getenv("X_GU") && stage.most_matrices == 1) return false;
-    if (getenv("X_O") && stage.input.columns == 16 * stage.units) return true;
     return wanted == prefill_type::integer || (stage.input.gain != nullptr && has_only(stage, is_coarse));
   }
 };

@@ -19,7 +19,8 @@ class direct_ring {
   /// All threads call it.
   TGRAPH_DEVICE void initialise() const {
     if (threadIdx.x < plan_.buffers) {
-      full(threadIdx.x).initialise(plan_.elements == element_type::halves ? 1 : 1 + plan_.scaling_warps);
+      full(threadIdx.x)
+          .initialise(plan_.copying_warps + (plan_.elements == element_type::halves ? 0 : plan_.scaling_warps));
       free(threadIdx.x).initialise(plan_.warps * plan_.cluster);
     }
     __syncthreads();
