@@ -1,5 +1,6 @@
 // What each way of computing in fewer bits costs a model on a text:  divergence [MODEL TEXT_FILE]
 // Without arguments it takes random models, with and without massive activations.
+#include <tgraph/formats/quantize.hpp>
 #include <tgraph/io/mapped_file.hpp>
 #include <tgraph/io/open.hpp>
 #include <tgraph/models/stock.hpp>
@@ -25,6 +26,7 @@ struct path {
   bool is_one_step;
   prefill_type products;
   cache_type cache;
+  bool has_fp8_weights = false;
 };
 
 constexpr path paths[] = {{"exact", true, prefill_type::floating_point, cache_type::f16},
@@ -33,7 +35,24 @@ constexpr path paths[] = {{"exact", true, prefill_type::floating_point, cache_ty
                           {"int8 prefill", true, prefill_type::integer, cache_type::f16},
                           {"Q8_0 cache", true, prefill_type::floating_point, cache_type::q8_0},
                           {"Q4_0 cache", true, prefill_type::floating_point, cache_type::q4_0},
-                          {"FP8 cache", true, prefill_type::floating_point, cache_type::fp8}};
+                          {"FP8 cache", true, prefill_type::floating_point, cache_type::fp8},
+                          {"FP8 weights", true, prefill_type::floating_point, cache_type::f16, true},
+                          {"FP8 prefill", true, prefill_type::automatic, cache_type::f16, true}};
+
+/// What `--quantize fp8` would make of the layers' matrices, were they floats.
+checkpoint in_fp8(const checkpoint& file) {
+  using detail::formats::fp8;
+  checkpoint converted = file;
+  for (const auto& [name, tensor] : file.tensors) {
+    if (!name.starts_with("blk.") || tensor.rows() == 1 || tensor.columns() % fp8::block_values != 0) continue;
+    const std::int64_t row_bytes = tensor.columns() / fp8::block_values * fp8::block_bytes;
+    std::vector<std::uint8_t> bytes(tensor.rows() * row_bytes);
+    for (std::int64_t row = 0; row < tensor.rows(); ++row)
+      detail::encode_fp8_row(testing::decoded_row(tensor, row), &bytes[row * row_bytes]);
+    converted.add_tensor(name, format_id::fp8, tensor.extents, std::move(bytes));
+  }
+  return converted;
+}
 
 /// After each token.
 std::vector<std::vector<float>> log_probabilities(const checkpoint& file, std::span<const token> tokens,
@@ -88,8 +107,9 @@ checkpoint random_llama(float massive, int period) {
 void compare(const char* title, const checkpoint& file, std::span<const token> tokens) {
   std::printf("%s\n", title);
   const auto exact = log_probabilities(file, tokens, paths[0]);
+  const checkpoint rounded = in_fp8(file);
   for (const path& how : paths) {
-    const auto rows = &how == paths ? exact : log_probabilities(file, tokens, how);
+    const auto rows = &how == paths ? exact : log_probabilities(how.has_fp8_weights ? rounded : file, tokens, how);
     double surprise = 0;
     double divergence = 0;
     for (std::size_t i = 0; i + 1 < tokens.size(); ++i) {

@@ -31,3 +31,21 @@ TEST_CASE("from 13 sequences on, experts are sorted") {
                                  tgraph::load(file, on_exact_cpu({.context = 8, .sequences = count})), count,
                                  in_kernels::limits.quantised_model);
 }
+
+TEST_CASE("long steps of experts match the reference in halves, in FP8 and in integers") {
+  skip_without_gpu();
+  using enum tgraph::format_id;
+  // FP8's inputs cost 7e-4 in each of three matrices, or more under the gate. The worst token has twice the mean.
+  for (const auto& [format, limit] : {std::pair(bf16, 2e-5), {fp8, 6e-3}, {q4_k, 1e-3}})
+    for (const bool is_packed : {false, true}) {
+      INFO(name_of(format));
+      const mixture::sizes given{256, 512, 6, 3, format, format, is_packed};
+      const tgraph::checkpoint file = mixture::make_file(given);
+      const rows by_token = mixture::expect(file, given);
+      const std::vector<tgraph::token> tokens = random_tokens(900, mixture::vocabulary);
+      rows wanted;
+      for (const tgraph::token id : tokens) wanted.push_back(by_token[id]);
+      tgraph::sequence text = tgraph::load(file, {.context = 900, .logit_rows = 900}).start();
+      CHECK(worst_nmse(feed_showing_all(text, tokens), wanted) <= limit);
+    }
+}

@@ -38,6 +38,13 @@ TEST_CASE("families match the CPU with long steps in integers") {
     family_serves_batches(file, wanted, 700, 3e-3);
 }
 
+TEST_CASE("long steps of coarse weights, and of FP8, stay close to the CPU by default") {
+  const auto [format, limit] = GENERATE(std::pair(format_id::q4_k, 2e-3), std::pair(format_id::fp8, 2e-2));
+  const checkpoint file =
+      synthetic_llama({.head_size = 64, .width = 256, .feed_forward = 512, .formats = {format}}).file;
+  for (const int longest : {400, 700}) family_serves_batches(file, each_lowering(), longest, limit);
+}
+
 TEST_CASE("families with expert biases and short convolutions match the CPU") {
   const options wanted = each_lowering();
   for (const checkpoint& file : {families::gpt_oss(), families::lfm2moe()})

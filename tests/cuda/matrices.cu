@@ -60,6 +60,13 @@ TEST_CASE("direct products in halves and in FP8 match their weights, in every sh
     CHECK(direct_error(tgraph::prefill_type::integer, q8_0, size) <= 0.06);
   }
 }
+TEST_CASE("every format's products match its decoded weights once those are converted to halves") {
+  for (const tgraph::format_id format : supported_formats) {
+    INFO(name_of(format));
+    CHECK(direct_error(tgraph::prefill_type::floating_point, format, {1028, 2304, 1300}) <=
+          in_kernels::limits.exact_product);
+  }
+}
 TEST_CASE("FP8 tensor cores are exact for inputs that FP8 holds") {
   constexpr matrices::extent size{300, 1152, 600};
   random_numbers random(1);

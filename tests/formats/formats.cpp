@@ -122,3 +122,20 @@ TEST_CASE("halves keep infinities and NaN, and clamping keeps only NaN") {
   CHECK(detail::clamp_to_half(1e6F) == 65504);
   CHECK(std::isnan(detail::clamp_to_half(NAN)));
 }
+
+TEST_CASE("every E4M3 code widens to its value, and floats round to the nearest, ties to even") {
+  const auto exact = [](int code) {
+    return code < 8 ? std::ldexp(static_cast<float>(code), -9)
+                    : std::ldexp(static_cast<float>(8 + code % 8), code / 8 - 10);
+  };
+  for (const int sign_bit : {0, 128})
+    for (int code = 0; code < 127; ++code) {
+      CAPTURE(sign_bit, code);
+      const float sign = sign_bit == 0 ? 1 : -1;
+      const float middle = sign * (exact(code) + exact(code + 1)) / 2;
+      REQUIRE(formats::widen_e4m3(static_cast<std::uint8_t>(sign_bit | code)) == sign * exact(code));
+      REQUIRE(formats::narrow_to_e4m3(sign * exact(code)) == (sign_bit | code));
+      REQUIRE(formats::narrow_to_e4m3(middle) == (sign_bit | (code + code % 2)));
+      REQUIRE(formats::narrow_to_e4m3(std::nextafter(middle, sign * 1e9F)) == (sign_bit | std::min(code + 1, 126)));
+    }
+}

@@ -12,15 +12,15 @@ using namespace tgraph::testing;
 
 namespace {
 
-/// A folder whose one down matrix, of 32 rows by 96 columns, is to be quantised.
+/// A folder whose one down matrix, of 32 rows, is to be quantised.
 struct packed_folder : model_folder {
   static constexpr int rows = 32;
-  static constexpr int columns = 96;
+  const int columns;
   const std::string stem = "model.layers.0.mlp.down_proj.";
   std::vector<float> wanted = std::vector<float>(rows * columns);
   random_numbers random{1};
 
-  explicit packed_folder(const std::string& quantisation) : model_folder("llama", 1) {
+  explicit packed_folder(const std::string& quantisation, int width = 96) : model_folder("llama", 1), columns(width) {
     settings["quantization_config"] = quantisation;
     tensors.erase(stem + "weight");
   }
@@ -131,6 +131,17 @@ TEST_CASE("FP8 may have a scale for each block, for each row, or for all") {
   folder.add_fp8("weight_scale", {32, 1}, 1, 96);
   CHECK(folder.error_as(format_id::q8_0) <= q8_0_error);
   folder.add_fp8("weight_scale", {}, 32, 96);
+  CHECK(folder.error_as(format_id::q8_0) <= q8_0_error);
+}
+
+TEST_CASE("FP8 is kept exactly where every 128 columns have one scale") {
+  packed_folder by_block(R"({"quant_method": "fp8", "weight_block_size": [24, 128]})", 384);
+  by_block.add_fp8("weight_scale_inv", {2, 3}, 24, 128);
+  CHECK(by_block.error_as(format_id::fp8) == 0);
+  packed_folder folder(R"({"quant_method": "compressed-tensors", "format": "float-quantized"})", 384);
+  folder.add_fp8("weight_scale", {32, 1}, 1, 384);
+  CHECK(folder.error_as(format_id::fp8) == 0);
+  folder.add_fp8("weight_scale", {32, 6}, 1, 64);
   CHECK(folder.error_as(format_id::q8_0) <= q8_0_error);
 }
 

@@ -1,4 +1,5 @@
 #include <tgraph/formats/quantize.hpp>
+#include <tgraph/formats/supported.hpp>
 
 #include <catch2/generators/catch_generators.hpp>
 #include <cmath>
@@ -123,6 +124,31 @@ TEST_CASE("quantising leaves vectors, ragged rows, routers and quantised matrice
   }
 }
 
+TEST_CASE("FP8 takes the layers' matrices of whole blocks, and leaves the others to Q8_0") {
+  const temporary_folder folder;
+  std::vector<float> values = gaussian(3 * 256);
+  for (int i = 0; i < 256; ++i) values[i] *= 1e-12F;  // Each row has a scale of its own.
+  std::fill_n(values.begin() + 256, 256, 0.0F);
+  const auto open = [&] {
+    const gguf_writer file{{{"blk.0.ffn_up.weight", {256, 3}, raw(values)},
+                            {"blk.0.ffn_down.weight", {96, 2}, raw(gaussian(192))},
+                            {"output.weight", {256, 2}, raw(gaussian(512))}}};
+    return open_checkpoint(folder.write("m.gguf", file.bytes()), {format_id::fp8});
+  };
+  const checkpoint model = open();
+  CHECK(model.tensors.at("blk.0.ffn_down.weight").format == format_id::q8_0);
+  CHECK(model.tensors.at("output.weight").format == format_id::q8_0);
+  const stored_tensor& matrix = model.tensors.at("blk.0.ffn_up.weight");
+  REQUIRE(matrix.format == format_id::fp8);
+  std::vector<float> got(values.size());
+  detail::formats::decode_row(matrix.format, matrix.bytes.data(), 3 * 256, got.data());
+  for (std::size_t i = 0; i < values.size(); ++i)
+    REQUIRE(std::abs(got[i] - values[i]) <= std::abs(values[i]) / 16 + (i < 256 ? 1e-17F : i < 512 ? 0 : 1e-5F));
+
+  values.back() = std::numeric_limits<float>::quiet_NaN();
+  CHECK_THAT(error_of(open), says("ffn_up") && says("not finite"));
+}
+
 TEST_CASE("a folder is quantised in its translated row order") {
   model_folder folder;
   const std::string dtype = GENERATE("F32", "F16", "BF16");
@@ -135,8 +161,8 @@ TEST_CASE("a folder is quantised in its translated row order") {
   }
 }
 
-TEST_CASE("only Q8_0 and Q4_0 can be asked for") {
-  CHECK_THAT(error_of([] { open_checkpoint("m.gguf", {format_id::q4_k}); }), says("Q4_K") && says("Q8_0 or Q4_0"));
+TEST_CASE("only Q8_0, Q4_0 and FP8 can be asked for") {
+  CHECK_THAT(error_of([] { open_checkpoint("m.gguf", {format_id::q4_k}); }), says("Q4_K") && says("Q8_0, Q4_0 or FP8"));
 }
 
 }  // namespace

@@ -1,6 +1,6 @@
 // Every kind of kernel, compiled for sm_80 and held to an Ada GPU's shared memory. A newer GPU runs it from PTX.
 #ifndef TGRAPH_FORMATS
-#define TGRAPH_FORMATS q4_k, iq3_s, iq1_m, f32
+#define TGRAPH_FORMATS q4_k, iq3_s, iq1_m, f32, f16, fp8
 #endif
 #define TGRAPH_MOST_SHARED_BYTES 101376
 
@@ -57,14 +57,15 @@ TEST_CASE("the code for older GPUs gives the CPU's logits") {
   });
 }
 
-TEST_CASE("the code for older GPUs multiplies in integers") {
+TEST_CASE("the code for older GPUs multiplies in integers, in halves and in FP8") {
   if (!gpu::is_available()) SKIP("there is no usable GPU");
-  const checkpoint file = synthetic_hybrid({.width = 512, .experts = 4, .format = format_id::q4_k}).file;
+  const auto [format, products, limit] = GENERATE(std::tuple(format_id::q4_k, prefill_type::integer, 3e-3),
+                                                  std::tuple(format_id::f16, prefill_type::automatic, 2e-5),
+                                                  std::tuple(format_id::fp8, prefill_type::automatic, 2e-2));
+  INFO(name_of(format));
+  const checkpoint file = synthetic_hybrid({.width = 512, .experts = 4, .format = format}).file;
   const std::vector<token> tokens = random_tokens(700, 101);
-  const auto logits_with = [&](prefill_type type) {
-    sequence text = gpu::load<models::qwen35moe>(file, {.context = 700, .prefill_type = type}).start();
-    return feed_in_chunks(text, tokens, {700}).at(699);
-  };
-  const double error = nmse(logits_with(prefill_type::integer), logits_with(prefill_type::floating_point));
-  CHECK((error > 0 && error < 3e-3));
+  sequence on_cpu = cpu::load<models::qwen35moe>(file, {.prefill_type = prefill_type::floating_point}).start();
+  sequence on_gpu = gpu::load<models::qwen35moe>(file, {.context = 700, .prefill_type = products}).start();
+  CHECK(nmse(feed_in_chunks(on_gpu, tokens, {700}).at(699), feed_in_chunks(on_cpu, tokens, {700}).at(699)) < limit);
 }

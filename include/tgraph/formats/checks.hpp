@@ -58,7 +58,7 @@ inline void refuse_adapter(const checkpoint& file) {
 /// The bytes that a tensor of this format and shape takes. Afterwards no product of its extents can overflow.
 inline std::uint64_t checked_size(const stored_tensor& tensor, std::string_view name, std::string_view source) {
   const format_info* format = find_format(tensor.format);
-  if (format == nullptr)
+  if (format == nullptr || format->id == format_id::fp8)  // No file has that one's blocks.
     fail(source, ": tensor ", in_quotes(name), " has the unknown type id ", static_cast<std::uint32_t>(tensor.format));
 
   std::uint64_t values = 1;

@@ -209,16 +209,23 @@ template <int Width, cell_type Type> class prefill_block {
                        {own[0] - first, own[1] - first},
                        static_cast<word>(core_.window > 0 ? core_.window : 1 << 30)};
     };
-    const auto release = [&](int page, int buffer) {
-      if (page + plan_.buffers < end_page && is_last_reader(readers_done(buffer), warps))
-        fetch(page + plan_.buffers, buffer);
+    // When the last group has its turn at a page, every group is done with the page before last.
+    const auto end_turn = [&] {
+      pass_turn();
+      const int refilled = next.page - 2 + plan_.buffers;
+      if (warp_ == warps - 1 && next.page >= first_page + 2 && refilled < end_page)
+        fetch(refilled, next.buffer + (next.buffer < 2 ? plan_.buffers : 0) - 2);
+    };
+    const auto release = [&] {
+      if (next.page + plan_.buffers < end_page && is_last_reader(readers_done(next.buffer), warps))
+        fetch(next.page + plan_.buffers, next.buffer);
     };
     const auto skip_until = [&](int end) {
       TGRAPH_ROLLED
       for (; next.page < end; next.advance(plan_.buffers)) {
         wait_for(full(next.buffer), next.lap, step_.alarm);
-        skip_turn();
-        release(next.page, next.buffer);
+        await_turn();
+        is_pipelined ? end_turn() : release();
       }
     };
 
@@ -227,27 +234,25 @@ template <int Width, cell_type Type> class prefill_block {
     if constexpr (is_pipelined) {
       if (next.page < end_seen) {
         const page_mask first_mask = await_page();
-        skip_turn();
+        await_turn();
+        end_turn();
         page_weights weights = state_.weigh(scores_of(queries_, keys_of(next.buffer)), cap, first_mask);
         int earlier = next.buffer;
         TGRAPH_ROLLED
         for (next.advance(plan_.buffers); next.page < end_seen; next.advance(plan_.buffers)) {
           const page_mask mask = await_page();
           await_turn();
-          state_.add_and_weigh(weights, values_of(earlier), queries_, keys_of(next.buffer), cap, mask,
-                               [this] { pass_turn(); });
-          release(next.page - 1, earlier);
+          state_.add_and_weigh(weights, values_of(earlier), queries_, keys_of(next.buffer), cap, mask, end_turn);
           earlier = next.buffer;
         }
         state_.add(weights, values_of(earlier));
-        release(next.page - 1, earlier);
       }
     } else {
       TGRAPH_ROLLED
       for (; next.page < end_seen; next.advance(plan_.buffers)) {
         const page_mask mask = await_page();
         state_.add(state_.weigh(scores_of(queries_, keys_of(next.buffer)), cap, mask), values_of(next.buffer));
-        release(next.page, next.buffer);
+        release();
       }
     }
     skip_until(end_page);
@@ -261,10 +266,6 @@ template <int Width, cell_type Type> class prefill_block {
   }
   TGRAPH_DEVICE void pass_turn() const {
     if (is_pipelined) arrive_at_barrier(5 + (warp_ < warps - 4 ? warp_ / 4 + 1 : 0), 256);
-  }
-  TGRAPH_DEVICE void skip_turn() const {
-    await_turn();
-    pass_turn();
   }
 
   /// True in the warp that ends last among those with these rows. It then holds the sum over all splits, in order.
@@ -321,14 +322,21 @@ template <int Width, cell_type Type> class prefill_block {
     const int token = tile_.first_token + token_of(row);
     const int first = head_of(row) * core_.value_size;
     const bool is_odd = (lane_ & 1) != 0;
+    const int columns_left = row < tile_.count ? core_.value_size : 0;
+    // As `matmul_input::piece` does, with all that it can out of the loop.
+    byte* const start = plan_.next.line(token, 0);
+    const word line_stride = plan_.next.rows * matmul_input::line_bytes;
+    const word twist = ((token & 7) ^ int{is_odd}) * 16;
     TGRAPH_UNROLL
     for (int i = 0; i < columns / 8; ++i) {
       const word own =
           pack_halves(state_.sums.values[i][2 * lower] * scale, state_.sums.values[i][2 * lower + 1] * scale);
       const word pair = __byte_perm(own, exchange(own, 1), is_odd ? 0x3276 : 0x5410);
-      const int column = first + 8 * i + 2 * (lane_ & 2);
-      if (row < tile_.count && 8 * i < core_.value_size)
-        at<word>(plan_.next.piece(token, (column >> 8) * 32 + (column & 60) / 2 + is_odd), (column & 192) / 16) = pair;
+      const word column = first + 8 * i + 2 * (lane_ & 2);
+      const word line = column / 256 * 4 + column / 16 % 4;
+      const word in_line = ((column & 12) * 8 ^ twist) + (column & 192) / 16;
+      store_if(8 * i < columns_left, &at<float>(start + std::size_t{line} * line_stride, in_line),
+               __uint_as_float(pair));
     }
     if (first == 0 && row < tile_.count && (lane_ & 3) == 0) plan_.next.factors[token] = 1;
   }

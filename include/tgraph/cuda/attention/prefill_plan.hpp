@@ -55,10 +55,11 @@ struct prefill_plan {
       return;
     }
     const int buffer_bytes = 2 * page_positions / tile_positions * core.keys.tile_bytes;
-    const int for_queries = needs.gpu.has_wgmma && width <= 128 ? prefill_rows(width) * width : 0;  // Half of each.
+    const bool is_pipelined = needs.gpu.has_wgmma && width <= 128 && core.keys.type == cache_type::f16;
+    const int for_queries = is_pipelined ? prefill_rows(width) * width : 0;  // Half of each.
     buffers = lesser(most_buffers, (needs.gpu.shared_bytes - fixed_bytes - for_queries) / buffer_bytes);
     shared_bytes = fixed_bytes + for_queries + buffers * buffer_bytes;
-    needs.kernel_shared_bytes = fixed_bytes + buffer_bytes;
+    needs.kernel_shared_bytes = fixed_bytes + for_queries + (is_pipelined ? 3 : 1) * buffer_bytes;
 
     const std::size_t partial_bytes =
         4 * sizeof(float) * most_waves * needs.gpu.multiprocessors * 32 * prefill_warps(width) * (width / 8 + 1);

@@ -147,11 +147,12 @@ template <int Width, cell_type Type> struct flash_attention {
     started();
     wait_for_batches<1>();
     pin(scores);
-    turn_into_weights(scores, cap, mask, [&] {
-      pin(scores);
+    const auto await_sums = [&] {
       wait_for_batches<0>();
       pin(sums);
-    });
+    };
+    turn_into_weights(scores, cap, mask, await_sums);
+    await_sums();
     weights = narrow(scores);
   }
 
@@ -166,13 +167,16 @@ template <int Width, cell_type Type> struct flash_attention {
     if (cap != 0) scores.for_each([&](float& x, int /*lower*/, int /*position*/) { x = capped(x, cap); });
     if (mask.is_edge)
       scores.for_each([&](float& x, int lower, int position) { x = mask.shows(lower, position) ? x : -INFINITY; });
-    const row_values highest = row_maxima(scores, {{rows[0].top, rows[1].top}});
-    const bool rises[] = {highest[0] > rows[0].top + 8, highest[1] > rows[1].top + 8};
-    const row_values factors{
-        {rows[0].raise(rises[0] ? highest[0] : no_score), rows[1].raise(rises[1] ? highest[1] : no_score)}};
+    float highest[2][2] = {{no_score, no_score}, {no_score, no_score}};  // Two chains for each row.
+    TGRAPH_UNROLL
+    for (int i = 0; i < page_positions / 2; ++i)
+      highest[i / 2 % 2][i % 2] = fmaxf(highest[i / 2 % 2][i % 2], scores.values[i / 4][i % 4]);
+    const row_values own{{fmaxf(highest[0][0], highest[0][1]), fmaxf(highest[1][0], highest[1][1])}};
+    if (__any_sync(all_lanes, fmaxf(own[0] - rows[0].top, own[1] - rows[1].top) > 8)) {
+      await_sums();
+      raise({{warp_max<1, 2>(own[0]), warp_max<1, 2>(own[1])}});
+    }
     scores.for_each([&](float& x, int lower, int /*position*/) { x = rows[lower].absorb(x); });
-    await_sums();
-    if (__any_sync(all_lanes, rises[0] || rises[1])) scale_rows(sums, factors);
   }
 };
 

@@ -88,6 +88,10 @@ TGRAPH_DEVICE void store_if(bool condition, float* to, float4 v) {
   asm volatile("{.reg .pred p; setp.ne.u32 p, %0, 0; @p st.global.v4.f32 [%1], {%2,%3,%4,%5};}" ::"r"(int{condition}),
                "l"(to), "f"(v.x), "f"(v.y), "f"(v.z), "f"(v.w));
 }
+TGRAPH_DEVICE void store_if(bool condition, uint2* to, uint2 v) {
+  asm volatile("{.reg .pred p; setp.ne.u32 p, %0, 0; @p st.global.v2.b32 [%1], {%2,%3};}" ::"r"(int{condition}),
+               "l"(to), "r"(v.x), "r"(v.y));
+}
 TGRAPH_DEVICE void store_shared_if(bool condition, float4& shared, float4 v) {
   asm volatile("{.reg .pred p; setp.ne.u32 p, %0, 0; @p st.shared.v4.f32 [%1], {%2,%3,%4,%5};}" ::"r"(int{condition}),
                "r"(shared_address(&shared)), "f"(v.x), "f"(v.y), "f"(v.z), "f"(v.w)

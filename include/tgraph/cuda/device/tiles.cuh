@@ -61,12 +61,6 @@ template <int Columns> TGRAPH_DEVICE void scale_rows(register_tile<float, Column
   tile.for_each([&](float& x, int lower, int /*column*/) { x *= factors[lower]; });
 }
 
-/// Each row's maximum, but at least `least`.
-template <int Columns> TGRAPH_DEVICE row_values row_maxima(register_tile<float, Columns>& tile, row_values least) {
-  tile.for_each([&](float x, int lower, int /*column*/) { least.of[lower] = fmaxf(least[lower], x); });
-  return {{warp_max<1, 2>(least[0]), warp_max<1, 2>(least[1])}};
-}
-
 /// An accumulator as the left operand of the next product.
 template <int Columns>
 TGRAPH_DEVICE register_tile<__half, Columns> narrow(const register_tile<float, Columns>& tile,

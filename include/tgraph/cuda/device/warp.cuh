@@ -118,6 +118,11 @@ TGRAPH_DEVICE word mask_and_flip(word bits, word mask, word flips) {
 TGRAPH_DEVICE word bits_of_pair(__half2 pair) { return reinterpret_cast<const word&>(pair); }
 TGRAPH_DEVICE __half2 pair_from_bits(word bits) { return reinterpret_cast<const __half2&>(bits); }
 TGRAPH_DEVICE word pack_halves(float low, float high) { return bits_of_pair(__floats2half2_rn(low, high)); }
+TGRAPH_DEVICE word pack_bfloats(float low, float high) {
+  word pair;
+  asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
+  return pair;
+}
 TGRAPH_DEVICE float2 unpack_halves(word bits) { return __half22float2(pair_from_bits(bits)); }
 TGRAPH_DEVICE float2 unpack_bfloats(word bits) {
   return {__uint_as_float(bits << 16), __uint_as_float(bits & 0xffff0000U)};

@@ -18,6 +18,7 @@ struct handover {
   const void* record = nullptr;  ///< The next's, on the host.
   int tokens = 0;
   int parity = 0;
+  bool is_bfloats = false;  ///< Instead, it has only narrowed its results, each row at the start of its floats' place.
 };
 
 /// Launches a step's kernels, each as a dependent of the last where the GPU allows it. So every kernel calls
@@ -42,7 +43,9 @@ struct launcher {
   bool feeds_only_next = false;           ///< Nothing else reads its results.
 
   bool is_short() const { return tokens <= most_decode_tokens && !signature.is_short_as_long; }
-  bool has_prepared(const void* stage) const {
+  bool has_prepared(const void* stage) const { return is_handed_to(stage) && !handover->is_bfloats; }
+  bool has_narrowed(const void* stage) const { return is_handed_to(stage) && handover->is_bfloats; }
+  bool is_handed_to(const void* stage) const {
     return handover != nullptr && handover->record == stage && handover->tokens == tokens;
   }
   bool fits_step_kernel() const { return needs.least_bytes() <= gpu.shared_bytes; }

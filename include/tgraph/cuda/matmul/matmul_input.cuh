@@ -7,10 +7,24 @@
 
 namespace tgraph::gpu::detail {
 
+/// How a projection finds its input. All but the first can be read by fours.
+enum class input_form { strided, floats, bfloats };
+
+inline input_form form_of_input(const projection_core& stage, const launcher& launch) {
+  if (launch.has_narrowed(&stage)) return input_form::bfloats;
+  return stage.layout.has_plain_input ? input_form::floats : input_form::strided;
+}
+
 /// Zeros past the end.
-TGRAPH_DEVICE float4 read_four_inputs(const projection_input& input, bool is_plain, const input_row& from, int column) {
+TGRAPH_DEVICE float4 read_four_inputs(const projection_input& input, input_form form, const input_row& from,
+                                      int column) {
   if (column >= input.columns) return {};
-  if (is_plain) return *reinterpret_cast<const float4*>(input.x.row(from.token) + from.offset + column);
+  if (form == input_form::bfloats) {
+    const uint2 four = reinterpret_cast<const uint2*>(input.x.row(from.token))[column / 4];
+    return {unpack_bfloats(four.x).x, unpack_bfloats(four.x).y, unpack_bfloats(four.y).x, unpack_bfloats(four.y).y};
+  }
+  if (form == input_form::floats)
+    return *reinterpret_cast<const float4*>(input.x.row(from.token) + from.offset + column);
   const auto one = [&](int i) {
     return column + i < input.columns ? *input.x.at(from.token, from.offset + column + i) : 0;
   };
@@ -28,12 +42,12 @@ template <element_type Type> struct input_step {
   float4 quarters[4];
 
   /// A whole warp calls it. Adds to the row's sum of squares, and raises its largest magnitude.
-  static TGRAPH_DEVICE input_step read(const projection_input& input, bool is_plain, const input_row& from, int step,
+  static TGRAPH_DEVICE input_step read(const projection_input& input, input_form form, const input_row& from, int step,
                                        float2& totals) {
     const auto column = [step](int t) { return step / 16 * formats::tile_columns + 64 * t + step % 16 * 4; };
     input_step found;
     TGRAPH_UNROLL
-    for (int t = 0; t < 4; ++t) found.quarters[t] = read_four_inputs(input, is_plain, from, column(t));
+    for (int t = 0; t < 4; ++t) found.quarters[t] = read_four_inputs(input, form, from, column(t));
     TGRAPH_UNROLL
     for (int t = 0; t < 4; ++t) {
       float4& x = found.quarters[t];
@@ -91,7 +105,7 @@ TGRAPH_DEVICE float norm_factor(const projection_input& input, float squares) {
 /// A block takes a row. The scale depends on the whole row, so a thread keeps its first steps until that is known, and
 /// reads any others twice.
 template <element_type Type>
-TGRAPH_DEVICE void prepare_row(const projection_input& input, bool is_plain,
+TGRAPH_DEVICE void prepare_row(const projection_input& input, input_form form,
                                const std::derived_from<matmul_input> auto& to) {
   using step_type = input_step<Type>;
   const input_row from = to.source(blockIdx.x);
@@ -99,15 +113,18 @@ TGRAPH_DEVICE void prepare_row(const projection_input& input, bool is_plain,
   const int own = threadIdx.x;
   const int stride = blockDim.x;
 
+  const bool is_plain = form != input_form::strided;
   float2 totals{};
   const int first_later = is_plain ? kept_steps * stride : 0;
   TGRAPH_ROLLED
-  for (int first = first_later; first < steps; first += stride)
-    step_type::read(input, is_plain, from, first + own, totals);
+  for (int first = first_later; first < steps; first += stride) step_type::read(input, form, from, first + own, totals);
   step_type kept[kept_steps] = {};
-  TGRAPH_UNROLL
-  for (int i = 0; i < kept_steps; ++i)
-    if (is_plain) kept[i] = step_type::read(input, true, from, own + i * stride, totals);
+  const auto keep = [&](input_form known) TGRAPH_INLINE {  // Without branches, their loads overlap.
+    TGRAPH_UNROLL
+    for (int i = 0; i < kept_steps; ++i) kept[i] = step_type::read(input, known, from, own + i * stride, totals);
+  };
+  if (form == input_form::floats) keep(input_form::floats);
+  if (form == input_form::bfloats) keep(input_form::bfloats);
 
   totals = sum_and_largest_in_block(totals);
   const float scale = step_type::largest / max_or_nan(totals.y, 1e-30F);
@@ -118,16 +135,16 @@ TGRAPH_DEVICE void prepare_row(const projection_input& input, bool is_plain,
     if (is_plain && own + i * stride < steps) kept[i].store(to, from.row, own + i * stride, scale);
   TGRAPH_ROLLED
   for (int first = first_later; first < steps; first += stride) {
-    const step_type later = step_type::read(input, is_plain, from, first + own, totals);
+    const step_type later = step_type::read(input, form, from, first + own, totals);
     if (first + own < steps) later.store(to, from.row, first + own, scale);
   }
 }
 
 template <element_type Type, std::derived_from<matmul_input> Input>
 __global__ void __launch_bounds__(most_preparing_threads, 2)
-    prepare_rows(const __grid_constant__ projection_input input, bool is_plain, Input to) {
+    prepare_rows(const __grid_constant__ projection_input input, input_form form, Input to) {
   wait_for_previous_kernel();
-  prepare_row<Type>(input, is_plain, to);
+  prepare_row<Type>(input, form, to);
 }
 
 /// Where a projection has its input, unless it is short or stream-K.
@@ -142,7 +159,7 @@ void prepare_matmul_input(const projection_core& stage, const Input& to, int row
   const auto kernel = type == halves ? prepare_rows<halves, Input>
                       : type == e4m3 ? prepare_rows<e4m3, Input>
                                      : prepare_rows<integers, Input>;
-  launch(kernel, {dim3(rows), preparing_threads(stage)}, stage.input, stage.layout.has_plain_input, to);
+  launch(kernel, {dim3(rows), preparing_threads(stage)}, stage.input, form_of_input(stage, launch), to);
 }
 #ifdef TGRAPH_WITH_RUNTIME
 extern template void prepare_matmul_input(const projection_core&, const matmul_input&, int, const launcher&);

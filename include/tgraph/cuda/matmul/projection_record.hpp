@@ -72,6 +72,7 @@ struct alignas(16) projection_core {
   bool has_addends = false;
   bool is_stacked = false;  ///< Each of its experts has an input of its own. See `expert_plan::keep_to_one`.
   element_type direct_elements = element_type::halves;
+  bool converts_weights = false;  ///< To those, for a `direct_matmul`.
   bool has_padded_experts = false;
   bool has_padded_inputs = false;
   bool has_expert_biases = false;   ///< They are in its `expert_plan`.

@@ -78,13 +78,21 @@ template <formats::expanded_format Format> class lane_levels {
   codebook_reader<Format> book_;
 };
 
-/// A step of a tile of halves, as an mma fragment.
+/// Where register `i` of a lane's mma fragment is in a tile of halves.
+TGRAPH_DEVICE int fragment_offset(int lane, int step, int i) {
+  return formats::slab_offset(lane / 4 + i % 2 * 8, 32 * step + i / 2 * 16 + lane % 4 * 4);
+}
+
 TGRAPH_DEVICE uint4 read_fragment(const byte* tile, int lane, int step) {
   if (__isShared(tile)) return load_matrices(tile + formats::slab_offset(lane % 16, 32 * step + (lane & 16)));
-  const auto pair = [&](int i) {
-    return at<word>(tile, formats::slab_offset(lane / 4 + i % 2 * 8, 32 * step + i / 2 * 16 + lane % 4 * 4));
-  };
+  const auto pair = [&](int i) { return at<word>(tile, fragment_offset(lane, step, i)); };
   return {pair(0), pair(1), pair(2), pair(3)};
+}
+
+TGRAPH_DEVICE void write_fragment(byte* tile, int lane, int step, uint4 fragment) {
+  const word pairs[] = {fragment.x, fragment.y, fragment.z, fragment.w};
+  TGRAPH_UNROLL
+  for (int i = 0; i < 4; ++i) at<word>(tile, fragment_offset(lane, step, i)) = pairs[i];
 }
 
 /// A lane's share of a tile of FP8. Its columns all lie in one block.

@@ -75,7 +75,7 @@ __global__ void __launch_bounds__(block_threads)
   for (int run = 0; run < runs; ++run) *reinterpret_cast<float4*>(row + held_column<runs>(context, run)) = y[run];
   __syncthreads();
   next.x = {row, 0, {}};
-  prepare_row<element_type::halves>(next, true, to);
+  prepare_row<element_type::halves>(next, input_form::floats, to);
 }
 
 template <std::derived_from<normalises> Op> void launch_held(const record<Op>& stage, const launcher& launch) {

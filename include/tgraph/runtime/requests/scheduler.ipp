@@ -204,7 +204,7 @@ TGRAPH_COMPILED_ONCE void scheduler::append_drafts() {
 }
 
 /// Requests that are answering wait for the whole step, so beside them prompts get only half a batch, and less as their
-/// attention grows.
+/// attention grows. Very many make the step long anyway, and then prompts may have three times their tokens.
 TGRAPH_COMPILED_ONCE int scheduler::most_rows() const {
   constexpr int doubling_depth = 16384;  // Where a token's attention costs about as much as its matmuls.
   constexpr int tile = 256;              // The tokens that two blocks of a long matmul take together.
@@ -218,8 +218,8 @@ TGRAPH_COMPILED_ONCE int scheduler::most_rows() const {
     }
   }
   if (answering == 0) return info_.batch;
-  const int for_prompts =
-      1 + static_cast<int>(std::int64_t{info_.batch / 2} * doubling_depth / (doubling_depth + depth));
+  const std::int64_t share = greater(info_.batch / 2, 3 * answering);
+  const int for_prompts = 1 + static_cast<int>(share * doubling_depth / (doubling_depth + depth));
   return lesser(info_.batch,
                 for_prompts > tile ? (answering + for_prompts + tile / 2) / tile * tile : answering + for_prompts);
 }

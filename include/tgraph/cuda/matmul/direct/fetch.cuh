@@ -13,8 +13,8 @@ TGRAPH_DEVICE const byte* find_panel(const projection_record<Op>& stage, const d
   const int panels = stage.units * branches::most_matrices;
   const int own = lesser(task.first_panel + lesser(index, plan.panels - 1), panels - 1);
   if (plan.converted != nullptr)
-    return plan.converted +
-           std::size_t{1} * (task.block.expert * panels + own) * (stage.layout.column_tiles * plan.tile_bytes());
+    return plan.converted + std::size_t{1} * (task.block.expert * panels + own) *
+                                (stage.layout.column_tiles * plan.tile_bytes(plan.elements));
   const int unit = own / branches::most_matrices;
   const int branch = stage.branch_of(unit);
   const int matrix = lesser(own % branches::most_matrices, branches::matrices_of(branch) - 1);
@@ -47,7 +47,7 @@ TGRAPH_DEVICE void copy_lines(const direct_matmul& plan, direct_ring& ring, int 
     __syncwarp();
     own_panel += formats::slab_bytes;
     if (plan.elements != element_type::halves && line % 2 == 1)
-      own_panel += plan.tile_bytes() - 2 * formats::slab_bytes;
+      own_panel += plan.tile_bytes(plan.elements) - 2 * formats::slab_bytes;
   }
 }
 

@@ -1,26 +1,11 @@
 #pragma once
 
-#include <tgraph/cuda/executor/launcher.cuh>
-#include <tgraph/cuda/matmul/direct/plan.hpp>
+#include <tgraph/cuda/matmul/direct/converted_projection.cuh>
 #include <tgraph/cuda/matmul/direct/rotation.cuh>
 #include <tgraph/cuda/matmul/tile_fragments.cuh>
 
-// Weights as rotated integers. They are converted anew for each step, into the scratch, as tiles like those of FP8.
+// Weights as rotated integers, in tiles like those of FP8.
 namespace tgraph::gpu::detail {
-
-/// The experts of a projection, if it has any.
-struct expert_stack {
-  int count = 1;
-  int panel_strides[projection_branch::most_matrices] = {};
-};
-
-/// A projection's weights without its type.
-struct alignas(16) converted_projection {
-  projection_core core;
-  projection_branch branches[direct_matmul::most_branches];
-  codebook_layout books;
-  expert_stack stack;
-};
 
 /// A tile as halves. Tensor cores rotate within its steps, and additions across them.
 class rotated_tile {
@@ -82,27 +67,18 @@ class rotated_tile {
   __half2 pairs_[16][4];  ///< As a `weight_tile` has them.
 };
 
-inline constexpr int converting_warps = 8;
-
-/// A block takes a panel: x counts them, and y the experts. Its warps take the tiles in turn, forwards for the scales,
-/// and back again for the codes.
+/// The warps take the tiles in turn, forwards for the scales, and back again for the codes.
 template <int = 0>
 __global__ void __launch_bounds__(32 * converting_warps, 2)
-    convert_weights(const __grid_constant__ converted_projection stage, byte* to) {
+    convert_to_integers(const __grid_constant__ converted_projection stage, byte* to) {
   using layout = formats::tile<formats::fp8>;
   const int lane = threadIdx.x % 32;
   const int warp = warp_index();
-  const int part = stage.core.most_matrices == 1 ? 0 : blockIdx.x % 2;
-  const int unit = stage.core.most_matrices == 1 ? blockIdx.x : blockIdx.x / 2;
-  const projection_branch& owner = stage.branches[stage.core.branch_of<direct_matmul::most_branches>(unit)];
-  const int matrix = lesser(part, owner.matrices - 1);
-  const panel weights = stage.core.panel_of(unit + blockIdx.y * stage.stack.panel_strides[matrix], owner, matrix);
+  const panel weights = stage.start_panel();
   const int tiles = stage.core.layout.column_tiles;
-  if (warp == 0) prefetch_to_l2(weights.data, tiles * weights.tile_bytes);
-  fill_codebooks(stage.books, 32 * converting_warps);
   __shared__ float largest[converting_warps][formats::tile_rows];
   const int row = lane >> 2;
-  to += (std::size_t{blockIdx.y} * gridDim.x + blockIdx.x) * tiles * layout::bytes;
+  to += stage.first_tile() * layout::bytes;
 
   row_values found{};
   __half2 roots[2] = {};
@@ -122,7 +98,6 @@ __global__ void __launch_bounds__(32 * converting_warps, 2)
     }
   };
 
-  __syncthreads();
   const int last = (tiles - 1) / converting_warps;
   TGRAPH_ROLLED  // Every format's unpacking is in here.
   for (int turn = 0; turn <= 2 * last; ++turn) {
@@ -140,18 +115,5 @@ __global__ void __launch_bounds__(32 * converting_warps, 2)
     at<float>(own, layout::scale_offset(row + lane % 2 * 8, lane >> 1 & 1)) = reciprocal(root * root);
   }
 }
-
-/// A template, so that only files that call it compile its kernel.
-template <int = 0>
-void convert_to_integers(const projection_core& stage, const expert_stack& stack, byte* to, const launcher& launch) {
-  const int book_bytes = codebook_layout::single_bytes(launch.needs.codebooks);
-  converted_projection weights{stage, {}, {launch.needs.codebooks, book_bytes}, stack};
-  for (int index = 0; index < stage.branch_count; ++index) weights.branches[index] = stage.branch(index);
-  launch(convert_weights<>, {dim3(stage.units * stage.most_matrices, stack.count), 32 * converting_warps, book_bytes},
-         weights, to);
-}
-#ifdef TGRAPH_WITH_RUNTIME
-extern template void convert_to_integers<>(const projection_core&, const expert_stack&, byte*, const launcher&);
-#endif
 
 }  // namespace tgraph::gpu::detail

@@ -1,7 +1,7 @@
 #pragma once
 
+#include <tgraph/cuda/matmul/direct/conversion.cuh>
 #include <tgraph/cuda/matmul/direct/fetch.cuh>
-#include <tgraph/cuda/matmul/direct/integer_weights.cuh>
 #include <tgraph/cuda/matmul/direct/results.cuh>
 
 namespace tgraph::gpu::detail {
@@ -52,16 +52,27 @@ __global__ void __launch_bounds__(direct_threads, 1)
   if (plan.cluster > 1) sync_cluster();  // Neither block may leave while the other can still reach it.
 }
 
+/// Products of 8-bit elements have fewer true bits than a bfloat, so the next matmul may as well read half the bytes.
+inline bool hand_over_bfloats(const projection_core& stage, const launcher& launch) {
+  const auto* next = static_cast<const projection_core*>(launch.next_projection);
+  if (stage.direct_elements == element_type::halves || next == nullptr || launch.handover == nullptr ||
+      !launch.feeds_only_next || !next->reads_plainly(stage.branch(0).y, stage.branch(0).rows))
+    return false;
+  *launch.handover = {.record = next, .tokens = launch.tokens, .is_bfloats = true};
+  return true;
+}
+
 /// The product of at most `count` blocks of tokens, whose input is ready.
 template <std::derived_from<ops::projection> Op, token_blocks Blocks>
 void launch_direct_matmul(const projection_record<Op>& stage, const matmul_input& input, const Blocks& blocks,
                           int count, const expert_stack& stack, const launcher& launch) {
   direct_matmul plan(stage, count, Blocks::are_sorted, launch.gpu);
-  if (plan.elements == element_type::integers) {
+  if (stage.converts_weights) {
     byte* const converted = input.end(stage.layout.column_tiles);
-    convert_to_integers(stage, stack, converted, launch);
+    convert_weights(stage, stack, converted, launch);
     plan.converted = converted;
   }
+  plan.writes_bfloats = can_narrow<Op, Blocks> && hand_over_bfloats(stage, launch);
   const int grid = lesser(plan.tasks(), launch.gpu.multiprocessors / plan.cluster * plan.cluster);
   launch(multiply_directly<Op, Blocks>, {dim3(grid), direct_threads, plan.shared_bytes, plan.cluster}, stage, plan,
          input, blocks, launch.step.alarm);

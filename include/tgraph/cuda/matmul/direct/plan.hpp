@@ -4,10 +4,11 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <optional>
 #include <utility>
 
 // A long matmul whose tensor cores read both sides straight from shared memory: weights in F16 or FP8 as they are kept,
-// and others once they are integers. A task is 128 tokens by up to 16 panels, and a buffer has one line of each.
+// and others once they are converted. A task is 128 tokens by up to 16 panels, and a buffer has one line of each.
 namespace tgraph::gpu::detail {
 
 struct direct_matmul {
@@ -38,7 +39,8 @@ struct direct_matmul {
   int cluster = 1;  ///< Blocks that have the same weights, and each fetch a share of them for all.
   int buffers = 0;
   int shared_bytes = 0;
-  const byte* converted = nullptr;  ///< The weights, if they are integers.
+  bool writes_bfloats = false;      ///< See `handover`.
+  const byte* converted = nullptr;  ///< The weights, if they have been converted.
 
   /// With experts, `count` is the most blocks of tokens that there can be.
   direct_matmul(const projection_core& stage, int count, bool has_experts, const device_limits& gpu)
@@ -61,7 +63,7 @@ struct direct_matmul {
   }
 
   TGRAPH_HOST_DEVICE int lines_a_tile() const { return elements == element_type::halves ? 4 : 2; }
-  TGRAPH_HOST_DEVICE int tile_bytes() const {
+  static TGRAPH_HOST_DEVICE int tile_bytes(element_type elements) {
     return elements == element_type::halves ? formats::tile<formats::f16>::bytes : formats::tile<formats::fp8>::bytes;
   }
   TGRAPH_HOST_DEVICE int buffer_bytes() const { return input_bytes + panels * formats::slab_bytes; }
@@ -69,31 +71,46 @@ struct direct_matmul {
 
   /// Settles whether a stage is one, of which elements, and from how many tokens. A token takes `used` of its experts.
   static void choose(projection_core& stage, const stage_setting& setting, int experts = 1, int used = 1) {
-    constexpr int long_step = 513;  // Stream-K takes shorter ones, unless the tasks can be narrow.
-    constexpr int worth_converting = 385;  // Tokens for each weight.
-    const bool may_round = setting.prefill_type != prefill_type::floating_point;
-    int least = setting.gpu.has_wgmma && experts == 1 ? task_tokens + 1 : long_step;
-    if (may_round && setting.gpu.has_fp8() && has_only(stage, [](format_id id) { return id == format_id::fp8; })) {
-      stage.direct_elements = element_type::e4m3;
-    } else if (takes_integers(stage, setting.prefill_type) && worth_converting * experts / used <= setting.most_tokens) {
-      stage.direct_elements = element_type::integers;
-      least = worth_converting * experts / used;
-    } else if (!has_only(stage, [](format_id id) { return id == format_id::f16; })) {
-      return;
-    }
-    if (least <= lesser(setting.most_tokens, 0xffff) && stage.has_aligned_results && !stage.has_addends &&
-        direct_matmul(stage, 1, true, setting.gpu).buffers >= 2)
-      stage.least_direct_tokens = static_cast<std::uint16_t>(least);
+    const std::optional<use> found = use_for(stage, setting, experts, used);
+    if (!found || !stage.has_aligned_results || stage.has_addends) return;
+    stage.direct_elements = found->elements;
+    if (direct_matmul(stage, 1, true, setting.gpu).buffers < 2) return;
+    stage.least_direct_tokens = static_cast<std::uint16_t>(found->least_tokens);
+    stage.converts_weights = found->converts;
   }
 
-  /// The scratch for a stage's integers, or for one expert's.
+  /// The scratch for a stage's converted weights, or for one expert's.
   static std::size_t converted_bytes(const projection_core& stage) {
-    if (stage.least_direct_tokens == 0 || stage.direct_elements != element_type::integers) return 0;
-    return std::size_t{formats::tile<formats::fp8>::bytes} * stage.units * stage.most_matrices *
-           stage.layout.column_tiles;
+    const std::size_t tiles = std::size_t{1} * stage.units * stage.most_matrices * stage.layout.column_tiles;
+    return stage.converts_weights ? tiles * tile_bytes(stage.direct_elements) : 0;
   }
 
  private:
+  struct use {
+    element_type elements;
+    int least_tokens;
+    bool converts = false;
+  };
+
+  /// The first that suits. The thresholds are where it overtakes the kernels that unpack weights, on an H100.
+  static std::optional<use> use_for(const projection_core& stage, const stage_setting& setting, int experts, int used) {
+    using enum element_type;
+    const bool can_be_narrow = setting.gpu.has_wgmma && experts == 1;
+    const int as_kept = can_be_narrow ? 129 : 513;
+    const bool can_convert = stage.branch_count <= most_branches;
+    const auto are_all = [&](format_id format) { return has_only(stage, [=](format_id id) { return id == format; }); };
+    const bool has_long_rows = stage.input.columns >= 2 * stage.units * stage.most_matrices * formats::tile_rows;
+    const std::pair<bool, use> uses[] = {
+        {setting.prefill_type != prefill_type::floating_point && setting.gpu.has_fp8() && are_all(format_id::fp8),
+         {e4m3, as_kept}},
+        {can_convert && takes_integers(stage, setting.prefill_type), {integers, 385 * experts / used, true}},
+        {are_all(format_id::f16), {halves, as_kept}},
+        {can_convert && can_be_narrow && has_long_rows && stage.units >= 64, {halves, 1281, true}}};
+    for (const auto& [suits, each] : uses)
+      if (suits && each.least_tokens <= lesser(setting.most_tokens, 0xffff)) return each;
+    return std::nullopt;
+  }
+
   template <int... Width> static int quickest(std::integer_sequence<int, Width...> /*all*/, auto time) {
     return std::ranges::min({Width...}, {}, time);
   }
@@ -109,9 +126,7 @@ struct direct_matmul {
   /// from a norm. That of a down projection has outliers that no rotation spreads enough.
   static bool takes_integers(const projection_core& stage, prefill_type wanted) {
     constexpr int most_columns = (1 << 30) / 127 / 127;
-    if (wanted == prefill_type::floating_point || stage.branch_count > most_branches ||
-        stage.input.columns > most_columns)
-      return false;
+    if (wanted == prefill_type::floating_point || stage.input.columns > most_columns) return false;
     const auto is_coarse = [](format_id id) {
       return 8 * find_format(id)->block_bytes < 7 * find_format(id)->block_values;
     };

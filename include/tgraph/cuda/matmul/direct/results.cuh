@@ -5,6 +5,11 @@
 
 namespace tgraph::gpu::detail {
 
+/// Whether it may hand its results over as bfloats: those of a feed-forward's first half, which are the most.
+template <std::derived_from<ops::projection> Op, token_blocks Blocks>
+inline constexpr bool can_narrow =
+    !Blocks::are_sorted && parameters<Op>::branches::count == 1 && parameters<Op>::branches::extras == 0;
+
 /// The epilogue of one warp's part in a task of a direct matmul. It takes four squares of the sums at a time.
 template <std::derived_from<ops::projection> Op, token_blocks Blocks> class direct_results {
  public:
@@ -52,9 +57,8 @@ template <std::derived_from<ops::projection> Op, token_blocks Blocks> class dire
   TGRAPH_DEVICE int unit(int square) const { return lesser(wanted_unit(square), stage_.units - 1); }
   TGRAPH_DEVICE int wanted_token(int square, int row) const { return task_.block.first + layout_.token(square) + row; }
   TGRAPH_DEVICE int token(int square, int row) const { return lesser(wanted_token(square, row), task_.block.end - 1); }
-  TGRAPH_DEVICE output_quad<Op> quad(int square) const {
-    return {stage_, unit(square), (lane_ & 2) * 2 + (lane_ & 1) * 8, task_.block.expert};
-  }
+  TGRAPH_DEVICE int in_unit() const { return (lane_ & 2) * 2 + (lane_ & 1) * 8; }
+  TGRAPH_DEVICE output_quad<Op> quad(int square) const { return {stage_, unit(square), in_unit(), task_.block.expert}; }
 
   TGRAPH_DEVICE operands read(int first, const float* factors) const {
     operands found{};
@@ -91,8 +95,15 @@ template <std::derived_from<ops::projection> Op, token_blocks Blocks> class dire
     TGRAPH_UNROLL
     for (int lower = 0; lower < 2; ++lower) {
       const auto product = [&](int part) { return adjacent_rows(sums, index + part, lower) * ready.factors[lower]; };
-      own.write(ready.owners[lower], exists && wanted_token(first, lane_ / 4 + 8 * lower) < task_.block.end, product,
-                ready.others[index / matrices][lower], blocks_);
+      const bool is_wanted = exists && wanted_token(first, lane_ / 4 + 8 * lower) < task_.block.end;
+      const bool is_narrow = can_narrow<Op, Blocks> && plan_.writes_bfloats;
+      const float4 y = own.write(ready.owners[lower], is_wanted && !is_narrow, product,
+                                 ready.others[index / matrices][lower], blocks_);
+      if constexpr (can_narrow<Op, Blocks>) {
+        auto* const row = reinterpret_cast<uint2*>(stage_.own_branches[0].y.row(ready.owners[lower]));
+        store_if(is_wanted && is_narrow, row + 4 * unit(square) + in_unit() / 4,
+                 {pack_bfloats(y.x, y.y), pack_bfloats(y.z, y.w)});
+      }
     }
   }
 

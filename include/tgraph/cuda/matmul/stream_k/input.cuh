@@ -71,7 +71,7 @@ TGRAPH_DEVICE void write_value(const tiled_input& to, int row, int column, float
 /// A row is a token, or with experts each of its `used` choices, whose inputs are `input_stride` apart.
 template <int = 0>
 __global__ void __launch_bounds__(32 * tile_warps::each)
-    prepare_tiles(const __grid_constant__ projection_input input, bool is_plain,
+    prepare_tiles(const __grid_constant__ projection_input input, input_form form,
                   const __grid_constant__ stream_k_plan plan, int used, int input_stride) {
   plan.is_sorted() ? wait_for_previous_kernel()
                    : wait_behind_next_kernel();  // The product reads the sorted blocks early.
@@ -83,7 +83,7 @@ __global__ void __launch_bounds__(32 * tile_warps::each)
     float4 gains[2];
     TGRAPH_UNROLL
     for (int run = 0; run < 2; ++run) {
-      x[run] = read_four_inputs(input, is_plain, from, tile_warps::column(tile, run));
+      x[run] = read_four_inputs(input, form, from, tile_warps::column(tile, run));
       gains[run] = gain_at(input, tile_warps::column(tile, run));
     }
     write_tile(plan.input, from.row, tile, x, gains);

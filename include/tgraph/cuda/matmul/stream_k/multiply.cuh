@@ -50,7 +50,7 @@ template <int = 0>
 void launch_preparation(const projection_core& stage, const stream_k_plan& plan, const expert_choice& choice,
                         const launcher& launch) {
   launch(prepare_tiles<>, tile_warps::shape(plan.tokens * greater(choice.used, 1) * plan.column_tiles, 16, launch.gpu),
-         stage.input, stage.layout.has_plain_input, plan, greater(choice.used, 1), choice.input_stride);
+         stage.input, form_of_input(stage, launch), plan, greater(choice.used, 1), choice.input_stride);
 }
 
 #ifdef TGRAPH_WITH_RUNTIME
