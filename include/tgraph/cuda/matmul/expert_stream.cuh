@@ -60,31 +60,20 @@ TGRAPH_DEVICE void stream_experts(const projection_core& stage, producer& produc
   const int early = producer.tokens() == 1 && producer.is_persistent() ? plan.early_choices : 0;
   // What is already on its way to L2 needs no time in the pace.
   const float share_of_pace = producer.tokens() - early * reciprocal(plan.choice.used);
-  // Memory waits for whatever follows the choice, so this is worked out before.
-  std::uintptr_t own_starts[projection_branch::most_matrices];
-  int panel_bytes[projection_branch::most_matrices];
-  int strides[projection_branch::most_matrices];
-  TGRAPH_UNROLL
-  for (int part = 0; part < projection_branch::most_matrices; ++part) {
-    const panel& first = stage.branch(0).first_panels[part];
-    own_starts[part] = address_of(first.data);
-    panel_bytes[part] = opaque(plan.column_tiles * first.tile_bytes);
-    strides[part] = plan.panel_strides[part];
+  const int own_expert = find_experts<MayBeScored>(stage, producer, early);
+  const auto start_of = [&](int part, const byte* stack, int place) {
+    return address_of(stack) +
+           std::size_t{static_cast<unsigned>(place * plan.panel_strides[part])} *
+               static_cast<unsigned>(plan.column_tiles * stage.branch(0).first_panels[part].tile_bytes);
+  };
+  std::uintptr_t own_starts[] = {start_of(0, stage.branch(0).first_panels[0].data, own_expert),
+                                 start_of(1, stage.branch(0).first_panels[1].data, own_expert)};
+  if (__builtin_expect(plan.cache != nullptr, false) && producer.lane < plan.choice.used) {
+    const int slot = find_slot(plan.cache, own_expert, plan.counts_uses && producer.block == 0);
+    TGRAPH_UNROLL
+    for (int part = 0; part < projection_branch::most_matrices; ++part)
+      if (slot != cache_entry::no_slot) own_starts[part] = start_of(part, plan.slots[part], slot);
   }
-  const int has_cache = opaque(plan.cache != nullptr);
-  int place = find_experts<MayBeScored>(stage, producer, early);
-  if (has_cache != 0 && producer.lane < plan.choice.used) {
-    if (const int slot = find_slot(plan.cache, place, plan.counts_uses && producer.block == 0);
-        slot != cache_entry::no_slot) {
-      place = slot;
-      own_starts[0] = address_of(plan.slots[0]);
-      own_starts[1] = address_of(plan.slots[1]);
-    }
-  }
-  TGRAPH_UNROLL
-  for (int part = 0; part < projection_branch::most_matrices; ++part)
-    own_starts[part] +=
-        std::size_t{static_cast<unsigned>(place * strides[part])} * static_cast<unsigned>(panel_bytes[part]);
   stage.for_each_panel(
       producer.block, producer.blocks, stage.layout.units_at_once, stage.layout.column_tiles,
       [&](const projection_branch& owner, int part, int unit, int /*start*/, int tiles, float sharers) TGRAPH_INLINE {
