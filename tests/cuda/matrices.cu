@@ -68,7 +68,7 @@ TEST_CASE("every format's products match its decoded weights once those are conv
   }
 }
 TEST_CASE("FP8 tensor cores are exact for inputs that FP8 holds") {
-  constexpr matrices::extent size{300, 1152, 600};
+  constexpr matrices::extent size{3300, 1152, 600};
   random_numbers random(1);
   std::vector<float> inputs(matrices::distinct_inputs * size.columns);
   for (std::size_t i = 0; i < inputs.size(); ++i)

@@ -62,6 +62,8 @@ TEST_CASE("floats meet the tensor cores of their own type, where the GPU has tho
     CHECK(elements_of({.format = fp8, .target = target}) == element_type::e4m3);
   CHECK_FALSE(elements_of({.format = fp8, .target = "sm_86"}));
   CHECK_FALSE(elements_of({fp8, prefill_type::floating_point}));
+  CHECK(elements_of({f16}, 200) == element_type::halves);
+  CHECK_FALSE(elements_of({.format = f16, .rows = 512}, 512));
   CHECK_FALSE(elements_of({f32}));
   CHECK_FALSE(elements_of({.format = f16, .rows = 4095}));
 }

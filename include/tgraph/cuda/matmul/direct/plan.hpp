@@ -96,7 +96,9 @@ struct direct_matmul {
   static std::optional<use> use_for(const projection_core& stage, const stage_setting& setting, int experts, int used) {
     using enum element_type;
     const bool can_be_narrow = setting.gpu.has_wgmma && experts == 1;
-    const int as_kept = can_be_narrow ? 129 : 513;
+    // Up to 512 tokens stream-K is quicker, unless the narrowest tasks fill most of the GPU.
+    const int filling_blocks = divide_up(3 * setting.gpu.multiprocessors, stage.units * stage.most_matrices);
+    const int as_kept = 1 + task_tokens * (can_be_narrow ? std::clamp(filling_blocks - 1, 1, 4) : 4);
     const bool can_convert = stage.branch_count <= most_branches;
     const auto are_all = [&](format_id format) { return has_only(stage, [=](format_id id) { return id == format; }); };
     const bool has_long_rows = stage.input.columns >= 2 * stage.units * stage.most_matrices * formats::tile_rows;
