@@ -1,4 +1,4 @@
-"""Measures the rows of the table in docs/performance.md on random models, and prints them in the same form.
+"""Measures the rows of the tables in docs/performance.md on random models, and prints them in the same form.
 
 python3 benchmarks/speed_table.py build/bin/tgraph [SCRATCH_FOLDER]
 """
@@ -29,7 +29,8 @@ def main(command: str, scratch: str = "/dev/shm") -> None:
             )
             for row in rows:
                 rate = measure(command, model, row.flags)
-                print(f"| {name} | `{row.flags}` | {rate:,.0f} | {row.peer:,.0f} | {rate / row.peer:.1f} |", flush=True)
+                beside = f"{row.peer:,.0f} | {rate / row.peer:.1f}" if row.peer else "|"
+                print(f"| {name} | `{row.flags}` | {rate:,.0f} | {beside} |", flush=True)
 
 
 if __name__ == "__main__":
