@@ -53,8 +53,9 @@ TEST_CASE("a cache with a context for each sequence runs them all at once, thoug
   model loaded = load_queueing(cache_kind::dense, {.context = 256, .batch = 512, .sequences = requests});
   token_engine engine(loaded);
   for (int i = 0; i < requests; ++i) engine.submit({served_tokens(126, i + 1), {.max_tokens = 130}});
-  std::size_t most = 0;
-  while (engine.wait()) most = std::max(most, engine.poll().size());
+  const auto has_token = [](const event& each) { return each.id != no_token; };
+  std::ptrdiff_t most = 0;
+  while (engine.wait()) most = std::max(most, std::ranges::count_if(engine.poll(), has_token));
   CHECK(most == requests);
 }
 

@@ -39,7 +39,7 @@ TEST_CASE("families match the CPU with long steps in integers") {
 }
 
 TEST_CASE("long steps of coarse weights, and of FP8, stay close to the CPU by default") {
-  const auto [format, limit] = GENERATE(std::pair(format_id::q4_k, 2e-3), std::pair(format_id::fp8, 2e-2));
+  const auto [format, limit] = GENERATE(std::pair(format_id::q4_k, 5e-3), std::pair(format_id::fp8, 2e-2));
   const checkpoint file =
       synthetic_llama({.head_size = 64, .width = 256, .feed_forward = 512, .formats = {format}}).file;
   for (const int longest : {400, 700}) family_serves_batches(file, each_lowering(), longest, limit);

@@ -50,6 +50,7 @@ constexpr matrices::extent direct_extents[] = {{36, 128, 513},    {300, 384, 700
 }  // namespace
 
 TEST_CASE("direct products in halves and in FP8 match their weights, in every shape") {
+  skip_without_gpu();
   using enum tgraph::format_id;
   for (const matrices::extent size : direct_extents) {
     CAPTURE(size.rows, size.columns, size.most_tokens);
@@ -61,6 +62,7 @@ TEST_CASE("direct products in halves and in FP8 match their weights, in every sh
   }
 }
 TEST_CASE("every format's products match its decoded weights once those are converted to halves") {
+  skip_without_gpu();
   for (const tgraph::format_id format : supported_formats) {
     INFO(name_of(format));
     CHECK(direct_error(tgraph::prefill_type::floating_point, format, {1028, 2304, 1300}) <=

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "support/random.hpp"
+#include "support/synthetic.hpp"
 
 using namespace tgraph;
 using namespace tgraph::gpu::detail;
@@ -42,7 +43,7 @@ TEST_CASE("stream-K gives each tile to one block, within its scratch and shared 
     const int rows = 4 * (1 + random.below(4000));
     for (matrix_view& each : given.matrices)
       each = {nullptr, nullptr, rows, given.input.columns,
-              supported_formats[random.below(std::size(supported_formats))]};
+              testing::supported_formats[random.below(testing::supported_formats.size())]};
     given.outputs[0] = {nullptr, rows, false};
     stage_needs needs{{gpu, 2048, false, 1 << 20}};
     const projection_record<ops::gated<tgraph::detail::identity>> stage(given, needs);

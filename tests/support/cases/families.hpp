@@ -22,7 +22,10 @@ inline void family_serves_batches(const checkpoint& file, options wanted, int lo
   INFO(file.text("general.architecture"));
   constexpr int sequences = 20;
   wanted.context = longest + 80;
-  model alone = load(file, {.device = device::cpu, .context = wanted.context, .cache_type = wanted.cache_type});
+  model alone = load(file, {.device = device::cpu,
+                            .context = wanted.context,
+                            .cache_type = wanted.cache_type,
+                            .prefill_type = prefill_type::floating_point});
   wanted.sequences = sequences;
   wanted.snapshots = 4;
   examination exam(load(file, wanted), families::vocabulary, [&](std::span<const token> tokens) {
