@@ -12,7 +12,7 @@ using namespace tgraph;
 namespace {
 
 /// The times come from a model of one layer, with events between its stages. A matmul's includes converting its input
-/// to halves, and attention's includes rope on the queries.
+/// to halves, and attention's includes rope and storing the cache.
 void measure(format_id format, int head_size, int feed_forward, int tokens) {
   const int width = 32 * head_size;
   const testing::llama_shape shape{.head_size = head_size,
@@ -27,7 +27,7 @@ void measure(format_id format, int head_size, int feed_forward, int tokens) {
   const int extents[][2] = {{48 * head_size, width}, {width, width}, {2 * feed_forward, width}, {width, feed_forward}};
   int next = 0;
   for (const stage_report& stage : loaded.start().profile(tokens).prompt_stages) {
-    if (stage.name == "attention")
+    if (stage.name.ends_with("attention"))
       std::printf("attention F16 %d 32 8 %d %.1f\n", tokens, head_size, stage.microseconds);
     if (stage.section != "layer" || stage.name.find("matmul") == std::string::npos) continue;
     std::printf("matmul %s %d %d %d %.1f\n", testing::name_of(format).c_str(), tokens, extents[next][0],
