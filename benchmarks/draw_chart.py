@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from published import DOCS, Row, read_rows
 
-WIDTH, LEFT, ROW_HEIGHT, UNIT = 800, 280, 24, 90
+WIDTH, LEFT, ROW_HEIGHT, UNIT = 860, 280, 24, 90
 COLOUR = "#76b900"
 MODELS = ("Mistral-7B", "Llama-3.1-8B Q4_K_M", "Qwen3-30B", "Qwen3.5-9B", "gpt-oss")
 PANELS = {
