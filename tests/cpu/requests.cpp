@@ -48,15 +48,20 @@ TEST_CASE("with drafts, too, random serving matches runs alone") {
                                    tolerance, 2);
 }
 
-TEST_CASE("a cache with a context for each sequence runs them all at once, though steps are queued") {
-  constexpr int requests = 96;
-  model loaded = load_queueing(cache_kind::dense, {.context = 256, .batch = 512, .sequences = requests});
-  token_engine engine(loaded);
-  for (int i = 0; i < requests; ++i) engine.submit({served_tokens(126, i + 1), {.max_tokens = 130}});
-  const auto has_token = [](const event& each) { return each.id != no_token; };
-  std::ptrdiff_t most = 0;
-  while (engine.wait()) most = std::max(most, std::ranges::count_if(engine.poll(), has_token));
-  CHECK(most == requests);
+TEST_CASE("a request with room in the cache starts as soon, though the others' queued step begins a page") {
+  const auto steps_to_start = [](int others_steps) {
+    constexpr int others = 8;
+    model loaded = load_queueing(cache_kind::dense, {.context = 128, .batch = 512, .sequences = others + 1});
+    token_engine engine(loaded);
+    for (int i = 0; i < others; ++i) engine.submit({served_tokens(58, i + 1), {.max_tokens = 60}});
+    for (int i = 0; i < others_steps; ++i) engine.poll();
+    const request_id late = engine.submit({served_tokens(100, others + 1), {.max_tokens = 4}});
+    int steps = 1;
+    while (std::ranges::count(engine.poll(), late, &event::request) == 0) ++steps;
+    return steps;
+  };
+  const int usual = steps_to_start(3);
+  for (int others_steps = 4; others_steps < 10; ++others_steps) CHECK(steps_to_start(others_steps) == usual);
 }
 
 TEST_CASE("threads submit and cancel requests while another polls") {
