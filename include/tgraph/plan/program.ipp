@@ -1,6 +1,6 @@
 #pragma once
 
-#include <tgraph/plan/binding.hpp>
+#include <tgraph/plan/binding/binding.hpp>
 #include <tgraph/plan/program.hpp>
 
 #include <cstdint>

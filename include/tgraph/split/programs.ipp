@@ -1,7 +1,7 @@
 #pragma once
 
 #include <tgraph/backend/peer_link.hpp>
-#include <tgraph/plan/binding.hpp>
+#include <tgraph/plan/binding/binding.hpp>
 #include <tgraph/plan/gpu_budget.hpp>
 #include <tgraph/runtime/model.hpp>
 #include <tgraph/split/layer_ranks.hpp>

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <tgraph/formats/settings.hpp>
-#include <tgraph/plan/binding.hpp>
+#include <tgraph/plan/binding/binding.hpp>
 #include <tgraph/runtime/model.hpp>
 
 #include <algorithm>

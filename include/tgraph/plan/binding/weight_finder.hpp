@@ -5,9 +5,9 @@
 #include <tgraph/formats/settings.hpp>
 #include <tgraph/formats/supported.hpp>
 #include <tgraph/ops/experts.hpp>
+#include <tgraph/plan/binding/rope_table.hpp>
+#include <tgraph/plan/binding/unused_tensors.hpp>
 #include <tgraph/plan/bound_model.hpp>
-#include <tgraph/plan/rope_table.hpp>
-#include <tgraph/plan/unused_tensors.hpp>
 
 #include <array>
 #include <cstring>

@@ -3,7 +3,7 @@
 #include <tgraph/base/error.hpp>
 #include <tgraph/formats/checkpoint.hpp>
 #include <tgraph/formats/checks.hpp>
-#include <tgraph/plan/unused_tensors.hpp>
+#include <tgraph/plan/binding/unused_tensors.hpp>
 
 #include <span>
 #include <string>

@@ -3,14 +3,14 @@
 #include <tgraph/base/error.hpp>
 #include <tgraph/formats/settings.hpp>
 #include <tgraph/ops/recurrent.hpp>
-#include <tgraph/plan/earlier_values.hpp>
-#include <tgraph/plan/embeddings.hpp>
-#include <tgraph/plan/fingerprint.hpp>
+#include <tgraph/plan/binding/earlier_values.hpp>
+#include <tgraph/plan/binding/embeddings.hpp>
+#include <tgraph/plan/binding/fingerprint.hpp>
+#include <tgraph/plan/binding/resolved_options.hpp>
+#include <tgraph/plan/binding/unused_settings.hpp>
+#include <tgraph/plan/binding/unused_tensors.hpp>
+#include <tgraph/plan/binding/weight_finder.hpp>
 #include <tgraph/plan/preparation.hpp>
-#include <tgraph/plan/resolved_options.hpp>
-#include <tgraph/plan/unused_settings.hpp>
-#include <tgraph/plan/unused_tensors.hpp>
-#include <tgraph/plan/weight_finder.hpp>
 
 #include <algorithm>
 #include <map>
