@@ -92,6 +92,7 @@ TEST_CASE("every format's products in rotated integers match its decoded weights
     CHECK(error > in_kernels::limits.exact_product);
     CHECK(error <= 0.06);
   }
+  CHECK(worst_error(tgraph::format_id::f16, {33, 37, 513}, 1) <= 0.06);  // Unaligned results fall back to halves.
   CHECK(worst_error(tgraph::format_id::f16, {36, 37, 513}, 1) <= 0.06);
   CHECK(worst_error(tgraph::format_id::q4_k, {17 * 256, 2048, 1100}, 1e4) <= 0.06);  // Blocks take several tasks.
   CHECK(worst_error(tgraph::format_id::q6_k, {40, 70 * 256, 520}, 1) <= 0.06);       // Rows are too long to keep.

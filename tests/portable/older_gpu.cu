@@ -57,7 +57,19 @@ TEST_CASE("the code for older GPUs gives the CPU's logits") {
   });
 }
 
-TEST_CASE("the code for older GPUs multiplies in integers, in halves and in FP8") {
+TEST_CASE("the code for older GPUs multiplies in integers") {
+  if (!gpu::is_available()) SKIP("there is no usable GPU");
+  const checkpoint file = synthetic_hybrid({.width = 512, .experts = 4, .format = format_id::q4_k}).file;
+  const std::vector<token> tokens = random_tokens(700, 101);
+  const auto logits_with = [&](prefill_type type) {
+    sequence text = gpu::load<models::qwen35moe>(file, {.context = 700, .prefill_type = type}).start();
+    return feed_in_chunks(text, tokens, {700}).at(699);
+  };
+  const double error = nmse(logits_with(prefill_type::integer), logits_with(prefill_type::floating_point));
+  CHECK((error > 0 && error < 3e-3));
+}
+
+TEST_CASE("the code for older GPUs matches the CPU in integers, in halves and in FP8") {
   if (!gpu::is_available()) SKIP("there is no usable GPU");
   const auto [format, products, limit] = GENERATE(std::tuple(format_id::q4_k, prefill_type::integer, 3e-3),
                                                   std::tuple(format_id::f16, prefill_type::automatic, 2e-5),
