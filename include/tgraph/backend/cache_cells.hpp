@@ -28,8 +28,8 @@ inline void rotate_runs(std::span<float> values, int rotation) {
 
 inline bool encode_fp8_block(float_block values, byte* to) {
   const float scale = largest_magnitude(values) / largest_fp8_level;
-  for (std::size_t i = 0; i < values.size(); ++i)
-    to[2 + i] = formats::narrow_to_e4m3(values[i] * inverse_scale(scale / 256));
+  const float inverse = inverse_scale(scale / 256);
+  for (std::size_t i = 0; i < values.size(); ++i) to[2 + i] = formats::narrow_to_e4m3(values[i] * inverse);
   return store_scale(scale, to);
 }
 

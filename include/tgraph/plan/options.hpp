@@ -38,7 +38,7 @@ enum class prefill_type {
   automatic,  ///< In 8-bit integers on the CPU. CUDA takes those only where they cost little, and FP8 for weights in
               ///< FP8.
   floating_point,  ///< Slower and exact: floats on the CPU, and halves on a GPU.
-  integer,         ///< On CUDA, faster and less exact: steps of over 512 tokens use 8-bit tensor cores, in any format.
+  integer,         ///< On CUDA, faster and less exact: long steps use 8-bit tensor cores, in any format.
 };
 
 /// Where a generator gets the tokens that it tries ahead of the model.

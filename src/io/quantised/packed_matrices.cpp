@@ -109,8 +109,9 @@ struct fp8_matrix {
       return write_q8_0_row(codes.columns(), to,
                             [&](std::int64_t column) { return scale(column) * formats::widen_e4m3(own[column]); });
     for (std::int64_t first = 0; first < codes.columns(); first += fp8::block_values, to += fp8::block_bytes) {
-      if (!std::isfinite(scale(first) * formats::largest_e4m3)) return false;
-      fp8::write(scale(first), &own[first], to);
+      const float step = scale(first);
+      if (!std::isfinite(step * formats::largest_e4m3)) return false;
+      fp8::write(step, &own[first], to);
     }
     return true;
   }

@@ -1,7 +1,8 @@
 #include "webgpu/shaders/heads.hpp"
-#include "webgpu/weights/decoder.hpp"
 
 #include <cmath>
+
+#include "webgpu/weights/decoder.hpp"
 
 namespace tgraph::webgpu::detail {
 namespace {
