@@ -45,6 +45,15 @@ TEST_CASE("long steps of coarse weights, and of FP8, stay close to the CPU by de
   for (const int longest : {400, 700}) family_serves_batches(file, each_lowering(), longest, limit);
 }
 
+TEST_CASE("a feed-forward's hidden values keep their range on the way to its second half") {
+  const float size = GENERATE(1.0F, 1e-9F, 1e9F);
+  synthetic made =
+      synthetic_llama({.head_size = 64, .width = 256, .feed_forward = 768, .layers = 1, .formats = {format_id::bf16}});
+  made.add_random("blk.0.ffn_up.weight", 256, 768, format_id::bf16, size / 16);
+  made.add_random("blk.0.ffn_down.weight", 768, 256, format_id::bf16, 1 / size / 16);
+  family_serves_batches(made.file, each_lowering(), 700, family_limit);
+}
+
 TEST_CASE("families with expert biases and short convolutions match the CPU") {
   const options wanted = each_lowering();
   for (const checkpoint& file : {families::gpt_oss(), families::lfm2moe()})

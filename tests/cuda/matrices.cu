@@ -1,5 +1,7 @@
 #include "support/cases/matrices.hpp"
 
+#include <catch2/generators/catch_generators.hpp>
+
 #include "back_ends.cuh"
 
 using namespace tgraph::testing;
@@ -67,6 +69,40 @@ TEST_CASE("every format's products match its decoded weights once those are conv
     INFO(name_of(format));
     CHECK(direct_error(tgraph::prefill_type::floating_point, format, {1028, 2304, 1300}) <=
           in_kernels::limits.exact_product);
+  }
+}
+TEST_CASE("results that are handed over as halves keep the range of floats") {
+  const int width = GENERATE(256, 768, 3072);
+  const int count = GENERATE(513, 1100);
+  CAPTURE(width, count);
+  constexpr int usual = 4;
+  constexpr float sizes[] = {1, 1, 0.01F, 100, 3e-5F, 5000, 1e-12F, 1e12F};
+  random_numbers random(1);
+  std::vector<float> inputs;
+  for (const float size : sizes)
+    for (int i = 0; i < width; ++i) inputs.push_back(size * random.centred());
+  synthetic made;
+  made.set("block_count", 2);  // Both layers have the one matrix.
+  made.add_floats("inputs.weight", width, inputs);
+  made.add_matrix("weights.weight", width, width, tgraph::format_id::f16);
+  made.add_floats("table.weight", width, std::vector<float>(inputs.size()));
+  rows wanted;
+  for (int id = 0; id < std::ssize(sizes); ++id)
+    wanted.push_back(reference::row_of(made.file.tensors.at("inputs.weight"), id));
+  wanted = reference::multiply(made.file, "weights", reference::multiply(made.file, "weights", wanted));
+
+  tgraph::options settings = sized(count);
+  settings.batch = settings.logit_rows = count;
+  tgraph::model model = load_fused<in_kernels, matrices::product_plus_row>(made.file, settings);
+  std::vector<tgraph::token> tokens = random_tokens(count, usual);
+  // No block is repeated; then the first; and then the last too.
+  for (const int place : {-1, 0, 131, count - 30, count - 1}) {
+    if (place >= 0)
+      tokens[place] = usual + static_cast<int>(std::ranges::count_if(tokens, [](int id) { return id >= usual; }));
+    rows expected;
+    for (const tgraph::token id : tokens) expected.push_back(wanted[id]);
+    tgraph::sequence text = model.start();
+    CHECK(worst_nmse(feed_showing_all(text, tokens), expected) <= 1e-6);
   }
 }
 TEST_CASE("FP8 tensor cores are exact for inputs that FP8 holds") {

@@ -42,7 +42,7 @@ struct query_tile {
 };
 
 /// With wide heads, two groups of four warps make the same scores, and each sums half of the values.
-template <int Width, cell_type Type> class prefill_block {
+template <int Width, cell_type Type, bool Pipelined> class prefill_block {
  public:
   static constexpr int warps = prefill_warps(Width);
   static constexpr bool is_wide = Width > largest_head;
@@ -73,19 +73,14 @@ template <int Width, cell_type Type> class prefill_block {
   }
 
  private:
-  /// Wider heads leave too few registers to have two pages under way.
-  static constexpr bool is_pipelined = cache_page<Type>::suits_wgmma && Width <= 128;
+  static constexpr bool is_pipelined = Pipelined && has_wgmma;
 
-  struct page_cursor {
+  struct page_cursor : buffer_cursor {
     int page;
-    int buffer = 0;
-    int lap = 0;
 
     TGRAPH_DEVICE void advance(int buffers) {
       ++page;
-      if (++buffer < buffers) return;
-      buffer = 0;
-      ++lap;
+      buffer_cursor::advance(buffers);
     }
   };
 
@@ -197,7 +192,7 @@ template <int Width, cell_type Type> class prefill_block {
     const int own[] = {index_of(own_row(0)), index_of(own_row(1))};
     const float cap = core_.softcap * log2_of_e;
 
-    page_cursor next{first_page};
+    page_cursor next{{}, first_page};
     const auto await_page = [&] {
       const int first = next.page * page_positions;
       const int last = first + page_positions - 1;
@@ -356,13 +351,13 @@ template <int Width, cell_type Type> class prefill_block {
 };
 
 /// The table is several kernels old, so it may read that before it waits.
-template <int Width, cell_type Type>
+template <int Width, cell_type Type, bool Pipelined = false>
 __global__ void __launch_bounds__(32 * prefill_warps(Width), 1)
     prefill_attention(const __grid_constant__ attention_core core, const __grid_constant__ prefill_plan plan,
                       const __grid_constant__ step_view step, const int* prompt_starts, int prompts,
                       int least_pages_a_split) {
   const query_tile tile(step, prompt_starts, prompts, core.group, prefill_rows(Width));
-  if (tile.count > 0) prefill_block<Width, Type>(core, plan, step, tile).run(least_pages_a_split);
+  if (tile.count > 0) prefill_block<Width, Type, Pipelined>(core, plan, step, tile).run(least_pages_a_split);
 }
 
 /// The next stage's input, if this is to write it.
@@ -383,9 +378,13 @@ template <int = 0>
 void launch_prefill_attention(const attention_core& core, const prefill_plan& given, const launcher& launch) {
   prefill_plan plan = given;
   plan.next = hand_over_long_results(core, launch);
-  const auto kernel = kernel_for(core.keys, [&]<int Width, cell_type Type> { return prefill_attention<Width, Type>; });
-  const int warps = prefill_warps(plan.width);
   const step_signature& step = launch.signature;
+  const bool is_long = step.prompt_tokens() >= step.prompts * prefill_plan::least_pipelined_tokens;
+  const auto kernel = kernel_for(core.keys, [&]<int Width, cell_type Type> {
+    constexpr bool suits = prefill_plan::suits_pipeline(Width, Type == cell_type::halves);
+    return is_long && launch.gpu.has_wgmma ? prefill_attention<Width, Type, suits> : prefill_attention<Width, Type>;
+  });
+  const int warps = prefill_warps(plan.width);
   const int tiles = divide_up(step.prompt_tokens() * core.group, 16 * warps) + step.prompts - 1;
   const int splits = prefill_plan::splits_for(tiles * core.keys.heads, launch.gpu.multiprocessors);
   const bool is_one_wave = splits * tiles * core.keys.heads <= launch.gpu.multiprocessors;

@@ -22,6 +22,9 @@ struct prefill_plan {
   static constexpr int most_buffers = 6;
   static constexpr int control_bytes = 128;
   static constexpr int fixed_bytes = control_bytes + 16 * largest_head;  // Products run on past a narrow head.
+  /// In the mean prompt of a step. Having two pages under way costs a block 1.6 us on an H100, which few pages cannot
+  /// repay.
+  static constexpr int least_pipelined_tokens = 512;
 
   int width;
   int buffers = 0;  ///< For a page of keys and values each. Without any, wide heads are read straight from L2.
@@ -29,6 +32,9 @@ struct prefill_plan {
   float* partials = nullptr;
   matmul_input next{};     ///< If it has values, the results go there as the input of the next stage, and nowhere else.
   std::uint16_t* queries;  ///< [token][head][padded size], as halves that are already scaled.
+
+  /// Wider heads leave too few registers to have two pages under way.
+  static constexpr bool suits_pipeline(int width, bool is_in_halves) { return width <= 128 && is_in_halves; }
 
   static int width_for(int head_size) { return head_size <= 64 ? 64 : head_size <= 128 ? 128 : largest_head; }
   static std::size_t query_bytes(const attention_core& core, int tokens) {
@@ -55,7 +61,7 @@ struct prefill_plan {
       return;
     }
     const int buffer_bytes = 2 * page_positions / tile_positions * core.keys.tile_bytes;
-    const bool is_pipelined = needs.gpu.has_wgmma && width <= 128 && core.keys.type == cache_type::f16;
+    const bool is_pipelined = needs.gpu.has_wgmma && suits_pipeline(width, core.keys.type == cache_type::f16);
     const int for_queries = is_pipelined ? prefill_rows(width) * width : 0;  // Half of each.
     buffers = lesser(most_buffers, (needs.gpu.shared_bytes - fixed_bytes - for_queries) / buffer_bytes);
     shared_bytes = fixed_bytes + for_queries + buffers * buffer_bytes;

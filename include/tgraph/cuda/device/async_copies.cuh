@@ -60,6 +60,18 @@ struct mbarrier {
   }
 };
 
+/// A place in a ring of buffers that are used in turn.
+struct buffer_cursor {
+  int buffer = 0;
+  word lap = 0;
+
+  TGRAPH_DEVICE void advance(int buffers) {
+    if (++buffer < buffers) return;
+    buffer = 0;
+    ++lap;
+  }
+};
+
 enum class reuse {
   never,  ///< Read once a step, so it should leave L2 first.
   soon,

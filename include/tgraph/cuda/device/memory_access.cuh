@@ -92,6 +92,9 @@ TGRAPH_DEVICE void store_if(bool condition, uint2* to, uint2 v) {
   asm volatile("{.reg .pred p; setp.ne.u32 p, %0, 0; @p st.global.v2.b32 [%1], {%2,%3};}" ::"r"(int{condition}),
                "l"(to), "r"(v.x), "r"(v.y));
 }
+TGRAPH_DEVICE void store_shared(byte* shared, word first, word second) {
+  asm volatile("st.shared.v2.b32 [%0], {%1,%2};" ::"r"(shared_address(shared)), "r"(first), "r"(second) : "memory");
+}
 TGRAPH_DEVICE void store_shared_if(bool condition, float4& shared, float4 v) {
   asm volatile("{.reg .pred p; setp.ne.u32 p, %0, 0; @p st.shared.v4.f32 [%1], {%2,%3,%4,%5};}" ::"r"(int{condition}),
                "r"(shared_address(&shared)), "f"(v.x), "f"(v.y), "f"(v.z), "f"(v.w)

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <tgraph/cuda/device/element_type.hpp>
 #include <tgraph/cuda/executor/step_kernel/protocol.cuh>
 
 #include <type_traits>
@@ -18,7 +19,7 @@ struct handover {
   const void* record = nullptr;  ///< The next's, on the host.
   int tokens = 0;
   int parity = 0;
-  bool is_bfloats = false;  ///< Instead, it has only narrowed its results, each row at the start of its floats' place.
+  result_form form = result_form::floats;  ///< With any other, it has written nothing into the scratch.
 };
 
 /// Launches a step's kernels, each as a dependent of the last where the GPU allows it. So every kernel calls
@@ -43,8 +44,10 @@ struct launcher {
   bool feeds_only_next = false;           ///< Nothing else reads its results.
 
   bool is_short() const { return tokens <= most_decode_tokens && !signature.is_short_as_long; }
-  bool has_prepared(const void* stage) const { return is_handed_to(stage) && !handover->is_bfloats; }
-  bool has_narrowed(const void* stage) const { return is_handed_to(stage) && handover->is_bfloats; }
+  bool has_prepared(const void* stage) const { return is_handed_to(stage) && handover->form != result_form::bfloats; }
+  result_form form_given_to(const void* stage) const {
+    return is_handed_to(stage) ? handover->form : result_form::floats;
+  }
   bool is_handed_to(const void* stage) const {
     return handover != nullptr && handover->record == stage && handover->tokens == tokens;
   }

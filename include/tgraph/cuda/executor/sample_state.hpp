@@ -15,7 +15,7 @@ inline constexpr int sample_threads = 1024;
 /// warps.
 inline constexpr int sample_blocks = 32;
 inline constexpr int most_listed = 256;
-inline constexpr int samples_at_once = 32;
+inline constexpr int samples_at_once = 128;
 
 /// A token's logit and then its id, arranged so that the likelier of two tokens has the greater key. 0 is no token.
 using rank_key = unsigned long long;

@@ -11,7 +11,7 @@ namespace tgraph::gpu::detail {
 enum class input_form { strided, floats, bfloats };
 
 inline input_form form_of_input(const projection_core& stage, const launcher& launch) {
-  if (launch.has_narrowed(&stage)) return input_form::bfloats;
+  if (launch.form_given_to(&stage) == result_form::bfloats) return input_form::bfloats;
   return stage.layout.has_plain_input ? input_form::floats : input_form::strided;
 }
 

@@ -101,6 +101,7 @@ template <std::derived_from<ops::projection> Op> class output_quad {
     float4 values[greater(branches::most_extras, 1)];
   };
 
+  output_quad() = default;
   TGRAPH_DEVICE output_quad(const projection_record<Op>& stage, int unit, int in_unit, int expert = 0)
       : branch_(stage.branch_of(unit)) {
     const projection_branch& owner = stage.own_branches[branch_];
@@ -126,13 +127,13 @@ template <std::derived_from<ops::projection> Op> class output_quad {
     TGRAPH_UNROLL
     for (int i = 0; i < branches::most_extras; ++i)
       if (i < branches::extras_of(branch_))
-        found.values[i] = __ldcg(reinterpret_cast<const float4*>(extras_[i].row(token)));
+        found.values[i] = __ldcg(
+            reinterpret_cast<const float4*>(extras_[i].data + dense_blocks{}.place(token, extras_[i].token_stride)));
     return found;
   }
 
-  /// As `output_row::write`, and returns the results.
-  TGRAPH_DEVICE float4 write(int owner, bool is_wanted, std::invocable<int> auto product, const extras& others,
-                             const token_blocks auto& blocks) const {
+  /// `product(part)` is before its scale and bias.
+  TGRAPH_DEVICE float4 finish(std::invocable<int> auto product, const extras& others) const {
     float4 products[branches::most_matrices];
     TGRAPH_UNROLL
     for (int i = 0; i < branches::most_matrices; ++i) products[i] = product(i) * scales_[i] + biases_[i];
@@ -146,9 +147,12 @@ template <std::derived_from<ops::projection> Op> class output_quad {
         own_others[i] = is_single_[i] ? others.values[i].x : others.values[i].*row;
       return branches::finish(branch_, own_products, own_others);
     };
-    const float4 results{result(&float4::x), result(&float4::y), result(&float4::z), result(&float4::w)};
+    return {result(&float4::x), result(&float4::y), result(&float4::z), result(&float4::w)};
+  }
+
+  /// `owner` is the token, or what `blocks` has in its place.
+  TGRAPH_DEVICE void store(int owner, bool is_wanted, float4 results, const token_blocks auto& blocks) const {
     store_if(is_wanted, y_.data + blocks.place(owner, y_.token_stride), results);
-    return results;
   }
 
   bool exists;
@@ -250,8 +254,8 @@ TGRAPH_DEVICE void write_products(const projection_record<Op>& stage, int first_
       const auto product = [&, factor = of_token(own_factors)](int part) {
         return *reinterpret_cast<const float4*>(&space.values[in_round][16 * part + row]) * factor;
       };
-      own.write(blocks.are_sorted ? of_token(own_owners) : token, token < end, product,
-                reads_ahead ? others[round][i] : own.read(lesser(token, block.end - 1)), blocks);
+      own.store(blocks.are_sorted ? of_token(own_owners) : token, token < end,
+                own.finish(product, reads_ahead ? others[round][i] : own.read(lesser(token, block.end - 1))), blocks);
     }
     read_rounds(pace * (round + 1));
   }

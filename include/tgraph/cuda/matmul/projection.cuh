@@ -120,7 +120,10 @@ struct body<Op> {
     if (stream_k_stage product(stage, launch); product.plan.is_chosen())
       return product.template run<Op, row_kind::token>(stage, stage, {});
 
-    const matmul_input input = long_input_of(stage, launch);
+    const matmul_input input =
+        launch.form_given_to(&stage) == result_form::halves
+            ? matmul_input(reinterpret_cast<byte*>(const_cast<float*>(stage.input.x.data)), launch.tokens)
+            : long_input_of(stage, launch);
     if (!launch.has_prepared(&stage)) prepare_matmul_input(stage, input, launch.tokens, launch);
     multiply_blocks(stage, input, dense_blocks{launch.tokens}, divide_up(launch.tokens, block_tokens(stage, launch)),
                     {}, launch);

@@ -24,7 +24,7 @@ struct dense_blocks {
   TGRAPH_DEVICE int first_unit(const token_block& /*block*/, int /*part*/) const { return 0; }
   TGRAPH_DEVICE int owner(int row) const { return row; }
   TGRAPH_DEVICE std::size_t place(int token, int token_stride) const {
-    return static_cast<std::size_t>(token) * token_stride;
+    return std::size_t{static_cast<word>(token)} * static_cast<word>(token_stride);
   }
 };
 

@@ -10,14 +10,14 @@ template <std::derived_from<ops::projection> Op>
 TGRAPH_DEVICE const byte* find_panel(const projection_record<Op>& stage, const direct_matmul& plan,
                                      const token_blocks auto& blocks, const direct_task& task, int index) {
   using branches = typename parameters<Op>::branches;
-  const int panels = stage.units * branches::most_matrices;
-  const int own = lesser(task.first_panel + lesser(index, plan.panels - 1), panels - 1);
+  constexpr int matrices = branches::most_matrices;
+  const int own = lesser(task.first_panel + lesser(index, plan.panels - 1), stage.units * matrices - 1);
+  const int unit = plan.unit_at(own / matrices);
   if (plan.converted != nullptr)
-    return plan.converted + std::size_t{1} * (task.block.expert * panels + own) *
+    return plan.converted + std::size_t{1} * ((task.block.expert * stage.units + unit) * matrices + own % matrices) *
                                 (stage.layout.column_tiles * plan.tile_bytes(plan.elements));
-  const int unit = own / branches::most_matrices;
   const int branch = stage.branch_of(unit);
-  const int matrix = lesser(own % branches::most_matrices, branches::matrices_of(branch) - 1);
+  const int matrix = lesser(own % matrices, branches::matrices_of(branch) - 1);
   return stage.panel_of(unit + blocks.first_unit(task.block, matrix), stage.own_branches[branch], matrix).data;
 }
 
@@ -34,6 +34,8 @@ TGRAPH_DEVICE void copy_lines(const direct_matmul& plan, direct_ring& ring, int 
   TGRAPH_ROLLED
   for (int line = 0; line < plan.lines; ++line, ring.advance()) {
     ring.wait_until_free();
+    if (line < plan.buffers)
+      fence_async_proxy();  // An epilogue may have written there, and its own fence would wait for its results.
     const mbarrier full = ring.full(ring.buffer);
     const copy_group copies(full, input_bytes + plan.panels / 2 * formats::slab_bytes);
     copies.copy<reuse::soon>(ring.inputs() + copier * input_bytes, input.line(block.first, line) + copier * input_bytes,

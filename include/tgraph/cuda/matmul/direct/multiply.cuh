@@ -2,7 +2,10 @@
 
 #include <tgraph/cuda/matmul/direct/conversion.cuh>
 #include <tgraph/cuda/matmul/direct/fetch.cuh>
+#include <tgraph/cuda/matmul/direct/halved_results.cuh>
 #include <tgraph/cuda/matmul/direct/results.cuh>
+#include <tgraph/cuda/matmul/matmul_input.cuh>
+#include <tgraph/cuda/matmul/stream_k/plan.hpp>
 
 namespace tgraph::gpu::detail {
 
@@ -30,10 +33,11 @@ __global__ void __launch_bounds__(direct_threads, 1)
         }
         return;
       }
-      const direct_results<Op, Blocks> results(stage, plan, blocks, task, layout);
+      direct_results<Op, Blocks> results(stage, plan, blocks, task, layout);
       line_sums sums;
-      multiply_lines(plan, ring, layout, sums, [&]() TGRAPH_INLINE { results.prefetch(); });
-      results.write(sums, input.factors);
+      const int held = multiply_lines(plan, ring, layout, sums, [&]() TGRAPH_INLINE { results.prefetch(); });
+      results.write(sums, input.factors, layout.take_inputs(ring.inputs_of(held)));
+      ring.release(held);
     });
   } else {
     give_up_registers<56>();
@@ -52,30 +56,46 @@ __global__ void __launch_bounds__(direct_threads, 1)
   if (plan.cluster > 1) sync_cluster();  // Neither block may leave while the other can still reach it.
 }
 
-/// Products of 8-bit elements have fewer true bits than a bfloat, so the next matmul may as well read half the bytes.
-inline bool hand_over_bfloats(const projection_core& stage, const launcher& launch) {
+/// The narrowest form that the next stage can take, if only it reads the results.
+inline result_form form_for_next(const projection_core& stage, const launcher& launch) {
   const auto* next = static_cast<const projection_core*>(launch.next_projection);
-  if (stage.direct_elements == element_type::halves || next == nullptr || launch.handover == nullptr ||
-      !launch.feeds_only_next || !next->reads_plainly(stage.branch(0).y, stage.branch(0).rows))
-    return false;
-  *launch.handover = {.record = next, .tokens = launch.tokens, .is_bfloats = true};
-  return true;
+  const projection_branch& only = stage.branch(0);
+  if (next == nullptr || launch.handover == nullptr || !launch.feeds_only_next ||
+      !next->reads_plainly(only.y, only.rows))
+    return result_form::floats;
+  if (launch.gpu.has_wgmma && launch.tokens > stream_k_plan::most_tokens && next->input.gain == nullptr &&
+      next->input_elements(launch.tokens) == element_type::halves && only.y.token_stride == only.rows &&
+      halved_results::fits(launch.tokens, only.rows))
+    return result_form::halves;
+  // Products of 8-bit elements have fewer true bits than a bfloat.
+  return stage.direct_elements == element_type::halves ? result_form::floats : result_form::bfloats;
 }
 
 /// The product of at most `count` blocks of tokens, whose input is ready.
 template <std::derived_from<ops::projection> Op, token_blocks Blocks>
 void launch_direct_matmul(const projection_record<Op>& stage, const matmul_input& input, const Blocks& blocks,
                           int count, const expert_stack& stack, const launcher& launch) {
-  direct_matmul plan(stage, count, Blocks::are_sorted, launch.gpu);
-  if (stage.converts_weights) {
-    byte* const converted = input.end(stage.layout.column_tiles);
+  const result_form form = can_narrow<Op, Blocks> ? form_for_next(stage, launch) : result_form::floats;
+  direct_matmul plan(stage, count, Blocks::are_sorted, launch.gpu, form);
+  if (stage.converts_weights) {  // A dense input may have been handed over outside the scratch.
+    byte* const converted = (Blocks::are_sorted ? input : long_input_of(stage, launch)).end(stage.layout.column_tiles);
     convert_weights(stage, stack, converted, launch);
     plan.converted = converted;
   }
-  plan.writes_bfloats = can_narrow<Op, Blocks> && hand_over_bfloats(stage, launch);
-  const int grid = lesser(plan.tasks(), launch.gpu.multiprocessors / plan.cluster * plan.cluster);
-  launch(multiply_directly<Op, Blocks>, {dim3(grid), direct_threads, plan.shared_bytes, plan.cluster}, stage, plan,
-         input, blocks, launch.step.alarm);
+  const auto multiply = [&] {
+    const int grid = lesser(plan.tasks(), launch.gpu.multiprocessors / plan.cluster * plan.cluster);
+    launch(multiply_directly<Op, Blocks>, {dim3(grid), direct_threads, plan.shared_bytes, plan.cluster}, stage, plan,
+           input, blocks, launch.step.alarm);
+  };
+  if (form != result_form::floats)
+    *launch.handover = {.record = launch.next_projection, .tokens = launch.tokens, .form = form};
+  if (form != result_form::halves) return multiply();
+
+  plan.halved = {stage.branch(0).y.data, launch.tokens, stage.branch(0).rows / formats::tile_columns};
+  multiply();
+  launch_settling(plan.halved, plan.row_blocks, launch);
+  plan.is_repeat = true;
+  multiply();
 }
 
 }  // namespace tgraph::gpu::detail

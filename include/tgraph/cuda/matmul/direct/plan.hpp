@@ -1,8 +1,9 @@
 #pragma once
 
-#include <tgraph/cuda/matmul/prefill_shapes.hpp>
+#include <tgraph/cuda/matmul/direct/halved_results.hpp>
 
 #include <algorithm>
+#include <climits>
 #include <cstdint>
 #include <optional>
 #include <utility>
@@ -18,6 +19,7 @@ struct direct_matmul {
   static constexpr int task_tokens = 128;
   static constexpr int most_panels = 16;
   using widths = std::integer_sequence<int, 16, 14, 12, 8, 4>;  ///< In panels. Each is an instruction of its own.
+  static constexpr int band_blocks = 16;  ///< Of tokens, whose inputs stay in L2 while all the weights pass.
   static constexpr int most_branches = 8;
   static constexpr int most_buffers = 8;
   static constexpr int input_bytes = task_tokens * matmul_input::line_bytes;
@@ -31,6 +33,11 @@ struct direct_matmul {
     float ratios[most_panels][4][4];
   };
 
+  struct task_place {
+    int token_block;
+    int row_block;
+  };
+
   element_type elements;
   int lines;
   int token_blocks;
@@ -39,18 +46,23 @@ struct direct_matmul {
   int cluster = 1;  ///< Blocks that have the same weights, and each fetch a share of them for all.
   int buffers = 0;
   int shared_bytes = 0;
-  bool writes_bfloats = false;      ///< See `handover`.
+  result_form form;
+  bool is_repeat = false;  ///< Of only the tokens that `halved` has flagged.
+  halved_results halved{};
   const byte* converted = nullptr;  ///< The weights, if they have been converted.
 
   /// With experts, `count` is the most blocks of tokens that there can be.
-  direct_matmul(const projection_core& stage, int count, bool has_experts, const device_limits& gpu)
+  direct_matmul(const projection_core& stage, int count, bool has_experts, const device_limits& gpu,
+                result_form results = result_form::floats)
       : elements(stage.direct_elements),
         lines(elements == element_type::e4m3 ? stage.input.columns / formats::fp8::block_values
                                              : stage.layout.column_tiles * lines_a_tile()),
-        token_blocks(count) {
+        token_blocks(count),
+        form(results) {
     const int all = stage.units * stage.most_matrices;
     // A narrow task waits for its inputs, and any task for its results to be written.
     const auto time = [&](int width) {
+      if (form == result_form::halves && width % (halved.line_units * stage.most_matrices) != 0) return INT_MAX;
       return divide_up(divide_up(all, width) * count, gpu.multiprocessors) * (greater(width, 6) + 2);
     };
     if (gpu.has_wgmma) panels = quickest(widths{}, time);
@@ -68,6 +80,17 @@ struct direct_matmul {
   }
   TGRAPH_HOST_DEVICE int buffer_bytes() const { return input_bytes + panels * formats::slab_bytes; }
   TGRAPH_HOST_DEVICE int tasks() const { return token_blocks * row_blocks; }
+  /// A task's block of tokens and of rows. Tasks go through a band of the first, and then to the next rows.
+  TGRAPH_HOST_DEVICE task_place place_of(int task, int band) const {
+    const int first = task / (band * row_blocks) * band;
+    const int blocks = band == 1 ? 1 : lesser(band, token_blocks - first);
+    const int in_band = task - first * row_blocks;
+    return {first + in_band % blocks, in_band / blocks};
+  }
+  /// Tasks take the units in the order of their places.
+  TGRAPH_HOST_DEVICE int unit_at(int place) const {
+    return form == result_form::halves ? halved.unit_at(place) : place;
+  }
 
   /// Settles whether a stage is one, of which elements, and from how many tokens. A token takes `used` of its experts.
   static void choose(projection_core& stage, const stage_setting& setting, int experts = 1, int used = 1) {
@@ -101,7 +124,7 @@ struct direct_matmul {
     const int as_kept = 1 + task_tokens * (can_be_narrow ? std::clamp(filling_blocks - 1, 1, 4) : 4);
     const bool can_convert = stage.branch_count <= most_branches;
     const auto are_all = [&](format_id format) { return has_only(stage, [=](format_id id) { return id == format; }); };
-    const bool has_long_rows = stage.input.columns >= 2 * stage.units * stage.most_matrices * formats::tile_rows;
+    const bool has_long_rows = stage.input.columns >= stage.units * stage.most_matrices * formats::tile_rows;
     const std::pair<bool, use> uses[] = {
         {setting.prefill_type != prefill_type::floating_point && setting.gpu.has_fp8() && are_all(format_id::fp8),
          {e4m3, as_kept}},

@@ -17,6 +17,12 @@ struct sums_layout {
 
   /// Of the warps that multiply together.
   TGRAPH_DEVICE int first_token() const { return has_wgmma ? warp / 4 * 64 : token(0); }
+
+  /// Waits until no warp reads this one's inputs, and returns where 16 tokens' lines are that it may overwrite.
+  TGRAPH_DEVICE byte* take_inputs(byte* all) const {
+    sync_at_barrier(1 + first_token() / 32, has_wgmma ? 128 : 64);
+    return all + token(warp / 4 * 8) * matmul_input::line_bytes;
+  }
 };
 
 template <element_type Type, int Panels> class direct_products {
@@ -24,9 +30,10 @@ template <element_type Type, int Panels> class direct_products {
   TGRAPH_DEVICE direct_products(direct_ring& ring, sums_layout layout, line_sums& sums)
       : ring_(ring), layout_(layout), sums_(sums) {}
 
-  /// Calls `near_end()` some lines before the last.
-  TGRAPH_DEVICE void run(int lines, std::invocable auto near_end) {
-    const int near = lesser(lines, 6);
+  /// Calls `near_end()` some lines before the last, and the warps in turn, or their reads would hold up the copies.
+  /// Returns the last one's buffer, which it has not released.
+  TGRAPH_DEVICE int run(int lines, std::invocable auto near_end) {
+    const int near = lesser(lines, 6 + layout_.warp * lesser(3, lines / 8));
     int earlier = none;  // A buffer whose products may still be running.
     pin(sums_);
     TGRAPH_ROLLED
@@ -41,11 +48,13 @@ template <element_type Type, int Panels> class direct_products {
       const bool is_scaled = Type == element_type::e4m3 && uniform(changes.x | changes.y) != 0;
       if (lines > 1 && (is_scaled || !has_wgmma)) {
         finish(earlier, is_scaled);
+        ring_.release(earlier);
         earlier = none;
       }
       ring_.advance();
     } while (--lines > 0);
     finish(earlier, Type != element_type::halves);
+    return earlier;
   }
 
  private:
@@ -65,7 +74,6 @@ template <element_type Type, int Panels> class direct_products {
     }
     pin(sums_);
     if constexpr (!has_wgmma) fence_async_proxy();  // The next copy must not overtake the loads.
-    ring_.release(buffer);
   }
 
   TGRAPH_DEVICE void start_as_group() {
@@ -103,14 +111,15 @@ template <element_type Type, int Panels> class direct_products {
   line_sums& sums_;
 };
 
-/// A task's products, by the loop for its elements and width.
-TGRAPH_DEVICE void multiply_lines(const direct_matmul& plan, direct_ring& ring, sums_layout layout, line_sums& sums,
-                                  std::invocable auto near_end) {
+/// A task's products, by the loop for its elements and width. Returns a buffer that is still to be released.
+TGRAPH_DEVICE int multiply_lines(const direct_matmul& plan, direct_ring& ring, sums_layout layout, line_sums& sums,
+                                 std::invocable auto near_end) {
+  int held = 0;
   const auto of_type = [&]<element_type Type>() TGRAPH_INLINE {
     const auto attempt = [&]<int Panels>() TGRAPH_INLINE {
       if constexpr (has_wgmma || Panels == direct_matmul::most_panels) {
         if (has_wgmma && plan.panels != Panels) return false;
-        direct_products<Type, Panels>(ring, layout, sums).run(plan.lines, near_end);
+        held = direct_products<Type, Panels>(ring, layout, sums).run(plan.lines, near_end);
         return true;
       }
       return false;
@@ -119,11 +128,12 @@ TGRAPH_DEVICE void multiply_lines(const direct_matmul& plan, direct_ring& ring, 
       return (attempt.template operator()<Panels>() || ...);
     }(direct_matmul::widths{});
     __builtin_assume(is_known);
+    return held;
   };
   using enum element_type;
   if (plan.elements == halves) return of_type.template operator()<halves>();
   if (plan.elements == e4m3) return of_type.template operator()<e4m3>();
-  of_type.template operator()<integers>();
+  return of_type.template operator()<integers>();
 }
 
 }  // namespace tgraph::gpu::detail

@@ -5,12 +5,13 @@
 
 namespace tgraph::gpu::detail {
 
-/// Whether it may hand its results over as bfloats: those of a feed-forward's first half, which are the most.
+/// Whether it may hand its results over in 16 bits: those of a feed-forward's first half, which are the most.
 template <std::derived_from<ops::projection> Op, token_blocks Blocks>
 inline constexpr bool can_narrow =
     !Blocks::are_sorted && parameters<Op>::branches::count == 1 && parameters<Op>::branches::extras == 0;
 
-/// The epilogue of one warp's part in a task of a direct matmul. It takes four squares of the sums at a time.
+/// The epilogue of one warp's part in a task of a direct matmul. Two squares of the sums at a time, a *pair*, pass
+/// through shared memory, so that a lane gets four adjacent rows and a warp writes whole lines. A round is four units.
 template <std::derived_from<ops::projection> Op, token_blocks Blocks> class direct_results {
  public:
   TGRAPH_DEVICE direct_results(const projection_record<Op>& stage, const direct_matmul& plan, const Blocks& blocks,
@@ -21,90 +22,171 @@ template <std::derived_from<ops::projection> Op, token_blocks Blocks> class dire
   TGRAPH_DEVICE void prefetch() const {
     TGRAPH_ROLLED
     for (int square = lane_ / 16 * 2; square < squares() && branches::extras > 0; square += 4)
-      output_row<Op>(stage_, unit(square), 0).prefetch(token(square, lane_ % 16));
+      output_row<Op>(stage_, unit(square), 0).prefetch(existing(first_token(square) + lane_ % 16));
   }
 
-  TGRAPH_DEVICE void write(line_sums& sums, const float* factors) const {
-    operands next = read(0, factors);
+  /// `space` has a line for each of 16 tokens.
+  TGRAPH_DEVICE void write(const line_sums& sums, const float* factors, byte* space) {
+    constexpr int each = has_wgmma ? 16 : 8;  // Squares with the same tokens.
     TGRAPH_ROLLED
-    for (int first = 0; first < squares(); first += at_once) {
-      const operands now = next;
-      if (reads_ahead) next = read(lesser(first + at_once, 16 - at_once), factors);
-      TGRAPH_UNROLL
-      for (int i = 0; i < at_once; i += matrices) write_unit(sums, first, i, now);
-      if (!reads_ahead) next = read(lesser(first + at_once, 16 - at_once), factors);
-      // The next squares move down, since registers cannot be indexed.
-      TGRAPH_UNROLL
-      for (int i = 0; i < 4 * (32 - 2 * at_once); ++i) sums.bits[i / 4][i % 4] = sums.bits[i / 4 + 2 * at_once][i % 4];
-    }
+    for (int first = 0; first < 16; first += each)
+      write_squares(sums, factors, space, first, first + lesser(each, squares()));
   }
 
  private:
   using branches = typename parameters<Op>::branches;
   static constexpr int matrices = branches::most_matrices;
-  static constexpr int at_once = has_wgmma && branches::most_extras <= 1 ? 4 : 2;
-  static constexpr bool reads_ahead = has_wgmma;  // Reads could not pass the writes.
+  static constexpr int pairs = 2 * matrices;    ///< In a round.
+  static constexpr int sharers = 8 / matrices;  ///< Lanes with the same token.
+  static constexpr int turns = sharers / 2;     ///< A lane's tokens.
+  /// Pairs whose operands are on their way, where there are registers for them. Reads could not pass the writes.
+  static constexpr int ahead = has_wgmma && branches::most_extras <= 1 ? 2 : 0;
+  static constexpr bool can_halve = has_wgmma && can_narrow<Op, Blocks>;
 
-  /// Of the lane's upper token, and of its lower one.
-  struct operands {
-    typename output_quad<Op>::extras others[at_once / matrices][2];
-    float factors[2];
-    int owners[2];
+  struct own_token {
+    int owner;
+    float factor;
+    float scale;  ///< Of halves.
+    float largest = 0;
   };
 
-  TGRAPH_DEVICE int squares() const { return has_wgmma ? plan_.panels : 16; }
-  TGRAPH_DEVICE int wanted_unit(int square) const { return (task_.first_panel + layout_.panel(square)) / matrices; }
-  TGRAPH_DEVICE int unit(int square) const { return lesser(wanted_unit(square), stage_.units - 1); }
-  TGRAPH_DEVICE int wanted_token(int square, int row) const { return task_.block.first + layout_.token(square) + row; }
-  TGRAPH_DEVICE int token(int square, int row) const { return lesser(wanted_token(square, row), task_.block.end - 1); }
-  TGRAPH_DEVICE int in_unit() const { return (lane_ & 2) * 2 + (lane_ & 1) * 8; }
-  TGRAPH_DEVICE output_quad<Op> quad(int square) const { return {stage_, unit(square), in_unit(), task_.block.expert}; }
+  struct operands {
+    output_quad<Op> quad;
+    typename output_quad<Op>::extras others[turns];
+  };
 
-  TGRAPH_DEVICE operands read(int first, const float* factors) const {
-    operands found{};
+  TGRAPH_DEVICE bool has_form(result_form form) const {
+    return (form == result_form::halves ? can_halve : can_narrow<Op, Blocks>) && plan_.form == form;
+  }
+  TGRAPH_DEVICE int squares() const { return has_wgmma ? plan_.panels : 16; }
+  TGRAPH_DEVICE int place(int square) const { return (task_.first_panel + layout_.panel(square)) / matrices; }
+  TGRAPH_DEVICE int unit(int square) const {
+    const int own = lesser(place(square), stage_.units - 1);
+    return can_halve ? plan_.unit_at(own) : own;
+  }
+  TGRAPH_DEVICE int first_token(int square) const { return task_.block.first + layout_.token(square); }
+  TGRAPH_DEVICE int existing(int token) const { return lesser(token, task_.block.end - 1); }
+  /// Among the warp's tokens.
+  TGRAPH_DEVICE int row(int turn) const { return lane_ / sharers + 32 / sharers * turn; }
+  TGRAPH_DEVICE int token(int square, int turn) const { return first_token(square) + first_row_ + 32 / sharers * turn; }
+  TGRAPH_DEVICE int square_in_pair() const { return lane_ % sharers / 4; }
+  /// Where 16 bytes of a row are. The twist spreads both the writes and the reads over the banks.
+  static TGRAPH_DEVICE int offset(int row, int piece) { return 128 * row + 16 * (piece ^ (row % 2 * 4 | (row & 2))); }
+
+  TGRAPH_DEVICE void write_squares(const line_sums& sums, const float* factors, byte* space, int first, int end) {
+    own_token tokens[turns];
     TGRAPH_UNROLL
-    for (int lower = 0; lower < 2; ++lower) {
-      const int own = token(first, lane_ / 4 + 8 * lower);
-      found.factors[lower] = __ldcg(factors + own);
-      found.owners[lower] = blocks_.owner(own);
+    for (int turn = 0; turn < turns; ++turn) {
+      const int own = existing(token(first, turn));
+      tokens[turn] = {blocks_.owner(own), __ldcg(factors + own), halved_results::usual_scale};
+      if (can_halve && plan_.is_repeat) tokens[turn].scale = reciprocal(__ldcg(plan_.halved.input.factors + own));
     }
+    operands ready[2];
     TGRAPH_UNROLL
-    for (int i = 0; i < at_once / matrices && branches::extras > 0; ++i) {
-      const output_quad<Op> own = quad(first + i * matrices);
+    for (int pair = 0; pair < ahead; ++pair) ready[pair] = read(first + 2 * pair);
+
+    TGRAPH_ROLLED
+    for (int round = first; round < end; round += 2 * pairs) {
+      uint2 halves[pairs][turns];
       TGRAPH_UNROLL
-      for (int lower = 0; lower < 2; ++lower) found.others[i][lower] = own.read(token(first, lane_ / 4 + 8 * lower));
+      for (int pair = 0; pair < pairs; ++pair) {
+        const int square = round + 2 * pair;
+        operands& own = ready[pair % 2];
+        first_row_ = opaque(first_row_);  // Or every address would be kept, and spill.
+        if (ahead == 0) own = read(square);
+        fill(sums, round, pair, space);
+        write_pair(own, tokens, square, space, halves[pair]);
+        if (ahead > 0 && square + 2 * ahead < end) own = read(square + 2 * ahead);
+      }
+      if (has_form(result_form::halves)) write_line(halves, round, space);
     }
+    TGRAPH_UNROLL
+    for (int turn = 0; turn < turns && has_form(result_form::halves); ++turn) {
+      const std::size_t block = task_.first_panel / plan_.panels;
+      store_if(token(first, turn) < task_.block.end,
+               plan_.halved.largest + block * plan_.halved.input.rows + token(first, turn),
+               warp_max<1, sharers / 2>(tokens[turn].largest));
+    }
+  }
+
+  TGRAPH_DEVICE operands read(int square) const {
+    operands found{{stage_, unit(square + square_in_pair()), lane_ % 4 * 4, task_.block.expert}, {}};
+    TGRAPH_UNROLL
+    for (int turn = 0; turn < turns; ++turn) found.others[turn] = found.quad.read(existing(token(square, turn)));
     return found;
   }
 
-  /// A lane has two rows of each half of a panel. It trades with its neighbour, for four rows of one half.
-  TGRAPH_DEVICE float4 adjacent_rows(const line_sums& sums, int square, int lower) const {
-    const bool is_odd = (lane_ & 1) != 0;
-    const auto own = [&](bool is_late, int i) {
-      return is_late ? sums(2 * square + 1, 2 * lower + i) : sums(2 * square, 2 * lower + i);
-    };
-    const float2 received{exchange(own(!is_odd, 0), 1), exchange(own(!is_odd, 1), 1)};
-    return is_odd ? float4{received.x, received.y, own(true, 0), own(true, 1)}
-                  : float4{own(false, 0), own(false, 1), received.x, received.y};
-  }
-
-  TGRAPH_DEVICE void write_unit(const line_sums& sums, int first, int index, const operands& ready) const {
-    const int square = first + index;
-    const output_quad<Op> own = quad(square);
-    const bool exists = own.exists && square < squares() && wanted_unit(square) < stage_.units;
+  /// Registers cannot be indexed, so each round has stores of its own.
+  TGRAPH_DEVICE void fill(const line_sums& sums, int round, int pair, byte* space) const {
+    __syncwarp();
     TGRAPH_UNROLL
-    for (int lower = 0; lower < 2; ++lower) {
-      const auto product = [&](int part) { return adjacent_rows(sums, index + part, lower) * ready.factors[lower]; };
-      const bool is_wanted = exists && wanted_token(first, lane_ / 4 + 8 * lower) < task_.block.end;
-      const bool is_narrow = can_narrow<Op, Blocks> && plan_.writes_bfloats;
-      const float4 y = own.write(ready.owners[lower], is_wanted && !is_narrow, product,
-                                 ready.others[index / matrices][lower], blocks_);
-      if constexpr (can_narrow<Op, Blocks>) {
-        auto* const row = reinterpret_cast<uint2*>(stage_.own_branches[0].y.row(ready.owners[lower]));
-        store_if(is_wanted && is_narrow, row + 4 * unit(square) + in_unit() / 4,
-                 {pack_bfloats(y.x, y.y), pack_bfloats(y.z, y.w)});
+    for (int each = 0; each < 16; each += 2 * pairs) {
+      if (each != round) continue;
+      TGRAPH_UNROLL
+      for (int i = 0; i < 8; ++i) {
+        const word* two = sums.bits[2 * each + 4 * pair + i / 2] + i % 2 * 2;
+        store_shared(space + offset(lane_ / 4, i / 2 * 2 + lane_ % 4 / 2) + i % 2 * 1024 + lane_ % 2 * 8, two[0],
+                     two[1]);
       }
     }
+    __syncwarp();
+  }
+
+  TGRAPH_DEVICE void write_pair(const operands& ready, own_token (&tokens)[turns], int square, byte* space,
+                                uint2 (&halves)[turns]) const {
+    const int own_square = square + square_in_pair();
+    const bool exists = ready.quad.exists && own_square < squares() && place(own_square) < stage_.units;
+    const auto is_wanted = [&](int turn) { return exists && token(square, turn) < task_.block.end; };
+    const auto owner = [&](int turn) { return Blocks::are_sorted ? tokens[turn].owner : token(square, turn); };
+    float4 sums[turns][matrices];
+    TGRAPH_UNROLL
+    for (int i = 0; i < turns * matrices; ++i)
+      sums[i / matrices][i % matrices] =
+          at<float4>(space, offset(row(i / matrices), lane_ % sharers + 4 * (i % matrices)));
+    float4 y[turns];
+    TGRAPH_UNROLL
+    for (int turn = 0; turn < turns; ++turn)
+      y[turn] = ready.quad.finish([&](int part) { return sums[turn][part] * tokens[turn].factor; }, ready.others[turn]);
+
+    if (has_form(result_form::halves)) {
+      TGRAPH_UNROLL
+      for (int turn = 0; turn < turns; ++turn) {
+        const float4 scaled = y[turn] * tokens[turn].scale;
+        halves[turn] = {pack_halves(scaled.x, scaled.z), pack_halves(scaled.y, scaled.w)};
+        tokens[turn].largest = fmaxf(tokens[turn].largest, largest_magnitude(y[turn]));
+      }
+    } else if (has_form(result_form::bfloats)) {
+      TGRAPH_UNROLL
+      for (int turn = 0; turn < turns; ++turn)
+        store_if(is_wanted(turn),
+                 reinterpret_cast<uint2*>(stage_.own_branches[0].y.row(owner(turn))) + 4 * unit(own_square) + lane_ % 4,
+                 {pack_bfloats(y[turn].x, y[turn].y), pack_bfloats(y[turn].z, y[turn].w)});
+    } else {
+      TGRAPH_UNROLL
+      for (int turn = 0; turn < turns; ++turn) ready.quad.store(owner(turn), is_wanted(turn), y[turn], blocks_);
+    }
+  }
+
+  /// Puts a round's halves in the order of `matmul_input`, where the tokens' lines are neighbours, and copies them out.
+  TGRAPH_DEVICE void write_line(const uint2 (&halves)[pairs][turns], int round, byte* space) const {
+    struct alignas(16) piece {
+      word quarters[halved_results::line_units];
+    };
+    __syncwarp();
+    TGRAPH_UNROLL
+    for (int i = 0; i < 2 * turns; ++i) {
+      piece& to = at<piece>(space, formats::slab_offset(row(i / 2), 16 * (lane_ % 4 * 2 + i % 2)));
+      TGRAPH_UNROLL
+      for (int pair = 0; pair < pairs; ++pair)
+        to.quarters[pair * 2 / matrices + square_in_pair()] =
+            i % 2 == 0 ? halves[pair][i / 2].x : halves[pair][i / 2].y;
+    }
+    __syncwarp();
+    byte* const to = plan_.halved.input.line(first_token(round), place(round) / halved_results::line_units);
+    TGRAPH_UNROLL
+    for (int i = 0; i < 4; ++i)
+      store_if(place(round) < stage_.units && first_token(round) + 4 * i + lane_ / 8 < task_.block.end,
+               &at<float>(to, 512 * i + 16 * lane_), at<float4>(space, 512 * i + 16 * lane_));
   }
 
   const projection_record<Op>& stage_;
@@ -113,6 +195,7 @@ template <std::derived_from<ops::projection> Op, token_blocks Blocks> class dire
   direct_task task_;
   sums_layout layout_;
   int lane_ = threadIdx.x % 32;
+  int first_row_ = lane_ / sharers;
 };
 
 }  // namespace tgraph::gpu::detail

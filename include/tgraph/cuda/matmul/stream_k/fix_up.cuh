@@ -123,11 +123,12 @@ template <std::derived_from<ops::projection> Op, row_kind Kind> class fixed_up_t
     for (int run = 0; run < 2; ++run) {
       const bool exists = outputs[run].exists && column(run) < stage_.units * formats::tile_rows;
       const auto product = [&](int part) { return products_[run * matrices + part]; };
+      results[run] = outputs[run].finish(product, others[run]);
       if constexpr (Kind == row_kind::choice) {
         const int owner = token << expert_blocks::rank_bits | (index - token * job_.choice.used);
-        results[run] = outputs[run].write(owner, exists, product, others[run], plan.experts);
+        outputs[run].store(owner, exists, results[run], plan.experts);
       } else {
-        results[run] = outputs[run].write(token, exists && job_.writes_floats, product, others[run], dense_blocks{});
+        outputs[run].store(token, exists && job_.writes_floats, results[run], dense_blocks{});
       }
       if (!exists) results[run] = {};
     }

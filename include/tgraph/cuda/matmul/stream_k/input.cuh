@@ -1,5 +1,6 @@
 #pragma once
 
+#include <tgraph/cuda/matmul/half_scale.cuh>
 #include <tgraph/cuda/matmul/matmul_input.cuh>
 #include <tgraph/cuda/matmul/stream_k/plan.hpp>
 
@@ -42,10 +43,9 @@ TGRAPH_DEVICE void write_tile(const tiled_input& to, int row, int tile, const fl
   const float4 first = x[0] * gains[0];
   const float4 second = x[1] * gains[1];
   const word largest = __float_as_uint(fmaxf(largest_magnitude(first), largest_magnitude(second)));
-  const int exponent = static_cast<int>(__reduce_max_sync(all_lanes, largest) >> 23) - 127;
-  const bool fits = (exponent >= -8 && exponent <= 14) || exponent == -127;
-  const int shift = fits ? 0 : greater(exponent - 14, -48);  // The sums are scaled too, and must stay finite.
-  const float scale = __int_as_float((127 - shift) << 23);
+  const half_scale fitting(__reduce_max_sync(all_lanes, largest),
+                           -48);  // The sums are scaled too, and must stay finite.
+  const float scale = fitting.factor();
 
   byte* group = to.group(tile, row) + lane / 16 * 8;
   at<uint2>(group, matmul_input::offset(row % 8, lane % 16 * 2)) = {pack_halves(first.x * scale, first.z * scale),
@@ -54,7 +54,7 @@ TGRAPH_DEVICE void write_tile(const tiled_input& to, int row, int tile, const fl
       pack_halves(first.y * scale, first.w * scale), pack_halves(second.y * scale, second.w * scale)};
   const float squares = warp_sum(sum(x[0] * x[0]) + sum(x[1] * x[1]));
   if (lane != 0) return;
-  to.factors[tile * to.rows + row] = __int_as_float((127 + shift) << 23);
+  to.factors[tile * to.rows + row] = fitting.inverse();
   to.squares[row * to.column_tiles + tile] = squares;
 }
 
