@@ -207,9 +207,13 @@ template <> struct tile<f32> {
     return from == nullptr ? 0 : read_unaligned<std::uint32_t>(from);
   }
 
+  /// Of a row's four values in a step and a quarter of the columns.
+  static TGRAPH_HOST_DEVICE constexpr int offset(int row, int quarter, int step) {
+    return 1024 * step + 64 * row + 16 * quarter;
+  }
+
   static TGRAPH_HOST_DEVICE float value(const byte* tile, int row, int column) {
-    const int own = column % 64 / 4 * 8 + row / 8 * 4 + column % 4;
-    return *reinterpret_cast<const float*>(tile + lane_word_offset(row % 8 * 4 + column / 64, own));
+    return reinterpret_cast<const float*>(tile + offset(row, column / 64, column % 64 / 4))[column % 4];
   }
 };
 

@@ -3,6 +3,7 @@
 #include <tgraph/cuda/executor/step_kernel/context.cuh>
 #include <tgraph/cuda/matmul/output_element.cuh>
 #include <tgraph/cuda/matmul/panel_table.cuh>
+#include <tgraph/cuda/matmul/spread_rows.cuh>
 #include <tgraph/cuda/matmul/tile_dot.cuh>
 
 namespace tgraph::gpu::detail {
@@ -10,6 +11,7 @@ namespace tgraph::gpu::detail {
 /// A projection of one token. A block's warps take its tiles in turn. Whatever can be done before the input arrives is.
 template <class Epilogues> struct gemv {
   static TGRAPH_DEVICE void run(const projection_core& stage, consumer& context) {
+    if (Epilogues::has_experts && spread_rows::are_taken(stage, context)) return run_spread(stage, context);
     if (context.block >= stage.units) return;
     const gemv_layout& layout = stage.layout;
     // Among the epilogues. The last warps have the fewest tiles, but a sum's biases start with a trip to L2, for which
@@ -27,7 +29,7 @@ template <class Epilogues> struct gemv {
       if (first == context.block) read_input(stage, context);
       if (place < count) own.prepare(stage, context, context.lane < 16);
       if (first == context.block) {
-        context.sync();
+        layout.shares_input || context.tokens() > 1 ? context.sync() : __syncwarp();
         context.mark();
       }
 
@@ -62,6 +64,23 @@ template <class Epilogues> struct gemv {
     int to_second;  ///< From there to the second matrix's. 0 if there is none.
     int terms;      ///< This lane adds every other one of so many.
   };
+
+  static TGRAPH_DEVICE void run_spread(const projection_core& stage, consumer& context) {
+    context.forget();
+    const spread_rows rows(stage, context);
+    if (rows.unit() >= stage.units) return;
+    if (context.warp < block_warps - 1) {
+      keep_squares(context, rows.multiply(context));
+      context.sync();
+      context.mark();
+      return context.wait_until_free();
+    }
+    output_element<Epilogues> own(stage, context, rows.unit());
+    own.prepare(stage, context, rows.has(context.lane));
+    keep_squares(context, 0);
+    context.sync();
+    finish(context, own, start_finishing(stage, context, own, 0));
+  }
 
   static TGRAPH_DEVICE void read_input(const projection_core& stage, consumer& context) {
     if (Epilogues::has_prologues && stage.has_prologue) {

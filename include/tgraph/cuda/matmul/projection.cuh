@@ -76,7 +76,12 @@ template <class Epilogues> struct short_projection {
       }
     }
     const bool is_one = producer.tokens() == 1;
-    if (is_one && take_narrow(stage, producer)) prefetch_panels(stage, producer);
+    const bool is_narrow = is_one && take_narrow(stage, producer);
+    if (Epilogues::has_experts && is_one && spread_rows::are_taken(stage, producer)) {
+      prefetch_gain(stage, producer);
+      return spread_rows(stage, producer).prefetch();
+    }
+    if (is_narrow) prefetch_panels(stage, producer);
     stream_panels(stage, producer,
                   is_one ? stage.layout.units_at_once : small_batch_layout{producer.tokens()}.units_at_once(stage),
                   is_one ? stage.layout.column_tiles : stage.layout.sharing_warps());

@@ -18,6 +18,7 @@ struct record<Op> : projection_record<Op> {
     });
     needs.kernel_shared_bytes = matmul_shared_bytes(needs.gpu, needs.codebooks);
     needs.scratch_bytes = std::size_t{small_batch_layout::scratch_bytes_a_tile} * tiles;
+    this->plan_spread(needs);
     if (needs.is_persistent) return;
     const std::size_t long_input_bytes = split_k_bytes(needs.gpu) + matmul_input::bytes(needs.most_tokens, tiles);
     needs.scratch_bytes = greater(needs.scratch_bytes + long_input_bytes,
