@@ -17,7 +17,7 @@
 #include "quantised/quantised_folders.hpp"
 #include "safetensors.hpp"
 #include "tensor_pool.hpp"
-#include "translation.hpp"
+#include "translation/translation.hpp"
 
 namespace tgraph {
 namespace {

@@ -71,7 +71,7 @@ double worst_error(const stored_tensor& matrix, const activations& x, instructio
 
 TEST_CASE("unpacking gives a chunk's decoded values") {
   for (const format_id format : supported_formats) {
-    if (!is_quantised(format) || format == format_id::fp8) continue;  // Its codes are not integers.
+    if (!find_format(format)->has_integer_codes()) continue;
     INFO(name_of(format));
     constexpr int columns = 256 * 256;  // Enough to meet nearly every entry of a codebook.
     synthetic made;

@@ -1,10 +1,12 @@
 // Which long matmuls read their weights directly, and that those fit every generation of GPU.
 #include <tgraph/cuda/records.hpp>
 
+#include <algorithm>
 #include <catch2/catch_test_macros.hpp>
 #include <catch2/generators/catch_generators.hpp>
 #include <catch2/generators/catch_generators_range.hpp>
 #include <optional>
+#include <vector>
 
 #include "support/random.hpp"
 
@@ -68,11 +70,12 @@ TEST_CASE("floats meet the tensor cores of their own type, where the GPU has tho
   CHECK_FALSE(elements_of({.format = f16, .rows = 4095}));
 }
 
-TEST_CASE("a down projection's weights become halves for the longest steps, where there is wgmma") {
+TEST_CASE("weights with long rows become halves for the longest steps, where there is wgmma") {
   situation down{.format = format_id::q4_k, .is_normed = false, .rows = 1024, .columns = 4096};
   CHECK(elements_of(down) == element_type::halves);
   CHECK(direct_matmul::converted_bytes(planned(down)) == 2 * 1024 * 4096);
   CHECK_FALSE(elements_of(down, 1024));
+  CHECK(elements_of({.format = format_id::q8_0, .rows = 4096, .columns = 4096}) == element_type::halves);
   down.target = "sm_80";
   CHECK_FALSE(elements_of(down));
 }
@@ -84,11 +87,39 @@ TEST_CASE("a direct matmul's tasks cover its panels, and its ring fits") {
   for (int trial = 0; trial < 200; ++trial) {
     const auto stage =
         planned({.format = format_id::f16, .target = target.c_str(), .rows = 4 * (1 + random.below(8000))});
-    const direct_matmul plan(stage, 1 + random.below(32), trial % 4 == 0, gpu);
+    const bool is_halved = gpu.has_wgmma && stage.units % 16 == 0;
+    const direct_matmul plan(stage, 1 + random.below(50), trial % 4 == 0, gpu,
+                             is_halved ? result_form::halves : result_form::floats);
     REQUIRE((plan.row_blocks * plan.panels >= stage.units && (plan.row_blocks - 1) * plan.panels < stage.units));
     REQUIRE((plan.buffers >= 2 && plan.shared_bytes <= gpu.shared_bytes));
     REQUIRE(plan.token_blocks % plan.cluster == 0);
+    REQUIRE((!is_halved || plan.panels % halved_results::line_units == 0));
+
+    std::vector<int> visits(std::size_t{1} * plan.token_blocks * stage.units);
+    bool do_clusters_share_rows = true;
+    for (int task = 0; task < plan.tasks(); ++task) {
+      const auto [tokens, rows] = plan.place_of(task, direct_matmul::band_blocks);
+      do_clusters_share_rows &= rows == plan.place_of(task - task % plan.cluster, direct_matmul::band_blocks).row_block;
+      for (int place = rows * plan.panels; place < lesser((rows + 1) * plan.panels, stage.units); ++place)
+        ++visits.at(tokens * stage.units + plan.unit_at(place));
+    }
+    REQUIRE(do_clusters_share_rows);
+    REQUIRE(std::ranges::count(visits, 1) == std::ssize(visits));
   }
+}
+
+TEST_CASE("halved results stay within the place of their floats") {
+  CHECK_FALSE(halved_results::fits(2048, 1000));
+  CHECK_FALSE(halved_results::fits(100, 256));
+  for (const int tokens : {513, 700, 2048})
+    for (const int tiles : {1, 3, 12}) {
+      const int columns = tiles * formats::tile_columns;
+      REQUIRE(halved_results::fits(tokens, columns));
+      std::vector<float> floats(std::size_t{1} * tokens * columns);
+      const halved_results place(floats.data(), tokens, tiles);
+      const std::ptrdiff_t narrowest_tasks = columns / 64;
+      CHECK(place.largest - floats.data() + narrowest_tasks * place.input.rows <= std::ssize(floats));
+    }
 }
 
 }  // namespace direct_matmul_tests

@@ -65,6 +65,28 @@ TEST_CASE("a short projection streams each tile of each matrix once") {
   }
 }
 
+TEST_CASE("a router's rows are spread over the blocks that the other branches leave") {
+  using beside_shared_expert = ops::together<ops::gated<tgraph::detail::identity>, ops::matmul, ops::matmul>;
+  const device_limits gpu = limits_of_target("sm_90");
+  const auto first_spread_unit = [&](int experts, format_id router, int columns = 2048, bool is_persistent = true) {
+    alignas(16) static constexpr float x[4] = {};
+    parameters<beside_shared_expert> given;
+    given.input = {.x = {x, columns, {}}, .gain = nullptr, .epsilon = 0, .columns = columns};
+    given.matrices[0] = given.matrices[1] = {nullptr, nullptr, 512, columns, format_id::q8_0};
+    given.matrices[2] = {nullptr, nullptr, 1, columns, format_id::f32};
+    given.matrices[3] = {nullptr, nullptr, experts, columns, router};
+    stage_needs needs{{gpu, 1, is_persistent, 0}};
+    projection_record<beside_shared_expert> stage(given, needs);
+    stage.plan_spread(needs);
+    return stage.first_spread_unit < stage.units ? stage.first_spread_unit : none;
+  };
+  CHECK(first_spread_unit(256, format_id::f32) == 32);
+  CHECK(first_spread_unit(512, format_id::f32) == none);
+  CHECK(first_spread_unit(256, format_id::f16) == none);
+  CHECK(first_spread_unit(256, format_id::f32, 4096) == none);
+  CHECK(first_spread_unit(256, format_id::f32, 2048, false) == none);
+}
+
 TEST_CASE("decode attention gives each head's tiles to one block, within its scratch and counters") {
   const device_limits gpu = each_gpu();
   random_numbers random(gpu.capability);

@@ -46,6 +46,9 @@ struct format_info {
   std::string_view name;
   int block_values;
   int block_bytes;
+
+  /// Whether its values are whole numbers under scales, which can meet inputs that are rounded to bytes.
+  constexpr bool has_integer_codes() const { return block_values > 1 && id != format_id::fp8; }
 };
 
 namespace detail {

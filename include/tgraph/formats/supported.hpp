@@ -68,22 +68,20 @@ using supported = format_list<TGRAPH_FORMATS, TGRAPH_OWN_FORMATS>;
 using supported = format_list<TGRAPH_FORMATS>;
 #endif
 
-template <class... Kept, class Next> constexpr auto operator+(format_list<Kept...> kept, Next /*next*/) {
-  using tiled = std::conditional_t<std::same_as<Next, bf16>, f16, Next>;
-  if constexpr ((std::same_as<Kept, tiled> || ...)) {
-    return kept;
-  } else {
-    return format_list<Kept..., tiled>{};
-  }
-}
-template <class... Format> constexpr auto with_halves_for_bfloats(format_list<Format...> /*all*/) {
-  return (format_list<>{} + ... + Format{});
-}
-
-/// Those that CUDA's kernels read. BF16 becomes F16 at load: see half_range.cuh.
-using tiled_formats = decltype(with_halves_for_bfloats(supported{}));
-
+/// What CUDA's kernels read in a format's place. BF16 becomes F16 at load: see half_range.cuh.
 TGRAPH_HOST_DEVICE constexpr format_id tiled_as(format_id id) { return id == format_id::bf16 ? format_id::f16 : id; }
+
+template <weight_format... Kept> constexpr auto tiled_among(format_list<Kept...> kept, format_list<> /*rest*/) {
+  return kept;
+}
+template <weight_format... Kept, weight_format Next, weight_format... Rest>
+constexpr auto tiled_among(format_list<Kept...> kept, format_list<Next, Rest...> /*rest*/) {
+  using tiled = std::conditional_t<tiled_as(Next::id) == f16::id, f16, Next>;
+  return tiled_among(
+      std::conditional_t<decltype(kept)::contains(tiled::id), decltype(kept), format_list<Kept..., tiled>>{},
+      format_list<Rest...>{});
+}
+using tiled_formats = decltype(tiled_among(format_list<>{}, supported{}));
 
 /// Value `column` of a row as a file stores it.
 template <weight_format Format> TGRAPH_HOST_DEVICE float value_in_row(const byte* row, int column) {

@@ -6,7 +6,7 @@
 #include <span>
 
 #include "../safetensors.hpp"
-#include "../translation.hpp"
+#include "../translation/translation.hpp"
 #include "adapters.hpp"
 
 namespace tgraph::detail {

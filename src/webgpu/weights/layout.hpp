@@ -46,7 +46,7 @@ struct weight_layout {
   std::array<real, 2> (*print_scales)(int group) = nullptr;
 
   bool is_float() const { return planes.empty(); }
-  bool has_integers() const { return !is_float() && format != format_id::fp8; }
+  bool has_integers() const { return find_format(format)->has_integer_codes(); }
   int code_vectors() const { return 2 * bits; }
   int row_vectors() const { return code_vectors() + (has_fine ? 1 : 0); }
   int tile_vectors() const { return tile_rows * row_vectors() + coarse_words * tile_rows / 4; }

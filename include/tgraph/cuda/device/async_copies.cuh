@@ -60,7 +60,7 @@ struct mbarrier {
   }
 };
 
-/// A place in a ring of buffers that are used in turn.
+/// A place among some buffers that are used in turn.
 struct buffer_cursor {
   int buffer = 0;
   word lap = 0;

@@ -36,8 +36,7 @@ struct gemv_layout {
   int unit_bytes;
   int inverse_tiles;     ///< In units of 2^-16, for dividing numbers up to 16.
   bool has_plain_input;  ///< Dense and aligned, if only for each expert, so that it can be read by fours.
-  bool
-      shares_input;  ///< Otherwise each warp multiplies only tiles whose input it read, and need not wait for the rest.
+  bool shares_input;     ///< Otherwise a warp multiplies only tiles whose input it read, and waits for no other.
 
   TGRAPH_HOST_DEVICE int sharing_warps() const { return lesser(column_tiles, block_warps); }
 };
@@ -62,7 +61,7 @@ struct alignas(16) projection_branch {
 /// A projection without its type, so that all of a plan's share their code. Its branches follow it in memory, and then
 /// their other operands.
 struct alignas(16) projection_core {
-  static constexpr int spread_blocks = 4;  ///< For each such unit.
+  static constexpr int spread_blocks = 4;  ///< For each unit of `spread_rows`.
 
   projection_input input;
   gemv_layout layout{};
@@ -83,7 +82,7 @@ struct alignas(16) projection_core {
   bool has_aligned_results = true;  ///< They, their biases and their other operands can be moved four floats at a time.
   std::uint16_t experts_offset = 0;          ///< Bytes from here to its `expert_plan`, if it has one.
   std::uint16_t least_direct_tokens = 0;     ///< From so many it is a `direct_matmul`. 0 for never.
-  std::uint16_t first_spread_unit = 0xffff;  ///< See `spread_rows`.
+  std::uint16_t first_spread_unit = 0xffff;  ///< It and the later ones are `spread_rows`.
   byte* scratch;
 
   bool is_direct(int tokens) const { return least_direct_tokens > 0 && tokens >= least_direct_tokens; }
@@ -156,6 +155,19 @@ struct alignas(16) projection_core {
     }
   }
 
+  /// Spreads the last branches, if they are F32 and the blocks suffice. There may be two: a router, and the gate of a
+  /// shared expert.
+  void plan_spread(const stage_needs& needs) {
+    if (!needs.is_persistent || has_prologue || !layout.has_plain_input || layout.column_tiles >= block_warps) return;
+    for (int index = branch_count - 1; index >= greater(0, branch_count - 2); --index) {
+      const projection_branch& own = branch(index);
+      const int blocks = own.first_unit + spread_blocks * (units - own.first_unit);
+      if (own.matrices > 1 || own.first_panels[0].format != format_id::f32 || blocks > needs.gpu.multiprocessors)
+        return;
+      first_spread_unit = static_cast<std::uint16_t>(own.first_unit);
+    }
+  }
+
  protected:
   void note_alignment(const float* start, int step) {
     has_aligned_results = has_aligned_results && address_of(start) % 16 == 0 && step % 4 == 0;
@@ -168,7 +180,7 @@ struct alignas(16) projection_core {
     for (int index = 0; index < branch_count; ++index)
       for (int part = 0; part < branch(index).matrices; ++part) {
         const format_id format = branch(index).first_panels[part].format;
-        (find_format(format)->block_values == 1 || format == format_id::fp8 ? has_floats : has_codes) = true;
+        (find_format(format)->has_integer_codes() ? has_codes : has_floats) = true;
         needs.codebooks.add(format);
       }
     for (int part = 0; part < branch(0).matrices; ++part) {
@@ -193,22 +205,9 @@ struct alignas(16) projection_core {
     plan_batches(needs, needs.gpu.multiprocessors);
   }
 
-  /// Spreads the last branches, if they are F32 and the blocks suffice. There may be two: a router, and the gate of a
-  /// shared expert.
-  void plan_spread(const stage_needs& needs) {
-    if (!needs.is_persistent || has_prologue || !layout.has_plain_input || layout.column_tiles >= block_warps) return;
-    for (int index = branch_count - 1; index >= greater(0, branch_count - 2); --index) {
-      const projection_branch& own = branch(index);
-      const int blocks = own.first_unit + spread_blocks * (units - own.first_unit);
-      if (own.matrices > 1 || own.first_panels[0].format != format_id::f32 || blocks > needs.gpu.multiprocessors)
-        return;
-      first_spread_unit = static_cast<std::uint16_t>(own.first_unit);
-    }
-  }
-
   void plan_batches(stage_needs& needs, int blocks) {
     layout.units_at_once = lesser(lesser(block_warps, 16384 / layout.unit_bytes), divide_up(units, blocks));
-    const bool has_one_panel = units <= needs.gpu.multiprocessors && most_matrices == 1;
+    const bool has_one_panel = units <= needs.gpu.multiprocessors && most_matrices == 1;  // In each block.
     layout.shares_input =
         input.gain != nullptr || has_prologue || !(has_one_panel || layout.column_tiles % block_warps == 0);
     needs.share_memory([this](int /*tokens*/) {  // A prologue has its sums where the products will be.

@@ -152,21 +152,21 @@ class fitter {
     if (fitted.host_expert_layers == 0 || wanted_.cached_experts >= 0 || (is_given && wanted_.gpu_memory == 0))
       return fitted;
     options own = fitted;
-    const auto with_layers = [&](int count) {
-      own.host_expert_layers = count;
-      return describe_(own);
-    };
     if (own.batch == 0) own.batch = long_batch;
+    const auto plan_with = [&](int options::* setting, int value) {
+      options tried = own;
+      tried.*setting = value;
+      return describe_(tried);
+    };
     if (const int least = fitted.host_expert_layers; !is_given) {
       const int most = lesser(layers(), least + 2 + describe_(fitted).model.host_expert_layers);
-      with_layers(
-          least_that(least, most, [&](int tried) { return with_layers(tried + 1).memory.host_weights > pinnable_; }));
+      own.host_expert_layers = least_that(least, most, [&](int tried) {
+        return plan_with(&options::host_expert_layers, tried + 1).memory.host_weights > pinnable_;
+      });
     }
-    own.cached_experts = all_layers;
-    own.cached_experts = least_that(0, describe_(own).model.cached_experts, [&](int tried) {
-      own.cached_experts = tried + 1;
-      return !suits_gpu(describe_(own));
-    });
+    own.cached_experts =
+        least_that(0, plan_with(&options::cached_experts, all_layers).model.cached_experts,
+                   [&](int tried) { return !suits_gpu(plan_with(&options::cached_experts, tried + 1)); });
     return own.cached_experts > 0 ? own : fitted;
   }
 

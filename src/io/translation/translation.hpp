@@ -15,9 +15,9 @@
 #include <utility>
 #include <vector>
 
-#include "config.hpp"
-#include "convert.hpp"
-#include "tensor_pool.hpp"
+#include "../config.hpp"
+#include "../convert.hpp"
+#include "../tensor_pool.hpp"
 
 namespace tgraph::detail {
 

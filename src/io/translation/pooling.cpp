@@ -4,7 +4,7 @@
 #include <tgraph/io/mapped_file.hpp>
 #include <tgraph/plan/report.hpp>
 
-#include "json.hpp"
+#include "../json.hpp"
 #include "translation.hpp"
 
 namespace tgraph::detail {

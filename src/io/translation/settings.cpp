@@ -7,8 +7,8 @@
 #include <utility>
 #include <vector>
 
+#include "../quantised/quantised_folders.hpp"
 #include "config_reader.hpp"
-#include "quantised/quantised_folders.hpp"
 #include "translation.hpp"
 
 namespace tgraph::detail {
