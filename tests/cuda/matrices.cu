@@ -106,7 +106,8 @@ TEST_CASE("results that are handed over as halves keep the range of floats") {
   }
 }
 TEST_CASE("FP8 tensor cores are exact for inputs that FP8 holds") {
-  constexpr matrices::extent size{3300, 1152, 600};
+  // Sums that stayed in the tensor cores would drift over the longer rows.
+  const auto size = GENERATE(matrices::extent{3300, 1152, 600}, matrices::extent{132, 14336, 600});
   random_numbers random(1);
   std::vector<float> inputs(matrices::distinct_inputs * size.columns);
   for (std::size_t i = 0; i < inputs.size(); ++i)

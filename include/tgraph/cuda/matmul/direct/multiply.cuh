@@ -34,7 +34,7 @@ __global__ void __launch_bounds__(direct_threads, 1)
         return;
       }
       direct_results<Op, Blocks> results(stage, plan, blocks, task, layout);
-      line_sums sums;
+      line_sums sums{};
       const int held = multiply_lines(plan, ring, layout, sums, [&]() TGRAPH_INLINE { results.prefetch(); });
       results.write(sums, input.factors, layout.take_inputs(ring.inputs_of(held)));
       ring.release(held);

@@ -46,7 +46,7 @@ template <element_type Type, int Panels> class direct_products {
       if (earlier != none) ring_.release(earlier);
       earlier = ring_.buffer;
       const bool is_scaled = Type == element_type::e4m3 && uniform(changes.x | changes.y) != 0;
-      if (lines > 1 && (is_scaled || !has_wgmma)) {
+      if (lines > 1 && (Type == element_type::e4m3 || !has_wgmma)) {
         finish(earlier, is_scaled);
         ring_.release(earlier);
         earlier = none;
@@ -79,11 +79,37 @@ template <element_type Type, int Panels> class direct_products {
   TGRAPH_DEVICE void start_as_group() {
     const auto inputs = shared_operand::swizzled(ring_.inputs() + layout_.first_token() * 128, 1024);
     const auto weights = shared_operand::swizzled(ring_.weights(), 1024);
-    start_batch([&] {
+    if constexpr (Type == element_type::e4m3) {
+      add_e4m3(inputs, weights);
+    } else {
+      start_batch([&] {
+        TGRAPH_UNROLL
+        for (int along = 0; along < 128; along += 32)
+          start_product<Type, 16 * Panels>(sums_, inputs + along, weights + along);
+      });
+    }
+  }
+
+  /// Tensor cores cut their sums of FP8 to 14 bits at each step, which over a whole row costs as much as rounding the
+  /// inputs does. So they sum only a line. While that is added, the other group of warps has them.
+  TGRAPH_DEVICE void add_e4m3(shared_operand inputs, shared_operand weights) {
+    constexpr int at_once = Panels > 8 ? Panels / 2 : Panels;
+    TGRAPH_UNROLL
+    for (int first = 0; first < Panels; first += at_once) {
+      const shared_operand own = weights + first * formats::slab_bytes;
+      pin(terms_);
+      start_batch([&] {
+        start_e4m3_product<16 * at_once, false>(terms_, inputs, own);
+        TGRAPH_UNROLL
+        for (int along = 32; along < 128; along += 32)
+          start_e4m3_product<16 * at_once, true>(terms_, inputs + along, own + along);
+      });
+      wait_for_batches<0>();
+      pin(terms_);
       TGRAPH_UNROLL
-      for (int along = 0; along < 128; along += 32)
-        start_product<Type, 16 * Panels>(sums_, inputs + along, weights + along);
-    });
+      for (int group = 0; group < 2 * at_once; ++group) sums_.add(2 * first + group, terms_, group);
+      pin(sums_);
+    }
   }
 
   TGRAPH_DEVICE void multiply_alone() {
@@ -99,16 +125,24 @@ template <element_type Type, int Panels> class direct_products {
         const uint4 right = load_matrices(weights + layout_.panel(square) * formats::slab_bytes);
         TGRAPH_UNROLL
         for (int late = 0; late < 2; ++late) {
-          multiply_add<Type>(sums_, 16 * late + 2 * square, left[late], right.x, right.y);
-          multiply_add<Type>(sums_, 16 * late + 2 * square + 1, left[late], right.z, right.w);
+          add_product(16 * late + 2 * square, left[late], right.x, right.y);
+          add_product(16 * late + 2 * square + 1, left[late], right.z, right.w);
         }
       }
     }
   }
 
+  TGRAPH_DEVICE void add_product(int group, uint4 left, word right_low, word right_high) {
+    if constexpr (Type != element_type::e4m3) return multiply_add<Type>(sums_, group, left, right_low, right_high);
+    group_sums<1> terms{};
+    multiply_add<Type>(terms, 0, left, right_low, right_high);
+    sums_.add(group, terms, 0);
+  }
+
   direct_ring& ring_;
   sums_layout layout_;
   line_sums& sums_;
+  group_sums<16> terms_{};
 };
 
 /// A task's products, by the loop for its elements and width. Returns a buffer that is still to be released.

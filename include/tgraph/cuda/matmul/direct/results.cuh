@@ -21,8 +21,8 @@ template <std::derived_from<ops::projection> Op, token_blocks Blocks> class dire
   /// Asks for what the epilogue will read, such as a residual.
   TGRAPH_DEVICE void prefetch() const {
     TGRAPH_ROLLED
-    for (int square = lane_ / 16 * 2; square < squares() && branches::extras > 0; square += 4)
-      output_row<Op>(stage_, unit(square), 0).prefetch(existing(first_token(square) + lane_ % 16));
+    for (int square = 0; square < squares() && branches::extras > 0; square += 4)
+      output_row<Op>(stage_, unit(square + lane_ / 16 * 2), 0).prefetch(existing(first_token(square) + lane_ % 16));
   }
 
   /// `space` has a line for each of 16 tokens.
@@ -87,7 +87,7 @@ template <std::derived_from<ops::projection> Op, token_blocks Blocks> class dire
 
     TGRAPH_ROLLED
     for (int round = first; round < end; round += 2 * pairs) {
-      uint2 halves[pairs][turns];
+      uint2 halves[pairs][turns] = {};  // Or ptxas keeps the last task's, and spills.
       TGRAPH_UNROLL
       for (int pair = 0; pair < pairs; ++pair) {
         const int square = round + 2 * pair;
