@@ -75,10 +75,10 @@ template <weight_format... Kept> constexpr auto tiled_among(format_list<Kept...>
   return kept;
 }
 template <weight_format... Kept, weight_format Next, weight_format... Rest>
-constexpr auto tiled_among(format_list<Kept...> kept, format_list<Next, Rest...> /*rest*/) {
+constexpr auto tiled_among(format_list<Kept...> /*kept*/, format_list<Next, Rest...> /*rest*/) {
   using tiled = std::conditional_t<tiled_as(Next::id) == f16::id, f16, Next>;
   return tiled_among(
-      std::conditional_t<decltype(kept)::contains(tiled::id), decltype(kept), format_list<Kept..., tiled>>{},
+      std::conditional_t<(std::same_as<Kept, tiled> || ...), format_list<Kept...>, format_list<Kept..., tiled>>{},
       format_list<Rest...>{});
 }
 using tiled_formats = decltype(tiled_among(format_list<>{}, supported{}));
