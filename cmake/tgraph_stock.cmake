@@ -38,7 +38,7 @@ block(PROPAGATE stock_sources stock_folder_source)
   endforeach()
   list(REMOVE_DUPLICATES includes)
   list(JOIN includes "" includes)
-  tgraph_write_source(stock_folder_source folder_formats.cpp "${includes}#include \"io/translation.hpp\"
+  tgraph_write_source(stock_folder_source folder_formats.cpp "${includes}#include \"io/translation/translation.hpp\"
 std::vector<std::span<const tgraph::folder_format>> tgraph::detail::stock_folder_formats() { return {${folders}}; }\n")
 
   # A head that drafts from another group than its trunk borrows from that.
