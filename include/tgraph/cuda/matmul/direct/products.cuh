@@ -46,7 +46,8 @@ template <element_type Type, int Panels> class direct_products {
       if (earlier != none) ring_.release(earlier);
       earlier = ring_.buffer;
       const bool is_scaled = Type == element_type::e4m3 && uniform(changes.x | changes.y) != 0;
-      if (lines > 1 && (Type == element_type::e4m3 || !has_wgmma)) {
+      if constexpr (has_wgmma && Type == element_type::e4m3) add_e4m3();
+      if (lines > 1 && (is_scaled || !has_wgmma)) {
         finish(earlier, is_scaled);
         ring_.release(earlier);
         earlier = none;
@@ -58,6 +59,9 @@ template <element_type Type, int Panels> class direct_products {
   }
 
  private:
+  static constexpr int e4m3_panels =
+      Panels > 8 ? Panels / 2 : Panels;  ///< That have registers for their terms at once.
+
   TGRAPH_DEVICE void finish(int buffer, bool is_scaled) {
     wait_for_batches<0>();
     pin(sums_);
@@ -76,38 +80,35 @@ template <element_type Type, int Panels> class direct_products {
     if constexpr (!has_wgmma) fence_async_proxy();  // The next copy must not overtake the loads.
   }
 
-  TGRAPH_DEVICE void start_as_group() {
+  /// In FP8, only for some panels from `first`.
+  TGRAPH_DEVICE void start_as_group(int first = 0) {
     const auto inputs = shared_operand::swizzled(ring_.inputs() + layout_.first_token() * 128, 1024);
-    const auto weights = shared_operand::swizzled(ring_.weights(), 1024);
-    if constexpr (Type == element_type::e4m3) {
-      add_e4m3(inputs, weights);
-    } else {
-      start_batch([&] {
-        TGRAPH_UNROLL
-        for (int along = 0; along < 128; along += 32)
+    const auto weights = shared_operand::swizzled(ring_.weights(), 1024) + first * formats::slab_bytes;
+    if constexpr (Type == element_type::e4m3) pin(terms_);
+    start_batch([&] {
+      TGRAPH_UNROLL
+      for (int along = 0; along < 128; along += 32) {
+        if constexpr (Type != element_type::e4m3) {
           start_product<Type, 16 * Panels>(sums_, inputs + along, weights + along);
-      });
-    }
+        } else if (along == 0) {
+          start_e4m3_product<16 * e4m3_panels, false>(terms_, inputs, weights);
+        } else {
+          start_e4m3_product<16 * e4m3_panels, true>(terms_, inputs + along, weights + along);
+        }
+      }
+    });
   }
 
   /// Tensor cores cut their sums of FP8 to 14 bits at each step, which over a whole row costs as much as rounding the
   /// inputs does. So they sum only a line. While that is added, the other group of warps has them.
-  TGRAPH_DEVICE void add_e4m3(shared_operand inputs, shared_operand weights) {
-    constexpr int at_once = Panels > 8 ? Panels / 2 : Panels;
+  TGRAPH_DEVICE void add_e4m3() {
     TGRAPH_UNROLL
-    for (int first = 0; first < Panels; first += at_once) {
-      const shared_operand own = weights + first * formats::slab_bytes;
-      pin(terms_);
-      start_batch([&] {
-        start_e4m3_product<16 * at_once, false>(terms_, inputs, own);
-        TGRAPH_UNROLL
-        for (int along = 32; along < 128; along += 32)
-          start_e4m3_product<16 * at_once, true>(terms_, inputs + along, own + along);
-      });
+    for (int first = 0; first < Panels; first += e4m3_panels) {
+      if (first > 0) start_as_group(first);
       wait_for_batches<0>();
       pin(terms_);
       TGRAPH_UNROLL
-      for (int group = 0; group < 2 * at_once; ++group) sums_.add(2 * first + group, terms_, group);
+      for (int group = 0; group < 2 * e4m3_panels; ++group) sums_.add(2 * first + group, terms_, group);
       pin(sums_);
     }
   }
