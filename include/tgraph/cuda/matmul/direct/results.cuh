@@ -81,9 +81,10 @@ template <std::derived_from<ops::projection> Op, token_blocks Blocks> class dire
       tokens[turn] = {blocks_.owner(own), __ldcg(factors + own), halved_results::usual_scale};
       if (can_halve && plan_.is_repeat) tokens[turn].scale = reciprocal(__ldcg(plan_.halved.input.factors + own));
     }
-    operands ready[2];
+    operands even;  // Unoptimised, an array of them is made through a pointer, which hides the stack's size from ptxas.
+    operands odd;
     TGRAPH_UNROLL
-    for (int pair = 0; pair < ahead; ++pair) ready[pair] = read(first + 2 * pair);
+    for (int pair = 0; pair < ahead; ++pair) (pair == 0 ? even : odd) = read(first + 2 * pair);
 
     TGRAPH_ROLLED
     for (int round = first; round < end; round += 2 * pairs) {
@@ -91,7 +92,7 @@ template <std::derived_from<ops::projection> Op, token_blocks Blocks> class dire
       TGRAPH_UNROLL
       for (int pair = 0; pair < pairs; ++pair) {
         const int square = round + 2 * pair;
-        operands& own = ready[pair % 2];
+        operands& own = pair % 2 == 0 ? even : odd;
         first_row_ = opaque(first_row_);  // Or every address would be kept, and spill.
         if (ahead == 0) own = read(square);
         fill(sums, round, pair, space);
