@@ -12,7 +12,7 @@
 #include <tgraph/cuda/elementwise/tap.cuh>
 #include <tgraph/cuda/executor/compiled_model.cuh>
 #include <tgraph/cuda/experts/experts.cuh>
-#include <tgraph/cuda/matmul/head_matmul.cuh>
+#include <tgraph/cuda/matmul/decode/head_matmul.cuh>
 #include <tgraph/cuda/matmul/projection.cuh>
 #include <tgraph/cuda/recurrent/recurrent.cuh>
 #include <tgraph/cuda/rowwise/rowwise.cuh>

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <tgraph/cuda/executor/launcher.cuh>
-#include <tgraph/cuda/matmul/expert_stream.cuh>
+#include <tgraph/cuda/matmul/decode/expert_stream.cuh>
 
 // Before a long step multiplies experts that are in host memory, it puts them in the lanes.
 namespace tgraph::gpu::detail {

@@ -1,11 +1,11 @@
 #pragma once
 
 #include <tgraph/cuda/executor/stage_kernel.cuh>
+#include <tgraph/cuda/matmul/decode/gemv.cuh>
+#include <tgraph/cuda/matmul/decode/small_batch.cuh>
 #include <tgraph/cuda/matmul/direct/multiply.cuh>
-#include <tgraph/cuda/matmul/gemv.cuh>
 #include <tgraph/cuda/matmul/mma_matmul.cuh>
 #include <tgraph/cuda/matmul/records.hpp>
-#include <tgraph/cuda/matmul/small_batch.cuh>
 #include <tgraph/cuda/matmul/stream_k/stage.cuh>
 #include <tgraph/cuda/matmul/wgmma_matmul.cuh>
 

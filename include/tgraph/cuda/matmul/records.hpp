@@ -1,7 +1,7 @@
 #pragma once
 
+#include <tgraph/cuda/matmul/decode/small_batch_layout.hpp>
 #include <tgraph/cuda/matmul/direct/plan.hpp>
-#include <tgraph/cuda/matmul/small_batch_layout.hpp>
 #include <tgraph/cuda/matmul/stream_k/plan.hpp>
 #include <tgraph/plan/stages/experts.hpp>
 #include <tgraph/plan/stages/head_matmul.hpp>

@@ -2,7 +2,7 @@
 
 #include <tgraph/cuda/attention/sparse/records.hpp>
 #include <tgraph/cuda/executor/step_kernel/context.cuh>
-#include <tgraph/cuda/matmul/route_scores.cuh>
+#include <tgraph/cuda/matmul/routing/route_scores.cuh>
 
 namespace tgraph::gpu::detail {
 

@@ -1,8 +1,8 @@
 #pragma once
 
-#include <tgraph/cuda/matmul/expert_plan.hpp>
 #include <tgraph/cuda/matmul/prefill_shapes.hpp>
-#include <tgraph/cuda/matmul/sorting_space.hpp>
+#include <tgraph/cuda/matmul/routing/expert_plan.hpp>
+#include <tgraph/cuda/matmul/routing/sorting_space.hpp>
 
 // A matmul of 17 to 512 tokens has too few tiles of results to fill a GPU. With stream-K, a task is 12 panels by a
 // block of tokens, the tasks' column tiles are laid end to end, and each multiprocessor takes an equal run of them. It

@@ -1,7 +1,7 @@
 #pragma once
 
-#include <tgraph/cuda/matmul/expert_plan.hpp>
 #include <tgraph/cuda/matmul/prefill_shapes.hpp>
+#include <tgraph/cuda/matmul/routing/expert_plan.hpp>
 #include <tgraph/cuda/matmul/token_blocks.hpp>
 
 namespace tgraph::gpu::detail {

@@ -2,7 +2,7 @@
 
 #include <tgraph/cuda/executor/stage_kernel.cuh>
 #include <tgraph/cuda/matmul/records.hpp>
-#include <tgraph/cuda/matmul/route_scores.cuh>
+#include <tgraph/cuda/matmul/routing/route_scores.cuh>
 
 namespace tgraph::gpu::detail {
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <tgraph/cuda/elementwise/held_row.cuh>
-#include <tgraph/cuda/matmul/expert_stream.cuh>
+#include <tgraph/cuda/matmul/decode/expert_stream.cuh>
 
 namespace tgraph::gpu::detail {
 

@@ -1,8 +1,8 @@
 #pragma once
 
-#include <tgraph/cuda/matmul/expert_plan.hpp>
-#include <tgraph/cuda/matmul/panel_stream.cuh>
-#include <tgraph/cuda/matmul/top_k.cuh>
+#include <tgraph/cuda/matmul/decode/panel_stream.cuh>
+#include <tgraph/cuda/matmul/routing/expert_plan.hpp>
+#include <tgraph/cuda/matmul/routing/top_k.cuh>
 
 #include <cstddef>
 

@@ -1,7 +1,7 @@
 #pragma once
 
+#include <tgraph/cuda/matmul/decode/small_batch_layout.hpp>
 #include <tgraph/cuda/matmul/matmul_input.cuh>
-#include <tgraph/cuda/matmul/small_batch_layout.hpp>
 
 // The inputs of a projection of a few tokens, as halves. Every block needs all of them, and converting costs more than
 // passing them on, so each tile of each token is converted once, into the stage's scratch.

@@ -1,8 +1,8 @@
 #pragma once
 
 #include <tgraph/cuda/executor/step_kernel/context.cuh>
-#include <tgraph/cuda/matmul/output_element.cuh>
-#include <tgraph/cuda/matmul/small_batch_inputs.cuh>
+#include <tgraph/cuda/matmul/decode/output_element.cuh>
+#include <tgraph/cuda/matmul/decode/small_batch_inputs.cuh>
 #include <tgraph/cuda/matmul/tile_fragments.cuh>
 
 // A projection of 2 to 16 tokens on tensor cores, which reads the weights once. Columns are taken in windows of a tile

@@ -1,10 +1,10 @@
 #pragma once
 
 #include <tgraph/cuda/executor/step_kernel/context.cuh>
-#include <tgraph/cuda/matmul/output_element.cuh>
-#include <tgraph/cuda/matmul/panel_table.cuh>
-#include <tgraph/cuda/matmul/spread_rows.cuh>
-#include <tgraph/cuda/matmul/tile_dot.cuh>
+#include <tgraph/cuda/matmul/decode/output_element.cuh>
+#include <tgraph/cuda/matmul/decode/panel_table.cuh>
+#include <tgraph/cuda/matmul/decode/spread_rows.cuh>
+#include <tgraph/cuda/matmul/decode/tile_dot.cuh>
 
 namespace tgraph::gpu::detail {
 
