@@ -30,12 +30,11 @@ struct halved_results {
   static int groups(int tokens) { return round_up(divide_up(tokens, group_tokens), repeated_groups); }
 
   static bool fits(int tokens, int columns) {
-    const std::size_t floats = std::size_t{1} * tokens * columns;
+    if (columns % formats::tile_columns != 0) return false;
     const std::size_t most_largest = std::size_t{1} * round_up(tokens, 8) * columns / (line_units * formats::tile_rows);
-    return columns % formats::tile_columns == 0 && matmul_input::bytes(tokens, columns / formats::tile_columns) +
-                                                           round_up(groups(tokens), 128) +
-                                                           most_largest * sizeof(float) <=
-                                                       floats * sizeof(float);
+    const std::size_t bytes = matmul_input::bytes(tokens, columns / formats::tile_columns) +
+                              round_up(groups(tokens), 128) + most_largest * sizeof(float);
+    return bytes <= sizeof(float) * tokens * columns;
   }
 
   /// Tasks take the units in an order in which those of a line are neighbours.
